@@ -1,0 +1,1 @@
+"""Bayesian regression for people who know statsmodels."""

@@ -1,0 +1,58 @@
+"""The errors and warnings that bayesreg raises, and the phrases their messages share."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class BayesRegError(ValueError):
+    """Base of every bayesreg error. The message names the cause and the way out."""
+
+
+class FormulaError(BayesRegError):
+    """A formula or an expression cannot be read, or names something unknown."""
+
+
+class DataError(BayesRegError):
+    """The data hold values that the model cannot use."""
+
+
+class PriorError(BayesRegError):
+    """A prior is invalid, or cannot answer the question asked of it."""
+
+
+class IdentificationError(BayesRegError):
+    """Data and prior together leave the posterior improper."""
+
+
+class ComparisonError(BayesRegError):
+    """The Bayes factor or comparison asked for is not defined."""
+
+
+class BayesRegWarning(UserWarning):
+    """Base of every bayesreg warning."""
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean 'x'?" for the nearest known name, or "" if none is near."""
+
+    def plain(text: object) -> str:
+        return "".join(str(text).casefold().split())
+
+    spellings = {plain(candidate): candidate for candidate in known}
+    nearest = difflib.get_close_matches(plain(name), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(items: Sequence[object], limit: int = 8) -> str:
+    """Join the first few items with commas, and count the rest."""
+    shown = ", ".join(str(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value of `argument` that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        options = ", ".join(map(repr, choices))
+        raise BayesRegError(
+            f"{argument} must be one of {options}, not {value!r}.{suggest(value, choices)}"
+        )

@@ -1,0 +1,1 @@
+"""Joint distributions of the parameters behind one protocol, and their scalar marginals."""

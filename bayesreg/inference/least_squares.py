@@ -1,0 +1,89 @@
+"""Least squares from the triangular factor, with the tests of rank and of a perfect fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesreg.arrays import Array, Mask
+from bayesreg.sufficient import Statistic
+
+#: Columns of unit length are dependent below this singular value. Dummy traps and rounded sums
+#: give at most 2e-14, and NIST's Filip, which is solvable, 6e-10.
+SINGULAR = 1e-13
+#: A residual this small beside the numbers that were subtracted to get it is rounding error.
+PERFECT = 3e-14
+
+
+def free_rows(statistic: Statistic) -> int:
+    """The rows left once any absorbed effects are integrated out."""
+    return statistic.n - (0 if statistic.groups is None else len(statistic.groups.weights))
+
+
+def log_jacobian(statistic: Statistic) -> float:
+    """What weights and absorbed effects add to log p(y)."""
+    absorbed = 0.0 if statistic.groups is None else np.log(statistic.groups.weights).sum()
+    return float(statistic.log_weight_sum - absorbed) / 2
+
+
+def column_norms(statistic: Statistic) -> Array:
+    """The length of each column of [X y], before any demeaning."""
+    squares = np.einsum("ij,ij->j", statistic.R, statistic.R)
+    if statistic.groups is not None:
+        means = statistic.groups.means
+        squares += np.einsum("g,gj,gj->j", statistic.groups.weights, means, means)
+    return np.asarray(np.sqrt(squares))
+
+
+def inverse(R: Array) -> Array:
+    """R⁻¹ for a nonsingular upper triangle: the root of a covariance, as R is of a precision."""
+    return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R
+
+
+def solve(R: Array, right: Array, *, transposed: bool = False) -> Array:
+    """R⁻¹ right, or R⁻ᵀ right, for a nonsingular upper triangle."""
+    return np.asarray(lapack.dtrtrs(R, right, trans=int(transposed))[0]) if right.size else right
+
+
+def log_determinant(R: Array) -> float:
+    return float(np.log(np.abs(np.diag(R))).sum())
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """A least-squares solution; the shortest in scaled columns where there are many."""
+
+    b: Array
+    sse: float  # exactly 0 for a perfect fit
+    rank: int
+    dependent: Mask  # the columns that take part in a linear dependence
+    basis: Array  # basis basis' = (X'X)⁻¹ on the directions that are identified
+
+
+def least_squares(R: Array, norms: Array) -> LeastSquares:
+    """Regress the last column of the triangle R on the others, given their uncentred lengths."""
+    k = len(R) - 1
+    lengths = np.where(norms[:k] > 0, norms[:k], 1.0)
+    if (basis := _inverse_if_regular(R[:k, :k], lengths)) is not None:
+        b, residual, dependent = solve(R[:k, :k], R[:k, k]), abs(R[k, k]), np.zeros(k, dtype=bool)
+    else:
+        U, singular, Vt = np.linalg.svd(R[:k, :k] / lengths)
+        kept, z = singular > SINGULAR, U.T @ R[:k, k]
+        basis = Vt[kept].T / singular[kept] / lengths[:, None]
+        b, residual = basis @ z[kept], np.hypot(R[k, k], np.linalg.norm(z[~kept]))
+        dependent = np.linalg.norm(Vt[~kept], axis=0) > 1e-7
+    perfect = residual <= PERFECT * (norms[k] + np.abs(b) @ norms[:k])
+    return LeastSquares(b, 0.0 if perfect else float(residual**2), basis.shape[1], dependent, basis)
+
+
+def _inverse_if_regular(R: Array, lengths: Array) -> Array | None:
+    """R⁻¹ if its norm proves full rank, which spares nearly every fit an SVD."""
+    if (np.abs(np.diag(R)) <= SINGULAR * lengths).any():
+        return None
+    basis = inverse(R)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return basis if np.linalg.norm(basis * lengths[:, None]) < 1 / SINGULAR else None
+
+
+def ols(statistic: Statistic) -> LeastSquares:
+    return least_squares(statistic.R, column_norms(statistic))

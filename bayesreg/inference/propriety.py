@@ -1,0 +1,94 @@
+"""Refusing improper posteriors, with a message that shows a prior that would work."""
+
+import numpy as np
+
+from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.least_squares import (
+    LeastSquares,
+    column_norms,
+    free_rows,
+    least_squares,
+    ols,
+)
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.sufficient import Statistic, triangle
+
+_PROPER = "prior=Conjugate(0, V=1, nu=3, s2=1), with numbers that suit your units"
+
+
+def _counts(statistic: Statistic, k: int, what: str) -> str:
+    absorbed = statistic.n - free_rows(statistic)
+    effects = f" and {absorbed:,} absorbed effects" if absorbed else ""
+    return f"n = {statistic.n:,} rows for k = {k:,} {what}{effects}"
+
+
+def check_identified(statistic: Statistic, prior: BoundPrior) -> LeastSquares:
+    """Refuse unless the data pin down the columns that the prior does not; return their fit.
+
+    A g-prior borrows its shape from the data, so it identifies nothing that they leave open.
+    """
+    needed = np.flatnonzero(prior.flat | prior.zellner)
+    what = "coefficients" if len(needed) == len(prior.flat) else "flat coefficients"
+    rows = free_rows(statistic)
+    if rows < len(needed) or rows + prior.nu <= prior.flat.sum():
+        raise IdentificationError(
+            f"Too few rows: {_counts(statistic, len(needed), what)} leave the posterior improper. "
+            f'Use fewer terms, prior="ridge", or a proper prior such as {_PROPER}.'
+        )
+    if len(needed) == len(prior.flat):
+        fit = ols(statistic)
+    else:
+        columns = np.append(needed, len(prior.flat))
+        fit = least_squares(triangle(statistic.R[:, columns]), column_norms(statistic)[columns])
+    if fit.rank < len(needed):
+        raise IdentificationError(_collinearity(statistic, prior, needed[fit.dependent].tolist()))
+    return fit
+
+
+def _collinearity(statistic: Statistic, prior: BoundPrior, columns: list[int]) -> str:
+    norms = column_norms(statistic)
+    empty = [prior.names[j] for j in columns if norms[j] == 0]
+    related = [prior.names[j] for j in columns if norms[j] > 0]
+    causes = []
+    if empty:
+        causes.append(f"{listing(empty)} is zero in every row (in an interaction, an empty cell)")
+    if related:
+        absorbed = "" if statistic.groups is None else " and the absorbed effects"
+        causes.append(f"the columns {listing(related, 12)}{absorbed} are collinear")
+    return (
+        f"The data cannot identify every coefficient: {'; '.join(causes)}. Drop a term or merge "
+        f"levels, or give those coefficients a proper prior, such as "
+        f"prior={{{prior.names[columns[-1]]!r}: (0, 1)}} with a mean and sd that suit your units."
+    )
+
+
+def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
+    """The error for residuals of zero under p(σ²) ∝ 1/σ²."""
+    k = len(prior.flat)
+    if free_rows(statistic) <= k:
+        hint = 'Use fewer terms, prior="ridge", or'
+    else:
+        hint = "Check that the response varies and is not among the regressors, or"
+    stated = "Normal(..., nu=1, s2=1)" if not prior.scaled else "Conjugate(nu=1, s2=1)"
+    if prior.scaled and free_rows(statistic) < k:
+        stated = "Conjugate(0, V=1, nu=1, s2=1)"
+    return IdentificationError(
+        f"The model is a perfect fit ({_counts(statistic, k, 'coefficients')}, and every residual "
+        f"is zero), so under p(σ²) ∝ 1/σ² the posterior is improper. {hint} give σ² a proper "
+        f"prior, as in prior={stated} with s2 your guess of the error variance."
+    )
+
+
+def check_residual(statistic: Statistic, prior: BoundPrior, fit: LeastSquares) -> None:
+    """Refuse a perfect fit under a prior that is not conjugate, given least squares on all columns.
+
+    Shrinkage priors are proper also when the columns could fit any response at all.
+    """
+    if prior.nu > 0 or fit.sse > 0:
+        return
+    shrinks = prior.scaled and not prior.zellner and not prior.flat.all()
+    if not (shrinks and fit.rank >= free_rows(statistic)):
+        raise perfect_fit(statistic, prior)
+    columns = np.append(np.flatnonzero(prior.flat), len(prior.flat))
+    if least_squares(triangle(statistic.R[:, columns]), column_norms(statistic)[columns]).sse == 0:
+        raise perfect_fit(statistic, prior)

@@ -1,0 +1,169 @@
+"""Linear restrictions on β. Equalities condition the prior; inequalities truncate it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.exceptions import FormulaError
+from bayesreg.expressions import Statement
+from bayesreg.inference.least_squares import solve
+from bayesreg.posterior.embedded import Subspace, exact_product
+from bayesreg.posterior.protocol import Region
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.sufficient import Statistic, triangle
+
+
+@dataclass(frozen=True)
+class Restriction:
+    """Rows [a c] of `equalities` say a'β + c = 0, and rows of `inequalities` a'β + c ≥ 0."""
+
+    texts: tuple[str, ...]
+    equalities: Array  # (e, k + 1)
+    inequalities: Array  # (i, k + 1)
+
+    @classmethod
+    def none(cls, k: int) -> "Restriction":
+        return cls((), np.zeros((0, k + 1)), np.zeros((0, k + 1)))
+
+    @property
+    def text(self) -> str:
+        return " & ".join(self.texts)
+
+    def also(self, statement: Statement) -> "Restriction":
+        """This restriction and a further one."""
+        equalities, inequalities = linear_rows(statement)
+        if not statement.conjunction or len(equalities + inequalities) < len(statement.comparisons):
+            raise FormulaError(
+                f"{statement.text!r} cannot be imposed. A restriction is one or more equalities or "
+                'inequalities, linear in the coefficients and joined by &, such as "a + b = 1 & '
+                'c > 0". Multiply a ratio out, or use fit.prob(...) for its probability.'
+            )
+        return Restriction(
+            (*self.texts, statement.text),
+            np.vstack([self.equalities, *equalities]),
+            np.vstack([self.inequalities, *inequalities]),
+        )
+
+    def region(self, space: Subspace | None) -> Region | None:
+        """The inequalities that the equalities leave open, or None if there are none."""
+        rows = self.inequalities
+        if space is not None and len(rows):
+            reduced = exact_product(rows, _homogeneous(space))
+        else:
+            reduced = rows
+        settled = ~reduced[:, :-1].any(axis=1)
+        if (reduced[settled, -1] < 0).any():
+            raise impossible(self.text)
+        return None if settled.all() else as_region(rows[~settled])
+
+    def pins(self, space: Subspace | None) -> Mask:
+        """Which coefficients are fixed or bounded."""
+        k = self.equalities.shape[1] - 1
+        if not self.texts:
+            return np.zeros(k, dtype=bool)
+        basis = np.eye(k) if space is None else space.basis
+        pinned = ~basis.any(axis=1)
+        normals = exact_product(self.inequalities[:, :-1], basis)
+        used = normals.any(axis=0)
+        for j in np.flatnonzero(~pinned & ~basis[:, ~used].any(axis=1)):
+            pinned[j] = _in_cone(normals, basis[j]) or _in_cone(normals, -basis[j])
+        return np.asarray(pinned)
+
+
+def _in_cone(rows: Array, target: Array) -> bool:
+    """Whether the target is a nonnegative combination of the rows (Farkas's test for a bound)."""
+    from scipy.optimize import nnls
+
+    return bool(nnls(rows.T, target)[1] <= 1e-10 * np.linalg.norm(target))
+
+
+def impossible(text: str) -> FormulaError:
+    return FormulaError(f"No coefficients satisfy {text!r}: its parts contradict each other.")
+
+
+def linear_rows(statement: Statement) -> tuple[list[Array], list[Array]]:
+    """The statement's linear equalities and inequalities, as rows [a c]."""
+    equalities, inequalities = [], []
+    for comparison in statement.comparisons:
+        linear, operator = comparison.difference.linear, comparison.operator
+        if linear is not None and operator != "!=":
+            row = np.append(linear.weights, linear.constant)
+            if operator == "=":
+                equalities.append(row)
+            else:
+                inequalities.append(row if operator[0] == ">" else -row)
+    return equalities, inequalities
+
+
+def as_region(rows: Array) -> Region:
+    return Region(rows[:, :-1], -rows[:, -1], np.full(len(rows), np.inf))
+
+
+def _homogeneous(space: Subspace) -> Array:
+    """The matrix that takes (θ, 1) to (β, 1)."""
+    last = np.append(np.zeros(space.basis.shape[1]), 1)
+    return np.vstack([np.column_stack([space.basis, space.origin]), last])
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Equalities solved for some coefficients, which leaves those in `free` as θ."""
+
+    space: Subspace
+    free: Indices
+
+    def columns(self, xy: Array) -> Array:
+        """[X basis, y − X origin], from [X y] or any factor of it."""
+        X = xy[:, :-1]
+        return np.column_stack([X @ self.space.basis, xy[:, -1] - X @ self.space.origin])
+
+    def statistic(self, statistic: Statistic) -> Statistic:
+        groups = statistic.groups
+        if groups is not None:
+            groups = replace(groups, means=self.columns(groups.means))
+        R = triangle(self.columns(statistic.R))
+        return Statistic(R, statistic.n, statistic.weight_sum, statistic.log_weight_sum, groups)
+
+    def prior(self, prior: BoundPrior) -> BoundPrior:
+        """The prior of θ: that of β conditioned on the equalities, given σ² and λ."""
+        flat, rows = prior.flat[self.free], prior.rows()
+        reduced = self.columns(np.column_stack([rows, rows @ prior.mean]))
+        R = triangle(reduced[:, np.append(~flat, True)])
+        mean = np.zeros(len(flat))
+        mean[~flat] = solve(R[:-1, :-1], R[:-1, -1])
+        names = tuple(prior.names[j] for j in self.free)
+        # Restricting a g-prior's intercept leaves the slopes a prior unlike the data's factor.
+        zellner = prior.zellner and flat.sum() == prior.flat.sum()
+        return replace(prior, names=names, flat=flat, mean=mean, root=R[:-1, :-1], zellner=zellner)
+
+
+def reduce(restriction: Restriction, prior: BoundPrior) -> Reduction | None:
+    """Gauss–Jordan elimination of the equalities, or None if there are none.
+
+    A flat coefficient is eliminated first where there is one, so the others keep their prior.
+    Among the rest the vaguest goes, which keeps the reduced prior well conditioned.
+    """
+    if not len(restriction.equalities):
+        return None
+    k = len(prior.flat)
+    vagueness = np.ones(k)
+    vagueness[~prior.flat] = 1 / np.linalg.norm(prior.root, axis=0)
+    rows, pivots = restriction.equalities.copy(), {}
+    for i, row in enumerate(rows):
+        sizes = np.abs(row[:-1]) * vagueness
+        if not sizes.any():
+            if row[-1] != 0:
+                raise impossible(restriction.text)
+            continue
+        j = pivots[i] = int(np.argmax(sizes * prior.flat if sizes[prior.flat].any() else sizes))
+        row /= row[j]
+        others = np.flatnonzero((rows[:, j] != 0) & (np.arange(len(rows)) != i))
+        update = np.outer(rows[others, j], row)
+        cancels = np.abs(rows[others] - update) <= 1e-13 * np.abs(update)
+        rows[others] = np.where(cancels, 0, rows[others] - update)
+    solved, equations = list(pivots.values()), rows[list(pivots)]
+    free = np.setdiff1d(np.arange(k), solved)
+    origin, basis = np.zeros(k), np.eye(k)[:, free]
+    origin[solved], basis[solved] = 0.0 - equations[:, -1], 0.0 - equations[:, free]
+    return Reduction(Subspace(origin, basis), free)

@@ -1,0 +1,102 @@
+"""One decomposition after which prior and data meet one direction at a time.
+
+In coordinates u, where the prior is N(0, λσ²I), the data say zᵢ ~ N(sᵢuᵢ, σ²). So for any λ
+
+    uᵢ | y ~ N(λsᵢzᵢ / (1 + λsᵢ²), σ²λ / (1 + λsᵢ²)),
+
+and each node of a quadrature over λ costs O(k).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from bayesreg.arrays import Array
+from bayesreg.inference.conjugate import about_prior_mean
+from bayesreg.inference.least_squares import (
+    SINGULAR,
+    column_norms,
+    inverse,
+    log_determinant,
+    solve,
+)
+from bayesreg.posterior.mixture import Components
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.sufficient import Statistic, triangle
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """β = origin + basis (u, v), where v | σ² ~ N(0, σ²I) belongs to the flat columns."""
+
+    origin: Array  # (k,)
+    basis: Array  # (k, k): first the r directions the data see, then those they do not, then v
+    s: Array  # (r,)
+    z: Array  # (r,)
+    unseen: int
+    sse: float
+    log_flat_determinant: float
+
+    def penalty(self, log_lambda: Array) -> tuple[Array, Array]:
+        """Σ log(1 + λsᵢ²) and Σ zᵢ²/(1 + λsᵢ²) at each λ."""
+        s, z2, repeats = self.s, self.z**2, 1
+        if len(s) and s[0] == s[-1]:  # a g-prior treats all directions alike
+            s, z2, repeats = s[:1], z2.sum(keepdims=True), len(s)
+        logs = np.logaddexp(0, log_lambda[:, None] + 2 * np.log(s))
+        return repeats * logs.sum(axis=1), np.exp(-logs) @ z2
+
+    def components(self, log_lambda: Array, s2: Array, df: float) -> Components:
+        r = len(self.s)
+        log_variance = np.zeros((len(log_lambda), self.basis.shape[1]))
+        log_variance[:, :r] = -np.logaddexp(-log_lambda[:, None], 2 * np.log(self.s))
+        log_variance[:, r : r + self.unseen] = log_lambda[:, None]
+        u = np.exp(log_variance[:, :r]) * (self.s * self.z)
+        scales = np.exp((log_variance + np.log(s2)[:, None]) / 2)
+        return Components(self.origin + u @ self.basis[:, :r].T, self.basis, scales, s2, df)
+
+
+def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
+    """Eliminate the flat columns, then diagonalise the rest against the prior."""
+    k, f = len(prior.flat), int(prior.flat.sum())
+    order = np.argsort(~prior.flat, kind="stable")
+    R = about_prior_mean(statistic.R, prior)
+    if (order != np.arange(k)).any():
+        R = triangle(R[:, np.append(order, k)])
+    prior_sd = inverse(prior.root)
+    if prior.zellner:
+        ratio = np.linalg.norm(R[f:k, f]) / np.linalg.norm(prior.root[:, 0])
+        s, z, slopes = np.full(k - f, ratio), R[f:k, k], inverse(R[f:k, f:k]) * ratio
+        leftover = 0.0
+    else:
+        noise = SINGULAR * (column_norms(statistic)[order[f:]] @ np.abs(prior_sd))
+        s, z, V, leftover = _graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
+        slopes = prior_sd @ V
+    basis, origin = np.zeros((k, k)), prior.mean.copy()
+    basis[order[f:], : k - f] = slopes
+    basis[order[:f], : k - f] = -solve(R[:f, :f], R[:f, f:k] @ slopes)
+    basis[order[:f], k - f :] = inverse(R[:f, :f])
+    origin[order[:f]] = solve(R[:f, :f], R[:f, k])
+    sse = float(R[k, k] ** 2 + leftover)
+    return Spectrum(origin, basis, s, z, k - f - len(s), sse, log_determinant(R[:f, :f]))
+
+
+def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, float]:
+    """The positive singular values of M, U'y, all of V, and the squares of y that U misses.
+
+    Prior sds can differ by 1e12, and a plain SVD then loses the small singular values. Pivoted QR
+    grades the matrix first; whatever is left of a column under its `noise` is rounding error.
+    """
+    z, T, pivots = linalg.qr_multiply(M, y, mode="right", pivoting=True)
+    remainder = np.sqrt(np.cumsum(T[::-1] ** 2, axis=0))[::-1]
+    T[remainder <= noise[pivots]] = 0
+    rank, used = np.count_nonzero(np.diag(T)), T.any(axis=1)
+    if not used.any():
+        return np.zeros(0), np.zeros(0), np.eye(len(M)), float(y @ y)
+    if not np.diag(T)[used].all():  # a rounding error was taken for a pivot; it is gone now
+        s, seen, V, missed = _graded_svd(np.where(used[:, None], T, 0), z, noise[pivots])
+        return s, seen, V[np.argsort(pivots)], missed
+    lengths = remainder[0][remainder[0] > 0]
+    graded = lengths.max() > 1e3 * lengths.min()
+    U, s, Vt = linalg.svd(T[used], lapack_driver="gesvd" if graded else "gesdd")
+    return s[:rank], z[used] @ U, Vt.T[np.argsort(pivots)], float(z[~used] @ z[~used])

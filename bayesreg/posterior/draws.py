@@ -1,0 +1,90 @@
+"""A posterior known through draws: from a sampler, or from a truncated distribution."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.exceptions import BayesRegError
+from bayesreg.posterior.distribution import Distribution, existing_spread
+from bayesreg.posterior.empirical import Empirical, mean_error
+from bayesreg.posterior.protocol import Estimate, Forecast, Posterior, Region, Sample
+from bayesreg.posterior.student import StudentMixture
+
+#: Each draw contributes a whole curve to a predictive density, so this many are plenty.
+_PREDICTIVE_DRAWS = 1000
+_FEWEST_IN_REGION = 200
+
+
+def apply(A: Array, beta: Array) -> Array:
+    """(J, m) values of Aβ for J vectors β, with one A for all or one for each."""
+    return beta @ A.T if A.ndim == 2 else (A @ beta[:, :, None])[:, :, 0]
+
+
+@dataclass(frozen=True)
+class Draws(Posterior):
+    """Equally weighted draws."""
+
+    draws: Sample
+    #: Moments exist below these orders, which no finite sample can show: of β, and by parameter.
+    order: float = np.inf
+    parameter_orders: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.draws.parameters)
+
+    def centre(self) -> Array:
+        return np.asarray((np.mean if self.order > 1 else np.median)(self.draws.beta, axis=0))
+
+    def cov(self) -> Array:
+        return existing_spread(np.atleast_2d(np.cov(self.draws.beta.T)), self.order)
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        order = np.where(A.any(axis=1), self.order, np.inf)
+        return Empirical(apply(A, self.draws.beta) + shift, self.draws.chains, order)
+
+    def predictive(self, forecast: Forecast) -> Distribution:
+        count = len(self.draws.beta)
+        thinned = self.draws.take(slice(None, None, max(count // _PREDICTIVE_DRAWS, 1)))
+        A, shift, noise, df = forecast(thinned.parameters)
+        if A.ndim == 2 and np.ndim(shift) < 2 and not np.any(noise):
+            return self.linear(A, shift)
+        loc = apply(A, thinned.beta) + shift
+        if not np.any(noise):
+            return Empirical(loc, order=self.order)
+        if A.ndim == 2:  # the mean is known from all the draws, not only these
+            loc += A @ (self.centre() - thinned.beta.mean(axis=0))
+        scale = np.sqrt(thinned.parameters["sigma2"][:, None] * noise) + np.zeros_like(loc)
+        order = min(self.order, 2 * self.parameter_orders.get("sigma2", np.inf))
+        weights = np.full(len(loc), 1 / len(loc))
+        return StudentMixture(weights, loc, scale, df, order, mean_error(loc, 0))
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        order = self.parameter_orders.get(name, np.inf)
+        marginal = Empirical(self.draws.parameters[name][:, None], self.draws.chains, order)
+        return marginal if power == 1 else marginal.power(power)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        count = len(self.draws.beta)
+        return self.draws.take(rng.choice(count, size, replace=size > count))
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        return self.draws
+
+    def truncate(
+        self, region: Region, size: int, rng: np.random.Generator
+    ) -> tuple[Posterior, Estimate]:
+        inside = region.holds(self.draws.beta)
+        if inside.sum() < _FEWEST_IN_REGION:
+            raise BayesRegError(
+                f"Only {inside.sum()} of the {len(inside):,} draws satisfy the restriction, and "
+                f"{_FEWEST_IN_REGION} are needed. Fit again with more draws, or with normal "
+                "errors, where regions far in the tail are sampled directly."
+            )
+        share = inside.mean()
+        error = mean_error(inside[:, None].astype(float), self.draws.chains)[0]
+        # What is left of the chains is still in order, but their lengths differ.
+        kept = self.draws.take(inside)._replace(chains=min(self.draws.chains, 1))
+        return replace(self, draws=kept), Estimate(float(np.log(share)), float(error / share))

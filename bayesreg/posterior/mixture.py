@@ -1,0 +1,213 @@
+"""Posteriors that are Student t given at most one scalar: the closed form and its mixtures."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.posterior.distribution import Distribution, existing_spread
+from bayesreg.posterior.draws import apply
+from bayesreg.posterior.positive import InverseGammaMixture, LogGrid
+from bayesreg.posterior.protocol import Estimate, Forecast, Outlook, Posterior, Region, Sample
+from bayesreg.posterior.quadrature import Grid
+from bayesreg.posterior.student import StudentMixture, t_variance
+
+_NUMBERS_AT_ONCE = 2**21
+
+
+class Components(NamedTuple):
+    """J normal–inverse gamma distributions; with infinite df, σ² is known to be s2.
+
+    σ² ~ scaled inverse χ²(df, s2), and β | σ² = mean + (σ/s) basis (scales · z), z standard normal.
+    """
+
+    mean: Array  # (J, k)
+    basis: Array  # (k, r), or (J, k, r)
+    scales: Array  # (J, r)
+    s2: Array  # (J,)
+    df: float
+
+    def take(self, which: Indices | slice) -> "Components":
+        basis = self.basis if self.basis.ndim == 2 else self.basis[which]
+        return Components(self.mean[which], basis, self.scales[which], self.s2[which], self.df)
+
+    def loadings(self, A: Array) -> Array:
+        """(J, m, r): how each row of Aβ moves with z."""
+        return (A @ self.basis) * self.scales[:, None, :]
+
+    def project(self, outlook: Outlook) -> tuple[Array, Array]:
+        """The location and squared scale, (J, m) each, of the outlook's quantities."""
+        variance = apply((outlook.A @ self.basis) ** 2, self.scales**2)
+        loc = apply(outlook.A, self.mean) + outlook.shift
+        return loc, variance + self.s2[:, None] * outlook.noise
+
+    def draw(self, z: Array, radius: Array) -> tuple[Array, Array]:
+        """β and σ² from standard t draws z = normal / radius; one component, or one a draw."""
+        return self.mean + apply(self.basis, self.scales * z), self.s2 / radius**2
+
+
+class Mixing(Protocol):
+    """The parameter that the mixture runs over, as a function of the grid's variable t."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def grid(self) -> Grid: ...
+
+    def values(self, t: Array) -> Array: ...
+
+    def marginal(self, power: float) -> Distribution: ...
+
+    def on(self, grid: Grid) -> Self:
+        """The same parameter under another density of t."""
+
+
+@dataclass(frozen=True)
+class LogMixing:
+    """A positive parameter exp(exponent · t)."""
+
+    name: str
+    grid: Grid
+    orders: tuple[float, float]  # E exp(ct) exists for −orders[0] < c < orders[1]
+    exponent: float = 1.0
+
+    def values(self, t: Array) -> Array:
+        return np.exp(self.exponent * t)
+
+    def marginal(self, power: float) -> Distribution:
+        return LogGrid(self.grid, self.orders, self.exponent * power)
+
+    def on(self, grid: Grid) -> Self:
+        return replace(self, grid=grid)
+
+
+class HeavyTails(NamedTuple):
+    """Where mixing leaves moments only below `order`: basis columns, and perhaps the errors."""
+
+    order: float
+    directions: Mask
+    noise: bool
+
+
+@dataclass(frozen=True)
+class Mixture(Posterior):
+    """∫ Components(t) p(t) dt, or without `mixing` the single component at t = 0."""
+
+    given: Callable[[Array], Components]
+    mixing: Mixing | None = None
+    heavy: HeavyTails | None = None
+    #: 1/σ² has moments only below this order, where mixing lets s2 approach zero.
+    precision_order: float = np.inf
+
+    @property
+    def nodes(self) -> Array:
+        return np.zeros(1) if self.mixing is None else self.mixing.grid.nodes
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(1) if self.mixing is None else self.mixing.grid.weights
+
+    @cached_property
+    def components(self) -> Components:
+        return self.given(self.nodes)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(["sigma2", *self.mixed(self.nodes[:1])]))
+
+    def mixed(self, t: Array) -> Mapping[str, Array]:
+        return {} if self.mixing is None else {self.mixing.name: self.mixing.values(t)}
+
+    def centre(self) -> Array:
+        return self.weights @ self.components.mean
+
+    def cov(self) -> Array:
+        parts, k = self.components, self.components.mean.shape[1]
+        between = (parts.mean - self.centre()) * np.sqrt(self.weights)[:, None]
+        if parts.basis.ndim == 2:
+            within = (parts.basis * np.sqrt(self.weights @ parts.scales**2)).T
+        else:
+            factors = parts.basis * (parts.scales * np.sqrt(self.weights)[:, None])[:, None, :]
+            within = factors.transpose(0, 2, 1).reshape(-1, k)
+        cov = within.T @ within * t_variance(parts.df) + between.T @ between
+        return mask_covariance(cov, np.broadcast_to(self.linear(np.eye(k)).order, k))
+
+    def mixing_order(self, outlook: Outlook) -> float | Array:
+        if self.heavy is None:
+            return np.inf
+        basis = self.components.basis[:, self.heavy.directions]
+        loaded = np.abs(outlook.A @ basis) > 1e-12 * (np.abs(outlook.A) @ np.abs(basis))
+        heavy = loaded.any(axis=1) | (self.heavy.noise & np.greater(outlook.noise, 0))
+        return np.where(heavy, self.heavy.order, np.inf)
+
+    def predictive(self, forecast: Forecast) -> Distribution:
+        outlook = forecast(self.mixed(self.nodes))
+        loc, variance = self.components.project(outlook)
+        order = self.mixing_order(outlook)
+        return StudentMixture(self.weights, loc, np.sqrt(variance), self.components.df, order)
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        if self.mixing is not None and name == self.mixing.name:
+            return self.mixing.marginal(power)
+        shape = self.components.df / 2
+        limits = (self.precision_order, np.inf)
+        return InverseGammaMixture(self.weights, shape, shape * self.components.s2, power, limits)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        k, r = self.components.basis.shape[-2:]
+        df = self.components.df
+        t = np.zeros(size) if self.mixing is None else self.mixing.grid.sample(size, rng)
+        beta, sigma2 = np.empty((size, k)), np.empty(size)
+        numbers_a_draw = max(k, 1) * (max(r, 1) if self.components.basis.ndim == 3 else 1)
+        block = max(_NUMBERS_AT_ONCE // numbers_a_draw, 1)
+        for start in range(0, size, block):
+            rows = slice(start, start + block)
+            count = len(t[rows])
+            parts = self.components if self.mixing is None else self.given(t[rows])
+            radius = np.ones(count) if df == np.inf else np.sqrt(rng.chisquare(df, count) / df)
+            z = rng.standard_normal((count, r)) / radius[:, None]
+            beta[rows], sigma2[rows] = parts.draw(z, radius)
+        return Sample(beta, {"sigma2": sigma2, **self.mixed(t)})
+
+    def log_probability(self, region: Region, rng: np.random.Generator) -> Estimate:
+        from bayesreg.posterior.truncation import Truncation
+
+        return Truncation(self, region, rng).log_probability
+
+    def truncate(
+        self, region: Region, size: int, rng: np.random.Generator
+    ) -> tuple[Posterior, Estimate]:
+        from bayesreg.posterior.truncation import Truncation
+
+        truncation = Truncation(self, region, rng)
+        return truncation.posterior(size), truncation.log_probability
+
+
+def mask_covariance(cov: Array, order: Array) -> Array:
+    """Mark the entries that do not exist, given the order below which each β has moments."""
+    with np.errstate(divide="ignore"):
+        undefined = 1 / order + 1 / order[:, None] >= 1
+    fixed = np.diag(cov) == 0
+    masked = np.where(undefined & ~fixed & ~fixed[:, None], np.nan, cov)
+    np.fill_diagonal(masked, existing_spread(np.diag(cov), order))
+    return masked
+
+
+@dataclass(frozen=True)
+class Single:
+    """The `given` of a closed form: one component, whatever t is."""
+
+    component: Components
+
+    def __call__(self, t: Array) -> Components:
+        return self.component
+
+
+def closed_form(mean: Array, basis: Array, s2: float, df: float) -> Mixture:
+    """β | σ² ~ N(mean, σ² basis basis') and σ² ~ scaled inverse χ²(df, s2)."""
+    scales = np.full((1, basis.shape[1]), np.sqrt(s2))
+    return Mixture(Single(Components(mean[None], basis, scales, np.array([s2]), float(df))))

@@ -1,0 +1,76 @@
+"""Priors on λ, the one number (g or τ²) that scales the variance of all slopes.
+
+Each is a density of t = log λ, the variable that quadrature runs over.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arrays import Array
+
+
+class Hyperprior(ABC):
+    """The parameter called `name` is λ**power. E(λ**c) exists for −orders[0] < c < orders[1]."""
+
+    name = "g"
+    power = 1.0
+    log_scale: float  # where the density of t is centred
+
+    @property
+    @abstractmethod
+    def orders(self) -> tuple[float, float]:
+        """How fast the log density falls with t, far to the left and far to the right."""
+
+    @abstractmethod
+    def log_density(self, t: Array) -> Array:
+        """The normalised log density of t = log λ."""
+
+
+@dataclass(frozen=True)
+class HyperGDensity(Hyperprior):
+    """p(g) ∝ (1 + g / scale)^(−a/2)."""
+
+    a: float
+    log_scale: float = 0.0
+
+    @property
+    def orders(self) -> tuple[float, float]:
+        return 1.0, self.a / 2 - 1
+
+    def log_density(self, t: Array) -> Array:
+        u = t - self.log_scale
+        return np.asarray(np.log(self.a / 2 - 1) + u - self.a / 2 * np.logaddexp(0, u))
+
+
+@dataclass(frozen=True)
+class InverseGammaDensity(Hyperprior):
+    """g ~ inverse gamma(1/2, scale), which makes the slopes Cauchy."""
+
+    log_scale: float
+
+    @property
+    def orders(self) -> tuple[float, float]:
+        return np.inf, 0.5
+
+    def log_density(self, t: Array) -> Array:
+        u = t - self.log_scale
+        return np.asarray(-u / 2 - np.exp(np.minimum(-u, 700)) - np.log(np.pi) / 2)
+
+
+@dataclass(frozen=True)
+class HalfCauchyDensity(Hyperprior):
+    """τ = √λ ~ half-Cauchy(0, 1)."""
+
+    name = "tau"
+    power = 0.5
+    log_scale: float = 0.0
+
+    @property
+    def orders(self) -> tuple[float, float]:
+        return 0.5, 0.5
+
+    def log_density(self, t: Array) -> Array:
+        u = t - self.log_scale
+        return np.asarray(u / 2 - np.logaddexp(0, u) - np.log(np.pi))

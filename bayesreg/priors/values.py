@@ -1,0 +1,156 @@
+"""The ways to give one number a coefficient: for all, in column order, or by name."""
+
+import dataclasses
+import numbers
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.exceptions import PriorError, listing, suggest
+from bayesreg.expressions import Names
+
+
+class ByName(Mapping[str, float]):
+    """A read-only dict of numbers by coefficient name."""
+
+    def __init__(self, names: Sequence[str], values: Array) -> None:
+        self._values = dict(zip(names, values.tolist(), strict=True))
+
+    def __getitem__(self, name: str) -> float:
+        return float(self._values[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(self._values)
+
+
+Values: TypeAlias = float | Array | ByName | pd.DataFrame
+
+
+class Value:
+    """Base of the frozen dataclasses here: equal by content, and shown as the call to make them."""
+
+    def _arguments(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        given = {field.name: getattr(self, field.name) for field in fields if field.repr}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _key(self) -> Hashable:
+        return type(self), tuple((name, _hashable(v)) for name, v in self._arguments().items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={_show(value)}" for name, value in self._arguments().items())
+        return f"{type(self).__name__}({shown})"
+
+    def _store(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, ByName):
+        return frozenset(value.items())
+    if isinstance(value, pd.DataFrame):
+        return tuple(value.index), _hashable(value.to_numpy())
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def _show(value: Any) -> str:
+    if np.ndim(value) == 2 and (isinstance(value, pd.DataFrame) or value.size > 25):
+        return f"<{len(value)} x {len(value)} matrix>"
+    if isinstance(value, np.ndarray):
+        return repr(value.tolist())
+    return repr(value).removesuffix(".0") if isinstance(value, float) else repr(value)
+
+
+def number(argument: str, value: object, *, above: float = 0.0) -> float:
+    """Return `value` as a float, if it is a finite number greater than `above`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        if above < float(value) < np.inf:
+            return float(value)
+    raise PriorError(f"{argument} must be a finite number above {above:g}, not {value!r}.")
+
+
+def freeze(argument: str, given: Any, *, matrix: bool = False) -> Values:
+    """Copy what the user gave into a form that cannot change later."""
+    labels, raw = None, given
+    if isinstance(given, Mapping):
+        labels, raw = list(given), list(given.values())
+    elif isinstance(given, pd.Series | pd.DataFrame) and not isinstance(given.index, pd.RangeIndex):
+        labels = list(given.index)
+    values = _numbers(argument, raw, dimensions=2 if matrix and raw is given else 1)
+    if labels is None:
+        return float(values) if values.ndim == 0 else values
+    names = [str(label) for label in labels]
+    if len(set(names)) < len(names):
+        raise PriorError(f"{argument} names a coefficient twice. Give each name once.")
+    if values.ndim == 1:
+        return ByName(names, values)
+    if set(given.columns) != set(labels):
+        raise PriorError(f"{argument} needs the same coefficient names on its rows and columns.")
+    return pd.DataFrame(_numbers(argument, given[labels], 2), names, names, copy=False)
+
+
+def _numbers(argument: str, raw: Any, dimensions: int) -> Array:
+    forms = "a number, a sequence in column order, or a dict by coefficient name"
+    try:
+        values = np.array(raw, dtype=float)
+    except (TypeError, ValueError):
+        raise PriorError(f"{argument} must be {forms}, not {raw!r}.") from None
+    if values.ndim > dimensions:
+        raise PriorError(f"{argument} must be {forms}, not an array of shape {values.shape}.")
+    if values.ndim == 2 and values.shape[0] != values.shape[1]:
+        raise PriorError(f"{argument} must be a square matrix, not of shape {values.shape}.")
+    if np.isnan(values).any():
+        raise PriorError(f"{argument} holds a missing value. Give a number, or leave the name out.")
+    values.flags.writeable = False
+    return values
+
+
+def entries(values: Values) -> Array:
+    """The numbers alone, without their names."""
+    return np.asarray(list(values.values()) if isinstance(values, ByName) else values, dtype=float)
+
+
+def positions(argument: str, values: Values, names: Sequence[str]) -> list[int]:
+    """The column that each of the numbers belongs to."""
+    if isinstance(values, ByName | pd.DataFrame):
+        return _look_up(argument, [str(label) for label in values], names)
+    if isinstance(values, np.ndarray) and len(values) != len(names):
+        raise PriorError(
+            f"{argument} has {len(values)} entries but the model has {len(names)} coefficients: "
+            f"{listing(names)}. Give one for each in that order, or a dict by name."
+        )
+    return list(range(len(names)))
+
+
+def _look_up(argument: str, labels: Sequence[str], names: Sequence[str]) -> list[int]:
+    known = Names(names)
+    found: dict[int, str] = {}
+    for label in labels:
+        position = known.position(label)
+        if position is None:
+            raise PriorError(
+                f"The prior's {argument} names {label!r}, which is not a coefficient."
+                f"{suggest(label, names)} The coefficients are {listing(names)}."
+            )
+        if position in found:
+            raise PriorError(
+                f"{found[position]!r} and {label!r} in the prior's {argument} are the same "
+                "coefficient. Give it once."
+            )
+        found[position] = label
+    return list(found)

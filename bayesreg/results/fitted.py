@@ -1,0 +1,77 @@
+"""What results need from a model. Models implement these protocols, so imports point one way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design import Rows
+from bayesreg.exceptions import BayesRegError
+from bayesreg.inference.outcome import Inference, Simulation
+from bayesreg.inference.restriction import Reduction
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.protocol import Forecast, Posterior, Sample
+from bayesreg.priors.bound import BoundPrior
+
+
+class Likelihood(ABC):
+    """How the rows bear on the parameters: iid normal errors, a sandwich, or an error model."""
+
+    #: The errors in words, for the summary.
+    description: str
+    #: Fits compare only within one family. None is every fit with a true likelihood of the rows.
+    family: Hashable = None
+    #: Whether least squares is the maximum likelihood fit, as "bic" and "fractional" assume.
+    iid_normal = False
+
+    @abstractmethod
+    def infer(
+        self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
+    ) -> Inference:
+        """The posterior of all k coefficients, under the equalities in `reduction` if any."""
+
+    @abstractmethod
+    def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
+        """The conditional mean, or with `obs` the response, of `rows[part]`.
+
+        `fitted` says that these are the rows of the fit, not new ones.
+        """
+
+    @abstractmethod
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        """The posterior mean of `forecast`, for all the rows, as quickly as can be."""
+
+    @abstractmethod
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        """(S, m) joint draws of the response, one for each draw of the parameters."""
+
+    @abstractmethod
+    def log_likelihood(self, sample: Sample) -> Array:
+        """(S, n) values of log p(yᵢ | other rows, parameters); a BayesRegError if there is none."""
+
+    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array | None:
+        """log p(yᵢ | other rows), or None where that needs importance sampling."""
+        return None
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        """The prior marginal of each parameter of the errors besides σ²."""
+        return {}
+
+    def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Array]:
+        """Joint prior draws of those parameters."""
+        return {name: d.rvs(size, rng)[:, 0] for name, d in self.prior_parameters().items()}
+
+    def check_update(self) -> None:
+        """Refuse, unless new rows can be merged in without reading the old."""
+        raise BayesRegError(
+            f"update is not available with {self.description}, which need the old rows. "
+            "Join the old and new data, and fit again."
+        )
+
+    def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
+        """The groups, and the marginals of their effects."""
+        raise BayesRegError('This fit has no random effects. Add errors=RandomIntercept("group").')

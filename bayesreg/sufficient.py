@@ -30,13 +30,16 @@ class Statistic:
     groups: GroupMeans | None = None
 
 
-def add_rows(R: Array, rows: Array) -> Array:
-    """Return the triangular factor of `rows` stacked under the triangle `R`."""
+def add_rows(R: Array, rows: Array, *, overwrite: bool = False) -> Array:
+    """Return the triangular factor of `rows` stacked under the triangle `R`.
+
+    `overwrite` lets LAPACK use both arguments as work space.
+    """
     if len(rows) == 0:
         return R
     width = R.shape[1]
     inner_block = min(width, 8 if width < 128 else 32)
-    factor: Array = lapack.dtpqrt(0, inner_block, R, rows)[0]
+    factor: Array = lapack.dtpqrt(0, inner_block, R, rows, overwrite, overwrite)[0]
     return factor
 
 

@@ -1,0 +1,30 @@
+"""From a formula and data to the sufficient statistic, and back to the rows when needed.
+
+    tokens, terms, factors      text to terms, with names bound to columns and functions
+    values, table, sources      any kind of data as tables of plain columns (partitions: Dask)
+    evaluation, recipe          one table to factor values and kept rows
+    levels, transforms, layout  what is learnt from the rows, and the columns it gives
+    passes, moments             the fold that makes the statistic
+    design, rows, prediction    the result, and what it can be asked
+
+This is the only layer that knows patsy, polars or Dask.
+"""
+
+from bayesreg.design.build import from_arrays, from_formula
+from bayesreg.design.comparison import columns_match, observation_mismatch
+from bayesreg.design.design import Design
+from bayesreg.design.environment import Environment, capture
+from bayesreg.design.layout import TermColumns
+from bayesreg.design.rows import Rows
+
+__all__ = [
+    "Design",
+    "Environment",
+    "Rows",
+    "TermColumns",
+    "capture",
+    "columns_match",
+    "from_arrays",
+    "from_formula",
+    "observation_mismatch",
+]

@@ -1,0 +1,126 @@
+"""Cheap fingerprints of columns, to notice that rows have changed between passes or fits.
+
+A column's fingerprint is Σ xᵢ·exp(iθ·position). It changes with any value and with their order,
+does not depend on how the rows are cut into chunks, and tolerates a round trip through text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesreg.arrays import Array
+from bayesreg.design.table import MAX_SLICE, Table
+from bayesreg.design.values import as_float, as_text, is_numeric
+
+Hashes: TypeAlias = NDArray[np.uint64]
+
+TOLERANCE = 1e-11  # relative to the column's norm
+_PERIOD = 2**31 - 1
+_STEP = 1_327_217_885  # θ/2π is the golden ratio, so that no two near rows have near phases
+
+
+def _angle(position: "int | NDArray[np.int64]") -> Array:
+    return np.asarray(position * _STEP % _PERIOD * (2 * np.pi / _PERIOD))
+
+
+@cache
+def _waves() -> Array:
+    angles = _angle(np.arange(MAX_SLICE, dtype=np.int64))
+    return np.array([np.cos(angles), np.sin(angles)])
+
+
+@dataclass(frozen=True)
+class Checksum:
+    """The fingerprints of several columns over a run of rows."""
+
+    rows: int
+    sums: NDArray[np.complex128]
+    squares: Array
+    gaps: int = 0  # cells that are not finite, which the sums skip
+
+    @classmethod
+    def of(cls, columns: Sequence[Array], rows: int) -> Self:
+        """Fingerprint columns of at most MAX_SLICE rows."""
+        waves, gaps = _waves()[:, :rows], 0
+        sums, squares = np.empty((len(columns), 2)), np.empty(len(columns))
+        for j, column in enumerate(columns):
+            squares[j] = square = np.einsum("i,i", column, column)
+            if not square < 1e280:
+                ordinary = np.abs(column) < 1e135
+                gaps += rows - int(np.count_nonzero(ordinary))
+                column = np.where(ordinary, column, 0.0)
+                squares[j] = np.einsum("i,i", column, column)
+            sums[j] = waves @ column
+        return cls(rows, sums.view(complex)[:, 0], squares, gaps)
+
+    def merge(self, other: Self) -> Self:
+        """Return the fingerprints of these rows followed by the other's."""
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        sums = self.sums + other.sums * np.exp(1j * _angle(self.rows))
+        squares = self.squares + other.squares
+        return type(self)(self.rows + other.rows, sums, squares, self.gaps + other.gaps)
+
+    def matches(self, other: Self) -> bool:
+        """Tell whether both saw the same values in the same order."""
+        if (self.rows, self.gaps) != (other.rows, other.gaps):
+            return False
+        return bool(np.all(abs(self.sums - other.sums) <= TOLERANCE * np.sqrt(self.squares)))
+
+
+NO_ROWS = Checksum(0, np.empty(0, dtype=complex), np.empty(0))
+
+
+def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
+    """Fingerprint the raw columns of a table."""
+    checksum = NO_ROWS
+    if not len(table):
+        return checksum
+    stand_ins = {
+        name: np.append(as_weights(label_hashes(table.coded(name)[1])), np.nan)
+        for name in names
+        if not is_numeric(table.columns[name])
+    }
+    for rows in table.slices():
+        at, columns = table.locate(rows), []
+        for name in names:
+            if name in stand_ins:
+                columns.append(stand_ins[name][table.coded(name)[0][at]])
+            else:
+                values = as_float(table.columns[name][at])
+                columns.append(np.ascontiguousarray(values) if values.ndim == 1 else values.sum(1))
+        checksum = checksum.merge(Checksum.of(columns, len(range(len(table))[rows])))
+    return checksum
+
+
+def scramble(bits: Hashes) -> Hashes:
+    """Spread every bit of each number over all of its hash."""
+    return pd.util.hash_array(bits)
+
+
+def number_hashes(numbers: Array) -> Hashes:
+    """Hash whole numbers exactly and others to five digits, so that rounding rarely matters."""
+    numbers = np.where(np.isnan(numbers), np.nan, numbers + 0.0)  # one NaN and one zero
+    bits = numbers.view(np.uint64)
+    rounded = (bits + np.uint64(2**35)) & ~np.uint64(2**36 - 1)
+    return scramble(np.where(numbers == np.floor(numbers), bits, rounded))
+
+
+def label_hashes(labels: pd.Index) -> Hashes:
+    """Hash labels by value, whatever their dtype."""
+    if labels.dtype.kind in "fiub":
+        return number_hashes(labels.to_numpy(dtype=float, na_value=np.nan))
+    if isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return scramble(labels.as_unit("us").to_numpy(dtype=np.int64).view(np.uint64))
+    texts = labels if labels.inferred_type == "string" else map(as_text, labels)
+    return pd.util.hash_array(np.fromiter(texts, dtype=object, count=len(labels)), categorize=False)
+
+
+def as_weights(hashes: Hashes) -> Array:
+    """Turn hashes into numbers spread over (-1, 1)."""
+    return hashes.view(np.int64) / 2.0**63

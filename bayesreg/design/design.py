@@ -1,0 +1,288 @@
+"""The design: a model's columns, their sufficient statistic, and the way back to the rows."""
+
+import operator
+import pickle
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Indices
+from bayesreg.design import inputs, prediction
+from bayesreg.design.clusters import fold_with_groups
+from bayesreg.design.diagnosis import refuse_padding
+from bayesreg.design.layout import Layout, TermColumns, term_name
+from bayesreg.design.locality import refuse_crossing
+from bayesreg.design.passes import Part, Totals, read
+from bayesreg.design.recipe import Recipe, variables_of
+from bayesreg.design.rows import Reader, Rows, stack
+from bayesreg.design.sources import Memory, Source
+from bayesreg.design.table import GROUP, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.terms import Term
+from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
+from bayesreg.progress import Progress
+from bayesreg.sufficient import Statistic
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """How a design was given as arrays."""
+
+    names: tuple[str, ...]  # every column of exog, in order
+    labelled: bool  # the names are the caller's
+    constant: str | None  # the column of ones
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """The columns of a regression on some rows. Build one with `from_formula` or `from_arrays`.
+
+    Examples
+    --------
+    >>> from bayesreg.design import from_formula
+    >>> data = {"y": [1.0, 3.0, 2.0, None], "x": [1, 2, 3, 4], "g": ["a", "b", "a", "c"]}
+    >>> design = from_formula("y ~ log(x) + g", data, env={})
+    >>> design.names, design.statistic.n, design.n_dropped
+    (('Intercept', 'g[T.b]', 'log(x)'), 3, 1)
+    """
+
+    formula: str | None
+    recipe: Recipe
+    layout: Layout
+    totals: Totals
+    parts: tuple[Part, ...]  # the sources: one, and one more for each `extend`
+    crossing: frozenset[str]  # factors that read other rows
+    arrays: Arrays | None
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.statistic.R).all() or not np.isfinite(self.totals.weight_sum):
+            raise DataError("The data are so large that their sums overflow. Rescale them.")
+        if self.levels is not None:
+            refuse_padding(str(self.recipe.group), self.levels)
+        if self.recipe.absorbs and len(constant := self.totals.moments.constant_columns()):
+            raise IdentificationError(
+                f"{listing([self.names[j] for j in constant])} does not vary within the levels of "
+                f"{self.absorbed}, so the absorbed effects leave nothing to estimate it from. Drop "
+                "it, interact it with a column that varies, or use RandomIntercept errors."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Design of {self.response}: {self.totals.n:,} rows, {len(self.names):,} columns>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle, since a formula or a source may use lambdas and local functions.
+        return _load, (cloudpickle.dumps([getattr(self, field.name) for field in fields(self)]),)
+
+    @property
+    def response(self) -> str:
+        """The name of the response."""
+        return self.recipe.all_factors[0].name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of X's columns."""
+        return self.layout.names
+
+    @property
+    def _constant_term(self) -> Term:
+        constant = None if self.arrays is None else self.arrays.constant
+        return () if constant is None else (constant,)
+
+    @property
+    def intercept(self) -> int | None:
+        """The position of the column of ones."""
+        columns = self.layout.columns.get(self._constant_term)
+        return columns[0] if columns else None
+
+    @cached_property
+    def terms(self) -> tuple[TermColumns, ...]:
+        """The terms that have columns, in the order of those columns."""
+        constant = self._constant_term
+        return tuple(
+            TermColumns(term_name(term), tuple(at), frozenset(() if term == constant else term))
+            for term, at in self.layout.columns.items()
+        )
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the data that X is computed from."""
+        used = set(self.layout.factors)
+        return variables_of(factor for factor in self.recipe.factors if factor.name in used)
+
+    @property
+    def variance_names(self) -> tuple[str, ...]:
+        """The names of the variance formula's columns."""
+        return () if self.reader.variance is None else self.reader.variance.names
+
+    @property
+    def absorbed(self) -> str | None:
+        """The label of the absorbed factor."""
+        return self.recipe.group if self.recipe.absorbs else None
+
+    @property
+    def levels(self) -> pd.Index | None:
+        """The levels of the absorbed or cluster factor, sorted."""
+        return None if self.recipe.group is None else self._sorted_levels[0]
+
+    @cached_property
+    def _sorted_levels(self) -> tuple[pd.Index, Indices]:
+        levels = self.totals.moments.levels if self.recipe.absorbs else self.totals.clusters
+        assert levels is not None
+        order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
+        return levels[order].rename(self.recipe.group, inplace=False), order
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the rows have weights."""
+        return self.recipe.weighted
+
+    @property
+    def streamed(self) -> bool:
+        """Whether some rows come in chunks or from Dask."""
+        return any(part.source.streamed for part in self.parts)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for missing values."""
+        return self.totals.n_dropped
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def statistic(self) -> Statistic:
+        """The triangular factor of [X y] and the sums beside it."""
+        totals, moments = self.totals, self.totals.moments
+        if self.recipe.absorbs:
+            R, groups = moments.R, moments.groups(self._sorted_levels[1])
+        else:
+            R, groups = moments.factor(self.layout.has_intercept), None
+        return Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
+
+    @cached_property
+    def reader(self) -> Reader:
+        """What turns the sources' tables into rows."""
+        terms, codings = self.recipe.variance, self.recipe.codings
+        variance = None if terms is None else Layout.of(terms, codings).without_intercept()
+        return Reader(self.recipe, self.layout, variance, self.levels)
+
+    def reduce(
+        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], *, groups: Any = None
+    ) -> T:
+        """Apply `function` to blocks of the kept rows and merge the results in data order.
+
+        `groups` is one or two column names or columns of labels, for `block.groups`. Labels are
+        equal across blocks where the groups are; those of data in memory are integer codes.
+        """
+        if groups is not None:
+            return fold_with_groups(self.reader, self.parts, function, merge, groups, self.progress)
+        return self.reader.fold(
+            self.parts, lambda rows, _: function(rows), merge, (), self.progress
+        )
+
+    def rows(self) -> Rows:
+        """Return all kept rows."""
+        return stack(self.reduce(lambda block: [block], operator.add))
+
+    def frame(self) -> pd.DataFrame:
+        """Return the raw `variables` on the kept rows."""
+        variables = self.variables
+
+        def columns(_: Rows, raw: Table) -> list[pd.DataFrame]:
+            values = {name: raw.columns[name] for name in variables}
+            values = {name: list(v) if v.ndim > 1 else v for name, v in values.items()}
+            return [pd.DataFrame(values, index=raw.index)]
+
+        blocks: list[pd.DataFrame]
+        blocks = self.reader.fold(self.parts, columns, operator.add, (), self.progress)
+        return pd.concat(blocks)
+
+    def new_rows(self, exog: Any, *, weights: Any = None) -> Rows:
+        """Return rows to predict, on the index of `exog`; NaN where an input is missing."""
+        refuse_crossing(self.crossing.intersection(self.reader.factors), "on new data")
+        positional = None if self.arrays is None else self._positional_names(exog)
+        if positional is not None and is_frame(exog) and not self._named_in(exog):
+            exog = inputs.exog_columns(exog, positional)
+        source = prediction.new_source(exog, self.variables, positional)
+        group = self.recipe.group
+        named = group in source.head.columns or GROUP in self.parts[0].source.aliases
+        return prediction.new_rows(self.reader, source, weights, group if named else None)
+
+    def _positional_names(self, exog: Any) -> tuple[str, ...]:
+        """Name an array's columns: all of the first exog's, or only those in this design."""
+        assert self.arrays is not None
+        width = getattr(exog, "shape", (0,))[-1:]
+        return self.names if width == (len(self.names),) else self.arrays.names
+
+    def _named_in(self, exog: Any) -> bool:
+        """Tell whether a frame is matched to an array design by name."""
+        assert self.arrays is not None
+        return self.arrays.labelled or set(self.names) <= set(Frame(exog).columns)
+
+    def extend(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> "Design":
+        """Return the design of the old and new rows together, without reading the old ones."""
+        refuse_crossing(self.crossing, "on new rows alone")
+        source = inputs.open_source(new_data) if self.arrays is None else self._arrays(new_data)
+        weights = self._again(WEIGHTS, weights, "weights", self.weighted)
+        absorb = self._again(GROUP, absorb, "absorb", self.recipe.group is not None)
+        source = inputs.with_roles(source, weights, absorb, "absorb")
+        reading = read(self.recipe, source, self.progress, self.layout)
+        with np.errstate(all="ignore"):
+            totals = self.totals.merge(reading.totals)
+        return replace(self, totals=totals, parts=(*self.parts, reading.part))
+
+    def _again(self, key: str, given: Any, argument: str, needed: bool) -> Any:
+        """Return the new rows' weights or groups: as given, or by the name used before."""
+        if given is not None and not needed:
+            raise DataError(f"The first fit had no {argument}, so new rows cannot have them.")
+        column = self.parts[0].source.aliases.get(key) if given is None else given
+        if needed and column is None:
+            raise DataError(
+                f"The first fit was given {argument} as values, so pass {argument}= for the new "
+                "rows too, or fit with the name of a column."
+            )
+        return column
+
+    def _arrays(self, new_data: Any) -> Source:
+        assert self.arrays is not None
+        if not (isinstance(new_data, tuple | list) and len(new_data) == 2):
+            raise DataError("The model was given arrays, so new data must be (endog, exog).")
+        endog, exog = new_data
+        if is_frame(exog) and self.arrays.labelled:
+            exog = {name: Frame(exog).raw(name) for name in self.arrays.names}
+        columns = inputs.exog_columns(exog, self.arrays.names)
+        constant = self.arrays.constant
+        if constant and len(columns[constant]) and not inputs.is_constant_one(columns[constant]):
+            raise DataError(f"{constant} is the column of ones, but is not 1 in the new rows.")
+        key = self.recipe.all_factors[0].variables[0]
+        return Memory({key: inputs.endog_column(endog)[1], **columns})
+
+    def select(self, term_names: Iterable[str]) -> "Design":
+        """Return the same rows with only the intercept and these terms, each coded as here."""
+        by_name = {term_name(term): term for term in self.layout.columns}
+        chosen = {self._constant_term}
+        for name in term_names:
+            if name not in by_name:
+                raise FormulaError(f"The model has no term {name!r}.{suggest(name, by_name)}")
+            chosen.add(by_name[name])
+        layout, ones = self.layout.only(chosen), int(self.layout.has_intercept)
+        kept = [j - ones for term in layout.columns if term for j in self.layout.columns[term]]
+        totals = replace(self.totals, moments=self.totals.moments.select(kept))
+        formula = None if self.formula is None else self._formula_of(layout)
+        return replace(self, formula=formula, layout=layout, totals=totals)
+
+    def _formula_of(self, layout: Layout) -> str:
+        texts = {factor.name: factor.text for factor in self.recipe.factors}
+        terms = [":".join(texts[name] for name in term) for term in layout.columns if term]
+        if () not in self.recipe.terms:
+            terms.insert(0, "0")
+        return f"{self.recipe.all_factors[0].text} ~ {' + '.join(terms) or '1'}"
+
+
+def _load(state: bytes) -> Design:
+    return Design(*pickle.loads(state))

@@ -1,0 +1,372 @@
+"""Evaluates a factor's code on a table, one operation at a time.
+
+Python's `eval` would give the same numbers on clean data. Stepping through the tree is what lets
+`I(x > 0)` be missing where x is, tells log(-1) from a gap, and notices terms that read other rows.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from bayesreg.arrays import Mask
+from bayesreg.design import operations, transforms
+from bayesreg.design.diagnosis import refuse_disguised, tally
+from bayesreg.design.environment import portable
+from bayesreg.design.factors import Factor, placeholder
+from bayesreg.design.functions import Habit, as_transform, function_habit, method_habit
+from bayesreg.design.operations import Call, Column, Pending, widen
+from bayesreg.design.table import Table
+from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
+from bayesreg.exceptions import BayesRegError, DataError, FormulaError
+
+Site: TypeAlias = tuple[str, int, int]  # a factor's name, and the span of a call in its code
+Learnt: TypeAlias = Mapping[Site, Callable[..., Any]]
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operations.add,
+    ast.Sub: operations.subtract,
+    ast.Mult: operations.multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operations.power,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.USub: operations.negate,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operations.equal,
+    ast.NotEq: operations.unequal,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_UNSUPPORTED = (
+    "A formula has arithmetic, comparisons and calls. Write & | ~ for and, or, not; "
+    "x.isin([...]) for in; np.where for if; and define a function in place of a lambda."
+)
+
+
+class Evaluation:
+    """The value of one factor on one table, and what was noticed on the way."""
+
+    def __init__(self, factor: Factor, table: Table, learnt: Learnt) -> None:
+        self.factor = factor
+        self.undefined: Mask | None = None  # rows where arithmetic gave NaN
+        self.requests: dict[Site, Call] = {}  # transforms whose arguments are ready to learn from
+        self.crosses = False  # it certainly reads other rows
+        self.opaque = False  # it calls something that might
+        self.provisional = False  # its gaps are unknown until its transforms are learnt
+        self._table = table
+        self._learnt = learnt
+        self.inputs = [Column(table.columns[name]) for name in factor.variables]
+        self.result: Column | Pending = self.inputs[0] if factor.code is None else self._evaluate()
+
+    def _evaluate(self) -> Column | Pending:
+        columns = (Column(widen(column.values)) for column in self.inputs)
+        self._names = self.factor.scope | {placeholder(i): c for i, c in enumerate(columns)}
+        try:
+            return self._as_column(self._value(self.factor.tree))
+        except Exception as error:
+            # A chunk in which a text column is wholly missing reads it as numbers.
+            if any(column.gaps is not None and column.gaps.all() for column in self.inputs):
+                self.opaque = True
+                return self._all_missing()
+            raise failure(self.factor, self._table, error) from error
+
+    def _all_missing(self) -> Column:
+        return Column(np.full(len(self._table), np.nan))
+
+    def _as_column(self, value: Any) -> Column | Pending:
+        if isinstance(value, Column | Pending):
+            return value
+        if not (
+            self._has_rows(value) or (isinstance(value, list) and self._has_rows(clean(value)))
+        ):
+            raise FormulaError(f"It must give one value for each of the {len(self._table):,} rows.")
+        self.crosses = True  # the values are tied to the order of these rows
+        return self._column(value)
+
+    def _has_rows(self, value: Any) -> bool:
+        shape = getattr(value, "shape", ())
+        return isinstance(shape, tuple) and shape[:1] == (len(self._table),)
+
+    def _column(self, value: Any) -> Column:
+        index = self._table.index
+        if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index):
+            renumbered = value.index.equals(pd.RangeIndex(len(index)))
+            if index.is_unique and index.isin(value.index).all():
+                value = value.reindex(index)
+            elif not renumbered:
+                raise DataError("Its index does not match the data's. Compute it as a column.")
+        return Column(widen(clean(value)))
+
+    def _value(self, node: ast.expr | None) -> Any:
+        match node:
+            case None:
+                return None
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return self._names[node.id]
+            case ast.BinOp():
+                return self._chain(node)
+            case ast.UnaryOp():
+                return self._operate(node.op, self._value(node.operand))
+            case ast.Compare():
+                return self._compare(node)
+            case ast.Call():
+                return self._call(node)
+            case ast.Attribute():
+                return self._attribute(*self._receiver(node))
+            case ast.Subscript():
+                return self._subscript(node)
+            case ast.Slice():
+                return slice(*map(self._value, (node.lower, node.upper, node.step)))
+            case ast.List() | ast.Set():
+                return [self._value(item) for item in node.elts]
+            case ast.Tuple():
+                return tuple(self._value(item) for item in node.elts)
+            case ast.Dict():
+                keys, values = map(self._value, node.keys), map(self._value, node.values)
+                return dict(zip(keys, values, strict=True))
+        raise FormulaError(_UNSUPPORTED)
+
+    def _chain(self, node: ast.expr) -> Any:
+        """Evaluate a + b + c + ... in a loop, since recursion would limit its length."""
+        steps = []
+        while isinstance(node, ast.BinOp):
+            steps.append(node)
+            node = node.left
+        value = self._value(node)
+        for step in reversed(steps):
+            value = self._operate(step.op, value, self._value(step.right))
+        return value
+
+    def _compare(self, node: ast.Compare) -> Any:
+        values = [self._value(item) for item in (node.left, *node.comparators)]
+        result, *rest = map(self._operate, node.ops, values, values[1:])
+        for comparison in rest:
+            result = self._operate(ast.BitAnd(), result, comparison)
+        return result
+
+    def _operate(self, op: ast.AST, *operands: Any) -> Any:
+        if type(op) not in _OPERATORS:
+            raise FormulaError(_UNSUPPORTED)
+        habit = Habit.UNKNOWN if isinstance(op, ast.MatMult) else Habit.ARITHMETIC
+        logical = all(isinstance(v, Column) and v.values.dtype.kind == "b" for v in operands)
+        if logical and isinstance(op, ast.BitAnd | ast.BitOr):
+            habit = Habit.FILLS  # True | missing is True
+        return self._apply(Call(_OPERATORS[type(op)], operands, {}), habit)
+
+    def _receiver(self, node: ast.expr) -> tuple[Any, list[str]]:
+        path: list[str] = []
+        while isinstance(node, ast.Attribute):
+            if node.attr.startswith("__"):
+                raise FormulaError(f"A formula cannot use {node.attr}.")
+            path.insert(0, node.attr)
+            node = node.value
+        return self._value(node), path
+
+    def _attribute(self, owner: Any, path: list[str]) -> Any:
+        get = operator.attrgetter(".".join(path))
+        if isinstance(owner, ModuleType):
+            return get(owner)
+        return self._apply(Call(get, (owner,), {}), method_habit(path))
+
+    def _subscript(self, node: ast.Subscript) -> Any:
+        key = self._value(node.slice)
+        owner, path = self._receiver(node.value)
+        if path and isinstance(owner, Column | Pending):  # such as name.str[0]
+            call = Call(_method([*path, "__getitem__"]), (owner, key), {})
+            return self._apply(call, Habit.ROWWISE if path == ["str"] else Habit.UNKNOWN)
+        owner = self._attribute(owner, path) if path else owner
+        return self._apply(Call(operator.getitem, (owner, key), {}), Habit.UNKNOWN)
+
+    def _call(self, node: ast.Call) -> Any:
+        undefined = self.undefined
+        owner, path = self._receiver(node.func)
+        method = bool(path) and isinstance(owner, Column | Pending)
+        function = _method(path) if method else owner
+        if path and not method:
+            function = operator.attrgetter(".".join(path))(owner)
+        if function is np.where and len(node.args) == 3:
+            return self._where(node.args)
+        args = tuple(self._value(arg) for arg in node.args)
+        kwargs = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
+        if method:
+            if path in (["where"], ["mask"]):
+                self.undefined = undefined  # the caller is choosing the rows to blank
+                return self._keep_where(function, owner, *args, **kwargs)
+            return self._apply(Call(function, (owner, *args), kwargs), method_habit(path))
+        if function is patsy.builtins.I:
+            return function(*args, **kwargs)
+        if function is patsy.builtins.C:
+            return self._categorical(*args, **kwargs)
+        if function is transforms.poly and kwargs.pop("raw", False):
+            function = transforms.raw_powers
+        if as_transform(function):
+            site = (self.factor.name, node.col_offset, node.end_col_offset or 0)
+            return self._transform(site, function, args, kwargs)
+        return self._apply(Call(function, args, kwargs), function_habit(function))
+
+    def _categorical(self, data: Any, contrast: Any = None, levels: Any = None) -> Column | Pending:
+        column = self._as_column(data)
+        if isinstance(column, Pending):
+            return column
+        if isinstance(contrast, Column) or isinstance(levels, Column):
+            raise FormulaError("C() takes one column. For combinations of two, write C(a):C(b).")
+        contrast = column.contrast if contrast is None else contrast
+        levels = column.levels if levels is None else tuple(pd.Index(levels).tolist())
+        return Column(column.values, True, portable(contrast), levels)
+
+    def _transform(self, site: Site, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        args = (self._as_column(args[0]), *args[1:]) if args else args
+        if site in self._learnt:
+            return self._apply(Call(self._learnt[site], args, kwargs), Habit.ARITHMETIC)
+        transform: Any = as_transform(function)
+        call = Call(transform.study, args, kwargs)
+        ready = [column for column in call.columns if isinstance(column, Column)]
+        if len(ready) == len(call.columns):
+            self.requests[site] = call
+        infinite = either(*(infinities(column.values) for column in ready))
+        self.undefined = either(self.undefined, infinite)
+        return Pending(either(infinite, *(column.gaps for column in call.columns)))
+
+    def _where(self, nodes: list[ast.expr]) -> Any:
+        """Evaluate np.where, in which a gap or a NaN in the branch not taken does no harm."""
+        condition = self._value(nodes[0])
+        before, branches = self.undefined, []
+        undefined: list[Mask | None] = []
+        for node in nodes[1:]:
+            self.undefined = None
+            branches.append(self._value(node))
+            undefined.append(self.undefined)
+        if isinstance(condition, Column) and either(*undefined) is not None:
+            first, second = (False if mask is None else mask for mask in undefined)
+            before = either(before, np.where(as_float(condition.values) != 0, first, second))
+        self.undefined = before
+        return self._choose(np.where, 0, condition, *branches)
+
+    def _keep_where(self, method: Any, owner: Any, cond: Any, other: Any = np.nan) -> Any:
+        return self._choose(method, 1, owner, cond, other)
+
+    def _choose(self, function: Any, at: int, *args: Any) -> Any:
+        """Call a function whose result is missing where its condition, `args[at]`, is."""
+        condition = args[at]
+        gaps = condition.gaps if isinstance(condition, Column) else None
+        if gaps is not None:
+            args = (*args[:at], Column(as_float(condition.values) != 0), *args[at + 1 :])
+        return self._blanked(self._apply(Call(function, args, {}), Habit.FILLS), gaps)
+
+    def _apply(self, call: Call, habit: Habit) -> Any:
+        if not call.columns:
+            result = call.run(clean)
+            if isinstance(result, pd.Series | pd.DataFrame) and self._has_rows(result):
+                self.crosses = True  # a group summary, or a column of another frame
+                return self._column(result)
+            self.opaque |= self._has_rows(result)
+            return result
+        self.crosses |= habit is Habit.CROSSES
+        self.opaque |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS)
+        gaps = either(*(column.gaps for column in call.columns))
+        rowwise = habit in (Habit.ARITHMETIC, Habit.ROWWISE)
+        if any(isinstance(column, Pending) for column in call.columns):
+            self.provisional |= not rowwise
+            return Pending(gaps if rowwise else None)
+        if rowwise:
+            return self._on_complete_rows(call, gaps, habit is Habit.ARITHMETIC)
+        return self._on_all_rows(call, gaps, habit)
+
+    def _on_complete_rows(self, call: Call, gaps: Mask | None, arithmetic: bool) -> Column:
+        if gaps is not None and gaps.all():
+            return self._all_missing()
+        index = self._table.index if gaps is None else self._table.index[~gaps]
+
+        def convert(values: Values) -> Any:
+            values = values if gaps is None else widen(clean(values[~gaps]))
+            return values if arithmetic and is_numeric(values) else _labelled(values, index)
+
+        values = widen(clean(call.run_without_wrapping(convert)))
+        if values.shape[:1] != (len(index),):
+            raise FormulaError("Each of its parts must give one value a row.")
+        result = Column(values if gaps is None else spread(values, ~gaps))
+        if arithmetic:
+            self._note_undefined(result, gaps)
+        return result
+
+    def _on_all_rows(self, call: Call, gaps: Mask | None, habit: Habit) -> Any:
+        def convert(values: Values) -> Any:
+            if is_numeric(values) and not isinstance(values, np.ndarray):
+                if values.dtype.kind != "b":
+                    values = as_float(values)
+                elif habit is Habit.UNKNOWN:
+                    values = values.to_numpy(dtype=bool, na_value=False)
+            # A copy, since an unknown function may write to its argument.
+            return _labelled(values.copy(), self._table.index)
+
+        troubles: list[str] = []
+        with np.errstate(invalid="call", call=lambda kind, _: troubles.append(kind)):
+            value = call.run_without_wrapping(convert)
+        if not self._has_rows(value):
+            self.crosses = True  # a summary, such as x.mean()
+            return value
+        result = self._column(value)
+        if troubles or (habit is Habit.CROSSES and self.undefined is not None):
+            self._note_undefined(result, gaps if troubles else None)
+        return self._blanked(result, gaps) if habit is Habit.UNKNOWN else result
+
+    def _note_undefined(self, result: Column, gaps: Mask | None) -> None:
+        if result.gaps is not None:
+            new = result.gaps if gaps is None else by_row(result.gaps & ~gaps)
+            self.undefined = either(self.undefined, new)
+
+    @staticmethod
+    def _blanked(column: Any, gaps: Mask | None) -> Any:
+        if gaps is None or not isinstance(column, Column):
+            return column
+        return Column(spread(column.values[~gaps], ~gaps))
+
+
+def infinities(values: Values) -> Mask | None:
+    """Flag the rows that are infinite."""
+    return by_row(np.isinf(values)) if values.dtype.kind == "f" else None
+
+
+def _labelled(values: Values, index: pd.Index) -> Any:
+    return pd.Series(values, index, copy=False) if values.ndim == 1 else values
+
+
+def _method(path: list[str]) -> Callable[..., Any]:
+    return partial(_call_method, operator.attrgetter(".".join(path)))
+
+
+def _call_method(get: Callable[[Any], Any], owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return get(owner)(*args, **kwargs)
+
+
+def failure(factor: Factor, table: Table | None, error: Exception) -> BayesRegError:
+    """Return the error for a factor that cannot be computed, blaming its text columns first."""
+    if isinstance(error, BayesRegError):
+        return type(error)(f"Cannot compute {factor.name}. {error}")
+    notes = ""
+    for name in factor.variables if table is not None else ():
+        assert table is not None
+        if not is_numeric(values := table.columns[name]):
+            counts = tally(values)
+            if values.dtype.kind not in "Mm":
+                refuse_disguised(name, counts, factor_allowed=False)
+            notes += f" {name} is not numeric: it holds values such as {next(iter(counts), '')!r}."
+    reason = f"{type(error).__name__}: {str(error)[:300].rstrip('.')}"
+    return (DataError if notes else FormulaError)(
+        f"Cannot compute {factor.name} ({reason}).{notes}"
+    )

@@ -1,0 +1,115 @@
+"""The names that a formula has without an import, and what is known of how functions treat rows."""
+
+import builtins
+import enum
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from bayesreg.design import transforms
+from bayesreg.design.environment import Environment, freeze, names_used
+
+
+class Habit(enum.Enum):
+    """How a function treats its rows."""
+
+    ARITHMETIC = enum.auto()  # row by row; a gap stays a gap, and a new NaN is an error
+    ROWWISE = enum.auto()  # row by row; a gap stays a gap
+    FILLS = enum.auto()  # row by row; it decides what a gap becomes
+    CROSSES = enum.auto()  # reads other rows
+    UNKNOWN = enum.auto()  # may read other rows; a gap stays a gap
+    UNKNOWN_FILLS = enum.auto()  # may read other rows; it decides what a gap becomes
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ROWWISE = _words(
+    "abs add astype between clip div dt eq floordiv ge gt isin le lt mod mul ne pow round str sub "
+    "to_numpy truediv values"
+)
+_FILLS = _words(
+    "combine_first fillna fmax fmin isfinite isna isnan isnull map nan_to_num notna notnull replace"
+)
+_CROSSES = _words(
+    "bfill codes cummax cummin cumprod cumsum diff ewm expanding factorize ffill groupby "
+    "interpolate pct_change qcut rank roll rolling shift"
+)
+_MINDS_GAPS = _FILLS - {"map", "replace"} | _CROSSES | _words("nan NA dropna nansum nanmean")
+
+_NUMPY = _words("abs exp expm1 log log10 log1p log2 sqrt sin cos tan tanh floor ceil sign pi")
+_PYTHON = _words("bool dict float int len list max min range round sorted str sum tuple")
+
+
+def log(x: Any, base: float | None = None) -> Any:
+    """R's logarithm: NumPy's would take `base` for the array to write to."""
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+BUILTINS: dict[str, Any] = {
+    **{name: getattr(builtins, name) for name in _PYTHON},
+    **{name: getattr(np, name) for name in _NUMPY},
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
+    "np": np,
+    "numpy": np,
+    "pd": pd,
+    "log": log,
+    "pow": np.power,
+    "ceiling": np.ceil,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    "ifelse": np.where,
+    "factor": patsy.builtins.C,
+    "poly": transforms.poly,
+    "TRUE": True,
+    "FALSE": False,
+}
+
+
+def resolve(name: str, env: Environment, called: bool) -> Any:
+    """Return a frozen copy of the caller's `name`, or else ours; KeyError if there is neither."""
+    if name not in env:
+        return BUILTINS[name]
+    value = env[name]
+    # A variable named C, or math.log, is not what C(g) or log(x) means.
+    unfit = not callable(value) or getattr(value, "__module__", None) == "math"
+    return BUILTINS[name] if called and unfit and name in BUILTINS else freeze(value, env)
+
+
+def as_transform(function: Any) -> transforms.Transform | None:
+    """Return the learnt transform that `function` stands for, if it is one."""
+    if isinstance(function, transforms.Transform):
+        return function
+    kind = getattr(function, "__patsy_stateful_transform__", None)
+    if kind is patsy.state.Center:
+        return transforms.center
+    if kind is patsy.state.Standardize:
+        return transforms.standardize
+    return None if kind is None else transforms.from_patsy(kind)
+
+
+def method_habit(path: list[str]) -> Habit:
+    """Classify a chain of attributes of a column, such as ["dt", "year"]."""
+    if _CROSSES.intersection(path):
+        return Habit.CROSSES
+    if path[0] in _FILLS:
+        return Habit.FILLS
+    return Habit.ROWWISE if path[0] in _ROWWISE else Habit.UNKNOWN
+
+
+def function_habit(function: Any) -> Habit:
+    """Classify a function that is called on columns."""
+    name = getattr(function, "__name__", "")
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    if isinstance(function, np.ufunc) and function.signature is None:
+        return Habit.FILLS if name in _FILLS else Habit.ARITHMETIC
+    if function is log or function is transforms.raw_powers:
+        return Habit.ARITHMETIC
+    if package in ("numpy", "pandas", "builtins"):
+        return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name])
+    minds = isinstance(function, FunctionType) and _MINDS_GAPS & names_used(function.__code__)
+    return Habit.UNKNOWN_FILLS if minds else Habit.UNKNOWN

@@ -1,0 +1,179 @@
+"""Finds out, piece by piece, whether a factor is numeric and which levels it has."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from patsy.util import SortAnythingKey
+
+from bayesreg.arrays import Indices, Mask
+from bayesreg.design.diagnosis import not_numbers, refuse_disguised, refuse_padding, samples
+from bayesreg.design.factors import Factor
+from bayesreg.design.operations import Column
+from bayesreg.design.table import Table
+from bayesreg.design.terms import MAX_COLUMNS, too_many_columns
+from bayesreg.design.values import as_text, factorize, is_numeric
+from bayesreg.exceptions import DataError, FormulaError
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The coding of a categorical factor."""
+
+    labels: tuple[Any, ...]
+    contrast: Any = field(default=None, compare=False)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels, for look-up."""
+        index: pd.Index = pd.Index(self.labels, tupleize_cols=False)
+        return index
+
+
+Coding: TypeAlias = Levels | int  # a numeric factor's coding is its number of columns
+
+_BOOLEAN = (False, True)
+
+
+def coded(factor: Factor, column: Column, table: Table) -> tuple[Indices, pd.Index]:
+    """Return the codes and labels of a factor's value, reusing the table's for a bare column."""
+    for name in factor.variables:
+        if column.values is table.columns[name]:
+            return table.coded(name)
+    return factorize(column.values, factor.name)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What some rows show of one factor: its coding outright, or the labels met so far."""
+
+    factor: Factor
+    place: str
+    coding: Coding | None = None
+    labels: Any = None  # a pd.Index
+    counts: Any = None
+    order: Any = None  # the categories of a Categorical
+    contrast: Any = None
+    deliberate: bool = False  # the formula says C()
+
+    @classmethod
+    def of(cls, factor: Factor, column: Column, table: Table, keep: Mask | None) -> Self:
+        """Look at the kept rows of one piece."""
+        values = column.values
+        if factor.numeric and (column.as_factor or not is_numeric(values)):
+            raise not_numbers(factor.text, values)
+        if values.ndim > 2 or values.dtype.kind == "c":
+            raise DataError(f"{factor.name} must give real numbers or labels, one row each.")
+        if column.levels is not None:
+            if len(set(column.levels)) < len(column.levels):
+                raise FormulaError(f"The levels in {factor.name} repeat.")
+            return cls(factor, table.place, Levels(column.levels, column.contrast))
+        if values.dtype.kind == "b" and values.ndim == 1 and not factor.numeric:
+            return cls(factor, table.place, Levels(_BOOLEAN, column.contrast))
+        if is_numeric(values) and not column.as_factor:
+            return cls(factor, table.place, 1 if values.ndim == 1 else values.shape[1])
+        codes, labels = coded(factor, column, table)
+        counts = np.bincount(codes if keep is None else codes[keep], minlength=len(labels))
+        order = labels if isinstance(values, pd.Categorical) else None
+        deliberate = column.as_factor or order is not None
+        found = (labels[counts > 0], counts[counts > 0], order, column.contrast, deliberate)
+        return cls(factor, table.place, None, *found)._within_limit()
+
+    def merge(self, other: Self) -> Self:
+        """Combine with what later rows show."""
+        if self.coding is not None and self.coding == other.coding:
+            return self
+        if {self.coding, other.coding} == {1, Levels(_BOOLEAN)}:
+            return replace(self, coding=1)  # True in one chunk is 1.0 in another
+        if self.coding is not None or other.coding is not None:
+            raise self._conflict(other)
+        labels, positions = join(self.labels, other.labels, self.factor.name)
+        counts = np.zeros(len(labels), dtype=np.intp)
+        counts[: len(self.counts)] = self.counts
+        counts[positions] += other.counts
+        orders = [order for order in (self.order, other.order) if order is not None]
+        order = max(orders, key=len, default=None)
+        return replace(self, labels=labels, counts=counts, order=order)._within_limit()
+
+    def _conflict(self, other: Self) -> DataError:
+        def holds(seen: Seen) -> str:
+            if seen.coding is None:
+                odd = pd.to_numeric(seen.labels.astype(str), errors="coerce").isna()
+                return f"labels such as {samples([*seen.labels[odd], *seen.labels[~odd]])}"
+            return "numbers" if seen.coding == 1 else "values of another kind"
+
+        return DataError(
+            f"{self.factor.name} holds {holds(self)} in {self.place}, but {holds(other)} in "
+            f"{other.place}. Give it one type in every chunk, with read_csv's dtype= or "
+            f"na_values=, or write C({self.factor.text}) for one dummy a value."
+        )
+
+    def _within_limit(self) -> Self:
+        if len(self.labels) > MAX_COLUMNS + 1:
+            self._refuse_disguised()
+            raise too_many_columns(f"{self.factor.name}, with over {MAX_COLUMNS:,} levels,")
+        return self
+
+    def _refuse_disguised(self) -> None:
+        if not self.deliberate:
+            counts = zip(self.labels[:MAX_COLUMNS].tolist(), self.counts.tolist(), strict=False)
+            refuse_disguised(self.factor.text, dict(counts))
+
+    def finish(self) -> Coding:
+        """Return the coding, once every row has been seen."""
+        if self.coding is not None:
+            return self.coding
+        self._refuse_disguised()
+        refuse_padding(self.factor.name, self.labels)
+        if self.order is not None and (positions := locate(self.order, self.labels)).min() >= 0:
+            return Levels(tuple(self.order[np.sort(positions)].tolist()), self.contrast)
+        return Levels(tuple(sorted(self.labels.tolist(), key=SortAnythingKey)), self.contrast)
+
+
+def _comparable(left: pd.Index, right: pd.Index) -> tuple[pd.Index, pd.Index]:
+    """Bring two sets of labels to one type, so that 7 finds "7" and 1 finds True."""
+    kinds = {labels.dtype.kind for labels in (left, right)}
+    if len(kinds) == 2 and "b" in kinds and kinds <= set("fiub"):
+        return left.astype(float), right.astype(float)
+    texts = [labels.inferred_type == "string" for labels in (left, right)]
+    if texts == [True, False] and right.dtype.kind in "fiub":
+        return left, right.map(as_text)
+    if texts == [False, True] and left.dtype.kind in "fiub":
+        return left.map(as_text), right
+    return left, right
+
+
+def locate(levels: pd.Index, labels: pd.Index) -> Indices:
+    """Return the position of each label among the levels, or -1."""
+    levels, labels = _comparable(levels, labels)
+    return levels.get_indexer(labels)
+
+
+def join(left: pd.Index, right: pd.Index, name: str) -> tuple[pd.Index, Indices]:
+    """Return the left labels followed by the new right ones, and where each right one is."""
+    if (left.inferred_type == "string") != (right.inferred_type == "string"):
+        text = left if left.inferred_type == "string" else right
+        if (lossy := text.str.fullmatch(r"\s*(?:[0+]\d+|\d*\.\d*0)\s*")).any():
+            raise DataError(
+                f"{name} is numbers in some chunks and text such as {samples(list(text[lossy]))} "
+                "in others, so its levels cannot be matched. Read it with dtype=str."
+            )
+    left, right = _comparable(left, right)
+    positions = left.get_indexer(right)
+    new = positions < 0
+    positions[new] = len(left) + np.arange(np.count_nonzero(new))
+    if not new.any() and left.dtype.kind == right.dtype.kind:
+        return left, positions
+    joined = left.append(right[new])
+    return joined.astype(float) if left.dtype.kind + right.dtype.kind == "if" else joined, positions
+
+
+def unseen_level(name: str, labels: pd.Index, levels: pd.Index) -> DataError:
+    """Return the error for labels that are not among a factor's levels."""
+    return DataError(
+        f"{name} has the level {samples(labels.tolist())}, which the model does not know. Its "
+        f"levels are {samples(levels[:4].tolist())}{', ...' * (len(levels) > 4)}. Drop or recode "
+        "those rows, or fit on data that have the level."
+    )

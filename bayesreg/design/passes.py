@@ -1,0 +1,332 @@
+"""The passes over the data that make a design.
+
+Every pass does the same thing. Where a piece's columns can be built, they are factored. Where
+levels or transforms are still unknown, the piece is surveyed instead, and another pass follows.
+So plain numeric columns take one pass, with no look ahead.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array, Indices
+from bayesreg.design.checksum import NO_ROWS, Checksum, table_checksum
+from bayesreg.design.evaluation import Site, failure
+from bayesreg.design.layout import Layout
+from bayesreg.design.levels import Coding, Seen, join
+from bayesreg.design.locality import reads_other_rows, refuse_crossing
+from bayesreg.design.moments import Pooled, Within, block_rows
+from bayesreg.design.operations import Column
+from bayesreg.design.recipe import Piece, Pieces, Recipe
+from bayesreg.design.sources import ONE_SHOT, Source, merge_all
+from bayesreg.design.table import GROUP, MAX_SLICE, Table
+from bayesreg.design.transforms import Lesson
+from bayesreg.design.values import is_numeric
+from bayesreg.exceptions import DataError, FormulaError, listing
+from bayesreg.progress import Progress
+
+K = TypeVar("K")
+M = TypeVar("M", Seen, Lesson)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over some rows, which add up across chunks and updates."""
+
+    n: int = 0
+    n_dropped: int = 0
+    weight_sum: float = 0.0
+    log_weight_sum: float = 0.0
+    identity: Checksum = NO_ROWS  # of which positions are kept, and of their responses
+    moments: Any = None  # Pooled or Within; None if some rows could not be factored yet
+    clusters: pd.Index | None = None
+
+    def merge(self, other: Self, compatible: bool = True) -> Self:
+        """Add later rows. Their factors merge only if their columns are `compatible`."""
+        moments, clusters = (
+            (self.moments, self.clusters) if self.n else (other.moments, other.clusters)
+        )
+        if self.n and other.n:
+            both = compatible and self.moments is not None and other.moments is not None
+            moments = self.moments.merge(other.moments) if both else None
+            if self.clusters is not None and other.clusters is not None:
+                clusters = join(self.clusters, other.clusters, "The grouping factor")[0]
+        return type(self)(
+            self.n + other.n,
+            self.n_dropped + other.n_dropped,
+            self.weight_sum + other.weight_sum,
+            self.log_weight_sum + other.log_weight_sum,
+            self.identity.merge(other.identity),
+            moments,
+            clusters,
+        )
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What one pass found in some rows."""
+
+    totals: Totals = Totals()
+    seen: dict[str, Seen] = field(default_factory=dict)
+    lessons: dict[Site, Lesson] = field(default_factory=dict)
+    provisional: bool = False  # more rows may be dropped once the transforms are known
+    crossing: frozenset[str] = frozenset()  # factors that read other rows
+    gap_counts: Counter[str] = field(default_factory=Counter)
+    sizes: tuple[int, ...] = ()
+    checksum: Checksum = NO_ROWS
+
+    def merge(self, other: Self) -> Self:
+        """Add what later rows showed."""
+        seen = _merged(self.seen, other.seen)
+        shared = self.seen.keys() & other.seen.keys()
+        compatible = all(self.seen[name].coding == other.seen[name].coding for name in shared)
+        return type(self)(
+            self.totals.merge(other.totals, compatible),
+            seen,
+            _merged(self.lessons, other.lessons),
+            self.provisional or other.provisional,
+            self.crossing | other.crossing,
+            self.gap_counts + other.gap_counts,
+            self.sizes + other.sizes,
+            self.checksum.merge(other.checksum),
+        )
+
+
+def _merged(left: Mapping[K, M], right: Mapping[K, M]) -> dict[K, M]:
+    return {**left, **{k: left[k].merge(v) if k in left else v for k, v in right.items()}}
+
+
+class _Pass:
+    """Visits the tables of one pass. With Dask it runs on the workers."""
+
+    def __init__(self, recipe: Recipe, source: Source, audit: bool, layout: Layout | None) -> None:
+        self._recipe, self._audit, self._fixed_layout = recipe, audit, layout
+        self._streamed, self._repeatable = source.streamed, source.repeatable
+        self._layouts: dict[tuple[Coding, ...], Layout] = {}
+
+    def layout(self, codings: Mapping[str, Coding]) -> Layout:
+        """Return the columns that these codings give."""
+        if self._fixed_layout is not None:
+            return self._fixed_layout
+        key = tuple(codings[factor.name] for factor in self._recipe.factors)
+        if key not in self._layouts:
+            layout = Layout.of(self._recipe.terms, codings)
+            self._layouts[key] = layout.without_intercept() if self._recipe.absorbs else layout
+        return self._layouts[key]
+
+    @np.errstate(all="ignore")
+    def __call__(self, table: Table) -> Findings:
+        checksum = table_checksum(table, self._recipe.keys) if self._audit else NO_ROWS
+        pieces = Pieces(self._recipe, table)
+        grouped = self._recipe.group is not None and len(table) > 0
+        occurs = np.zeros(len(table.coded(GROUP)[1]) if grouped else 0, dtype=bool)
+
+        def findings() -> Iterator[Findings]:
+            for piece in pieces:
+                yield self._examine(piece)
+                if grouped:
+                    occurs[piece.kept(piece.table.coded(GROUP)[0])] = True
+                if table.advance:
+                    table.advance(len(piece.table))
+
+        found = merge_all(findings(), Findings.merge) or Findings()
+        totals = found.totals
+        if grouped and totals.n:
+            labels = table.coded(GROUP)[1]
+            if not self._recipe.absorbs:
+                totals = replace(totals, clusters=labels[occurs])
+            elif (codings := self._codings(found)) is not None:
+                moments = Within.of(lambda: self._grouped_blocks(pieces, codings), labels)
+                totals = replace(totals, moments=moments)
+        return replace(found, totals=totals, sizes=(len(table),), checksum=checksum)
+
+    def _examine(self, piece: Piece) -> Findings:
+        found = self._survey(piece)
+        codings = self._codings(found) if piece.n else None
+        if piece.n and codings is None and not self._repeatable:
+            unknown = {site[0] for site in found.lessons}
+            unknown |= {name for name, seen in found.seen.items() if seen.coding is None}
+            raise DataError(
+                f"{listing(sorted(unknown))} must be learnt in a pass of its own, {ONE_SHOT}"
+            )
+        y = np.zeros(piece.n) if codings is None else piece.response()
+        moments = None
+        if codings is not None and not self._recipe.absorbs:
+            blocks = self._blocks(piece, codings, y, ones=True)
+            moments = Pooled.of((block, weights) for block, weights, _ in blocks)
+        weights = piece.weights
+        sums = (piece.n, 0.0) if weights is None else (weights.sum(), np.log(weights).sum())
+        totals = Totals(
+            piece.n, piece.n_dropped, float(sums[0]), float(sums[1]), _identity(piece, y), moments
+        )
+        return replace(found, totals=totals)
+
+    def _survey(self, piece: Piece) -> Findings:
+        recipe, table = self._recipe, piece.table
+        crossing = frozenset(
+            e.factor.name for e in piece.evaluations if reads_other_rows(e, table, recipe.learnt)
+        )
+        if self._streamed:
+            refuse_crossing(crossing, "chunk by chunk")
+        seen, lessons = {}, {}
+        for position, evaluation in enumerate(piece.evaluations if piece.n else ()):
+            factor, result = evaluation.factor, evaluation.result
+            if not isinstance(result, Column):
+                lessons.update(_study(piece, evaluation))
+            elif position == 0:
+                Seen.of(factor, result, table, piece.keep)  # refuses a text response
+            elif factor.name not in recipe.codings:
+                seen[factor.name] = Seen.of(factor, result, table, piece.keep)
+        provisional = any(evaluation.provisional for evaluation in piece.evaluations)
+        return Findings(Totals(), seen, lessons, provisional, crossing, piece.gap_counts)
+
+    def _codings(self, found: Findings) -> dict[str, Coding] | None:
+        """Return every factor's coding, if none needs another pass."""
+        evident = {
+            name: seen.coding for name, seen in found.seen.items() if seen.coding is not None
+        }
+        codings = self._recipe.codings | evident
+        waiting = found.lessons or found.provisional or len(codings) < len(self._recipe.factors)
+        return None if waiting else codings
+
+    def _blocks(
+        self, piece: Piece, codings: dict[str, Coding], y: Array, ones: bool
+    ) -> Iterator[tuple[Array, Array | None, slice]]:
+        """Yield transposed blocks of [X y], led by a column of ones if asked."""
+        layout = self.layout(codings)
+        values = piece.encode(codings, layout.factors)
+        lead = int(ones and not layout.has_intercept)
+        width = lead + len(layout.names) + 1
+        step = block_rows(width)
+        for start in range(0, piece.n, step):
+            rows = slice(start, start + step)
+            block = np.empty((width, min(step, piece.n - start)))
+            block[:lead], block[-1] = 1.0, y[rows]
+            layout.fill(values, rows, block[lead:-1])
+            yield block, None if piece.weights is None else piece.weights[rows], rows
+
+    def _grouped_blocks(
+        self, pieces: Pieces, codings: dict[str, Coding]
+    ) -> Iterator[tuple[Array, Array | None, Indices]]:
+        for piece in pieces:
+            if piece.n:
+                codes = piece.kept(piece.table.coded(GROUP)[0])
+                for block, weights, rows in self._blocks(piece, codings, piece.response(), False):
+                    yield block, weights, codes[rows]
+
+
+def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
+    """Let a factor's transforms learn from the kept rows."""
+    lessons = {}
+    for site, call in evaluation.requests.items():
+        rows = np.ones(len(piece.table), dtype=bool) if piece.keep is None else piece.keep.copy()
+        for column in call.columns:
+            if column.gaps is not None:
+                rows &= ~column.gaps
+        try:
+            if not all(is_numeric(column.values) for column in call.columns):
+                raise TypeError("it needs numbers")
+            if rows.any():
+                lessons[site] = call.run(lambda v, rows=rows: np.asarray(v[rows], dtype=float))
+        except Exception as error:
+            raise failure(evaluation.factor, piece.table, error) from error
+    return lessons
+
+
+def _identity(piece: Piece, y: Array) -> Checksum:
+    size = len(piece.table)
+    kept = np.ones(size) if piece.keep is None else piece.keep.astype(float)
+    if piece.keep is not None:
+        y, compact = np.zeros(size), y
+        y[piece.keep] = compact
+    checksum = NO_ROWS
+    for start in range(0, size, MAX_SLICE):
+        columns = [column[start : start + MAX_SLICE] for column in (kept, y)]
+        checksum = checksum.merge(Checksum.of(columns, len(columns[0])))
+    return checksum
+
+
+@dataclass(frozen=True)
+class Part:
+    """A source that has been read, and how to recognise its rows."""
+
+    source: Source
+    sizes: tuple[int, ...]
+    checksum: Checksum
+
+    def verify(self, checksum: Checksum) -> None:
+        """Refuse a later pass that saw other rows."""
+        if self.checksum.matches(checksum):
+            return
+        if not self.source.streamed:
+            raise DataError(
+                "The data have been edited since the fit, and this needs them. Fit again."
+            )
+        raise DataError(
+            f"The source yielded different rows on a later pass ({checksum.rows:,} rows, after "
+            f"{self.checksum.rows:,} at first). It must start afresh and give the same rows in the "
+            "same order each time: seed any sampling, sort a query, persist a shuffled Dask frame."
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The outcome of all passes over a source."""
+
+    recipe: Recipe
+    layout: Layout
+    totals: Totals
+    part: Part
+    crossing: frozenset[str]
+
+
+def read(
+    recipe: Recipe, source: Source, progress: Progress, layout: Layout | None = None
+) -> Reading:
+    """Pass over a source until it is factored. Given a `layout`, it adds rows to an earlier fit."""
+    part = None
+    while True:
+        visit = _Pass(recipe, source, part is None or source.streamed, layout)
+        sizes = part.sizes if part else ()
+        found = source.fold(recipe.keys, visit, Findings.merge, progress, sizes) or Findings()
+        if part is not None and source.streamed:
+            part.verify(found.checksum)
+        part = part or Part(source, found.sizes, found.checksum)
+        if not found.totals.n and layout is None:
+            raise _no_rows(found)
+        learner, recipe = recipe, _learn(recipe, found)
+        if found.totals.moments is not None or not found.totals.n:
+            return Reading(recipe, visit.layout(recipe.codings), found.totals, part, found.crossing)
+        if (len(recipe.learnt), len(recipe.codings)) == (len(learner.learnt), len(learner.codings)):
+            raise FormulaError("A transform in the formula has no complete rows to learn from.")
+
+
+def _learn(recipe: Recipe, found: Findings) -> Recipe:
+    learnt: dict[Site, Callable[..., Any]] = dict(recipe.learnt)
+    for site, lesson in found.lessons.items():
+        try:
+            with np.errstate(all="ignore"):
+                learnt[site] = lesson.finish()
+        except Exception as error:
+            factor = next(factor for factor in recipe.all_factors if factor.name == site[0])
+            raise failure(factor, None, error) from error
+    seen = {} if found.provisional else found.seen
+    codings = recipe.codings | {name: seen[name].finish() for name in seen}
+    return replace(recipe, learnt=learnt, codings=codings)
+
+
+def _no_rows(found: Findings) -> DataError:
+    total, dropped = sum(found.sizes), found.totals.n_dropped
+    if not total:
+        return DataError("There are no rows to fit: the data are empty, or subset selects none.")
+    gaps = [f"{name} in {count:,}" for name, count in found.gap_counts.most_common() if count]
+    reasons = [f"{dropped:,} have missing values ({listing(gaps)})"] * bool(dropped)
+    reasons += [f"{total - dropped:,} have zero weight"] * (total > dropped)
+    return DataError(
+        f"No rows are left: of {total:,}, {' and '.join(reasons)}. Drop the term that is most "
+        "often missing, or fill its gaps."
+    )

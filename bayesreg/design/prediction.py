@@ -1,0 +1,109 @@
+"""Builds rows to predict from new data, with the levels and transforms learnt in fitting."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array, Indices
+from bayesreg.design.diagnosis import name_rows
+from bayesreg.design.inputs import exog_columns, with_roles
+from bayesreg.design.layout import Layout
+from bayesreg.design.levels import locate, unseen_level
+from bayesreg.design.recipe import Piece, Recipe, checked_weights
+from bayesreg.design.rows import Reader, Rows, matrix
+from bayesreg.design.sources import Memory
+from bayesreg.design.table import GROUP, WEIGHTS, Table, is_frame
+from bayesreg.exceptions import DataError
+
+
+def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | None) -> Memory:
+    """Read rows to predict. `positional` names the columns of an array, where one is allowed."""
+    if isinstance(exog, pd.Series):
+        if set(variables) <= set(map(str, exog.index[:20_000])):
+            label = 0 if exog.name is None else exog.name
+            exog = pd.DataFrame({key: [value] for key, value in exog.items()}, index=[label])
+        elif list(variables) == [str(exog.name)] or positional is None:
+            exog = exog.to_frame() if exog.name in variables else exog.to_frame().T
+    if positional is not None and not is_frame(exog):
+        one_row = len(positional) > 1 and np.ndim(exog[:1] if isinstance(exog, list) else exog) == 1
+        exog = exog_columns([list(exog)] if one_row else exog, positional)
+    if isinstance(exog, list) and exog and all(isinstance(row, dict) for row in exog):
+        exog = pd.DataFrame(exog)
+    if not is_frame(exog):
+        raise DataError(
+            "To predict, pass a frame in memory or a dict with the columns "
+            f"{list(variables[:20])}, not {type(exog).__name__}."
+        )
+    return Memory(exog)
+
+
+@np.errstate(all="ignore")
+def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | None) -> Rows:
+    """Return a row of X for each row of the source; it is NaN where an input is missing."""
+    recipe = _for_prediction(reader, group_column)
+    table = with_roles(source, weights, group_column, "The grouping factor").table(
+        [*recipe.keys, *[WEIGHTS] * (weights is not None)]
+    )
+    piece = Piece(recipe, table) if len(table) else None
+    values = piece.encode(recipe.codings, reader.factors) if piece and piece.n else {}
+    complete = piece.kept(np.arange(len(table))) if piece else np.arange(0)
+
+    def columns(layout: Layout) -> Array:
+        if len(complete) == len(table) > 0:
+            return matrix(layout, values, slice(None), len(table))
+        padded = np.full((len(table), len(layout.names)), np.nan)
+        if len(complete):
+            padded[complete] = matrix(layout, values, slice(None), len(complete))
+        return padded
+
+    return Rows(
+        columns(reader.layout),
+        None,
+        None if weights is None else _positive_weights(table),
+        table.index,
+        np.arange(len(table)),
+        None if reader.levels is None else _codes(reader, table),
+        None if reader.variance is None else columns(reader.variance),
+    )
+
+
+def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
+    recipe, needed = reader.recipe, set(reader.factors)
+    if recipe.absorbs and group_column is None:
+        raise DataError(
+            f"Prediction needs each row's level of the absorbed factor in a column named "
+            f"{recipe.group!r}. Add that column to the new data."
+        )
+    return replace(
+        recipe,
+        response=None,
+        factors=tuple(factor for factor in recipe.factors if factor.name in needed),
+        weighted=False,
+        group=None if group_column is None else recipe.group,
+        missing="drop",
+    )
+
+
+def _positive_weights(table: Table) -> Array:
+    weights = checked_weights(table)
+    if (weights == 0).any():
+        raise DataError(
+            f"weights are 0 in {name_rows(table.index, weights == 0)}, which would make the "
+            "predictive variance infinite. Use positive weights."
+        )
+    return weights.copy()
+
+
+def _codes(reader: Reader, table: Table) -> Indices:
+    assert reader.levels is not None
+    if GROUP not in table.columns:
+        return np.full(len(table), -1)
+    codes, labels = table.coded(GROUP)
+    positions = np.append(locate(reader.levels, labels), -1)[codes]
+    if reader.recipe.absorbs and (unseen := (positions < 0) & (codes >= 0)).any():
+        name = str(reader.recipe.group)
+        raise unseen_level(name, labels[np.unique(codes[unseen])], reader.levels)
+    return positions

@@ -1,0 +1,90 @@
+"""Cuts a formula into tokens.
+
+Python's tokenizer, which patsy uses, is slow and rejects backticks and names like `Sepal.Length`.
+"""
+
+import re
+import tokenize
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from patsy.tokens import pretty_untokenize
+
+from bayesreg.exceptions import FormulaError
+
+MAX_LENGTH = 200_000
+MAX_NESTING = 50
+
+_LETTER = r"[^\s!-/:-@\[-^`{-~]"  # anything but space and ASCII punctuation other than "_"
+_TOKEN = re.compile(
+    rf"""(?P<string>[rbuRBU]?(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))
+    |(?P<quoted>`[^`]*+`)
+    |(?P<number>(?>(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?!{_LETTER}))
+    |(?P<name>{_LETTER}+(?:\.{_LETTER}*)*)
+    |(?P<operator>\*\*|//|[<>=!]=|\S)""",
+    re.VERBOSE,
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+class Token(NamedTuple):
+    """A piece of a formula and where it starts."""
+
+    kind: str  # a group of _TOKEN, or "end"
+    text: str
+    start: int
+
+
+def fault(formula: str, position: int, message: str) -> FormulaError:
+    """Return an error that shows the formula with a caret under `position`."""
+    start = max(0, position - 50)
+    excerpt = re.sub(r"\s", " ", formula[start : position + 25])
+    return FormulaError(f"{message}\n    {excerpt}\n    {' ' * (position - start)}^")
+
+
+def split(formula: str) -> list[Token]:
+    """Return the tokens of a formula whose quotes and brackets all close, then an end token."""
+    if len(formula) > MAX_LENGTH:
+        raise FormulaError(
+            f"The formula has {len(formula):,} characters and the limit is {MAX_LENGTH:,}. "
+            'Write "y ~ ." for every other column.'
+        )
+    tokens: list[Token] = []
+    opened: list[Token] = []
+    for match in _TOKEN.finditer(formula):
+        token = Token(str(match.lastgroup), match.group(), match.start())
+        tokens.append(token)
+        if token.kind == "operator" and (problem := _track_brackets(token, opened)):
+            raise fault(formula, token.start, problem)
+    if opened:
+        raise fault(formula, opened[-1].start, "This bracket is never closed.")
+    return [*tokens, Token("end", "", len(formula))]
+
+
+def _track_brackets(token: Token, opened: list[Token]) -> str | None:
+    """Update the stack of open brackets, and say what is wrong with the operator, if anything."""
+    if token.text in _CLOSERS:
+        opened.append(token)
+        if len(opened) > MAX_NESTING:
+            return f"Brackets may be nested at most {MAX_NESTING} deep."
+    elif token.text in _CLOSERS.values():
+        if not opened or _CLOSERS[opened.pop().text] != token.text:
+            return "This bracket closes nothing."
+    elif token.text in "\"'`":
+        return "This quote is never closed."
+    elif token.text in "#$?\\;":
+        return f"A formula cannot use {token.text}. Put a column with such a name in `backticks`."
+    return None
+
+
+def spell(tokens: Sequence[Token]) -> str:
+    """Join tokens with patsy's spacing, so that coefficients get statsmodels' names."""
+    typed = ((tokenize.OP if t.kind == "operator" else tokenize.NAME, t.text) for t in tokens)
+    return str(pretty_untokenize(typed))
+
+
+def quote(column: str) -> str:
+    """Write a column's name as a formula must."""
+    if column.isidentifier():
+        return column
+    return f"Q({column!r})" if "`" in column else f"`{column}`"

@@ -1,0 +1,154 @@
+"""Brings columns of every dtype to a few plain forms, without copying those already plain.
+
+Numbers and booleans become NumPy arrays, except that integers and booleans with gaps are
+nullable pandas arrays. Text, categories and dates stay what they are.
+"""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+
+from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.exceptions import DataError
+
+Values: TypeAlias = Any  # a NumPy array or a pandas extension array, as `clean` returns it
+
+
+def library(value: object) -> str:
+    """Name the package that a value comes from, so that optional ones need no import."""
+    return type(value).__module__.partition(".")[0]
+
+
+def clean(values: Any) -> Values:
+    """Return the plain form of a column."""
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.values if isinstance(values.dtype, np.dtype) else values.array
+    elif library(values) == "pyarrow":
+        return clean(values.to_pandas())
+    elif library(values) == "polars":
+        return _from_polars(values)
+    if isinstance(values, ExtensionArray):
+        return _from_extension(values)
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(float).filled(np.nan)
+    # Through objects, since NumPy would turn [1, "a", nan] into text.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.dtype.kind in "Mm" and array.ndim == 1:
+        return pd.array(array)
+    return _from_objects(array.astype(object, copy=False)) if array.dtype.kind in "OUST" else array
+
+
+def _from_polars(series: Any) -> Values:
+    if type(series.dtype).__name__ == "Enum":
+        return pd.Categorical(series.to_numpy(), categories=series.dtype.categories.to_list())
+    return clean(series.to_numpy())
+
+
+def _from_extension(values: Any) -> Values:
+    kind = values.dtype.kind
+    if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
+        return values if isinstance(values.dtype, pd.StringDtype) else clean(np.asarray(values))
+    if kind == "f":
+        return values.to_numpy(dtype=float, na_value=np.nan)
+    if kind in "iub":
+        if not values.isna().any():
+            return values.to_numpy(dtype=values.dtype.numpy_dtype)
+        return values.astype({"i": "Int64", "u": "UInt64", "b": "boolean"}[kind], copy=False)
+    return clean(values.__arrow_array__()) if isinstance(values.dtype, pd.ArrowDtype) else values
+
+
+def _from_objects(array: Values) -> Values:
+    if array.ndim > 1:
+        flat = _from_objects(array.ravel())
+        return as_float(flat).reshape(array.shape) if is_numeric(flat) else array
+    if array.ndim == 0 or (len(array) and isinstance(array[0], str)):
+        return array
+    gaps = np.asarray(pd.isna(array))
+    present = array[~gaps]
+    kinds = set(map(type, present))
+    if kinds and kinds <= {bool, np.bool_}:
+        return clean(pd.arrays.BooleanArray(np.where(gaps, False, array).astype(bool), gaps))
+    if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
+        return array
+    numbers = np.full(len(array), np.nan)
+    numbers[~gaps] = present
+    whole = kinds and all(issubclass(kind, int | np.integer) for kind in kinds)
+    if whole and np.abs(numbers[~gaps]).max() < 2.0**63:
+        return clean(pd.arrays.IntegerArray(np.where(gaps, 0, array).astype(np.int64), gaps))
+    return numbers
+
+
+def is_numeric(values: Values) -> bool:
+    """Tell whether a plain column holds real numbers or booleans."""
+    return values.dtype.kind in "fiub"
+
+
+def as_float(values: Values) -> Array:
+    """Return a numeric column as floats, with NaN in its gaps."""
+    if isinstance(values, np.ndarray):
+        return values.astype(float, copy=False)
+    floats: Array = values.to_numpy(dtype=float, na_value=np.nan)
+    return floats
+
+
+def by_row(flags: Mask) -> Mask | None:
+    """Flag the rows that have any flag, or return None if none has."""
+    if not flags.any():
+        return None
+    return flags if flags.ndim == 1 else np.asarray(flags.reshape(len(flags), -1).any(axis=1))
+
+
+def either(*masks: Mask | None) -> Mask | None:
+    """Return the union of masks, where None flags no row."""
+    union = None
+    for mask in masks:
+        if mask is not None:
+            union = mask if union is None else union | mask
+    return union
+
+
+def gaps_in(values: Values) -> Mask | None:
+    """Flag the rows that are missing."""
+    if isinstance(values, np.ndarray) and is_numeric(values):
+        return by_row(np.isnan(values)) if values.dtype.kind == "f" else None
+    return by_row(np.asarray(pd.isna(values)))
+
+
+def spread(values: Values, present: Mask) -> Values:
+    """Put `values` in the rows flagged `present` of a column that is missing elsewhere."""
+    if values.ndim > 1 or values.dtype.kind == "f":
+        floats = np.full((len(present), *values.shape[1:]), np.nan)
+        floats[present] = values
+        return floats
+    nullable = pd.array(values) if is_numeric(values) else values
+    sources = np.where(present, np.cumsum(present) - 1, -1)
+    return pd.api.extensions.take(nullable, sources, allow_fill=True)
+
+
+def factorize(values: Values, name: str) -> tuple[Indices, pd.Index]:
+    """Return codes (-1 for missing) and the labels they stand for, which may not all occur."""
+    if isinstance(values, pd.Categorical):
+        return values.codes.astype(np.intp), values.categories
+    if values.ndim > 1:
+        raise DataError(f"{name} has several columns, but a factor has one label a row.")
+    try:
+        codes, labels = pd.factorize(values)
+    except TypeError:
+        raise DataError(
+            f"{name} holds lists or other containers. Give it one number or label a row."
+        ) from None
+    if labels.dtype.kind in "iu" and not isinstance(labels, np.ndarray):
+        labels = clean(labels)
+    if labels.dtype == object and {isinstance(label, str) for label in labels} == {True, False}:
+        merged, labels = pd.factorize(np.array([as_text(label) for label in labels], dtype=object))
+        codes = np.append(merged, -1)[codes]
+    return codes, pd.Index(labels, tupleize_cols=False)
+
+
+def as_text(label: object) -> str:
+    """Spell a label as a file would, since pandas reads 7 as a number or as text by chunk."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)

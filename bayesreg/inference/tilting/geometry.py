@@ -76,7 +76,7 @@ def find_inside(slabs: Slabs) -> Array | None:
     offsets, normals = walls[:, 0], walls[:, 1:]
     system = np.column_stack([-normals, np.ones(len(normals))])
     limits = [(None, None)] * d + [(None, 1)]
-    z: Array = np.zeros(d)
+    z = np.zeros(d)
     for unit in max(1, -offsets.min()) * 1e-5 ** np.arange(8):
         room = np.minimum((offsets + normals @ z) / unit, 1e9)
         ball = linprog(-np.eye(d + 1)[d], A_ub=system, b_ub=room, bounds=limits)
@@ -85,7 +85,7 @@ def find_inside(slabs: Slabs) -> Array | None:
         z = z + unit * ball.x[:d]
         noise = _ROUNDING * (np.abs(offsets) + np.abs(z).sum())
         if ball.x[d] > 1e-6 and np.all(offsets + normals @ z > noise):
-            return z
+            return np.asarray(z, float)
         if ball.x[d] < -1e-6 or unit < noise.min():
             break
     return None

@@ -1,0 +1,1 @@
+"""Bayesian model averaging under g-priors, on arrays alone."""

@@ -1,0 +1,199 @@
+"""The posterior over models as a search estimates it, with the errors of those estimates.
+
+The chains are independent, so every Monte Carlo error comes from the spread between them.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.inference.averaging.average import Moments, WeightedModels
+from bayesreg.inference.averaging.sampling import thin
+from bayesreg.inference.averaging.search import Round, Search
+from bayesreg.inference.averaging.shrinkage import Shrinkage
+from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.posterior.protocol import Estimate
+from bayesreg.progress import Progress, progress_bar
+
+TARGET_MCSE = 0.005  # by default a search runs until no inclusion probability has more
+_PATIENCE = 30.0  # or until it has done roughly this many seconds of work
+_ROUND = 128  # steps between fresh factorisations
+_WARM_UP_ROUND = 64
+_SAMPLED = 2**12  # states that stand for all those visited
+_LEAST_WITNESSES = 4  # chains that must meet the others' models, to estimate the evidence
+_PRIOR_DRAWS = 2**13
+
+
+class Exploration:
+    """A `ModelAverage` from `draws` steps in all, or from as many as `TARGET_MCSE` needs."""
+
+    def __init__(
+        self,
+        space: ModelSpace,
+        shrinkage: Shrinkage,
+        rng: np.random.Generator,
+        progress: Progress,
+        draws: int | None = None,
+    ) -> None:
+        self.space, self.shrinkage = space, shrinkage
+        self.moments: Moments | None = None
+        # Many chains share the interpreter's overhead, but each has to warm up.
+        self.chains = 64 if space.optional <= 100 else 32
+        search = Search(space, shrinkage, self.chains, rng)
+        with progress_bar(progress, "Searching", draws, " steps") as advance:
+            self.settled = _warm_up(search)
+            rounds: list[Round] = []
+            totals = np.zeros((2, self.chains, space.optional))
+            steps, wanted = (
+                0,
+                _affordable_steps(search) if draws is None else -(-draws // self.chains),
+            )
+            while steps < wanted:
+                rounds.append(search.advance(min(_ROUND, wanted - steps)))
+                totals += rounds[-1].inclusion, rounds[-1].exclusion
+                steps += len(rounds[-1].weights)
+                advance(rounds[-1].weights.size)
+                if draws is None and steps > _ROUND and _share(*totals)[1].max() <= TARGET_MCSE:
+                    break
+        self.draws = steps * self.chains
+        self._seed = int(rng.integers(2**63))
+        # Chain by chain, so that a systematic sample spreads evenly along each.
+        self._states = (
+            np.concatenate([r.states for r in rounds]).swapaxes(0, 1).reshape(self.draws, -1)
+        )
+        self._weights = np.concatenate([r.weights for r in rounds]).T.ravel()
+        self._weights /= self._weights.sum()
+        self._log_weights = np.concatenate([r.log_weights for r in rounds]).T.ravel()
+        sizes = np.concatenate([r.sizes for r in rounds]).T.ravel()
+        self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
+
+        forced = (space.forced, 0)
+        inclusion, mcse = _share(*totals)
+        self.inclusion = np.pad(inclusion, forced, constant_values=1.0)
+        self.exclusion = np.pad(_share(*totals[::-1])[0], forced)
+        self.inclusion_mcse = np.pad(mcse, forced)
+        self.rhat = np.pad(_rhat(*totals), forced, constant_values=1.0)
+
+    def best(self, count: int) -> tuple[Mask, Array]:
+        first = self._distinct[0]
+        chosen = first[np.argsort(-self._log_weights[first], kind="stable")[:count]]
+        return self._models(chosen), self._log_weights[chosen]
+
+    def representatives(self, rng: np.random.Generator) -> WeightedModels:
+        kept, weights = thin(self._weights, _SAMPLED, rng)
+        chains = kept // (self.draws // self.chains)
+        return WeightedModels(self._models(kept), weights, np.zeros(len(kept)), chains)
+
+    @cached_property
+    def log_total(self) -> Estimate:
+        """By capture and recapture (George and McCulloch); NaN if the chains too rarely meet.
+
+        The models that half of the chains found have a known total weight, and the other half
+        estimate its share of the posterior.
+        """
+        first, labels = self._distinct
+        labels, weights = labels.reshape(2, -1), self._weights.reshape(2, self.chains // 2, -1)
+        values, errors = [], []
+        for finder, judge in (0, 1), (1, 0):
+            found = np.zeros(len(first), dtype=bool)
+            found[labels[finder]] = True
+            met = found[labels[judge]].reshape(weights[judge].shape)
+            inside, outside = (
+                (weights[judge] * met).sum(axis=1),
+                (weights[judge] * ~met).sum(axis=1),
+            )
+            if np.count_nonzero(inside) < _LEAST_WITNESSES:
+                return Estimate(np.nan, np.nan)
+            share, error = _share(inside, outside)
+            values.append(special.logsumexp(self._log_weights[first[found]]) - np.log(share))
+            errors.append(error / share)
+        # The halves rest on the same meetings, so their errors do not average away.
+        seen = special.logsumexp(self._log_weights[first])
+        return Estimate(float(max(np.mean(values), seen)), float(np.mean(errors)))
+
+    @cached_property
+    def log_prior_mass(self) -> Estimate:
+        """By importance sampling: each eligible term enters at a rate drawn for the model."""
+        space, rng = self.space, np.random.default_rng(self._seed)
+        if space.full_rank and not any(space.parents):
+            return Estimate(0.0)
+        # Higher rates give more terms than there are rows.
+        top = min(1.0, 2 * (space.df + 10) / space.optional) if not any(space.parents) else 1.0
+        rates = rng.uniform(0, top, _PRIOR_DRAWS)
+        models = np.ones((_PRIOR_DRAWS, len(space.widths)), dtype=bool, order="F")
+        choices = np.zeros(_PRIOR_DRAWS)
+        for term in range(space.forced, len(space.widths)):
+            eligible = models[:, space.parents[term]].all(axis=1)
+            models[:, term] = eligible & (rng.random(_PRIOR_DRAWS) < rates)
+            choices += eligible
+        sizes = models.sum(axis=1) - space.forced
+        a, b = sizes + 1, choices - sizes + 1
+        log_ratio = space.log_prior[sizes] - special.betaln(a, b)
+        log_ratio -= np.log(special.betainc(a, b, top) / top)
+        allowed = np.flatnonzero(models @ space.widths <= space.df)
+        ratios = np.zeros(_PRIOR_DRAWS)
+        peak = log_ratio[allowed].max()
+        ratios[allowed] = np.exp(log_ratio[allowed] - peak)
+        if not space.full_rank:
+            checked, weights = thin(ratios, _PRIOR_DRAWS // 8, rng)
+            ratios[:] = 0.0
+            ratios[checked] = weights * np.isfinite(space.unexplained(models[checked]))
+        error = ratios.std() / ratios.mean() / np.sqrt(_PRIOR_DRAWS)
+        return Estimate(float(peak + np.log(ratios.mean())), float(error))
+
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        """One visit to each distinct model, and which of those models each state is."""
+        rng = np.random.default_rng(self._seed)
+        hashes = np.zeros(self.draws, dtype=np.uint64)
+        for octets in self._states.T:
+            hashes ^= rng.integers(2**64, size=256, dtype=np.uint64)[octets]
+        _, first, labels = np.unique(hashes, return_index=True, return_inverse=True)
+        return first, labels
+
+    def _models(self, states: Indices) -> Mask:
+        models = np.ones((len(states), len(self.space.widths)), dtype=bool)
+        models[:, self.space.forced :] = np.unpackbits(self._states[states], 1, self.space.optional)
+        return models
+
+
+def _warm_up(search: Search) -> bool:
+    """Advance until the chains stop climbing to better models; say whether they did."""
+    previous = None
+    for _ in range(max(8, _affordable_steps(search) // (2 * _WARM_UP_ROUND))):
+        level = search.advance(_WARM_UP_ROUND).log_weights.mean(axis=0)
+        if previous is not None:
+            climb = level - previous
+            if abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + 0.05:
+                return True
+        previous = level
+    return False
+
+
+def _affordable_steps(search: Search) -> int:
+    """Steps a chain in about `_PATIENCE` seconds, from sizes alone so that a fit is repeatable."""
+    chains = search.chains
+    count, slots, rows = chains.Q.shape
+    blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
+    microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)
+    return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
+
+
+def _share(inside: Array, outside: Array) -> tuple[Array, Array]:
+    """The pooled ratio inside / (inside + outside) over chains (axis 0), and its error."""
+    total = (inside + outside).sum(axis=0)
+    inside, outside = inside / total, outside / total
+    share, rest = inside.sum(axis=0), outside.sum(axis=0)
+    deviations = inside * rest - outside * share
+    return share, np.sqrt((deviations**2).sum(axis=0) * len(inside) / (len(inside) - 1))
+
+
+def _rhat(inside: Array, outside: Array) -> Array:
+    """Gelman and Rubin's ratio, √(total / within-chain variance), for each term's indicator."""
+    shares = inside / (inside + outside)
+    within = (shares * (1 - shares)).mean(axis=0)
+    # The floor keeps terms that are all but certain from alarming anyone.
+    rhat: Array = np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + 1e-3))
+    return rhat

@@ -1,0 +1,252 @@
+"""The averaged posterior of the coefficients, behind the protocol that every fit shares.
+
+Means and covariances come from the enumeration, which knows them exactly. The mixture that
+intervals and probabilities need is built only when one is first asked for.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.inference.averaging.average import ModelAverage, Moments
+from bayesreg.inference.averaging.components import Atoms, Components
+from bayesreg.inference.averaging.shrinkage import MixedG
+from bayesreg.inference.averaging.slabs import SpikeAndSlabs, TabulatedT
+from bayesreg.posterior.distribution import Distribution, existing_mean, existing_spread
+from bayesreg.posterior.mixture import mask_covariance
+from bayesreg.posterior.positive import InverseGammaMixture
+from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
+
+_NUMBERS_AT_ONCE = 2**17  # components × quantities in one block, which then stays in the cache
+
+
+class AveragedPosterior(Posterior):
+    """The mixture over models. `first_row` is the statistic's, if column 0 is an intercept."""
+
+    def __init__(self, average: ModelAverage, first_row: Array | None, seed: int) -> None:
+        self.average, self.seed = average, seed
+        space = self.space = average.space
+        self.k = len(space.columns) + (first_row is not None)
+        self.units = space.lengths[-1] / space.lengths[:-1]
+        # Intercept = ȳ − x̄'β + σ z / √Σw, where z is independent of the slopes.
+        self.intercept = first_row is not None
+        row = np.eye(1, self.k + 1)[0] if first_row is None else first_row
+        self.x_mean, self.y_mean = row[space.columns] / row[0], row[-1] / row[0]
+        self.weight_sum = row[0] ** 2
+
+    @cached_property
+    def components(self) -> Components:
+        return Components(self.average, np.random.default_rng(self.seed))
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.average.moments or self.components.moments()
+
+    @cached_property
+    def table(self) -> TabulatedT:
+        return TabulatedT(float(self.space.df))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("sigma2", "g") if isinstance(self.average.shrinkage, MixedG) else ("sigma2",)
+
+    def of_slopes(self, outlook: Outlook) -> Outlook:
+        """The same quantities in terms of the slopes alone, in the space's order and units."""
+        A = outlook.A[:, self.space.columns]
+        shift, noise = outlook.shift + np.zeros(len(A)), outlook.noise + np.zeros(len(A))
+        if self.intercept:
+            level = outlook.A[:, 0]
+            A = A - np.outer(level, self.x_mean)
+            shift, noise = shift + level * self.y_mean, noise + level**2 / self.weight_sum
+        return Outlook(A * self.units / self.space.lengths[-1], shift, noise)
+
+    def centre(self) -> Array:
+        return self._marginals(Outlook(np.eye(self.k)), few=False).centre()
+
+    def cov(self) -> Array:
+        loadings, noise = self._marginals(Outlook(np.eye(self.k)), few=False).spread()
+        cov = (loadings.T @ loadings + np.diag(noise)) * self.space.lengths[-1] ** 2
+        return mask_covariance(cov, np.full(self.k, float(self.space.df)))
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        return self._marginals(Outlook(A, shift), few=False)
+
+    def predictive(self, forecast: Forecast) -> Distribution:
+        return self._marginals(forecast({}), few=True)
+
+    def _marginals(self, outlook: Outlook, few: bool) -> "AveragedMarginals":
+        A, shift, noise, _ = self.of_slopes(outlook)
+        return AveragedMarginals(self, A, np.asarray(shift), np.asarray(noise), few)
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        parts = self.components
+        if isinstance(parts.shrinkage, MixedG) and name == "g":
+            forced = int(self.space.widths[: self.space.forced].sum())
+            return parts.shrinkage.marginal(parts.q, parts.u, parts.weights, forced, power)
+        atoms = parts.atoms
+        squares = atoms.squares * (self.moments.squares / (atoms.weights @ atoms.squares))
+        scales = squares * self.space.lengths[-1] ** 2 / 2
+        return _Variance(atoms.weights, self.space.df / 2, scales, power, atoms=atoms)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        slopes, sigma2, g = self.components.draw(size, rng)
+        slopes, sigma2 = slopes * self.units, sigma2 * self.space.lengths[-1] ** 2
+        beta = np.empty((size, self.k))
+        beta[:, self.space.columns] = slopes
+        if self.intercept:
+            noise = np.sqrt(sigma2 / self.weight_sum) * rng.standard_normal(size)
+            beta[:, 0] = self.y_mean - slopes @ self.x_mean + noise
+        return Sample(beta, dict(zip(self.parameters, (sigma2, g), strict=False)))
+
+
+@dataclass(frozen=True)
+class _Variance(InverseGammaMixture):
+    """A power of σ², with the error that sampling models leaves in it."""
+
+    atoms: Atoms | None = None
+
+    def mcse(self) -> Array:
+        assert self.atoms is not None
+        return self.atoms.error((self.scales[:, None] / self.shape) ** self.exponent)
+
+
+@dataclass(frozen=True)
+class AveragedMarginals(Distribution):
+    """The quantities shift + ‖y‖ (A β + σ √noise ε), with β and σ in the space's units."""
+
+    posterior: AveragedPosterior
+    A: Array
+    shift: Array
+    noise: Array
+    few: bool  # whether to mix over the smaller set of atoms
+
+    @cached_property
+    def order(self) -> Array:  # type: ignore[override]
+        loadings, noise = self.spread()
+        return np.where(loadings.any(axis=0) | (noise > 0), float(self.posterior.space.df), np.inf)
+
+    @property
+    def _unit(self) -> float:
+        return float(self.posterior.space.lengths[-1])
+
+    def centre(self) -> Array:
+        return self.shift + self._unit * (self.A @ self.posterior.moments.mean)
+
+    def spread(self) -> tuple[Array, Array]:
+        """F and d, where the covariance is ‖y‖² (F'F + diag d) for independent noises."""
+        _, root, squares = self.posterior.moments
+        return root @ self.A.T, self.noise * squares / max(self.posterior.space.df - 2, 1)
+
+    def mean(self) -> Array:
+        return existing_mean(self.centre(), self.order)
+
+    def std(self) -> Array:
+        loadings, noise = self.spread()
+        return existing_spread(self._unit * np.sqrt((loadings**2).sum(axis=0) + noise), self.order)
+
+    def mcse(self) -> Array:
+        """The error in the location of the mixture that intervals and probabilities come from."""
+        if self._atoms.exact:
+            return np.zeros(len(self.A))
+        errors = [self._atoms.error(self._project(rows)[0]) for rows in self._row_blocks()]
+        return self._unit * np.concatenate(errors)
+
+    def cdf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.cdf, x)
+
+    def sf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.sf, x)
+
+    def mass(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.mass, x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.logpdf, x)
+
+    def ppf(self, q: Array) -> Array:
+        return self._each(SpikeAndSlabs.ppf, q)
+
+    def isf(self, q: Array) -> Array:
+        return self._each(SpikeAndSlabs.isf, q)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        return self._ends(SpikeAndSlabs.interval, alpha)
+
+    def hpd(self, alpha: float) -> tuple[Array, Array]:
+        return self._ends(SpikeAndSlabs.hpd, alpha)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        ((_, one),) = self._blocks()
+        weights = np.append(one.weights, one.spike_mass)
+        chosen = rng.choice(len(weights), (size, 1), p=weights / weights.sum())
+        loc, scale = np.append(one.loc, one.spike), np.append(one.scale, 0.0)
+        return np.asarray(loc[chosen] + scale[chosen] * rng.standard_t(one.df, (size, 1)))
+
+    def _each(self, method: Callable[[SpikeAndSlabs, Array], Array], x: Array) -> Array:
+        x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shift.shape))
+        if len(self.A) == 1:  # then every value on the last axis is a point of that one quantity
+            return method(self._first, x[..., None])[..., 0]
+        return np.concatenate(
+            [method(part, x[..., rows]) for rows, part in self._blocks()], axis=-1
+        )
+
+    def _ends(
+        self, method: Callable[[SpikeAndSlabs, float], tuple[Array, Array]], alpha: float
+    ) -> tuple[Array, Array]:
+        lower, upper = np.concatenate([method(part, alpha) for _, part in self._blocks()], axis=1)
+        return lower, upper
+
+    @property
+    def _atoms(self) -> Atoms:
+        components = self.posterior.components
+        return components.fewer_atoms if self.few else components.atoms
+
+    def _row_blocks(self) -> list[slice]:
+        step = max(_NUMBERS_AT_ONCE // len(self._atoms.weights), 8)
+        return [slice(start, start + step) for start in range(0, max(len(self.A), 1), step)]
+
+    def _blocks(self) -> Iterator[tuple[slice, SpikeAndSlabs]]:
+        for rows in self._row_blocks():
+            yield rows, self._first if rows.start == 0 else self._mixture(rows)
+
+    @cached_property
+    def _first(self) -> SpikeAndSlabs:
+        return self._mixture(self._row_blocks()[0])
+
+    def _project(self, rows: slice) -> tuple[Array, Array]:
+        """Each atom's location and squared scale, (atoms, quantities), in the space's units."""
+        atoms = self._atoms
+        loc, variance = self.posterior.components.project(self.A[rows], atoms.model)
+        shrink, s2 = atoms.shrink[:, None], atoms.squares[:, None] / self.posterior.space.df
+        return shrink * loc, s2 * (shrink * variance + self.noise[rows])
+
+    def _mixture(self, rows: slice) -> SpikeAndSlabs:
+        space, average = self.posterior.space, self.posterior.average
+        A, shift, weights = self.A[rows], self.shift[rows], self._atoms.weights
+        loc, variance = (part.T for part in self._project(rows))
+        slab = variance > 0
+        in_slabs, in_spike = slab @ weights, ~slab @ weights
+        # For the slopes of a single term, the spike's mass is known better than the atoms know it.
+        terms = np.where(A != 0, space.term_of_column, -1)
+        term = terms.max(axis=1, initial=-1)
+        single = np.all((terms < 0) | (terms == term[:, None]), axis=1)
+        single &= (self.noise[rows] == 0) & (in_slabs > 0)
+        rescale = np.ones(len(A))
+        rescale[single] = average.inclusion[term[single]] / in_slabs[single]
+        in_spike[single] = average.exclusion[term[single]]
+        # A quantity that is certain keeps one component, of no weight.
+        rescale[in_slabs == 0], in_spike[in_slabs == 0] = 0.0, 1.0
+        slab[in_slabs == 0, 0], variance[in_slabs == 0, 0] = True, 1.0
+        return SpikeAndSlabs(
+            spike=shift,
+            spike_mass=in_spike,
+            counts=slab.sum(axis=1),
+            weights=np.outer(rescale, weights)[slab],
+            loc=(shift[:, None] + self._unit * loc)[slab],
+            scale=self._unit * np.sqrt(variance[slab]),
+            df=float(space.df),
+            table=self.posterior.table,
+        )

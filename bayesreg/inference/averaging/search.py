@@ -1,0 +1,130 @@
+"""Averaging by Markov chain, for more models than can be listed.
+
+Each chain is a jump process in continuous time that leaves the posterior over models invariant
+(Zanella's informed proposals). A term flips at a rate that grows with the posterior odds of
+the flip, so no step is rejected, and a state counts for its expected holding time. Inclusion
+probabilities average each term's probability given the others, which a step has computed anyway.
+
+Flips alone cannot pass between two columns that exclude each other, such as duplicates. So an
+included term is also, at a constant rate, replaced by a draw from the posterior of all that could
+take its place. That takes two steps, and the state between them has no weight.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.exceptions import IdentificationError
+from bayesreg.inference.averaging.chains import Chains
+from bayesreg.inference.averaging.shrinkage import Shrinkage
+from bayesreg.inference.averaging.space import ModelSpace
+
+# A term enters at rate min(odds, 5) and leaves at min(1, 5 / odds), whose ratio is the odds. On
+# the growth data this gives two thirds of the variance that the usual √odds does.
+_TILT = 5.0
+_SWAP_RATE = 0.02
+_MAX_LOG_ODDS = 300.0  # keeps rates and holding times finite
+
+
+@dataclass(frozen=True)
+class Round:
+    """A stretch of every chain."""
+
+    states: np.typing.NDArray[np.uint8]  # (steps, chains, bytes): optional terms, as packed bits
+    sizes: Indices  # (steps, chains) optional terms in each
+    weights: Array  # (steps, chains) holding times
+    log_weights: Array  # (steps, chains) log of prior × Bayes factor
+    inclusion: Array  # (chains, terms) time-weighted totals of conditional probabilities
+    exclusion: Array  # the same for leaving out, kept apart so that small values keep their digits
+
+
+class Search:
+    """Chains that start from scattered models and advance together."""
+
+    def __init__(
+        self, space: ModelSpace, shrinkage: Shrinkage, count: int, rng: np.random.Generator
+    ) -> None:
+        self.space, self.shrinkage, self.rng = space, shrinkage, rng
+        self.chains = Chains(space, np.zeros((count, space.optional), dtype=bool))
+        self.swapping = np.zeros(count, dtype=bool)
+        edges = [(t, p) for t, parents in enumerate(space.parents) for p in parents]
+        self.child, self.parent = np.array(edges, dtype=np.intp).reshape(-1, 2).T - space.forced
+        self._scatter()
+
+    def advance(self, steps: int) -> Round:
+        """Move every chain `steps` times."""
+        chains = self.chains
+        chains.rebuild()
+        count, terms = chains.included.shape
+        everyone = np.arange(count)
+        states = np.empty((steps, count, terms), dtype=bool)
+        weights, log_weights = np.empty((2, steps, count))
+        inclusion, exclusion = np.zeros((2, count, terms))
+        for step in range(steps):
+            inside = states[step] = chains.included
+            log_weights[step], log_odds = self._odds()
+            possible = log_odds > -np.inf
+            odds = np.exp(np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)) * possible
+            flips = np.minimum(np.where(inside, _TILT * odds, odds), np.where(inside, 1.0, _TILT))
+            rates = flips + _SWAP_RATE * (inside & possible)
+            if self.swapping.any():
+                entering = np.where(inside[self.swapping], -np.inf, log_odds[self.swapping])
+                rates[self.swapping] = np.exp(entering - entering.max(axis=1, keepdims=True))
+            chosen, total = self._choose(rates)
+            weights[step] = ~self.swapping / total
+            kept = weights[step, :, None] / (1 + odds)
+            inclusion += np.where(inside, kept, kept * odds)
+            exclusion += np.where(inside, kept * odds, kept)
+            picked = everyone, chosen
+            swap = self.rng.random(count) * rates[picked] > flips[picked]
+            self.swapping = swap & inside[picked]
+            chains.flip(everyone, chosen)
+        packed, sizes = np.packbits(states, axis=2), states.sum(axis=2)
+        return Round(packed, sizes, weights, log_weights, inclusion, exclusion)
+
+    def _scatter(self) -> None:
+        """Give each chain a random model, so that agreement between chains means something."""
+        count = len(self.swapping)
+        sizes = self.rng.integers(min(self.space.optional, self.space.df // 2, 24) + 1, size=count)
+        if not np.isfinite(self._odds()[1]).any():
+            raise IdentificationError(
+                "No candidate term can enter a model: each is constant, depends on the terms in "
+                "`always`, or has more columns than the rows allow. Fit with bayes_ols instead."
+            )
+        for size in range(sizes.max()):
+            open_terms = np.isfinite(self._odds()[1]) & ~self.chains.included
+            growing = np.flatnonzero((sizes > size) & open_terms.any(axis=1))
+            self.chains.flip(growing, self._choose(open_terms[growing].astype(float))[0])
+
+    def _choose(self, rates: Array) -> tuple[Indices, Array]:
+        """Draw one term for each row in proportion to `rates`; also return the rows' totals."""
+        running = rates.cumsum(axis=1)
+        total = running[:, -1]
+        return (running > (self.rng.random(len(total)) * total)[:, None]).argmax(axis=1), total
+
+    def _odds(self) -> tuple[Array, Array]:
+        """Each model's log weight, and the log odds of each flip (−∞ if it is barred)."""
+        space, chains, inside = self.space, self.chains, self.chains.included
+        direction = 1 - 2 * inside.astype(np.intp)
+        q, size = chains.q + chains.base, inside.sum(axis=1)
+        q_flipped = q[:, None] + direction * chains.widths
+        allowed = (q_flipped <= space.df) & ~self._barred(inside)
+        u, u_flipped = chains.neighbours(allowed)
+        allowed &= u_flipped >= 0
+        here = self.shrinkage.log_bf(q, u) + space.log_prior[size]
+        there = self.shrinkage.log_bf(
+            np.where(allowed, q_flipped, 0).ravel(), np.where(allowed, u_flipped, 1.0).ravel()
+        ).reshape(allowed.shape)
+        there += space.log_prior[size[:, None] + direction]
+        return here, np.where(allowed, there - here[:, None], -np.inf)
+
+    def _barred(self, inside: Mask) -> Mask:
+        """Heredity: a term cannot enter before its parents, nor leave before its children."""
+        barred = np.zeros_like(inside)
+        if len(self.child):
+            chain, edge = np.nonzero(~inside[:, self.parent])
+            barred[chain, self.child[edge]] = True
+            chain, edge = np.nonzero(inside[:, self.child])
+            barred[chain, self.parent[edge]] = True
+        return barred

@@ -36,7 +36,7 @@ class Factor:
     variables: tuple[str, ...]
     code: str | None = None  # None for a bare column
     scope: dict[str, Any] = field(default_factory=dict, compare=False)
-    numeric: bool = False  # it may not become dummies, as with the response
+    numeric: bool = field(default=False, compare=False)  # it may not become dummies
 
     @property
     def text(self) -> str:

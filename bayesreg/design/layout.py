@@ -88,7 +88,7 @@ class Layout:
         needed = dict.fromkeys(item for _, ranks in plans for item in ranks.items())
         parts = {(name, full): _part(name, codings[name], full) for name, full in needed}
         products = (_Product(t, tuple(parts[item] for item in ranks.items())) for t, ranks in plans)
-        layout = cls(tuple(product for product in products if product.names))
+        layout = cls(tuple(products))
         if len(set(layout.names)) < len(layout.names):
             repeated = [name for name, count in Counter(layout.names).items() if count > 1]
             raise FormulaError(f"Two columns would be named {listing(repeated)}. Rename one.")
@@ -115,7 +115,8 @@ class Layout:
         """The positions of each term's columns."""
         columns: dict[Term, list[int]] = {}
         for product, span in zip(self.products, self.spans, strict=True):
-            columns.setdefault(product.term, []).extend(range(span.start, span.stop))
+            if product.names:  # a factor with one level has none, but still refuses other levels
+                columns.setdefault(product.term, []).extend(range(span.start, span.stop))
         return columns
 
     @property
@@ -129,12 +130,13 @@ class Layout:
 
     def without_intercept(self) -> Self:
         """Return the other terms, each coded as it is here."""
-        return self.only(self.columns.keys() - {()})
+        return type(self)(tuple(product for product in self.products if product.term))
 
     def fill(self, values: Mapping[str, Any], rows: slice, out: Array) -> None:
         """Write some rows of the design, transposed, given each factor's numbers or codes."""
         for product, span in zip(self.products, self.spans, strict=True):
-            product.fill(values, rows, out[span])
+            if product.names:
+                product.fill(values, rows, out[span])
 
 
 def term_name(term: Term) -> str:

@@ -62,7 +62,9 @@ class Seen:
     def of(cls, factor: Factor, column: Column, table: Table, keep: Mask | None) -> Self:
         """Look at the kept rows of one piece."""
         values = column.values
-        if factor.numeric and (column.as_factor or not is_numeric(values)):
+        if factor.numeric and column.as_factor:
+            raise DataError(f"{factor.name} is a factor, but the response must be numeric.")
+        if factor.numeric and not is_numeric(values):
             raise not_numbers(factor.text, values)
         if values.ndim > 2 or values.dtype.kind == "c":
             raise DataError(f"{factor.name} must give real numbers or labels, one row each.")

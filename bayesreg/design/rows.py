@@ -96,13 +96,18 @@ class Reader:
         for start in range(0, piece.n, step):
             rows = slice(start, start + step)
             n, raw = len(kept[rows]), piece.table.take(rows if piece.keep is None else kept[rows])
+            codes = None if known is None else known[raw.coded(GROUP)[0]]
+            if codes is not None and codes.min() < 0:
+                raise DataError(
+                    f"The source yielded new levels of {self.recipe.group} on a later pass."
+                )
             block = Rows(
                 matrix(self.layout, values, rows, n),
                 y[rows].copy(),
                 None if piece.weights is None else piece.weights[rows].copy(),
                 raw.index,
                 offset + piece.table.start + kept[rows],
-                None if known is None else known[raw.coded(GROUP)[0]],
+                codes,
                 None if self.variance is None else matrix(self.variance, values, rows, n),
             )
             yield block, raw

@@ -34,7 +34,7 @@ def clean(values: Any) -> Values:
     if isinstance(values, ExtensionArray):
         return _from_extension(values)
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     # Through objects, since NumPy would turn [1, "a", nan] into text.
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.dtype.kind in "Mm" and array.ndim == 1:
@@ -136,7 +136,7 @@ def factorize(values: Values, name: str) -> tuple[Indices, pd.Index]:
     if values.ndim > 1:
         raise DataError(f"{name} has several columns, but a factor has one label a row.")
     try:
-        codes, labels = pd.factorize(values)
+        codes, labels = pd.factorize(values, size_hint=1024)
     except TypeError:
         raise DataError(
             f"{name} holds lists or other containers. Give it one number or label a row."

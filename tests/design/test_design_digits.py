@@ -1,0 +1,42 @@
+"""The factor keeps the digits that NIST's Statistical Reference Datasets ask for."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from design_checks import build, chunked
+from numpy.testing import assert_allclose
+from scipy.linalg import solve_triangular
+
+NIST = Path(__file__).parents[3] / "shared" / "reference" / "nist"
+DIGITS = {"filip": 7, "pontius": 11, "longley": 12, "wampler4": 7, "wampler5": 5.5}
+DIGITS |= dict.fromkeys(["norris", "noint1", "noint2", "wampler1", "wampler2", "wampler3"], 9)
+
+
+def coefficients(design):
+    R = design.statistic.R
+    return solve_triangular(R[:-1, :-1], R[:-1, -1])
+
+
+@pytest.mark.skipif(not NIST.exists(), reason="NIST's files are not beside the checkout")
+@pytest.mark.parametrize("name", DIGITS)
+@pytest.mark.parametrize("chunk", [None, 5])
+def test_nist(name, chunk):
+    case = json.loads((NIST / "certified.json").read_text())[name]
+    data = pd.read_csv(NIST / f"{name}.csv")
+    design = build(case["formula"], chunked(data, chunk) if chunk else data)
+    digits = DIGITS[name] - bool(chunk)
+    assert_allclose(coefficients(design), np.array(case["coef"], dtype=float), rtol=10.0**-digits)
+
+
+@pytest.mark.parametrize("absorb", [None, "firm"])
+def test_a_distant_origin_costs_no_digits(data, absorb):
+    data = data.assign(x=(64 * data.x).round(), y=(64 * data.y).round())
+    distant = data.assign(x=data.x + 2.0**40, y=data.y - 2.0**40)
+    expected = coefficients(build("y ~ z + x", data, absorb=absorb))[-2:]
+    for source in (distant, chunked(distant, 23)):
+        assert_allclose(
+            coefficients(build("y ~ z + x", source, absorb=absorb))[-2:], expected, rtol=1e-12
+        )

@@ -155,3 +155,22 @@ def test_hopeless_and_invalid_regions_are_refused(rng):
         Polytope(rng.normal(size=(200, 30)), -1e-3, INF, 0.5).sample(10_000, rng)
     with pytest.raises(BayesRegError, match="finite weights"):
         Polytope([[np.nan]], 0, 1, 5)
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e8, 1e12])
+def test_a_triangle_on_coefficients_of_very_different_scale(ratio, rng):
+    share, _ = integrate.quad(lambda b: (1 - b) * stats.norm.pdf(b), 0, 1)
+    triangle = Polytope(np.multiply(TRIANGLE, [ratio, 1]), [0, 0, -INF], [INF, INF, 1], INF)
+    assert_probability(triangle, np.log(share * stats.norm.pdf(0) / ratio), rng)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_in_dependent_rows_changes_nothing(seed):
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.normal(size=(300, 7)))[0].T
+    every_pair = [axes[j] - axes[i] for j in range(7) for i in range(j)]
+    assert_probability(Polytope(every_pair, 0, INF, 9), -np.log(5040), rng)
+    cycle = axes - np.roll(axes, 1, axis=0)
+    assert Polytope(cycle, 0, INF, 9).log_probability(rng) == (-INF, 0)
+    one = Polytope(np.outer([0.1, -7, 3], every_pair[0]), -1, 1, 9)
+    assert one.log_probability(rng)[1] == 0

@@ -11,7 +11,7 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.exceptions import BayesRegError
 
-_ZERO = 1e-11  # of a unit row: anything smaller is rounding
+_ZERO = 2e-14  # of a unit row: anything smaller is rounding
 _ROUNDING = 8 * np.finfo(float).eps
 _IMPLIED = 24  # implied walls kept for each coordinate
 
@@ -49,9 +49,9 @@ def simplify(matrix: Array, lower: Array, upper: Array) -> Slabs | None:
     basis = basis[singular > _ZERO]
     rows = rows @ basis.T
     sign = np.sign(rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)])
-    rows *= sign[:, None]
+    rows *= (sign / np.linalg.norm(rows, axis=1))[:, None]
     ends = np.sort(np.array([lower[used], upper[used]]) * sign / size[used], axis=0)
-    _, first, group = np.unique(rows.round(13), axis=0, return_index=True, return_inverse=True)
+    _, first, group = np.unique(rows.round(14), axis=0, return_index=True, return_inverse=True)
     lower, upper = np.full(len(first), -np.inf), np.full(len(first), np.inf)
     np.maximum.at(lower, group.ravel(), ends[0])
     np.minimum.at(upper, group.ravel(), ends[1])

@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	.venv/bin/lint-imports
+	.venv/bin/lint-imports --no-cache
 
 test-3.13: .venv-3.13/installed
 	$(ONE_THREAD) .venv-3.13/bin/python $(PYTEST)

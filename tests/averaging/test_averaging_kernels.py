@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from bayesreg.inference.averaging import tree
+from bayesreg.inference.averaging import evidence, tree
 from bayesreg.inference.averaging.chains import Chains
 from bayesreg.inference.averaging.enumeration import Enumeration
 from bayesreg.inference.averaging.exploration import Exploration
@@ -108,6 +108,9 @@ def test_search_agrees_with_enumeration_within_its_stated_error(kind, mixed):
     for name in "log_total", "log_prior_mass":
         estimate = getattr(found, name)
         assert abs(estimate.value - getattr(exact, name).value) <= 4 * estimate.mcse + 1e-3
+    rng = np.random.default_rng(2)
+    bridged = evidence.bridge(space, prior, found.representatives(rng), rng)
+    assert abs(bridged.value - exact.log_total.value) <= 4 * bridged.mcse < 0.4
     assert found.best(3)[1] == pytest.approx(exact.best(3)[1], abs=1e-5)
 
 

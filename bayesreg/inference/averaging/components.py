@@ -15,7 +15,7 @@ from bayesreg.inference.averaging.batched import invert_triangles
 from bayesreg.inference.averaging.sampling import thin
 from bayesreg.inference.averaging.shrinkage import FixedG, Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
-from bayesreg.sufficient import add_rows, triangle
+from bayesreg.sufficient import add_rows
 
 WHOLE = 2**16  # a mixture with up to this many components is kept whole
 SAMPLED = 2**12  # a larger one is represented by this many
@@ -112,40 +112,48 @@ class Components:
         needed[wanted] = True
         place[needed] = np.arange(needed.sum())
         loc, variance = np.empty((2, needed.sum(), len(A)))
+        # Slopes that A ignores share one last place, which keeps tables of many slopes cheap.
+        active = np.flatnonzero(A.any(axis=0))
+        position = np.full(A.shape[1], len(active))
+        position[active] = np.arange(len(active))
+        rows = np.pad(A.T[active], [(0, 1), (0, 0)])
         # A row that picks out one slope needs only the diagonal of (X'X)⁻¹.
         joint = np.flatnonzero(np.count_nonzero(A, axis=1) > 1)
-        rows, squared, joint_rows = (np.ascontiguousarray(B.T) for B in (A, A**2, A[joint]))
+        squared, joint_rows = rows**2, rows.take(joint, axis=1)
         for batch in self.batches:
             used = needed[batch.models]
             models, columns, slopes, root = batch if used.all() else batch.select(used)
-            dense = np.zeros((2, len(models), A.shape[1]))
-            own = np.arange(len(models))[:, None], columns
+            dense = np.zeros((2, len(models), len(rows)))
+            own = np.arange(len(models))[:, None], position[columns]
             dense[0][own], dense[1][own] = slopes, np.einsum("bij,bij->bi", root, root)
             loc[place[models]] = dense[0] @ rows
             spread = dense[1] @ squared
-            loadings = root.transpose(0, 2, 1) @ joint_rows[columns]
+            loadings = root.transpose(0, 2, 1) @ joint_rows[own[1]]
             spread[:, joint] = np.einsum("bjm,bjm->bm", loadings, loadings)
             variance[place[models]] = spread
         return loc[place[wanted]], variance[place[wanted]]
 
     def moments(self) -> Moments:
         """The mixture's own moments, for a search, which knows no better."""
+        # A search meets the same models again and again: the first visit takes all their weight.
+        packed = np.packbits(self.sample.models, axis=1)
+        _, first, labels = np.unique(packed, axis=0, return_index=True, return_inverse=True)
+        weights = np.bincount(first[labels.ravel()], self.weights, len(self.q))
         shrunk, p = self.shrinkage.moments(self.q, self.u), len(self.space.columns)
-        b = np.zeros((len(self.q), p))
+        b, root = np.zeros((len(self.q), p)), np.zeros((p, p), order="F")
+        sd = np.sqrt(weights * shrunk.noise / max(self.space.df - 2, 1))
         for batch in self.batches:
-            b[batch.models[:, None], batch.columns] = batch.slopes
-        means = b * np.reshape(shrunk.mean, (-1, 1))
-        mean, root_weights = self.weights @ means, np.sqrt(self.weights)[:, None]
-        root = triangle(root_weights * (means - mean))
+            models, columns, slopes, roots = batch.select(weights[batch.models] > 0)
+            b[models[:, None], columns] = slopes
+            rows = np.zeros((len(models), columns.shape[1], p))
+            rows[np.arange(len(models))[:, None], :, columns] = roots * sd[models, None, None]
+            root = add_rows(root, rows.reshape(-1, p))
+        means, root_weights = b * np.reshape(shrunk.mean, (-1, 1)), np.sqrt(weights)[:, None]
+        mean = weights @ means
+        root = add_rows(root, (root_weights * (means - mean))[first])
         if shrunk.sd is not None:
-            root = add_rows(root, root_weights * shrunk.sd[:, None] * b)
-        sd = np.sqrt(self.weights * shrunk.noise / max(self.space.df - 2, 1))
-        for models, columns, _, roots in self.batches:
-            count, q = columns.shape
-            rows = np.zeros((count, p, q))
-            rows[np.arange(count)[:, None], columns] = roots * sd[models, None, None]
-            root = add_rows(root, rows.transpose(0, 2, 1).reshape(-1, p))
-        return Moments(mean, root, float(self.weights @ shrunk.squares))
+            root = add_rows(root, (root_weights * shrunk.sd[:, None] * b)[first])
+        return Moments(mean, root, float(weights @ shrunk.squares))
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Joint draws of the slopes, σ² and g."""

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.inference.averaging import evidence
 from bayesreg.inference.averaging.average import Moments, WeightedModels
-from bayesreg.inference.averaging.sampling import thin
+from bayesreg.inference.averaging.sampling import pooled_share, thin
 from bayesreg.inference.averaging.search import Round, Search
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
@@ -22,8 +23,7 @@ _PATIENCE = 30.0  # or until it has done roughly this many seconds of work
 _ROUND = 128  # steps between fresh factorisations
 _WARM_UP_ROUND = 64
 _SAMPLED = 2**12  # states that stand for all those visited
-_LEAST_WITNESSES = 4  # chains that must meet the others' models, to estimate the evidence
-_PRIOR_DRAWS = 2**13
+_GOOD_EVIDENCE, _POOR_EVIDENCE = 0.05, 0.4  # errors of the log evidence
 
 
 class Exploration:
@@ -55,7 +55,11 @@ class Exploration:
                 totals += rounds[-1].inclusion, rounds[-1].exclusion
                 steps += len(rounds[-1].weights)
                 advance(rounds[-1].weights.size)
-                if draws is None and steps > _ROUND and _share(*totals)[1].max() <= TARGET_MCSE:
+                if (
+                    draws is None
+                    and steps > _ROUND
+                    and pooled_share(*totals)[1].max() <= TARGET_MCSE
+                ):
                     break
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
@@ -70,10 +74,11 @@ class Exploration:
         self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
 
         forced = (space.forced, 0)
-        inclusion, mcse = _share(*totals)
+        inclusion, mcse = pooled_share(*totals)
         self.inclusion = np.pad(inclusion, forced, constant_values=1.0)
-        self.exclusion = np.pad(_share(*totals[::-1])[0], forced)
-        self.inclusion_mcse = np.pad(mcse, forced)
+        self.exclusion = np.pad(pooled_share(*totals[::-1])[0], forced)
+        # Chains agree about what none of them met, which may still be worth a step's share.
+        self.inclusion_mcse = np.pad(np.hypot(mcse, 1 / self.draws), forced)
         self.rhat = np.pad(_rhat(*totals), forced, constant_values=1.0)
 
     def best(self, count: int) -> tuple[Mask, Array]:
@@ -88,60 +93,22 @@ class Exploration:
 
     @cached_property
     def log_total(self) -> Estimate:
-        """By capture and recapture (George and McCulloch); NaN if the chains too rarely meet.
-
-        The models that half of the chains found have a known total weight, and the other half
-        estimate its share of the posterior.
-        """
+        """By whichever estimator does better; NaN where neither can be relied on."""
         first, labels = self._distinct
-        labels, weights = labels.reshape(2, -1), self._weights.reshape(2, self.chains // 2, -1)
-        values, errors = [], []
-        for finder, judge in (0, 1), (1, 0):
-            found = np.zeros(len(first), dtype=bool)
-            found[labels[finder]] = True
-            met = found[labels[judge]].reshape(weights[judge].shape)
-            inside, outside = (
-                (weights[judge] * met).sum(axis=1),
-                (weights[judge] * ~met).sum(axis=1),
-            )
-            if np.count_nonzero(inside) < _LEAST_WITNESSES:
-                return Estimate(np.nan, np.nan)
-            share, error = _share(inside, outside)
-            values.append(special.logsumexp(self._log_weights[first[found]]) - np.log(share))
-            errors.append(error / share)
-        # The halves rest on the same meetings, so their errors do not average away.
-        seen = special.logsumexp(self._log_weights[first])
-        return Estimate(float(max(np.mean(values), seen)), float(np.mean(errors)))
+        by_chain = labels.reshape(self.chains, -1), self._weights.reshape(self.chains, -1)
+        best = evidence.recapture(*by_chain, self._log_weights[first])
+        if best.mcse > _GOOD_EVIDENCE:
+            rng = np.random.default_rng(self._seed)
+            other = evidence.bridge(self.space, self.shrinkage, self.representatives(rng), rng)
+            best = min(best, other, key=lambda estimate: estimate.mcse)
+        if best.mcse > _POOR_EVIDENCE:
+            return evidence.UNKNOWN
+        seen = float(special.logsumexp(self._log_weights[first]))
+        return Estimate(max(best.value, seen), best.mcse)
 
     @cached_property
     def log_prior_mass(self) -> Estimate:
-        """By importance sampling: each eligible term enters at a rate drawn for the model."""
-        space, rng = self.space, np.random.default_rng(self._seed)
-        if space.full_rank and not any(space.parents):
-            return Estimate(0.0)
-        # Higher rates give more terms than there are rows.
-        top = min(1.0, 2 * (space.df + 10) / space.optional) if not any(space.parents) else 1.0
-        rates = rng.uniform(0, top, _PRIOR_DRAWS)
-        models = np.ones((_PRIOR_DRAWS, len(space.widths)), dtype=bool, order="F")
-        choices = np.zeros(_PRIOR_DRAWS)
-        for term in range(space.forced, len(space.widths)):
-            eligible = models[:, space.parents[term]].all(axis=1)
-            models[:, term] = eligible & (rng.random(_PRIOR_DRAWS) < rates)
-            choices += eligible
-        sizes = models.sum(axis=1) - space.forced
-        a, b = sizes + 1, choices - sizes + 1
-        log_ratio = space.log_prior[sizes] - special.betaln(a, b)
-        log_ratio -= np.log(special.betainc(a, b, top) / top)
-        allowed = np.flatnonzero(models @ space.widths <= space.df)
-        ratios = np.zeros(_PRIOR_DRAWS)
-        peak = log_ratio[allowed].max()
-        ratios[allowed] = np.exp(log_ratio[allowed] - peak)
-        if not space.full_rank:
-            checked, weights = thin(ratios, _PRIOR_DRAWS // 8, rng)
-            ratios[:] = 0.0
-            ratios[checked] = weights * np.isfinite(space.unexplained(models[checked]))
-        error = ratios.std() / ratios.mean() / np.sqrt(_PRIOR_DRAWS)
-        return Estimate(float(peak + np.log(ratios.mean())), float(error))
+        return evidence.log_prior_mass(self.space, np.random.default_rng(self._seed))
 
     @cached_property
     def _distinct(self) -> tuple[Indices, Indices]:
@@ -179,15 +146,6 @@ def _affordable_steps(search: Search) -> int:
     blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
     microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)
     return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
-
-
-def _share(inside: Array, outside: Array) -> tuple[Array, Array]:
-    """The pooled ratio inside / (inside + outside) over chains (axis 0), and its error."""
-    total = (inside + outside).sum(axis=0)
-    inside, outside = inside / total, outside / total
-    share, rest = inside.sum(axis=0), outside.sum(axis=0)
-    deviations = inside * rest - outside * share
-    return share, np.sqrt((deviations**2).sum(axis=0) * len(inside) / (len(inside) - 1))
 
 
 def _rhat(inside: Array, outside: Array) -> Array:

@@ -67,7 +67,7 @@ class AveragedPosterior(Posterior):
         return self._marginals(Outlook(np.eye(self.k)), few=False).centre()
 
     def cov(self) -> Array:
-        loadings, noise = self._marginals(Outlook(np.eye(self.k)), few=False).spread()
+        loadings, noise = self._marginals(Outlook(np.eye(self.k)), few=False).spread
         cov = (loadings.T @ loadings + np.diag(noise)) * self.space.lengths[-1] ** 2
         return mask_covariance(cov, np.full(self.k, float(self.space.df)))
 
@@ -125,7 +125,7 @@ class AveragedMarginals(Distribution):
 
     @cached_property
     def order(self) -> Array:  # type: ignore[override]
-        loadings, noise = self.spread()
+        loadings, noise = self.spread
         return np.where(loadings.any(axis=0) | (noise > 0), float(self.posterior.space.df), np.inf)
 
     @property
@@ -135,6 +135,7 @@ class AveragedMarginals(Distribution):
     def centre(self) -> Array:
         return self.shift + self._unit * (self.A @ self.posterior.moments.mean)
 
+    @cached_property
     def spread(self) -> tuple[Array, Array]:
         """F and d, where the covariance is ‖y‖² (F'F + diag d) for independent noises."""
         _, root, squares = self.posterior.moments
@@ -144,7 +145,7 @@ class AveragedMarginals(Distribution):
         return existing_mean(self.centre(), self.order)
 
     def std(self) -> Array:
-        loadings, noise = self.spread()
+        loadings, noise = self.spread
         return existing_spread(self._unit * np.sqrt((loadings**2).sum(axis=0) + noise), self.order)
 
     def mcse(self) -> Array:

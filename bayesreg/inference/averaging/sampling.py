@@ -69,3 +69,12 @@ def thin(weights: Array, size: int, rng: np.random.Generator) -> tuple[Indices, 
     marks = np.floor(np.minimum(weights / threshold, 1.0).cumsum() + rng.random())
     kept = np.flatnonzero((np.diff(marks, prepend=0.0) > 0) | (weights >= threshold))
     return kept, np.maximum(weights[kept], threshold)
+
+
+def pooled_share(inside: Array, outside: Array) -> tuple[Array, Array]:
+    """The pooled ratio inside / (inside + outside) over chains (axis 0), and its error."""
+    total = (inside + outside).sum(axis=0)
+    inside, outside = inside / total, outside / total
+    share, rest = inside.sum(axis=0), outside.sum(axis=0)
+    deviations = inside * rest - outside * share
+    return share, np.sqrt((deviations**2).sum(axis=0) * len(inside) / (len(inside) - 1))

@@ -122,7 +122,8 @@ class MixedG:
         cells = np.searchsorted(weights.cumsum(), models + rng.random(len(models)))
         cells = np.clip(cells - models * len(log_g), 0, len(log_g) - 1)
         step = float(log_g[1] - log_g[0])
-        return np.exp(log_g[cells] + step * rng.uniform(-0.5, 0.5, len(models)))
+        g: Array = np.exp(log_g[cells] + step * rng.uniform(-0.5, 0.5, len(models)))
+        return g
 
     def marginal(
         self, q: Indices, u: Array, weights: Array, forced: int, power: float

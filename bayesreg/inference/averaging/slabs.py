@@ -12,7 +12,8 @@ import numpy as np
 
 from bayesreg.arrays import Array, Indices
 from bayesreg.posterior.distribution import Distribution, invert
-from bayesreg.posterior.student import t_cdf, t_logpdf, t_ppf
+from bayesreg.posterior.student import t_cdf, t_ppf
+from bayesreg.posterior.tails import log_t_pdf
 
 _STEP = 1 / 256  # of the table, in asinh z; its error is about 1e-11
 _TABLE_FLOOR = 1e-19  # the smallest tail area in the table
@@ -28,7 +29,7 @@ class TabulatedT:
         v = np.arange(-self.half, self.half + 1) * _STEP
         lower = t_cdf(np.sinh(v[: self.half + 1]), df)
         cdf = np.concatenate([lower, 1 - lower[-2::-1]])
-        slope = np.exp(t_logpdf(np.sinh(v), df)) * np.cosh(v) * _STEP
+        slope = np.exp(log_t_pdf(np.sinh(v), df)) * np.cosh(v) * _STEP
         rise = np.concatenate([np.diff(lower), np.diff(lower)[::-1]])
         left, right = slope[:-1], slope[1:]
         self.powers = cdf[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise
@@ -91,7 +92,7 @@ class SpikeAndSlabs(Distribution):
         return np.minimum(slabs + self.spike_mass * (x < self.spike), 1)
 
     def logpdf(self, x: Array) -> Array:
-        density = self._over_components(lambda z: np.exp(t_logpdf(z, self.df)) / self.scale, x)
+        density = self._over_components(lambda z: np.exp(log_t_pdf(z, self.df)) / self.scale, x)
         with np.errstate(divide="ignore"):
             return np.log(density)
 
@@ -135,7 +136,7 @@ class SpikeAndSlabs(Distribution):
     def _slabs_at(self, x: Array, far: bool) -> tuple[Array, Array]:
         """The probability below x and the density at x, leaving the spike aside."""
         z = (x.repeat(self.counts) - self.loc) / self.scale
-        cdf, pdf = (t_cdf(z, self.df), np.exp(t_logpdf(z, self.df))) if far else self.table(z)
+        cdf, pdf = (t_cdf(z, self.df), np.exp(log_t_pdf(z, self.df))) if far else self.table(z)
         return self._sum(cdf), self._sum(pdf / self.scale)
 
     def _lower_quantiles(self, q: Array) -> Array:

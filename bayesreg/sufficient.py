@@ -1,6 +1,7 @@
 """The sufficient statistic of a Gaussian regression: the triangular factor of [X y].
 
-R'R = [X y]'W[X y], but the product is never formed: squaring would lose half the digits.
+R'R = [X y]'W[X y]. Forming that product squares the condition number, which can lose half the
+digits, so R comes from Householder reflections unless the columns prove far from collinear.
 """
 
 from dataclasses import dataclass
@@ -37,10 +38,35 @@ def add_rows(R: Array, rows: Array, *, overwrite: bool = False) -> Array:
     """
     if len(rows) == 0:
         return R
-    width = R.shape[1]
-    inner_block = min(width, 8 if width < 128 else 32)
-    factor: Array = lapack.dtpqrt(0, inner_block, R, rows, overwrite, overwrite)[0]
+    factor: Array = lapack.dtpqrt(0, _inner_block(R), R, rows, overwrite, overwrite)[0]
     return factor
+
+
+def merge_triangles(R: Array, other: Array) -> Array:
+    """Return the triangular factor of two stacked triangles, skipping their zeros."""
+    factor: Array = lapack.dtpqrt(len(R), _inner_block(R), R, other)[0]
+    return factor
+
+
+def _inner_block(R: Array) -> int:
+    return min(len(R), 8 if len(R) < 128 else 32)
+
+
+def triangle_if_well_conditioned(products: Array) -> Array | None:
+    """Return the triangular factor from cross products, or None if it could keep under 12 digits.
+
+    Its relative error is about the rounding unit times the sum of the variance inflation factors.
+    """
+    norms = np.sqrt(products.diagonal())
+    used = np.ix_(norms > 0, norms > 0)
+    R, norms = np.zeros_like(products, order="F"), norms[norms > 0]
+    if not len(norms):
+        return R
+    unit, failed = lapack.dpotrf(products[used] / norms / norms[:, None])
+    if failed or not np.sum(lapack.dtrtri(unit)[0] ** 2) <= 1000 + 4 * len(norms):
+        return None
+    R[used] = unit * norms
+    return R
 
 
 def triangle(rows: Array) -> Array:

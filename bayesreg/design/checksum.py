@@ -6,15 +6,14 @@ does not depend on how the rows are cut into chunks, and tolerates a round trip 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesreg.arrays import Array
-from bayesreg.design.table import MAX_SLICE, Table
+from bayesreg.arrays import Array, Indices
+from bayesreg.design.table import Table
 from bayesreg.design.values import as_float, as_text, is_numeric
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -24,14 +23,24 @@ _PERIOD = 2**31 - 1
 _STEP = 1_327_217_885  # θ/2π is the golden ratio, so that no two near rows have near phases
 
 
-def _angle(position: "int | NDArray[np.int64]") -> Array:
-    return np.asarray(position * _STEP % _PERIOD * (2 * np.pi / _PERIOD))
+def _phase(position: Any) -> NDArray[np.complex128]:
+    return np.asarray(np.exp(position * _STEP % _PERIOD * (2j * np.pi / _PERIOD)))
 
 
-@cache
-def _waves() -> Array:
-    angles = _angle(np.arange(MAX_SLICE, dtype=np.int64))
-    return np.array([np.cos(angles), np.sin(angles)])
+_RUN = 2048  # rows; the waves of one run stay in the cache, and BLAS starts no threads for it
+_WAVES = _phase(np.arange(_RUN)).view(float).reshape(-1, 2).T.copy()
+
+
+def _sum_runs(column: Array, out: Array) -> float:
+    """Write each run's sum as if it began at position 0, and return the sum of squares."""
+    whole = len(column) // _RUN
+    tail = column[whole * _RUN :]
+    out[whole], squares = _WAVES[:, : len(tail)] @ tail, tail @ tail
+    if whole:
+        runs = column[: whole * _RUN].reshape(whole, _RUN)
+        squares += np.vecdot(runs, runs).sum()
+        np.vecdot(runs[:, None], _WAVES, out=out[:whole])
+    return float(squares)
 
 
 @dataclass(frozen=True)
@@ -41,43 +50,45 @@ class Checksum:
     rows: int
     sums: NDArray[np.complex128]
     squares: Array
-    gaps: int = 0  # cells that are not finite, which the sums skip
+    gaps: Indices  # cells that are not finite, which the sums skip
 
     @classmethod
-    def of(cls, columns: Sequence[Array], rows: int) -> Self:
-        """Fingerprint columns of at most MAX_SLICE rows."""
-        waves, gaps = _waves()[:, :rows], 0
-        sums, squares = np.empty((len(columns), 2)), np.empty(len(columns))
+    def of(cls, columns: Sequence[Array | None], rows: int) -> Self:
+        """Fingerprint columns of so many rows; None is a column of zeros."""
+        starts = np.arange(0, rows + 1, _RUN)
+        sums = np.zeros((len(columns), len(starts), 2))
+        squares, gaps = np.zeros(len(columns)), np.zeros(len(columns), dtype=np.intp)
         for j, column in enumerate(columns):
-            squares[j] = square = np.einsum("i,i", column, column)
-            if not square < 1e280:
+            if column is None:
+                continue
+            squares[j] = _sum_runs(column, sums[j])
+            if not squares[j] < 1e280:
                 ordinary = np.abs(column) < 1e135
-                gaps += rows - int(np.count_nonzero(ordinary))
-                column = np.where(ordinary, column, 0.0)
-                squares[j] = np.einsum("i,i", column, column)
-            sums[j] = waves @ column
-        return cls(rows, sums.view(complex)[:, 0], squares, gaps)
+                gaps[j] = rows - np.count_nonzero(ordinary)
+                squares[j] = _sum_runs(np.where(ordinary, column, 0.0), sums[j])
+        return cls(rows, (sums.view(complex)[..., 0] * _phase(starts)).sum(axis=1), squares, gaps)
 
     def merge(self, other: Self) -> Self:
         """Return the fingerprints of these rows followed by the other's."""
         if not (self.rows and other.rows):
             return self if self.rows else other
-        sums = self.sums + other.sums * np.exp(1j * _angle(self.rows))
+        sums = self.sums + other.sums * _phase(self.rows)
         squares = self.squares + other.squares
         return type(self)(self.rows + other.rows, sums, squares, self.gaps + other.gaps)
 
     def matches(self, other: Self) -> bool:
         """Tell whether both saw the same values in the same order."""
-        if (self.rows, self.gaps) != (other.rows, other.gaps):
+        if self.rows != other.rows or not np.array_equal(self.gaps, other.gaps):
             return False
         return bool(np.all(abs(self.sums - other.sums) <= TOLERANCE * np.sqrt(self.squares)))
 
 
-NO_ROWS = Checksum(0, np.empty(0, dtype=complex), np.empty(0))
+NO_ROWS = Checksum(0, np.empty(0, dtype=complex), np.empty(0), np.empty(0, dtype=np.intp))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
-    """Fingerprint the raw columns of a table."""
+    """Fingerprint the raw columns of a table, and note on it those that prove complete."""
     checksum = NO_ROWS
     if not len(table):
         return checksum
@@ -95,6 +106,7 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
                 values = as_float(table.columns[name][at])
                 columns.append(np.ascontiguousarray(values) if values.ndim == 1 else values.sum(1))
         checksum = checksum.merge(Checksum.of(columns, len(range(len(table))[rows])))
+    table.complete.update(name for name, gaps in zip(names, checksum.gaps, strict=True) if not gaps)
     return checksum
 
 

@@ -264,7 +264,7 @@ class Evaluation:
         """Call a function whose result is missing where its condition, `args[at]`, is."""
         condition = args[at]
         gaps = condition.gaps if isinstance(condition, Column) else None
-        if gaps is not None:
+        if isinstance(condition, Column):
             args = (*args[:at], Column(as_float(condition.values) != 0), *args[at + 1 :])
         return self._blanked(self._apply(Call(function, args, {}), Habit.FILLS), gaps)
 

@@ -11,6 +11,7 @@ import patsy.builtins
 
 from bayesreg.design import transforms
 from bayesreg.design.environment import Environment, freeze, names_used
+from bayesreg.design.terms import MAX_COLUMNS
 
 
 class Habit(enum.Enum):
@@ -41,13 +42,21 @@ _CROSSES = _words(
 )
 _MINDS_GAPS = _FILLS - {"map", "replace"} | _CROSSES | _words("nan NA dropna nansum nanmean")
 
-_NUMPY = _words("abs exp expm1 log log10 log1p log2 sqrt sin cos tan tanh floor ceil sign pi")
-_PYTHON = _words("bool dict float int len list max min range round sorted str sum tuple")
+_NUMPY = _words("abs exp expm1 log log10 log1p log2 sqrt sin cos tan tanh floor ceil sign round pi")
+_PYTHON = _words("bool dict float int len list max min sorted str sum tuple")
 
 
 def log(x: Any, base: float | None = None) -> Any:
     """R's logarithm: NumPy's would take `base` for the array to write to."""
     return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def _range(*bounds: int) -> range:
+    """Python's range, short enough to serve as levels or knots."""
+    numbers = range(*bounds)
+    if len(numbers) > MAX_COLUMNS:
+        raise ValueError(f"a range in a formula may have at most {MAX_COLUMNS:,} numbers")
+    return numbers
 
 
 BUILTINS: dict[str, Any] = {
@@ -58,6 +67,7 @@ BUILTINS: dict[str, Any] = {
     "numpy": np,
     "pd": pd,
     "log": log,
+    "range": _range,
     "pow": np.power,
     "ceiling": np.ceil,
     "pmin": np.minimum,

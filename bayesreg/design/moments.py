@@ -4,9 +4,10 @@ Columns are held less a shift near their mean, which keeps the digits that a lar
 cost. The shift is undone once, at the end.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,26 +15,79 @@ from scipy.linalg.blas import dnrm2
 
 from bayesreg.arrays import Array, Indices
 from bayesreg.design.levels import join
-from bayesreg.sufficient import GroupMeans, add_rows, triangle
+from bayesreg.sufficient import (
+    GroupMeans,
+    add_rows,
+    merge_triangles,
+    triangle,
+    triangle_if_well_conditioned,
+)
+
+_FEW_ROWS = 4096  # below this, reflections take no time worth saving
 
 
-def block_rows(width: int) -> int:
-    """Return how many rows to factor at a time, so that a block stays in the cache."""
-    return min(8192, max(1024, 45_000 // width))
+class Block(NamedTuple):
+    """Some rows, which their reader may overwrite, and which last until it takes the next block."""
+
+    columns: Array  # (width, rows), so that each column is contiguous
+    weights: Array | None
+    codes: Any = None  # each row's absorbed level
 
 
-def _mean(block: Array, weights: Array | None) -> Array:
-    """Return the means of a transposed block; exact for a constant column."""
-    deviations = block - block[:, :1]
-    if weights is None:
-        return np.asarray(block[:, 0] + deviations.mean(axis=1))
-    return np.asarray(block[:, 0] + (deviations * (weights / weights.sum())).sum(axis=1))
+Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many cells at a time
+
+# LAPACK's reflections are fastest in the nearest cache; products want fewer, longer calls.
+_REFLECTION_CELLS = 45_000
+_PRODUCT_CELLS = 200_000
 
 
-def _absorb(R: Array, block: Array, weights: Array | None) -> Array:
-    if weights is not None:
-        block *= np.sqrt(weights)
-    return add_rows(R, block.T, overwrite=True)
+def block_rows(cells: int, width: int) -> int:
+    """Return the rows in a block of about so many cells."""
+    return max(1024, cells // width)
+
+
+def _typical(block: Block) -> Array:
+    """Return a value near each column's mean; the value itself for a constant column."""
+    columns = block.columns
+    if block.weights is None:
+        sample = columns[:, :: max(1, columns.shape[1] // 128)]
+        return np.asarray(sample[:, 0] + (sample - sample[:, :1]).mean(axis=1))
+    shares = block.weights / block.weights.sum()
+    return np.asarray(columns[:, 0] + np.einsum("ij,j->i", columns - columns[:, :1], shares))
+
+
+def _factor(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
+    """Return the triangular factor of `n` weighted rows, which `centre` first moves in place."""
+
+    def prepared(cells: int) -> Iterator[Array]:
+        for block in blocks(cells):
+            centre(block)
+            if block.weights is not None:
+                np.multiply(block.columns, np.sqrt(block.weights), out=block.columns)
+            yield block.columns
+
+    R = _from_products(prepared(_PRODUCT_CELLS)) if n >= _FEW_ROWS else None
+    if R is None:
+        for columns in prepared(_REFLECTION_CELLS):
+            R = np.zeros((len(columns),) * 2, order="F") if R is None else R
+            R = add_rows(R, columns.T, overwrite=True)
+    assert R is not None
+    return R
+
+
+def _from_products(blocks: Iterator[Array]) -> Array | None:
+    """Take the quick way to the factor, five times faster, or return None where it is not safe."""
+    total: Any = 0.0
+    for columns in blocks:
+        width, rows = columns.shape
+        # Narrow products are cut too short for BLAS to start threads, which would slow them.
+        step = 400_000 // width**2 if width < 64 else rows
+        runs = (columns[:, start : start + step] for start in range(0, rows, step))
+        products: Any = sum(run @ run.T for run in runs)
+        if (tiny := products.diagonal() < 1e-250).any() and columns[tiny].any():
+            return None  # its squares underflow
+        total += products
+    return triangle_if_well_conditioned(total)
 
 
 @dataclass(frozen=True)
@@ -44,18 +98,17 @@ class Pooled:
     shift: Array
 
     @classmethod
-    def of(cls, blocks: Iterator[tuple[Array, Array | None]]) -> Self:
-        """Factor transposed blocks of [1 X y], with their weights. The blocks are overwritten."""
-        block, weights = next(blocks)
-        shift = _mean(block, weights)
-        shift[0] = 0.0
-        R = np.zeros((len(block), len(block)), order="F")
-        while True:
-            block -= shift[:, None]
-            R = _absorb(R, block, weights)
-            if (following := next(blocks, None)) is None:
-                return cls(R, shift)
-            block, weights = following
+    def of(cls, blocks: Blocks, n: int) -> Self:
+        """Factor `n` rows of [1 X y]."""
+        shifts: list[Array] = []
+
+        def centre(block: Block) -> None:
+            if not shifts:
+                shifts.append(_typical(block))
+                shifts[0][0] = 0.0
+            np.subtract(block.columns, shifts[0][:, None], out=block.columns)
+
+        return cls(_factor(blocks, centre, n), shifts[0])
 
     def _less(self, shift: Array | float) -> Array:
         R = self.R.copy(order="F")
@@ -65,7 +118,7 @@ class Pooled:
     def merge(self, other: Self) -> Self:
         """Pool with other rows, keeping the shift of the side with more weight."""
         light, heavy = sorted([self, other], key=lambda side: abs(side.R[0, 0]))
-        return replace(heavy, R=add_rows(heavy.R, light._less(heavy.shift)))
+        return replace(heavy, R=merge_triangles(heavy.R, light._less(heavy.shift)))
 
     def select(self, columns: list[int]) -> Self:
         """Keep the ones, some of the columns that follow them, and y."""
@@ -89,26 +142,26 @@ class Within:
     means: Array  # (k + 1, G)
 
     @classmethod
-    def of(
-        cls, blocks: Callable[[], Iterable[tuple[Array, Array | None, Indices]]], labels: pd.Index
-    ) -> Self:
-        """Go twice through transposed blocks of [X y] with their weights and codes."""
-        totals, shift = np.zeros(len(labels)), None
-        for block, weights, codes in blocks():
-            if shift is None:
-                shift, means = _mean(block, weights), np.zeros((len(block), len(labels)))
-            block -= shift[:, None]
+    def of(cls, blocks: Blocks, n: int, labels: pd.Index) -> Self:
+        """Factor `n` rows of [X y], going through them once for the means and again for R."""
+        shift = _typical(next(blocks(_REFLECTION_CELLS)))
+        totals, means = np.zeros(len(labels)), np.zeros((len(shift), len(labels)))
+        for columns, weights, codes in blocks(2 * _PRODUCT_CELLS):
+            columns -= shift[:, None]
+            if weights is not None:
+                columns *= weights
             _add_by_group(totals, codes, np.ones(len(codes)) if weights is None else weights)
-            for sums, column in zip(means, block, strict=True):
-                _add_by_group(sums, codes, column if weights is None else column * weights)
-        assert shift is not None
+            for sums, column in zip(means, columns, strict=True):
+                _add_by_group(sums, codes, column)
         present = totals > 0
         means /= np.where(present, totals, 1.0)
-        R = np.zeros((len(shift), len(shift)), order="F")
-        for block, weights, codes in blocks():
-            block -= shift[:, None]
-            block -= means.take(codes, axis=1)
-            R = _absorb(R, block, weights)
+
+        def centre(block: Block) -> None:
+            for column, origin, group_means in zip(block.columns, shift, means, strict=True):
+                column -= origin
+                column -= group_means.take(block.codes, mode="clip")
+
+        R = _factor(blocks, centre, n)
         if present.all():
             return cls(R, shift, labels, totals, means)
         return cls(R, shift, labels[present], totals[present], means[:, present])
@@ -125,9 +178,9 @@ class Within:
         means[:, at] += gaps * share
         shared = earlier > 0
         rows = gaps.compress(shared, axis=1) * np.sqrt(earlier * share)[shared]
-        R, step = add_rows(self.R, other.R), block_rows(len(self.shift))
-        for start in range(0, rows.shape[1], step):
-            R = add_rows(R, rows[:, start : start + step].T)
+        R = merge_triangles(self.R, other.R)
+        if shared.any():
+            R = merge_triangles(R, _factor(partial(_cut, rows), lambda _: None, rows.shape[1]))
         return type(self)(R, self.shift, levels, weights, means)
 
     def select(self, columns: list[int]) -> Self:
@@ -147,6 +200,11 @@ class Within:
         between = np.array([dnrm2(row * roots) for row in self.means])
         noise = 1e-11 * between + 1e-14 * np.abs(self.shift) * np.sqrt(total)
         return np.flatnonzero((within <= noise)[:-1])
+
+
+def _cut(columns: Array, cells: int) -> Iterator[Block]:
+    step = block_rows(cells, len(columns))
+    return (Block(columns[:, i : i + step], None) for i in range(0, columns.shape[1], step))
 
 
 def _add_by_group(sums: Array, codes: Indices, values: Array) -> None:

@@ -99,10 +99,11 @@ def _converted(value: Any, convert: Callable[[Values], Any]) -> Any:
 
 def widen(values: Values) -> Values:
     """Return numbers as contiguous 64-bit ones, so that results do not depend on their storage."""
-    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiu":
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiub":
         return values
     fits = values.dtype.kind == "i" or (values.dtype.kind == "u" and np.all(values < 2**63))
-    wide = np.ascontiguousarray(values, dtype=np.int64 if fits else float).view()
+    dtype = bool if values.dtype.kind == "b" else np.int64 if fits else float
+    wide = np.ascontiguousarray(values, dtype=dtype).view()
     wide.flags.writeable = False  # it may be the caller's memory
     return wide
 

@@ -6,24 +6,26 @@ So plain numeric columns take one pass, with no look ahead.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import get_ident
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
+from bayesreg.arrays import Array
 from bayesreg.design.checksum import NO_ROWS, Checksum, table_checksum
 from bayesreg.design.evaluation import Site, failure
 from bayesreg.design.layout import Layout
 from bayesreg.design.levels import Coding, Seen, join
 from bayesreg.design.locality import reads_other_rows, refuse_crossing
-from bayesreg.design.moments import Pooled, Within, block_rows
+from bayesreg.design.moments import Block, Pooled, Within, block_rows
 from bayesreg.design.operations import Column
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.sources import ONE_SHOT, Source, merge_all
-from bayesreg.design.table import GROUP, MAX_SLICE, Table
+from bayesreg.design.table import GROUP, Table
 from bayesreg.design.transforms import Lesson
 from bayesreg.design.values import is_numeric
 from bayesreg.exceptions import DataError, FormulaError, listing
@@ -41,7 +43,7 @@ class Totals:
     n_dropped: int = 0
     weight_sum: float = 0.0
     log_weight_sum: float = 0.0
-    identity: Checksum = NO_ROWS  # of which positions are kept, and of their responses
+    identity: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
     moments: Any = None  # Pooled or Within; None if some rows could not be factored yet
     clusters: pd.Index | None = None
 
@@ -107,6 +109,7 @@ class _Pass:
         self._recipe, self._audit, self._fixed_layout = recipe, audit, layout
         self._streamed, self._repeatable = source.streamed, source.repeatable
         self._layouts: dict[tuple[Coding, ...], Layout] = {}
+        self._spaces: dict[int, Array] = {}
 
     def layout(self, codings: Mapping[str, Coding]) -> Layout:
         """Return the columns that these codings give."""
@@ -140,7 +143,7 @@ class _Pass:
             if not self._recipe.absorbs:
                 totals = replace(totals, clusters=labels[occurs])
             elif (codings := self._codings(found)) is not None:
-                moments = Within.of(lambda: self._grouped_blocks(pieces, codings), labels)
+                moments = Within.of(partial(self._blocks, pieces, codings), totals.n, labels)
                 totals = replace(totals, moments=moments)
         return replace(found, totals=totals, sizes=(len(table),), checksum=checksum)
 
@@ -156,8 +159,7 @@ class _Pass:
         y = np.zeros(piece.n) if codings is None else piece.response()
         moments = None
         if codings is not None and not self._recipe.absorbs:
-            blocks = self._blocks(piece, codings, y, ones=True)
-            moments = Pooled.of((block, weights) for block, weights, _ in blocks)
+            moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
         weights = piece.weights
         sums = (piece.n, 0.0) if weights is None else (weights.sum(), np.log(weights).sum())
         totals = Totals(
@@ -194,29 +196,30 @@ class _Pass:
         return None if waiting else codings
 
     def _blocks(
-        self, piece: Piece, codings: dict[str, Coding], y: Array, ones: bool
-    ) -> Iterator[tuple[Array, Array | None, slice]]:
-        """Yield transposed blocks of [X y], led by a column of ones if asked."""
-        layout = self.layout(codings)
-        values = piece.encode(codings, layout.factors)
-        lead = int(ones and not layout.has_intercept)
+        self, pieces: Iterable[Piece], codings: dict[str, Coding], cells: int
+    ) -> Iterator[Block]:
+        """Yield blocks of [X y] with their absorbed levels, or else of [1 X y]."""
+        layout, absorbs = self.layout(codings), self._recipe.absorbs
+        lead = int(not (absorbs or layout.has_intercept))
         width = lead + len(layout.names) + 1
-        step = block_rows(width)
-        for start in range(0, piece.n, step):
-            rows = slice(start, start + step)
-            block = np.empty((width, min(step, piece.n - start)))
-            block[:lead], block[-1] = 1.0, y[rows]
-            layout.fill(values, rows, block[lead:-1])
-            yield block, None if piece.weights is None else piece.weights[rows], rows
+        for piece in (piece for piece in pieces if piece.n):
+            values, y = piece.encode(codings, layout.factors), piece.response()
+            codes = piece.kept(piece.table.coded(GROUP)[0]) if absorbs else None
+            step = -(-piece.n // max(1, round(piece.n / block_rows(cells, width))))  # equal blocks
+            for start in range(0, piece.n, step):
+                rows = slice(start, start + step)
+                columns = self._workspace(width, min(step, piece.n - start))
+                columns[:lead], columns[-1] = 1.0, y[rows]
+                layout.fill(values, rows, columns[lead:-1])
+                weights = None if piece.weights is None else piece.weights[rows]
+                yield Block(columns, weights, None if codes is None else codes[rows])
 
-    def _grouped_blocks(
-        self, pieces: Pieces, codings: dict[str, Coding]
-    ) -> Iterator[tuple[Array, Array | None, Indices]]:
-        for piece in pieces:
-            if piece.n:
-                codes = piece.kept(piece.table.coded(GROUP)[0])
-                for block, weights, rows in self._blocks(piece, codings, piece.response(), False):
-                    yield block, weights, codes[rows]
+    def _workspace(self, width: int, rows: int) -> Array:
+        """Lend a thread one array again and again: fresh memory costs more than filling it."""
+        space = self._spaces.get(get_ident())
+        if space is None or len(space) < width * rows:
+            space = self._spaces[get_ident()] = np.empty(width * rows)
+        return space[: width * rows].reshape(width, rows)
 
 
 def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
@@ -238,16 +241,11 @@ def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
 
 
 def _identity(piece: Piece, y: Array) -> Checksum:
-    size = len(piece.table)
-    kept = np.ones(size) if piece.keep is None else piece.keep.astype(float)
+    size, dropped = len(piece.table), None
     if piece.keep is not None:
-        y, compact = np.zeros(size), y
+        dropped, y, compact = 1.0 - piece.keep, np.zeros(size), y
         y[piece.keep] = compact
-    checksum = NO_ROWS
-    for start in range(0, size, MAX_SLICE):
-        columns = [column[start : start + MAX_SLICE] for column in (kept, y)]
-        checksum = checksum.merge(Checksum.of(columns, len(columns[0])))
-    return checksum
+    return Checksum.of([dropped, y], size)
 
 
 @dataclass(frozen=True)

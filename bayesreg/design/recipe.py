@@ -61,7 +61,11 @@ class Piece:
         self._recipe = recipe
         self.evaluations = [Evaluation(f, table, recipe.learnt) for f in recipe.all_factors]
         self._by_name = {evaluation.factor.name: evaluation for evaluation in self.evaluations}
-        flaws = [(e.factor.name, *_flaws(e)) for e in self.evaluations]
+        flaws = [
+            (e.factor.name, *_flaws(e))
+            for e in self.evaluations
+            if e.factor.code is not None or e.factor.variables[0] not in table.complete
+        ]
         gaps = {name: mask for name, mask, _ in flaws if mask is not None}
         weights = checked_weights(table) if recipe.weighted else None
         if weights is not None and (mask := by_row(np.isnan(weights))) is not None:

@@ -146,12 +146,8 @@ class _Reread(Generic[T]):
     offset: int
     whole: Part | None  # data in memory, which can be checked before they are used
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def _checksum(self, table: Table) -> Checksum:
-        return table_checksum(table, self.reader.recipe.keys)
-
     def visit(self, table: Table) -> tuple[T | None, Checksum]:
-        checksum = self._checksum(table)
+        checksum = table_checksum(table, self.reader.recipe.keys)
         if self.whole is not None:
             self.whole.verify(checksum)
 

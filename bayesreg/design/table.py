@@ -17,7 +17,7 @@ WEIGHTS = "(weights)"
 GROUP = "(group)"
 
 _SLICE_CELLS = 2**20
-MAX_SLICE = 2**15
+_SLICE_ROWS = 2**16
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Table:
     selection: Indices | None = None
     start: int = 0  # the position of its first row in the whole input
     place: str = ""  # such as "chunk 3", for messages
+    complete: set[str] = field(default_factory=set)  # columns known to be finite throughout
     _coded: dict[str, tuple[Indices, pd.Index]] = field(default_factory=dict)
     advance: Callable[[float], object] | None = None  # moves a progress bar by so many rows
 
@@ -45,11 +46,11 @@ class Table:
         columns = {name: values[at] for name, values in self.columns.items()}
         start = self.start + (rows.start if isinstance(rows, slice) else 0)
         coded = {name: (codes[at], labels) for name, (codes, labels) in self._coded.items()}
-        return Table(columns, self.index[at], None, start, self.place, coded)
+        return Table(columns, self.index[at], None, start, self.place, self.complete, coded)
 
     def slices(self) -> Iterator[slice]:
         """Cut the rows into runs short enough that a copy of one costs little memory."""
-        step = min(MAX_SLICE, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
+        step = min(_SLICE_ROWS, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     def coded(self, name: str) -> tuple[Indices, pd.Index]:

@@ -6,12 +6,14 @@ lets `x**2` vanish without a word.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeAlias
 
 from bayesreg.design.tokens import Token, fault, split
 from bayesreg.exceptions import FormulaError
 
 MAX_COLUMNS = 10_000
+MAX_FACTORS = 50  # in one term
 _MAX_STEPS = 2_000_000  # terms formed on the way, repeats included
 
 Term: TypeAlias = tuple[str, ...]  # the names of its factors; the intercept has none
@@ -127,6 +129,7 @@ class Parser:
             if operator == "*":
                 added = [right.terms, self._cross(left.terms, right.terms, start)]
             else:
+                self._spend(sum(map(len, left.terms)), start)
                 outer = tuple(dict.fromkeys(name for term in left.terms.values() for name in term))
                 added = [self._cross({frozenset(outer): outer}, right.terms, start)]
             left = _Sum(self._union([left.terms, *added], start))
@@ -180,8 +183,11 @@ class Parser:
                 f"I(x / {lone}), and a column named {lone} in `backticks`.",
                 self._at - 1,
             )
-        names = self._others() if lone == "." else [self._factor(tokens)]
-        return _Sum({frozenset([name]): (name,) for name in names})
+        return _Sum(self._dot if lone == "." else _singles([self._factor(tokens)]))
+
+    @cached_property
+    def _dot(self) -> _Terms:
+        return _singles(self._others())
 
     def _factor_tokens(self) -> list[Token]:
         """Read Python code up to the next formula operator outside brackets."""
@@ -212,9 +218,11 @@ class Parser:
     def _cross(self, left: _Terms, right: _Terms, start: int) -> _Terms:
         crossed: _Terms = {}
         for left_key, left_term in left.items():
-            self._spend(len(right) * (1 + len(left_term) // 8), start)
+            self._spend(len(right), start)
             for right_key, right_term in right.items():
                 if (key := left_key | right_key) not in crossed:
+                    if len(key) > MAX_FACTORS:
+                        raise self._fault(f"A term may have at most {MAX_FACTORS} factors.", start)
                     crossed[key] = tuple(dict.fromkeys(left_term + right_term))
             self._check_size(crossed, start)
         return crossed
@@ -240,6 +248,10 @@ class Parser:
                 "Write it with fewer or smaller interactions.",
                 start,
             )
+
+
+def _singles(names: Iterable[str]) -> _Terms:
+    return {frozenset([name]): (name,) for name in names}
 
 
 def too_many_columns(term: str) -> FormulaError:

@@ -3,6 +3,7 @@
 Each learns through a lesson: a summary of some rows that merges with the lesson of other rows.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -185,16 +186,21 @@ def from_patsy(kind: type) -> Transform:
     """Wrap the class behind one of patsy's stateful transforms, or behind a user's own."""
 
     def study(*args: Any, **kwargs: Any) -> Lesson:
-        if kind.__module__.startswith("patsy."):
-            sizes = (*args[1:], kwargs.get("df"), kwargs.get("degree"))
-            if any(
-                isinstance(s, int | float) and s > MAX_SPLINE_COLUMNS
-                for s in sizes[:1] + sizes[-2:]
-            ):
-                raise FormulaError(f"A spline may have at most {MAX_SPLINE_COLUMNS:,} columns.")
+        if (
+            kind.__module__.startswith("patsy.")
+            and _spline_width(args, kwargs) > MAX_SPLINE_COLUMNS
+        ):
+            raise FormulaError(f"A spline may have at most {MAX_SPLINE_COLUMNS:,} columns.")
         return _Gathered(kind, ((tuple(map(np.copy, args[:1])) + args[1:], kwargs),))
 
     return Transform(study)
+
+
+def _spline_width(args: tuple[Any, ...], kwargs: dict[str, Any]) -> float:
+    """Estimate a spline's columns: its df or degree, or the product of a tensor's margins."""
+    sizes = [*args[1:2], *args[3:4], kwargs.get("df"), kwargs.get("degree")]
+    margins = (a.shape[1] for a in args if isinstance(a, np.ndarray) and a.ndim == 2)
+    return max([math.prod(margins), *(size for size in sizes if isinstance(size, int | float))])
 
 
 center = Transform(_Mean.study)

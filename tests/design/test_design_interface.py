@@ -25,7 +25,7 @@ def test_attributes(holed):
     assert_array_equal(rows.positions, kept.index)
     assert_allclose(design.statistic.log_weight_sum, np.log(kept.w).sum())
     assert_factor_of(design.statistic.R, np.c_[rows.X, rows.y] * np.sqrt(rows.weights)[:, None])
-    pd.testing.assert_frame_equal(design.frame(), kept[["g", "x"]])
+    pd.testing.assert_frame_equal(design.frame(), kept[["x", "g"]])
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

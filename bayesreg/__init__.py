@@ -1,1 +1,75 @@
-"""Bayesian regression for people who know statsmodels."""
+"""Bayesian regression for people who know statsmodels.
+
+Examples
+--------
+>>> import bayesreg as br
+>>> fit = br.bayes_ols("log(wage) ~ educ", br.datasets.load("wages"))
+>>> fit.prob("educ > 0") > 0.999
+True
+"""
+
+from bayesreg import datasets
+from bayesreg.api import bayes_ols, compare
+from bayesreg.exceptions import (
+    BayesRegError,
+    BayesRegWarning,
+    ComparisonError,
+    DataError,
+    FormulaError,
+    IdentificationError,
+    PriorError,
+)
+from bayesreg.models.families import (
+    ConjugateModel,
+    FlatModel,
+    GPriorModel,
+    NormalModel,
+    ShrinkageModel,
+)
+from bayesreg.posterior.marginal import Marginal
+from bayesreg.priors.default import GPrior, Horseshoe, HyperG, HyperGN, Lasso, Ridge, ZellnerSiow
+from bayesreg.priors.errors import AR, Heteroskedastic, RandomIntercept, StudentT
+from bayesreg.priors.stated import Conjugate, Flat, Normal
+from bayesreg.results.bayes_factor import BayesFactor
+from bayesreg.results.loo import LooResults
+from bayesreg.results.prediction import PredictionResults
+from bayesreg.results.regression import BayesRegressionResults
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AR",
+    "BayesFactor",
+    "BayesRegError",
+    "BayesRegWarning",
+    "BayesRegressionResults",
+    "ComparisonError",
+    "Conjugate",
+    "ConjugateModel",
+    "DataError",
+    "Flat",
+    "FlatModel",
+    "FormulaError",
+    "GPrior",
+    "GPriorModel",
+    "Heteroskedastic",
+    "Horseshoe",
+    "HyperG",
+    "HyperGN",
+    "IdentificationError",
+    "Lasso",
+    "LooResults",
+    "Marginal",
+    "Normal",
+    "NormalModel",
+    "PredictionResults",
+    "PriorError",
+    "RandomIntercept",
+    "Ridge",
+    "ShrinkageModel",
+    "StudentT",
+    "ZellnerSiow",
+    "bayes_ols",
+    "compare",
+    "datasets",
+]

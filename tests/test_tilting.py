@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from bayesreg.exceptions import BayesRegError
-from bayesreg.inference.tilting import Polytope
+from bayesreg.posterior.tilting import Polytope
 
 INF = np.inf
 DFS = [INF, 1e14, 541, 3, 0.5]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesreg.arrays import Array, Mask
-from bayesreg.sufficient import Statistic
+from bayesreg.sufficient import Statistic, triangle
 
 #: Columns of unit length are dependent below this singular value. Dummy traps and rounded sums
 #: give at most 2e-14, and NIST's Filip, which is solvable, 6e-10.
@@ -67,11 +67,13 @@ def least_squares(R: Array, norms: Array) -> LeastSquares:
     if (basis := _inverse_if_regular(R[:k, :k], lengths)) is not None:
         b, residual, dependent = solve(R[:k, :k], R[:k, k]), abs(R[k, k]), np.zeros(k, dtype=bool)
     else:
-        U, singular, Vt = np.linalg.svd(R[:k, :k] / lengths)
-        kept, z = singular > SINGULAR, U.T @ R[:k, k]
+        scaled = R[:, :k] / lengths
+        used = np.linalg.norm(scaled, axis=1) > SINGULAR / 10  # with k > n most rows are empty
+        U, singular, Vt = np.linalg.svd(scaled[used], full_matrices=False)
+        kept, z = singular > SINGULAR, U.T @ R[used, k]
         basis = Vt[kept].T / singular[kept] / lengths[:, None]
-        b, residual = basis @ z[kept], np.hypot(R[k, k], np.linalg.norm(z[~kept]))
-        dependent = np.linalg.norm(Vt[~kept], axis=0) > 1e-7
+        b, residual = basis @ z[kept], np.linalg.norm(np.append(R[~used, k], z[~kept]))
+        dependent = (Vt[kept] ** 2).sum(axis=0) < 1 - 1e-12
     perfect = residual <= PERFECT * (norms[k] + np.abs(b) @ norms[:k])
     return LeastSquares(b, 0.0 if perfect else float(residual**2), basis.shape[1], dependent, basis)
 
@@ -87,3 +89,15 @@ def _inverse_if_regular(R: Array, lengths: Array) -> Array | None:
 
 def ols(statistic: Statistic) -> LeastSquares:
     return least_squares(statistic.R, column_norms(statistic))
+
+
+def total_squares(statistic: Statistic, constant: Array | None) -> float:
+    """The sum of squares of y: about its mean if X times `constant` is one, else about zero."""
+    y, groups = statistic.R[:, -1], statistic.groups
+    if groups is not None:
+        between = groups.means[:, -1] - np.average(groups.means[:, -1], weights=groups.weights)
+        return float(y @ y + groups.weights @ between**2)
+    if constant is None:
+        return float(y @ y)
+    residual = triangle(np.column_stack([statistic.R[:, :-1] @ constant, y]))[1, 1]
+    return float(residual**2) if abs(residual) > PERFECT * np.linalg.norm(y) else 0.0

@@ -113,6 +113,13 @@ class Reduction:
     space: Subspace
     free: Indices
 
+    @property
+    def tied(self) -> Mask:
+        """The coefficients that appear in the equalities."""
+        tied = np.ones(len(self.space.origin), dtype=bool)
+        tied[self.free] = np.count_nonzero(self.space.basis, axis=0) > 1
+        return tied
+
     def columns(self, xy: Array) -> Array:
         """[X basis, y − X origin], from [X y] or any factor of it."""
         X = xy[:, :-1]

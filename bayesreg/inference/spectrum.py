@@ -87,16 +87,17 @@ def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, 
     Prior sds can differ by 1e12, and a plain SVD then loses the small singular values. Pivoted QR
     grades the matrix first; whatever is left of a column under its `noise` is rounding error.
     """
-    z, T, pivots = linalg.qr_multiply(M, y, mode="right", pivoting=True)
+    filled = (np.abs(M) > noise / 10).any(axis=1)  # with k > n most rows are empty
+    if not filled.any():
+        return np.zeros(0), np.zeros(0), np.eye(M.shape[1]), float(y @ y)
+    z, T, pivots = linalg.qr_multiply(M[filled], y[filled], mode="right", pivoting=True)
     remainder = np.sqrt(np.cumsum(T[::-1] ** 2, axis=0))[::-1]
     T[remainder <= noise[pivots]] = 0
-    rank, used = np.count_nonzero(np.diag(T)), T.any(axis=1)
-    if not used.any():
-        return np.zeros(0), np.zeros(0), np.eye(len(M)), float(y @ y)
-    if not np.diag(T)[used].all():  # a rounding error was taken for a pivot; it is gone now
-        s, seen, V, missed = _graded_svd(np.where(used[:, None], T, 0), z, noise[pivots])
-        return s, seen, V[np.argsort(pivots)], missed
+    used, missed = T.any(axis=1), float(y[~filled] @ y[~filled])
+    if not (used.any() and np.diag(T)[used].all()):  # rounding error was a pivot; it is gone now
+        s, seen, V, more = _graded_svd(T, z, noise[pivots])
+        return s, seen, V[np.argsort(pivots)], missed + more
     lengths = remainder[0][remainder[0] > 0]
     graded = lengths.max() > 1e3 * lengths.min()
     U, s, Vt = linalg.svd(T[used], lapack_driver="gesvd" if graded else "gesdd")
-    return s[:rank], z[used] @ U, Vt.T[np.argsort(pivots)], float(z[~used] @ z[~used])
+    return s, z[used] @ U, Vt.T[np.argsort(pivots)], missed + float(z[~used] @ z[~used])

@@ -1,0 +1,1 @@
+"""Models join a design, a prior and a likelihood, and fit them."""

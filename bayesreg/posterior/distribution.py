@@ -19,6 +19,11 @@ class Distribution(ABC):
     #: Moments exist below this order; one number, or one a distribution.
     order: float | Array = np.inf
 
+    @property
+    def pieces(self) -> int:
+        """Roughly how many numbers each distribution holds, for callers that work in blocks."""
+        return 4000
+
     @abstractmethod
     def mean(self) -> Array: ...
 

@@ -73,6 +73,9 @@ class Draws(Posterior):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return self.draws
 
+    def stored_draws(self) -> Sample:
+        return self.draws
+
     def truncate(
         self, region: Region, size: int, rng: np.random.Generator
     ) -> tuple[Posterior, Estimate]:

@@ -1,12 +1,13 @@
 """A posterior of free parameters θ, seen as one of all coefficients β = origin + basis θ."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.positive import InverseGammaMixture
 from bayesreg.posterior.protocol import Estimate, Forecast, Outlook, Posterior, Region, Sample
 
 
@@ -79,6 +80,10 @@ class Embedded(Posterior):
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return self._lift(self.free.simulate(size, rng))
 
+    def stored_draws(self) -> Sample | None:
+        draws = self.free.stored_draws()
+        return None if draws is None else self._lift(draws)
+
     def log_probability(self, region: Region, rng: np.random.Generator) -> Estimate | None:
         return self.free.log_probability(self.space.region(region), rng)
 
@@ -87,3 +92,34 @@ class Embedded(Posterior):
     ) -> tuple[Posterior, Estimate]:
         free, log_probability = self.free.truncate(self.space.region(region), size, rng)
         return replace(self, free=free), log_probability
+
+
+@dataclass(frozen=True)
+class WithIndependent(Embedded):
+    """The same, with further parameters that are independent of β or replace those of `free`."""
+
+    marginals: Mapping[str, Distribution]
+    #: Joint draws of any of them that depend on each other.
+    joint: Callable[[int, np.random.Generator], Mapping[str, Array]] | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.free.parameters, *self.marginals]))
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        marginal = self.marginals.get(name)
+        if isinstance(marginal, InverseGammaMixture):
+            return marginal.power(power)
+        return marginal or self.free.parameter(name, power)
+
+    def _extend(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        size = len(sample.beta)
+        own = {name: marginal.rvs(size, rng)[:, 0] for name, marginal in self.marginals.items()}
+        joint = {} if self.joint is None else self.joint(size, rng)
+        return sample._replace(parameters={**sample.parameters, **own, **joint})
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        return self._extend(super().sample(size, rng), rng)
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        return self._extend(super().simulate(size, rng), rng)

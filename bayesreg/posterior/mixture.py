@@ -181,10 +181,15 @@ class Mixture(Posterior):
     def truncate(
         self, region: Region, size: int, rng: np.random.Generator
     ) -> tuple[Posterior, Estimate]:
-        from bayesreg.posterior.truncation import Truncation
+        from bayesreg.posterior.slab import Slab
+        from bayesreg.posterior.truncation import TruncatedDraws, Truncation
 
         truncation = Truncation(self, region, rng)
-        return truncation.posterior(size), truncation.log_probability
+        log_probability, sides = truncation.log_probability, len(truncation.region.A)
+        if sides == 0 or log_probability.value == -np.inf:
+            return self, log_probability  # the caller refuses an empty region
+        inside = Slab(truncation) if sides == 1 else TruncatedDraws.of(truncation, size)
+        return inside, log_probability
 
 
 def mask_covariance(cov: Array, order: Array) -> Array:

@@ -193,3 +193,39 @@ class LogGrid(_Exponential):
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self._exp(self.grid.sample(size, rng))[:, None]
+
+
+@dataclass(frozen=True)
+class BetaPrime(_Exponential):
+    """A power of scale · B/(1 − B) with B ~ beta(*shapes): the hyper-g and half-Cauchy priors."""
+
+    shapes: tuple[float, float]
+    log_scale: float
+    exponent: float = 1.0
+
+    @property
+    def orders(self) -> tuple[float, float]:
+        return self.shapes
+
+    def _tail(self, t: Array, sign: int) -> Array:
+        (a, b), u = self.shapes[::sign], sign * (t - self.log_scale)
+        near, far = (
+            special.betainc(a, b, special.expit(u)),
+            special.betaincc(b, a, special.expit(-u)),
+        )
+        return np.where(u < 0, near, far)
+
+    def _quantile(self, q: Array, sign: int) -> Array:
+        a, b = self.shapes[::sign]
+        with np.errstate(divide="ignore"):
+            odds = np.log(special.betaincinv(a, b, q)) - np.log(special.betainccinv(b, a, q))
+        return np.asarray(self.log_scale + sign * odds)
+
+    def _logpdf(self, t: Array) -> Array:
+        (a, b), u = self.shapes, t - self.log_scale
+        return np.asarray(a * u - (a + b) * np.logaddexp(0, u) - special.betaln(a, b))
+
+    def _moments(self) -> tuple[float, float]:
+        (a, b), c = self.shapes, self.exponent * np.array([1, 2])
+        first, second = np.exp(c * self.log_scale) * special.poch(a, c) * special.poch(b, -c)
+        return first, np.sqrt(second - first**2) if self.order > 2 else np.inf

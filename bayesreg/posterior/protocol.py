@@ -91,6 +91,10 @@ class Posterior(ABC):
         """The draws behind simulated answers: `size` fresh ones, or all that a sampler kept."""
         return self.sample(size, rng)
 
+    def stored_draws(self) -> Sample | None:
+        """The draws behind the estimates, or None if those are exact."""
+        return None
+
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
         """The marginals of A β + shift."""
         return self.predictive(lambda _: Outlook(A, shift))

@@ -29,6 +29,13 @@ def gauss_legendre(points: int) -> tuple[Array, Array]:
     return (nodes + 1) / 2, weights / 2
 
 
+def tanh_sinh(step: float, reach: float) -> tuple[Array, Array]:
+    """Half of a rule on [0, 1] that crowds at the ends: distances from an end, and weights."""
+    u = np.arange(step / 2, reach, step)
+    distances = 1 / (1 + np.exp(np.pi * np.sinh(u)))
+    return distances, step * np.pi * np.cosh(u) * distances * (1 - distances)
+
+
 _CELL_NODES, _CELL_WEIGHTS = gauss_legendre(16)
 
 

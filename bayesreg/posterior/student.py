@@ -11,21 +11,13 @@ from scipy import special
 
 from bayesreg.arrays import Array, Indices
 from bayesreg.posterior.distribution import Distribution, existing_mean, existing_spread, invert
+from bayesreg.posterior.tails import log_t_pdf
 
 
 def t_cdf(z: Array, df: float | Array) -> Array:
     if isinstance(df, float) and df == np.inf:
         return np.asarray(special.ndtr(z))
     return np.asarray(special.stdtr(df, z))
-
-
-def t_logpdf(z: Array, df: float | Array) -> Array:
-    with np.errstate(over="ignore"):
-        if isinstance(df, float) and df == np.inf:
-            return np.asarray(-(z * z + np.log(2 * np.pi)) / 2)
-        # poch(a, ½) is Γ(a + ½)/Γ(a), without the cancellation of two large log gammas.
-        constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * np.pi))
-        return np.asarray(constant - (df + 1) / 2 * np.log1p(z * z / df))
 
 
 def t_ppf(q: Array, df: float | Array) -> Array:
@@ -63,6 +55,10 @@ class StudentMixture(Distribution):
         tails = np.minimum(np.min(self.df), self.mixing_order)
         return np.where(self.scale.any(axis=0), tails, np.inf)
 
+    @property
+    def pieces(self) -> int:
+        return len(self.weights)
+
     @cached_property
     def _centre(self) -> Array:
         # About one component, so that a fixed quantity comes back exactly.
@@ -98,7 +94,7 @@ class StudentMixture(Distribution):
     def logpdf(self, x: Array) -> Array:
         with np.errstate(divide="ignore"):
             heights = np.log(self.weights)[:, None] - np.log(np.where(self.scale, self.scale, 1))
-        return log_sum_exp(heights + t_logpdf(self._standardise(x), self.df), axis=-2)
+        return log_sum_exp(heights + log_t_pdf(self._standardise(x), self.df), axis=-2)
 
     def isf(self, q: Array) -> Array:
         return 0.0 - replace(self, loc=-self.loc).ppf(q)
@@ -136,7 +132,7 @@ class StudentMixture(Distribution):
         def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
             part = StudentMixture(weights, loc[:, which], scale[:, which], df)
             at = part._standardise(x)
-            densities = np.exp(t_logpdf(at, df)) / np.where(part.scale, part.scale, 1)
+            densities = np.exp(log_t_pdf(at, df)) / np.where(part.scale, part.scale, 1)
             return weights @ t_cdf(at, df), weights @ densities
 
         if not scale.all():  # a quantile inside a point mass's jump is that point, exactly

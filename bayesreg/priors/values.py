@@ -78,9 +78,9 @@ def _show(value: Any) -> str:
 
 def number(argument: str, value: object, *, above: float = 0.0) -> float:
     """Return `value` as a float, if it is a finite number greater than `above`."""
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        if above < float(value) < np.inf:
-            return float(value)
+    real = float(value) if isinstance(value, numbers.Real) else np.nan
+    if above < real < np.inf and not isinstance(value, bool):
+        return real
     raise PriorError(f"{argument} must be a finite number above {above:g}, not {value!r}.")
 
 

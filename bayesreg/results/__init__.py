@@ -1,0 +1,1 @@
+"""Labels on top of a posterior: the results object, predictions and comparisons."""

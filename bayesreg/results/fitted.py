@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.design import Rows
+from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.restriction import Reduction
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.protocol import Forecast, Posterior, Sample
-from bayesreg.priors.bound import BoundPrior
+from bayesreg.priors.bound import BoundPrior, Prior
+from bayesreg.sufficient import Statistic
 
 
 class Likelihood(ABC):
@@ -53,6 +55,19 @@ class Likelihood(ABC):
     def log_likelihood(self, sample: Sample) -> Array:
         """(S, n) values of log p(yᵢ | other rows, parameters); a BayesRegError if there is none."""
 
+    def fitted(self, design: Design, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
+        """The labels, responses and point predictions of the rows of the fit."""
+        rows = design.rows()
+        return rows.index, rows.y, self.point_prediction(rows, posterior, fitted=True)
+
+    def robust_covariance(self) -> tuple[Array, float] | None:
+        """The sandwich covariance of OLS and its degrees of freedom, under `cov_type`."""
+        return None
+
+    def conflict_problem(self, design: Design, prior: BoundPrior) -> tuple[Statistic, BoundPrior]:
+        """The Gaussian regression on which to judge whether prior and data disagree."""
+        return design.statistic, prior
+
     def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array | None:
         """log p(yᵢ | other rows), or None where that needs importance sampling."""
         return None
@@ -75,3 +90,34 @@ class Likelihood(ABC):
     def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
         """The groups, and the marginals of their effects."""
         raise BayesRegError('This fit has no random effects. Add errors=RandomIntercept("group").')
+
+
+class Model(Protocol):
+    """A design joined to a prior."""
+
+    design: Design
+    specification: Prior
+    bound_prior: BoundPrior
+    likelihood: Likelihood
+
+    @property
+    def prior_in_words(self) -> str: ...
+
+    @property
+    def constant(self) -> Array | None:
+        """The c with Xc = 1, if the columns span a constant; zeros under absorbed effects."""
+
+    @property
+    def endog(self) -> Array: ...
+
+    @property
+    def exog(self) -> Array: ...
+
+    @property
+    def endog_names(self) -> str: ...
+
+    @property
+    def exog_names(self) -> list[str]: ...
+
+    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self:
+        """The same model on its own rows and the new ones."""

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg.arrays import Array
-from bayesreg.inference.tilting.geometry import Stage
-from bayesreg.inference.tilting.interval import TiltedInterval
+from bayesreg.posterior.tilting.geometry import Stage
+from bayesreg.posterior.tilting.interval import TiltedInterval
 
 _STEPS = np.append(0.5 ** np.arange(12), 0)  # the line search tries these all at once
 _NUDGE = 1e-3  # for finite differences, in units of the spread

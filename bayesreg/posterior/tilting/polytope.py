@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from bayesreg.arrays import Array
 from bayesreg.exceptions import BayesRegError
-from bayesreg.inference.tilting import geometry
-from bayesreg.inference.tilting.proposal import Proposal, find_proposal
 from bayesreg.posterior.tails import log_t_interval
+from bayesreg.posterior.tilting import geometry
+from bayesreg.posterior.tilting.proposal import Proposal, find_proposal
 
 _LATTICE = 509  # points in one lattice rule; a prime
 _TARGET = 1e-3  # relative error of a probability

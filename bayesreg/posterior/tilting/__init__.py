@@ -5,6 +5,6 @@ and L'Ecuyer (2015) for the t. `geometry` orders the coordinates, `proposal` dra
 time from shifted normals, and `polytope` turns those draws into answers.
 """
 
-from bayesreg.inference.tilting.polytope import Polytope
+from bayesreg.posterior.tilting.polytope import Polytope
 
 __all__ = ["Polytope"]

@@ -1,0 +1,152 @@
+"""The entry points: check the arguments, pick the model, fit it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from bayesreg.design import capture
+from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
+from bayesreg.models.base import check_cov_type, read_simulation
+from bayesreg.models.families import model_class
+from bayesreg.models.robust_errors import read_cov_type
+from bayesreg.priors.errors import read_errors
+from bayesreg.priors.shorthand import read_prior
+from bayesreg.progress import Progress
+from bayesreg.results import comparison
+from bayesreg.results.regression import BayesRegressionResults
+
+
+def bayes_ols(
+    formula: str,
+    data: Any,
+    prior: Any = "flat",
+    *,
+    errors: Any = "normal",
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    absorb: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
+    draws: int = 4000,
+    seed: Any = 0,
+    progress: Progress = "auto",
+    eval_env: Any = 0,
+) -> BayesRegressionResults:
+    """Fit a Bayesian linear regression, exactly wherever an exact answer exists.
+
+    Parameters
+    ----------
+    formula : str
+        As in statsmodels or R, such as ``"log(wage) ~ educ + I(exper**2) + C(region)"``.
+    data : frame, dict, or function
+        A pandas, polars or Dask frame, a pyarrow table, a dict of columns, or a function that
+        returns a fresh iterator of frames. It is never modified.
+    prior : str, dict or prior
+        "flat", "g", "hyper-g", "hyper-g/n", "zellner-siow", "ridge", "lasso", "horseshoe"; a dict
+        of ``{name: (mean, sd)}`` that leaves the rest flat; or an object such as `Conjugate`.
+    errors : "normal", "t" or error model
+        `StudentT`, `AR`, `Heteroskedastic` or `RandomIntercept`.
+    weights : str or values, optional
+        Precision weights, as in WLS: row i has variance σ²/wᵢ. A Series is aligned by index.
+    subset : mask or labels, optional
+        The rows to use.
+    missing : {"drop", "raise"}
+        What to do with a row that lacks a value that the model uses.
+    absorb : str or values, optional
+        A factor whose fixed effects are integrated out, without forming dummies.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        A sandwich posterior, for the flat and `Normal` priors.
+    cov_kwds : dict, optional
+        As in statsmodels: ``{"groups": "firm"}`` or ``{"maxlags": 4}``.
+    draws : int
+        The number kept over all chains, where sampling is needed.
+    seed : int, Generator or None
+        For that sampling. The same seed gives the same numbers.
+    progress : bool or "auto"
+        "auto" shows a bar on work that lasts over two seconds.
+    eval_env : int
+        How many frames above the caller to look for names that are not columns.
+
+    Returns
+    -------
+    BayesRegressionResults
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> wages = br.datasets.load("wages")
+    >>> fit = br.bayes_ols("log(wage) ~ educ + iq", wages)
+    >>> fit.prob("educ < 0.10") > 0.999
+    True
+    >>> fit = br.bayes_ols("log(wage) ~ educ + iq", wages, prior={"iq": (0, 0.01)})
+    >>> fit.bayes_factor("iq = 0").evidence()
+    'very strong'
+    """
+    specification = read_prior(prior)
+    # Whatever can be refused without the data is refused before they are read.
+    check_cov_type(read_cov_type(cov_type, cov_kwds)[0], specification, read_errors(errors))
+    seed = read_simulation(draws, seed, progress).seed
+    model = model_class(specification).from_formula(
+        formula,
+        data,
+        specification,
+        errors=errors,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        absorb=absorb,
+        progress=progress,
+        eval_env=capture(eval_env, 1),
+    )
+    return model.fit(cov_type, cov_kwds, draws=draws, seed=seed, progress=progress)
+
+
+def compare(
+    *fits: BayesRegressionResults,
+    names: Sequence[str] | None = None,
+    prior_probs: Sequence[float] | None = None,
+    method: str = "exact",
+) -> pd.DataFrame:
+    """Weigh several fits of the same data against each other.
+
+    Parameters
+    ----------
+    *fits : BayesRegressionResults
+    names : sequence of str, optional
+        Row labels; by default the formulas.
+    prior_probs : sequence of float, optional
+        Prior probabilities of the models, in any units; by default equal.
+    method : {"exact", "bic", "fractional", "loo"}
+
+    Returns
+    -------
+    DataFrame
+        One row a fit, in the order given: `log_bayes_factor` against the best, `posterior_prob`
+        and `mcse`. For "loo": `elpd`, `se`, `elpd_diff` and `se_diff` against the best, and `rank`.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> houses = br.datasets.load("houses")
+    >>> fits = [br.bayes_ols(f, houses, "g") for f in ("price ~ 1", "price ~ lotsize")]
+    >>> br.compare(*fits)["posterior_prob"].round(3).to_dict()
+    {'price ~ 1': 0.0, 'price ~ lotsize': 1.0}
+    """
+    check_choice("method", method, (*comparison.METHODS, "loo"))
+    if not fits or not all(isinstance(fit, BayesRegressionResults) for fit in fits):
+        raise ComparisonError(
+            "compare takes bayesreg fits one by one, as in compare(fit1, fit2) or compare(*fits)."
+        )
+    if names is not None and (isinstance(names, str) or len(names) != len(fits)):
+        raise BayesRegError(f"names must be a list of {len(fits)} labels, one a fit.")
+    if method != "loo":
+        table = comparison.by_evidence(fits, prior_probs, method)
+    elif prior_probs is None:
+        table = comparison.by_prediction(fits)
+    else:
+        raise BayesRegError('method="loo" gives no model probabilities. Leave prior_probs out.')
+    table.index = pd.Index(comparison.labels(fits) if names is None else list(names))
+    table.columns.name = None if method == "exact" else method  # labels a stand-in as what it is
+    return table

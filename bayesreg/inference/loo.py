@@ -1,0 +1,75 @@
+"""Leave-one-out predictive densities without refitting.
+
+Given the mixing parameter t, leverage gives p(yᵢ | the rest, t) in closed form, and then
+
+    1 / p(yᵢ | the rest) = E[1 / p(yᵢ | the rest, t) | all rows].
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arrays import Array, Mask
+from bayesreg.posterior.mixture import Components, Mixture
+from bayesreg.posterior.protocol import Outlook
+from bayesreg.posterior.student import log_sum_exp
+from bayesreg.posterior.tails import log_t_pdf
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """The nodes of a posterior that matter once any one ordinary row is left out."""
+
+    parts: Components
+    log_weights: Array
+    at_edge: Mask  # nodes beyond which the grid stops
+
+    @classmethod
+    def of(cls, posterior: Mixture) -> "LeaveOneOut":
+        kept = np.flatnonzero(posterior.weights > 1e-22)
+        edge = np.zeros(len(kept), dtype=bool)
+        if posterior.mixing is not None:
+            gaps = np.diff(posterior.nodes[kept]) > 1.5 * posterior.mixing.grid.step
+            edge = np.append(gaps, True) | np.append(True, gaps)
+        return cls(posterior.components.take(kept), np.log(posterior.weights[kept]), edge)
+
+    def log_densities(self, mean: Outlook, y: Array, weights: Array | float) -> Array:
+        """log p(yᵢ | the rest), or NaN for a row so influential that it must be refitted."""
+        loc, variance = self.parts.project(mean)
+        s2, df = self.parts.s2[:, None], self.parts.df
+        left = 1 - weights * variance / s2  # one minus the leverage
+        with np.errstate(all="ignore"):
+            z2 = weights * (y - loc) ** 2 / (s2 * left)
+            unexplained = 1 - z2 / df  # the share of the squares that the other rows hold
+            shrink = unexplained / np.float64(1 - 1 / df)
+            each = (
+                log_t_pdf(np.sqrt(z2 / shrink), df - 1) - np.log(s2 * shrink / (weights * left)) / 2
+            )
+            digits = np.where(np.isfinite(each), np.minimum(left, unexplained), 0)
+        if digits.min() > 1e-6:
+            return self._average(each)
+        # Both differences can cancel. Trust a row only if it matters little where we stop.
+        bold, cautious = (self._average(_held(each, digits > floor)) for floor in (1e-8, 1e-6))
+        return np.where(np.abs(bold - cautious) < 1e-8, bold, np.nan)
+
+    def _average(self, each: Array) -> Array:
+        terms = self.log_weights[:, None] - each
+        total = log_sum_exp(terms)
+        off_grid = (terms[self.at_edge] > total - 22).any(axis=0)
+        return np.where(off_grid, np.nan, -total)
+
+
+def _held(values: Array, trusted: Mask) -> Array:
+    """Each column with its untrusted entries held at the last trusted one, or else the first."""
+    rows = np.where(trusted, np.arange(len(values))[:, None], trusted.argmax(axis=0))
+    held = np.take_along_axis(values, np.maximum.accumulate(rows, axis=0), axis=0)
+    return np.where(trusted.any(axis=0), held, np.nan)
+
+
+def smoothed_loo(log_likelihood: Array) -> tuple[Array, Array]:
+    """Pareto-smoothed importance sampling from (S, n) values: the densities and Pareto's k."""
+    from arviz_stats.base import array_stats
+
+    by_row = np.ascontiguousarray(log_likelihood.T)
+    log_weights, pareto_k = array_stats.psislw(by_row)
+    return log_sum_exp(log_weights + by_row, axis=1), np.asarray(pareto_k)

@@ -1,0 +1,85 @@
+"""The prior as a distribution with the posterior's protocol, and the parts that it lacks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.inference.least_squares import inverse
+from bayesreg.inference.restriction import Reduction
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.embedded import Subspace, WithIndependent, exact_product
+from bayesreg.posterior.mixture import closed_form
+from bayesreg.posterior.positive import BetaPrime, InverseGammaMixture
+from bayesreg.posterior.protocol import Posterior, Region
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.priors.hyper import InverseGammaDensity
+
+
+@dataclass(frozen=True)
+class PriorBelief:
+    """In `joint`, flat coefficients are 0, and β is drawn as if an improper σ were 1."""
+
+    joint: Posterior
+    flat: Array  # (k, f) directions of β along which the prior is flat
+    unscaled: Array  # (k, p) directions whose spread is a multiple of an improper σ
+    proper_variance: bool
+
+    def is_flat(self, A: Array) -> bool:
+        return bool(exact_product(A, self.flat).any())
+
+    def is_proper(self, A: Array) -> bool:
+        """Whether Aβ has a prior distribution."""
+        return not self.is_flat(A) and not exact_product(A, self.unscaled).any()
+
+    def measures(self, region: Region) -> bool:
+        """Whether the region has a prior probability.
+
+        Walls through the prior mean have one whatever σ is, even where β has no distribution.
+        """
+        if self.is_flat(region.A):
+            return False
+        centre = self.joint.centre()
+        gaps = np.abs(region.A @ centre - region.lower)
+        through = gaps <= 1e-12 * (np.abs(region.A) @ np.abs(centre))
+        return self.is_proper(region.A) or bool(through.all())
+
+
+def _inverse_gamma(shape: float, scale: float, power: float = 1.0) -> Distribution:
+    return InverseGammaMixture(np.ones(1), shape, np.array([scale]), power)
+
+
+def _own_parameters(prior: BoundPrior) -> dict[str, Distribution]:
+    marginals = {}
+    if prior.nu == 0:  # a placeholder, which nobody is allowed to ask about
+        marginals["sigma2"] = _inverse_gamma(3.0, 1.0)
+    elif not prior.scaled:
+        marginals["sigma2"] = _inverse_gamma(prior.nu / 2, prior.nu * prior.s2 / 2)
+    if isinstance(prior.hyper, InverseGammaDensity):
+        marginals["g"] = _inverse_gamma(0.5, np.exp(prior.hyper.log_scale))
+    elif (hyper := prior.hyper) is not None:
+        marginals[hyper.name] = BetaPrime(hyper.orders, hyper.log_scale, hyper.power)
+    if prior.local == "lasso":
+        marginals["lambda"] = _inverse_gamma(1.0, 1.0, power=-0.5)
+    return marginals
+
+
+def prior_belief(
+    prior: BoundPrior,
+    reduction: Reduction | None,
+    error_parameters: Mapping[str, Distribution],
+    sample_errors: Callable[[int, np.random.Generator], Mapping[str, Array]],
+) -> PriorBelief:
+    """The prior of all k coefficients, conditioned on any equalities."""
+    k = len(prior.flat)
+    space = Subspace(np.zeros(k), np.eye(k)) if reduction is None else reduction.space
+    free = prior if reduction is None else reduction.prior(prior)
+    basis = np.zeros((len(free.flat), len(free.root)))
+    basis[~free.flat] = inverse(free.root)
+    student = free.scaled and free.nu > 0
+    inner = closed_form(free.mean, basis, *((free.s2, free.nu) if student else (1.0, np.inf)))
+    marginals = {**_own_parameters(free), **error_parameters}
+    joint = WithIndependent(inner, space, marginals, sample_errors)
+    unscaled = ~free.flat & (free.scaled and free.nu == 0)
+    return PriorBelief(joint, space.basis[:, free.flat], space.basis[:, unscaled], free.nu > 0)

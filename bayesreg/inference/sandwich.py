@@ -1,0 +1,64 @@
+"""Müller's (2013) sandwich posterior: the likelihood b ~ N(β, λΣ̂), λ ~ inverse gamma(df/2, df/2).
+
+That is itself a small regression, of b on the identity with error covariance λΣ̂, so the exact
+routines fit it unchanged. Their σ² is then λs², which makes prediction intervals statsmodels'.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesreg.arrays import Array, Mask
+from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.least_squares import inverse
+from bayesreg.posterior.embedded import Subspace
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.sufficient import Statistic, triangle
+
+
+@dataclass(frozen=True)
+class SandwichProblem:
+    """A regression in θ, which is β where `involved` and standardised noise elsewhere."""
+
+    statistic: Statistic
+    prior: BoundPrior
+    space: Subspace
+
+
+@dataclass(frozen=True)
+class Sandwich:
+    """OLS with its robust covariance Σ̂ = root root', which may be singular."""
+
+    b: Array
+    root: Array  # (k, k)
+    s2: float
+    df: float
+
+    def problem(self, prior: BoundPrior, involved: Mask) -> SandwichProblem:
+        """Only the coefficients that a prior or restriction involves need Σ̂ to be invertible."""
+        k, count, s = len(self.b), int(involved.sum()), np.sqrt(self.s2)
+        self._check_regular(involved, prior.names)
+        rotation, upper = np.linalg.qr(self.root[involved].T, mode="complete")
+        whiten, rotated = inverse(upper[:count]).T, self.root @ rotation
+        X, basis = np.diag((~involved).astype(float)), np.zeros((k, k))
+        X[np.ix_(involved, involved)] = whiten
+        basis[:, involved], basis[:, ~involved] = rotated[:, :count] @ whiten, rotated[:, count:]
+        basis[involved] = np.eye(k)[involved]
+        known = np.where(involved, self.b, 0)
+        statistic = Statistic(triangle(s * np.column_stack([X, X @ known])), k, k, 0.0)
+        space = Subspace(self.b - basis @ known, basis)
+        return SandwichProblem(statistic, replace(prior, nu=self.df, s2=self.s2), space)
+
+    def _check_regular(self, involved: Mask, names: tuple[str, ...]) -> None:
+        rows = self.root[involved]
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        if not len(rows) or (
+            lengths.all() and np.linalg.svd(rows / lengths, compute_uv=False).min() > 1e-7
+        ):
+            return
+        chosen = [name for name, used in zip(names, involved, strict=True) if used]
+        raise IdentificationError(
+            f"The sandwich covariance of {listing(chosen)} is singular, as happens with few "
+            "clusters, so it cannot carry a joint prior or restriction on them. Involve fewer "
+            "coefficients, or use finer clusters or cov_type='HC1'."
+        )

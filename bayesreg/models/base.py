@@ -1,0 +1,249 @@
+"""What all model classes share: building the design, binding the prior, and `fit`."""
+
+import numbers
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design import Design, Rows, capture, from_arrays, from_formula
+from bayesreg.exceptions import PriorError
+from bayesreg.inference.least_squares import least_squares, ols
+from bayesreg.inference.outcome import Simulation
+from bayesreg.inference.restriction import Restriction
+from bayesreg.models.normal_errors import NormalErrors
+from bayesreg.models.robust_errors import read_cov_type, robust_errors
+from bayesreg.posterior.marginal import check_count, generator
+from bayesreg.priors.bound import Columns, Prior
+from bayesreg.priors.default import ShrinkagePrior, ZellnerPrior
+from bayesreg.priors.errors import ErrorModel, read_errors
+from bayesreg.priors.shorthand import read_prior
+from bayesreg.priors.stated import Flat, Normal
+from bayesreg.progress import Progress, check_progress
+from bayesreg.results.fitted import Likelihood
+from bayesreg.results.regression import BayesRegressionResults
+from bayesreg.results.solution import Problem
+from bayesreg.results.views import PriorView
+from bayesreg.sufficient import add_rows, triangle
+
+
+def read_simulation(draws: Any, seed: Any, progress: Any) -> Simulation:
+    """Check the settings. Any seed becomes one number, so a fit always repeats its answers."""
+    check_progress(progress)
+    if not (isinstance(seed, numbers.Integral) and seed >= 0):
+        seed = generator(seed).integers(2**63)
+    return Simulation(check_count("draws", draws, 100), int(seed), progress)
+
+
+def check_cov_type(kind: str, prior: Prior, errors: ErrorModel | None) -> None:
+    """Refuse what a sandwich cannot be combined with."""
+    if kind != "nonrobust" and errors is not None:
+        raise PriorError(
+            f"cov_type={kind!r} corrects for errors that are not modelled, and errors={errors!r} "
+            "models them. Use one or the other."
+        )
+    if kind != "nonrobust" and not isinstance(prior, Flat | Normal):
+        raise PriorError(
+            f"cov_type={kind!r} needs the Flat or Normal prior, since {type(prior).__name__} is "
+            "scaled by a single error variance. Use prior={'x': (mean, sd)}, or model the errors "
+            "with errors=."
+        )
+
+
+class BayesModel:
+    """A design joined to a prior and an error model.
+
+    Parameters
+    ----------
+    endog : array or Series
+        The response.
+    exog : array or frame
+        The regressors. No constant is added.
+    prior, errors, weights, subset, missing, absorb
+        As in `bayes_ols`.
+    """
+
+    #: The priors that the class takes, and the one that it takes by default.
+    accepts: ClassVar[type[Prior]]
+    default: ClassVar[Prior | None] = None
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        prior: Any = None,
+        *,
+        errors: Any = "normal",
+        weights: Any = None,
+        subset: Any = None,
+        missing: str = "drop",
+        absorb: Any = None,
+    ) -> None:
+        specification, model = self._read(prior), read_errors(errors)
+        rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
+        self._join(from_arrays(endog, exog, **rows, **_needs(model, absorb)), specification, model)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        prior: Any = None,
+        *,
+        errors: Any = "normal",
+        weights: Any = None,
+        subset: Any = None,
+        missing: str = "drop",
+        absorb: Any = None,
+        progress: Progress = "auto",
+        eval_env: Any = 0,
+    ) -> Self:
+        """Build the model from a formula, with the arguments of `bayes_ols`."""
+        specification, model = cls._read(prior), read_errors(errors)
+        check_progress(progress)
+        rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
+        env = capture(eval_env, 1)
+        design = from_formula(
+            formula, data, env=env, progress=progress, **rows, **_needs(model, absorb)
+        )
+        return cls.from_design(design, specification, model)
+
+    @classmethod
+    def from_design(cls, design: Design, prior: Prior, errors: ErrorModel | None = None) -> Self:
+        """The model of a design that is already built."""
+        model = cls.__new__(cls)
+        model._join(design, prior, errors)
+        return model
+
+    @classmethod
+    def _read(cls, given: Any) -> Prior:
+        prior = cls.default if given is None else read_prior(given)
+        if not isinstance(prior, cls.accepts):
+            kinds = [kind.__name__ for kind in cls.accepts.__subclasses__() or [cls.accepts]]
+            raise PriorError(
+                f"{cls.__name__} needs a prior such as {' or '.join(kinds)}, not {prior!r}. "
+                "bayes_ols(formula, data, prior) picks the model class for you."
+            )
+        return prior
+
+    def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
+        self.design, self.specification, self.errors = design, prior, errors
+        if isinstance(prior, ZellnerPrior | ShrinkagePrior):
+            self._check_intercept()
+        self.bound_prior = prior.bind(self._columns)
+        self.likelihood: Likelihood = NormalErrors(design)
+        if errors is not None:
+            from bayesreg.models.error_models import likelihood_for
+
+            self.likelihood = likelihood_for(errors, design)
+
+    def _check_intercept(self) -> None:
+        """These priors shrink towards zero, which must not be done to the level of y."""
+        design = self.design
+        if design.intercept is not None or design.absorbed is not None or self.constant is None:
+            return
+        if ols(design.statistic).rank < design.statistic.n:  # else they span everything
+            raise PriorError(
+                f"The columns add up to a constant but none is an intercept, so "
+                f"{self.specification!r} would shrink the mean of the response towards zero. "
+                "Write y ~ C(g) for y ~ 0 + C(g), or give arrays a column of ones."
+            )
+
+    @property
+    def _columns(self) -> Columns:
+        return Columns(self.design.names, self.design.intercept, self.design.statistic)
+
+    @cached_property
+    def constant(self) -> Array | None:
+        """The c with Xc = 1, if the columns span a constant; zeros under absorbed effects."""
+        design = self.design
+        if design.intercept is not None or design.absorbed is not None:
+            return np.asarray(np.arange(len(design.names)) == design.intercept, dtype=float)
+        R = design.reduce(_factor_with_ones, add_rows)
+        fit = least_squares(R, np.linalg.norm(R, axis=0))
+        return fit.b if fit.sse == 0 else None
+
+    @property
+    def prior_in_words(self) -> str:
+        """The prior as the summary describes it."""
+        return self.specification.describe(self._columns)
+
+    @property
+    def prior(self) -> PriorView:
+        """The prior on this model's columns, which can be questioned before fitting."""
+        return PriorView(self._problem(self.likelihood, Simulation()), self)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, or None for arrays."""
+        return self.design.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self.design.response
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the columns."""
+        return list(self.design.names)
+
+    @property
+    def endog(self) -> Array:
+        """The response on the rows used."""
+        return np.concatenate(self.design.reduce(lambda rows: [rows.y], list.__add__))
+
+    @property
+    def exog(self) -> Array:
+        """The design matrix on the rows used. It is rebuilt on each call, and never stored."""
+        return self.design.rows().X
+
+    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self:
+        """The same model on its own rows and the new ones."""
+        design = self.design.extend(new_data, weights=weights, absorb=absorb)
+        return self.from_design(design, self.specification, self.errors)
+
+    def _problem(self, likelihood: Likelihood, simulation: Simulation) -> Problem:
+        return Problem(
+            likelihood, self.bound_prior, Restriction.none(len(self.design.names)), simulation
+        )
+
+    def fit(
+        self,
+        cov_type: str = "nonrobust",
+        cov_kwds: Any = None,
+        *,
+        draws: int = 4000,
+        seed: Any = 0,
+        progress: Progress = "auto",
+    ) -> BayesRegressionResults:
+        """Compute the posterior, with the arguments of `bayes_ols`. The model is not changed."""
+        simulation, (kind, keywords) = (
+            read_simulation(draws, seed, progress),
+            read_cov_type(cov_type, cov_kwds),
+        )
+        check_cov_type(kind, self.specification, self.errors)
+        likelihood = self.likelihood
+        if kind != "nonrobust":
+            likelihood = robust_errors(self.design, self.bound_prior, kind, keywords)
+        return BayesRegressionResults(self, self._problem(likelihood, simulation).solve())
+
+    def __repr__(self) -> str:
+        subject = self.design.formula or self.design.response
+        return f"<{type(self).__name__} of {subject}: {self.specification!r}>"
+
+
+def _needs(errors: ErrorModel | None, absorb: Any) -> dict[str, Any]:
+    """The further columns that an error model reads."""
+    if errors is None:
+        return {}
+    if absorb is not None:
+        raise PriorError(
+            f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as C(g)."
+        )
+    return {"cluster": errors.cluster, "variance": errors.variance}
+
+
+def _factor_with_ones(rows: Rows) -> Array:
+    return triangle(np.column_stack([rows.X, np.ones(len(rows.X))]))

@@ -1,0 +1,186 @@
+"""Independent normal errors with variance σ²/weight, and any absorbed effects."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design import Design, Rows
+from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.exact import infer_exactly
+from bayesreg.inference.loo import LeaveOneOut
+from bayesreg.inference.outcome import Inference, Simulation
+from bayesreg.inference.restriction import Reduction
+from bayesreg.posterior.embedded import Embedded
+from bayesreg.posterior.mixture import Mixture
+from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
+from bayesreg.priors.bound import BoundPrior
+from bayesreg.results.fitted import Likelihood
+from bayesreg.sufficient import GroupMeans, Statistic, triangle
+
+
+def infer(
+    statistic: Statistic, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
+) -> Inference:
+    """Fit what the equalities leave free, and report all the coefficients."""
+    if reduction is not None:
+        free = infer(reduction.statistic(statistic), reduction.prior(prior), None, simulation)
+        return replace(free, posterior=Embedded(free.posterior, reduction.space))
+    if prior.local is None or prior.flat.all():
+        return infer_exactly(statistic, prior)
+    from bayesreg.inference.sampling import sample_shrinkage
+
+    return sample_shrinkage(statistic, prior, simulation)
+
+
+def expected_response(rows: Rows, groups: GroupMeans | None, part: slice = slice(None)) -> Outlook:
+    """x'β, plus an absorbed effect, which given β is N(ȳ − x̄'β, σ² / the group's weight)."""
+    if groups is None or rows.codes is None:
+        return Outlook(rows.X[part])
+    codes = rows.codes[part]
+    means = groups.means[codes]
+    return Outlook(rows.X[part] - means[:, :-1], means[:, -1], 1 / groups.weights[codes])
+
+
+def row_weights(rows: Rows) -> Array:
+    return np.ones(len(rows.X)) if rows.weights is None else rows.weights
+
+
+@dataclass(frozen=True)
+class NormalErrors(Likelihood):
+    """The classical linear model."""
+
+    design: Design
+    description = "independent normal errors"
+    iid_normal = True
+
+    @property
+    def _groups(self) -> GroupMeans | None:
+        return self.design.statistic.groups
+
+    def infer(
+        self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
+    ) -> Inference:
+        return infer(self.design.statistic, prior, reduction, simulation)
+
+    def check_update(self) -> None:
+        """The triangular factor merges, so old rows are never needed."""
+
+    def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
+        outlook = expected_response(rows, self._groups, part)
+        if obs:
+            own = 1.0 if rows.weights is None else 1 / rows.weights[part]
+            outlook = outlook._replace(noise=outlook.noise + own)
+
+        def constant(_: Mapping[str, Array]) -> Outlook:
+            return outlook
+
+        return constant
+
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        return _predict(rows, self._groups, posterior.centre())
+
+    def fitted(self, design: Design, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
+        block = partial(_fit_block, groups=self._groups, beta=posterior.centre())
+        labels, y, fitted = zip(*design.reduce(block, operator.add), strict=True)
+        return labels[0].append(list(labels[1:])), np.concatenate(y), np.concatenate(fitted)
+
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        mean, size = expected_response(rows, self._groups), len(sample.beta)
+        errors = rng.standard_normal((size, len(rows.X))) / np.sqrt(row_weights(rows))
+        if rows.codes is not None:  # rows of one group share its effect
+            present, codes = np.unique(rows.codes, return_inverse=True)
+            errors += rng.standard_normal((size, len(present)))[:, codes] * np.sqrt(mean.noise)
+        errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
+        return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
+
+    def log_likelihood(self, sample: Sample) -> Array:
+        rows = self.design.rows()
+        mean, weights = expected_response(rows, self._groups), row_weights(rows)
+        left = 1 - weights * mean.noise  # the share of a row that its absorbed effect leaves
+        if (alone := left < 1e-12).any():
+            raise _indispensable(rows.index[alone])
+        variance = sample.parameters["sigma2"][:, None] / (weights * left)
+        errors = (rows.y - mean.shift - sample.beta @ mean.A.T) / left
+        return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
+
+    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array | None:
+        if prior.local is not None:
+            return None
+        statistic = self.design.statistic
+        if reduction is not None:
+            statistic, prior = reduction.statistic(statistic), reduction.prior(prior)
+        whole = infer_exactly(statistic, prior)
+        assert isinstance(whole.posterior, Mixture)
+        block = partial(_loo_block, LeaveOneOut.of(whole.posterior), self._groups, reduction)
+        densities = np.concatenate(self.design.reduce(block, operator.add))
+        if np.isnan(densities).any():
+            self._refit(densities, replace(prior, zellner=False), reduction, whole)
+        return densities
+
+    def _refit(
+        self, densities: Array, prior: BoundPrior, reduction: Reduction | None, whole: Inference
+    ) -> None:
+        """Fill in the rows that leverage could not, as p(all rows) / p(the others)."""
+        rows = self.design.rows()
+        xy = np.column_stack([rows.X, rows.y])
+        xy, weights = xy if reduction is None else reduction.columns(xy), row_weights(rows)
+        if rows.codes is not None and (alone := np.bincount(rows.codes)[rows.codes] == 1).any():
+            raise _indispensable(rows.index[alone])
+        for i in np.flatnonzero(np.isnan(densities)):
+            kept = np.arange(len(xy)) != i
+            codes = None if rows.codes is None else rows.codes[kept]
+            try:
+                others = infer_exactly(statistic_of(xy[kept], weights[kept], codes), prior)
+            except IdentificationError:
+                raise _indispensable(rows.index[[i]]) from None
+            densities[i] = whole.log_evidence().value - others.log_evidence().value
+
+
+def statistic_of(xy: Array, weights: Array, codes: np.typing.NDArray[np.intp] | None) -> Statistic:
+    """The statistic of rows held whole."""
+    groups = None
+    if codes is not None:
+        totals = np.bincount(codes, weights)
+        sums = np.column_stack([np.bincount(codes, weights * column) for column in xy.T])
+        groups = GroupMeans(totals, sums / totals[:, None])
+        xy = xy - groups.means[codes]
+    R = triangle(xy * np.sqrt(weights)[:, None])
+    return Statistic(R, len(xy), weights.sum(), np.log(weights).sum(), groups)
+
+
+def _predict(rows: Rows, groups: GroupMeans | None, beta: Array) -> Array:
+    mean = expected_response(rows, groups)
+    return np.asarray(mean.A @ beta + mean.shift)
+
+
+def _fit_block(
+    rows: Rows, groups: GroupMeans | None, beta: Array
+) -> list[tuple[pd.Index, Array, Array]]:
+    return [(rows.index, rows.y, _predict(rows, groups, beta))]
+
+
+def _loo_block(
+    loo: LeaveOneOut, groups: GroupMeans | None, reduction: Reduction | None, rows: Rows
+) -> list[Array]:
+    step, weights, densities = max(2**16 // len(loo.log_weights), 256), row_weights(rows), []
+    for start in range(0, len(rows.X), step):
+        part = slice(start, start + step)
+        mean = expected_response(rows, groups, part)
+        mean = mean if reduction is None else reduction.space.outlook(mean)
+        densities.append(loo.log_densities(mean, rows.y[part], weights[part]))
+    return densities
+
+
+def _indispensable(labels: pd.Index) -> IdentificationError:
+    return IdentificationError(
+        f"Without row {listing(labels.tolist())} the posterior is improper, as when a row is alone "
+        "in its level or group, so that row cannot be predicted from the others. Drop such rows, "
+        "or give their coefficients a proper prior."
+    )

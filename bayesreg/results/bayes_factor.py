@@ -1,0 +1,128 @@
+"""A Bayes factor, kept as its logarithm so that e^5000 still prints and compares."""
+
+import bisect
+import math
+import numbers
+from dataclasses import dataclass
+from functools import total_ordering
+
+from scipy import special
+
+from bayesreg.exceptions import BayesRegError, check_choice
+
+_BARE = "not worth more than a bare mention"
+#: For each scale, cuts in ln BF and the words for what lies between them.
+_SCALES = {
+    "kass-raftery": ([1, 3, 5], [_BARE, "positive", "strong", "very strong"]),
+    "jeffreys": (
+        [math.log(10) * power for power in (0.5, 1, 1.5, 2)],
+        [_BARE, "substantial", "strong", "very strong", "decisive"],
+    ),
+    "conservative": ([6.9, 11.5], ["positive", "strong", "decisive"]),
+}
+_TITLES = {
+    "exact": "Bayes factor",
+    "bic": "BIC approximation to the Bayes factor",
+    "fractional": "Fractional Bayes factor",
+}
+
+
+def format_exp(log: float) -> str:
+    """exp(log) to three digits, whatever its size."""
+    if abs(log) < 500:
+        return (
+            f"{math.exp(log):,.0f}"
+            if math.log(1e3) <= log < math.log(1e6)
+            else f"{math.exp(log):.3g}"
+        )
+    exponent, fraction = divmod(log / math.log(10), 1)
+    digits, _, carry = f"{10**fraction:.2e}".partition("e")
+    return f"{digits}e{int(exponent) + int(carry):+d}"
+
+
+@total_ordering
+@dataclass(frozen=True, eq=False, repr=False)
+class BayesFactor:
+    """How much better `model` predicted the data than `other`. Values above 1 favour `model`.
+
+    Attributes
+    ----------
+    log : float
+        The natural logarithm.
+    mcse : float
+        The Monte Carlo error of `log`; 0 when exact.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.bayes_ols("rating ~ complaints + learning", br.datasets.load("attitude"), "g")
+    >>> bf = fit.bayes_factor("learning = 0")
+    >>> bf < 1, bf.evidence()
+    (True, 'not worth more than a bare mention')
+    """
+
+    log: float
+    mcse: float
+    model: str
+    other: str
+    method: str = "exact"
+
+    def __float__(self) -> float:
+        return math.exp(self.log) if self.log < 709.78 else math.inf
+
+    def _difference(self, other: object) -> float | None:
+        """A number with the sign of self − other."""
+        if isinstance(other, BayesFactor):
+            return self.log - other.log
+        if not isinstance(other, numbers.Real):
+            return None
+        if float(other) == math.inf or other <= 0:
+            return 1.0 if other <= 0 else -1.0
+        return float(self) - float(other)
+
+    def __eq__(self, other: object) -> bool:
+        difference = self._difference(other)
+        return NotImplemented if difference is None else difference == 0
+
+    def __lt__(self, other: object) -> bool:
+        difference = self._difference(other)
+        return NotImplemented if difference is None else difference < 0
+
+    def __hash__(self) -> int:
+        return hash(float(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else repr(self)
+
+    def posterior_prob(self, prior_odds: float = 1) -> float:
+        """The probability of `model`, if one of the two is true."""
+        if not isinstance(prior_odds, numbers.Real) or not 0 < prior_odds < math.inf:
+            raise BayesRegError(f"prior_odds must be a positive number, not {prior_odds!r}.")
+        return float(special.expit(self.log + math.log(prior_odds)))
+
+    def evidence(self, scale: str = "kass-raftery") -> str:
+        """The strength of the evidence for whichever model is favoured, in words.
+
+        Parameters
+        ----------
+        scale : {"kass-raftery", "jeffreys", "conservative"}
+            They cut 2 ln BF at 2, 6, 10; log₁₀ BF at ½, 1, 1½, 2; and ln BF at 6.9, 11.5.
+        """
+        check_choice("scale", scale, tuple(_SCALES))
+        cuts, words = _SCALES[scale]
+        return words[bisect.bisect_right(cuts, abs(self.log))]  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        error = f" ± {self.mcse:.2g}" if self.mcse else ""
+        if abs(self.log) < 1e-9:
+            verdict = "The data favour neither model."
+        else:
+            verdict = (
+                f"The data favour the {'first' if self.log > 0 else 'second'} model by "
+                f"{format_exp(abs(self.log))} to 1.\n"
+                f"Evidence: {self.evidence()} (Kass and Raftery)."
+            )
+        return (
+            f"{_TITLES[self.method]}: {format_exp(self.log)} (log {self.log:.3f}{error})\n"
+            f"  of    {self.model}\n  over  {self.other}\n{verdict}"
+        )

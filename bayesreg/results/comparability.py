@@ -1,0 +1,125 @@
+"""When a Bayes factor is defined, and the lesson to give when it is not."""
+
+import warnings
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design import columns_match, observation_mismatch
+from bayesreg.exceptions import BayesRegWarning, ComparisonError, listing
+from bayesreg.inference.least_squares import free_rows, inverse, ols
+from bayesreg.results.estimates import Estimates
+
+
+def check_comparable(a: Estimates, b: Estimates, method: str) -> None:
+    """Refuse unless the two fits explain the same data and their improper constants cancel."""
+    if (cause := observation_mismatch(a.model.design, b.model.design)) is not None:
+        raise ComparisonError(
+            f"The fits do not explain the same data: {cause.rstrip('.')}. Fit both to the same "
+            "response and rows, for example after data = data.dropna(subset=[...]), or test a "
+            'term within the larger fit: fit.bayes_factor("x = 0").'
+        )
+    if method == "exact":
+        _check_family(a, b)
+        _check_flat_restrictions(a, b)
+        _check_flat_columns(a, b)
+        _check_variance(a, b)
+        _warn_if_vague(a, b)
+        _warn_if_vague(b, a)
+
+
+def _check_family(a: Estimates, b: Estimates) -> None:
+    first, second = (fit._solution.problem.likelihood.family for fit in (a, b))
+    if first != second or (first is not None and a.model.specification != b.model.specification):
+        raise ComparisonError(
+            "A fit with cov_type has no marginal likelihood, so it compares only with its own "
+            "restrictions: fit with prior={'x': (mean, sd)} and call fit.bayes_factor('x = 0')."
+        )
+
+
+def _flat_equalities(fit: Estimates) -> Array:
+    problem = fit._solution.problem
+    rows = problem.restriction.equalities
+    return np.asarray(rows[rows[:, :-1][:, problem.prior.flat].any(axis=1)])
+
+
+def _flat_names(fit: Estimates) -> list[str]:
+    prior = fit._solution.problem.prior
+    return [name for name, flat in zip(prior.names, prior.flat, strict=True) if flat]
+
+
+def _check_flat_restrictions(a: Estimates, b: Estimates) -> None:
+    first, second = _flat_equalities(a), _flat_equalities(b)
+    same_columns = a.model.design.names == b.model.design.names
+    if len(first) + len(second) == 0 or (same_columns and np.array_equal(first, second)):
+        return
+    fit, rows = (a, first) if len(first) >= len(second) else (b, second)
+    prior = fit._solution.problem.prior
+    tested = [prior.names[j] for j in np.flatnonzero(rows[:, :-1].any(axis=0) & prior.flat)]
+    text = fit._solution.problem.restriction.text
+    raise _undefined(f"{text!r} restricts {listing(tested)}, whose prior is flat", tested)
+
+
+def _check_flat_columns(a: Estimates, b: Estimates) -> None:
+    first, second = (np.flatnonzero(fit._solution.problem.prior.flat).tolist() for fit in (a, b))
+    if columns_match(a.model.design, first, b.model.design, second):
+        return
+    names, others = _flat_names(a), _flat_names(b)
+    unshared = [name for name in names + others if (name in names) != (name in others)]
+    if unshared:
+        raise _undefined(f"{listing(unshared)} has a flat prior in one model only", unshared)
+    if a.model.design.absorbed or b.model.design.absorbed:
+        cause = "the models do not share their flat columns and absorbed effects, row by row"
+    else:
+        cause = f"the flat columns {listing(names)} hold different values in the two models"
+    raise _undefined(cause, names)
+
+
+def _undefined(cause: str, coefficients: list[str]) -> ComparisonError:
+    name = next((name for name in coefficients if name not in ("Intercept", "const")), "x")
+    return ComparisonError(
+        f"This Bayes factor is undefined: {cause}.\n"
+        "A flat prior is improper: its height is an arbitrary constant, which cancels only if both "
+        "models have it. Otherwise the Bayes factor could be made any number at all. Instead:\n"
+        '  - fit both with a default prior:  bayes_ols(formula, data, prior="g")\n'
+        f"  - or state a belief:  bayes_ols(formula, data, prior={{{name!r}: (mean, sd)}})\n"
+        '  - or use no prior:  fit.bayes_factor(other, method="bic"), or method="fractional"'
+    )
+
+
+def _check_variance(a: Estimates, b: Estimates) -> None:
+    if (a._solution.problem.prior.nu == 0) != (b._solution.problem.prior.nu == 0):
+        raise ComparisonError(
+            "This Bayes factor is undefined: one model has the improper prior 1/σ², whose "
+            "arbitrary constant does not cancel against the other's proper prior on σ². Give "
+            'both priors nu and s2, or neither, or use method="bic".'
+        )
+
+
+def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
+    """Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
+    prior, statistic = fit._solution.problem.prior, fit.model.design.statistic
+    rival = other._solution.problem.restriction.equalities[:, :-1].any(axis=0)
+    free_there = {n for n, tied in zip(other.model.design.names, rival, strict=True) if not tied}
+    tested = np.array([name not in free_there for name in prior.names]) & ~prior.flat
+    tested &= ~fit._pinned
+    if not tested.any():
+        return
+    least = ols(statistic)
+    if least.rank >= free_rows(statistic) or least.sse == 0:
+        return
+    s = np.sqrt(least.sse / (free_rows(statistic) - least.rank))
+    spread = np.zeros(len(tested))
+    spread[~prior.flat] = np.linalg.norm(inverse(prior.root), axis=1) * (s if prior.scaled else 1)
+    spread *= 1 if prior.hyper is None else np.exp(prior.hyper.log_scale / 2)
+    errors = s * np.linalg.norm(least.basis, axis=1)
+    vague = tested & ~least.dependent & (spread > 100 * np.sqrt(statistic.n) * errors)
+    if vague.any():
+        warnings.warn(
+            f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "
+            "100√n OLS standard errors wide, which by itself favours the model without it "
+            '(Bartlett\'s paradox). Use a prior that you believe, or prior="g", and see '
+            "fit.sensitivity(other).",
+            BayesRegWarning,
+            stacklevel=5,
+        )

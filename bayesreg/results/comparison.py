@@ -1,0 +1,145 @@
+"""Weighing fits against each other: by marginal likelihood, by its stand-ins, or by prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
+from bayesreg.posterior.protocol import Estimate
+from bayesreg.results.bayes_factor import BayesFactor
+from bayesreg.results.comparability import check_comparable
+from bayesreg.results.estimates import Estimates
+from bayesreg.results.loo import leave_one_out
+
+METHODS = ("exact", "bic", "fractional")
+
+
+def labels(fits: Sequence[Estimates]) -> list[str]:
+    """A name for each fit: its formula, and whatever else it takes to tell them apart."""
+    names = []
+    for fit in fits:
+        design, text = fit.model.design, fit._solution.problem.restriction.text
+        formula = design.formula or f"{design.response} ~ {' + '.join(design.names)}"
+        names.append(f"{formula} with {text}" if text else formula)
+    errors = [fit._solution.problem.likelihood.description for fit in fits]
+    priors = [repr(fit.model.specification) for fit in fits]
+    for details in (errors, priors, [f"fit {i + 1}" for i in range(len(fits))]):
+        if len(set(names)) < len(names) and len(set(details)) > 1:
+            names = [f"{name}, {detail}" for name, detail in zip(names, details, strict=True)]
+    return names
+
+
+def log_evidences(fits: Sequence[Estimates], method: str) -> list[Estimate]:
+    """log p(y) of each fit, up to a constant that they share."""
+    check_choice("method", method, METHODS)
+    for fit in fits[1:]:
+        check_comparable(fits[0], fit, method)
+    if method == "exact":
+        return [fit._solution.log_evidence for fit in fits]
+    for fit in fits:
+        _check_least_squares(fit, method)
+    largest = max(fit.nobs - fit.df_resid for fit in fits)
+    if method == "fractional" and largest + 1 >= fits[0].nobs:
+        raise ComparisonError(
+            f"The fractional Bayes factor trains on k + 1 = {largest + 1} of the {fits[0].nobs} "
+            'rows, which leaves none to compare on. Use fewer terms, or prior="g".'
+        )
+    return [Estimate(_bic(fit) if method == "bic" else _fractional(fit, largest)) for fit in fits]
+
+
+def _check_least_squares(fit: Estimates, method: str) -> None:
+    problem = fit._solution.problem
+    if not problem.likelihood.iid_normal:
+        cause = f"this fit has {problem.likelihood.description}"
+    elif problem.region is not None:
+        cause = "an inequality does not change the number of parameters that it counts"
+    elif fit._least_squares.sse == 0:
+        cause = "least squares fits these rows perfectly"
+    else:
+        return
+    raise ComparisonError(
+        f'method="{method}" rests on least squares with independent normal errors, but {cause}. '
+        'Use proper priors and method="exact".'
+    )
+
+
+def _bic(fit: Estimates) -> float:
+    """−BIC/2."""
+    n, k = fit.nobs, fit.nobs - fit.df_resid
+    weights = fit.model.design.statistic.log_weight_sum
+    return float(weights - n * np.log(fit._least_squares.sse) - k * np.log(n)) / 2
+
+
+def _fractional(fit: Estimates, largest: int) -> float:
+    """O'Hagan's ∫L / ∫Lᵇ under 1/σ², with b = (largest + 1)/n."""
+    n, k, training = fit.nobs, fit.nobs - fit.df_resid, largest + 1
+    gammas = special.gammaln((n - k) / 2) - special.gammaln((training - k) / 2)
+    per_row = fit.model.design.statistic.log_weight_sum / n - np.log(fit._least_squares.sse)
+    return float(gammas + (n - training) / 2 * per_row)
+
+
+def bayes_factor(fit: Estimates, other: Estimates, method: str) -> BayesFactor:
+    (top, top_error), (bottom, bottom_error) = log_evidences([fit, other], method)
+    error = float(np.hypot(top_error, bottom_error))
+    if method == "exact" and fit._solution.inference is other._solution.inference:
+        # An inequality shares the free fit's evidence, and so its error too.
+        parts = [
+            (s.log_region.mcse, s.log_prior_region.mcse) for s in (fit._solution, other._solution)
+        ]
+        error = float(np.linalg.norm(parts))
+    first, second = labels([fit, other])
+    return BayesFactor(top - bottom, error, first, second, method)
+
+
+def by_evidence(fits: Sequence[Estimates], prior_probs: object, method: str) -> pd.DataFrame:
+    log_prior = _log_prior(prior_probs, len(fits))
+    values, errors = np.array(log_evidences(fits, method)).T
+    best = np.argmax(values)
+    return pd.DataFrame(
+        {
+            "log_bayes_factor": values - values[best],
+            "posterior_prob": special.softmax(values + log_prior),
+            "mcse": np.where(np.arange(len(fits)) == best, 0, np.hypot(errors, errors[best])),
+        }
+    )
+
+
+def _log_prior(prior_probs: object, count: int) -> np.typing.NDArray[np.float64]:
+    try:
+        prior = np.ones(count) if prior_probs is None else np.asarray(prior_probs, dtype=float)
+    except (TypeError, ValueError):
+        prior = np.zeros(0)
+    if prior.shape != (count,) or not (np.isfinite(prior) & (prior >= 0)).all() or not prior.any():
+        raise BayesRegError(
+            f"prior_probs must be {count} nonnegative numbers, one a fit, not {prior_probs!r}."
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(prior)
+
+
+def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
+    for fit in fits[1:]:
+        check_comparable(fits[0], fit, "loo")
+    results = [leave_one_out(fit) for fit in fits]
+    elpd = np.array([result.elpd for result in results])
+    # The fits may hold the same rows in different orders.
+    pointwise = np.array(
+        [r.pointwise.to_numpy()[_row_order(f)] for r, f in zip(results, fits, strict=True)]
+    )
+    gaps = pointwise - pointwise[np.argmax(elpd)]
+    return pd.DataFrame(
+        {
+            "elpd": elpd,
+            "se": [result.se for result in results],
+            "elpd_diff": elpd - elpd.max(),
+            "se_diff": np.sqrt(gaps.shape[1]) * gaps.std(axis=1),
+            "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
+        }
+    )
+
+
+def _row_order(fit: Estimates) -> np.typing.NDArray[np.uint64]:
+    index, y, _ = fit._fitted
+    return np.lexsort([pd.util.hash_pandas_object(index).to_numpy(), y])

@@ -1,0 +1,73 @@
+"""Leave-one-out prediction: exact where the likelihood allows, else by importance sampling."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.exceptions import BayesRegWarning, listing
+from bayesreg.inference.loo import smoothed_loo
+from bayesreg.results.estimates import Estimates
+
+_UNRELIABLE = 0.7  # Pareto's k (Vehtari, Gelman and Gabry 2017)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LooResults:
+    """How well each row is predicted from all the others. Larger `elpd` is better.
+
+    Attributes
+    ----------
+    pointwise : Series
+        log p(yᵢ | the other rows).
+    pareto_k : Series or None
+        The reliability of each value, where they are simulated; None where they are exact.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> loo = br.bayes_ols("rating ~ complaints", br.datasets.load("attitude")).loo()
+    >>> len(loo.pointwise), loo.elpd < 0
+    (30, True)
+    """
+
+    pointwise: "pd.Series[float]"
+    pareto_k: "pd.Series[float] | None" = None
+
+    @property
+    def elpd(self) -> float:
+        """The expected log predictive density: the sum of `pointwise`."""
+        return float(self.pointwise.sum())
+
+    @property
+    def se(self) -> float:
+        """Its standard error over rows."""
+        return float(np.sqrt(len(self.pointwise)) * self.pointwise.std(ddof=0))
+
+    def __repr__(self) -> str:
+        how = "exact" if self.pareto_k is None else f"PSIS, largest k {self.pareto_k.max():.2f}"
+        rows = len(self.pointwise)
+        return f"Leave-one-out elpd {self.elpd:.2f} (se {self.se:.2f}; {rows:,} rows; {how})"
+
+
+def leave_one_out(fit: Estimates) -> LooResults:
+    problem = fit._solution.problem
+    if problem.region is None:
+        exact = problem.likelihood.exact_loo(problem.prior, problem.reduction)
+        if exact is not None:
+            return LooResults(pd.Series(exact, fit._fitted[0].view()))
+    simulation = problem.simulation
+    sample = fit._solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
+    sample = sample.take(slice(simulation.draws))
+    densities, pareto_k = smoothed_loo(problem.likelihood.log_likelihood(sample))
+    index = fit._fitted[0]
+    if len(unreliable := index[pareto_k > _UNRELIABLE]):
+        warnings.warn(
+            f"Leave-one-out is unreliable for rows {listing(unreliable.tolist())}, which are too "
+            f"influential to reweight (Pareto k above {_UNRELIABLE}). Refit without each of them "
+            "and use get_prediction(row).logpdf(y), or hold out a test set.",
+            BayesRegWarning,
+            stacklevel=3,
+        )
+    return LooResults(pd.Series(densities, index.view()), pd.Series(pareto_k, index.view()))

@@ -1,0 +1,142 @@
+"""Predictive distributions for many rows, computed a block of rows at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesreg.arrays import Array, Mask
+from bayesreg.design import Rows
+from bayesreg.exceptions import DataError, listing
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.marginal import check_count, check_probability, generator
+from bayesreg.results.solution import Solution
+
+_NUMBERS_AT_ONCE = 2**19
+
+
+def without_gaps(rows: Rows) -> tuple[Rows, Mask]:
+    """The rows with placeholders where an input is missing, and which rows those are."""
+    missing = np.isnan(rows.X).any(axis=1)
+    for extra in (rows.weights, rows.Z):
+        if extra is not None:
+            missing |= np.isnan(extra).reshape(len(missing), -1).any(axis=1)
+    if missing.any():
+        weights = None if rows.weights is None else np.nan_to_num(rows.weights, nan=1.0)
+        Z = None if rows.Z is None else np.nan_to_num(rows.Z)
+        rows = replace(rows, X=np.nan_to_num(rows.X), weights=weights, Z=Z)
+    return rows, missing
+
+
+def per_row(argument: str, given: Any, labels: pd.Index, *, positive: bool = False) -> Array:
+    """One number for each row; a Series is aligned by index."""
+    if isinstance(given, pd.Series) and not given.index.equals(labels):
+        if not (given.index.is_unique and labels.isin(given.index).all()):
+            raise DataError(
+                f"The index of {argument} does not give one value for each predicted row. Give it "
+                f"the same index, or pass {argument}.to_numpy() to match by position."
+            )
+        given = given.reindex(labels)
+    try:
+        values = np.broadcast_to(np.asarray(given, dtype=float), len(labels))
+    except (TypeError, ValueError):
+        raise DataError(
+            f"{argument} must be a number for each of the {len(labels):,} rows."
+        ) from None
+    if positive and (bad := (values <= 0) | (values == np.inf)).any():
+        raise DataError(
+            f"{argument} must be positive and finite, unlike rows {listing(labels[bad].tolist())}."
+        )
+    return values
+
+
+class PredictionResults:
+    """The posterior of the conditional mean, and the predictive of a new response, row by row.
+
+    A row with a missing input is NaN throughout.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"))
+    >>> fit.get_prediction({"lotsize": [5000]}).summary_frame().round(-3).iloc[0].to_dict()
+    {'mean': 67000.0, 'mean_se': 1000.0, 'mean_ci_lower': 65000.0, 'mean_ci_upper': 69000.0, \
+'obs_ci_lower': 23000.0, 'obs_ci_upper': 111000.0}
+    """
+
+    def __init__(self, solution: Solution, rows: Rows, *, fitted: bool) -> None:
+        self._posterior, self._likelihood = solution.posterior, solution.problem.likelihood
+        self._rows, self._missing = without_gaps(rows)
+        self._fitted = fitted
+        #: The labels of the rows.
+        self.row_labels = rows.index
+
+    def _columns(self, obs: bool, *asks: Callable[[Distribution, slice], Any]) -> Array:
+        """One row a prediction, holding the answers to `asks` about its distribution."""
+        blocks, start, size = [], 0, 16
+        count, k = self._rows.X.shape
+        while start < count:
+            part = slice(start, start + size)
+            forecast = self._likelihood.forecast(self._rows, part, fitted=self._fitted, obs=obs)
+            distribution = self._posterior.predictive(forecast)
+            blocks.append(np.vstack([ask(distribution, part) for ask in asks]))
+            start, size = start + size, max(_NUMBERS_AT_ONCE // (distribution.pieces + k), 16)
+        values = np.hstack(blocks).T
+        values[self._missing] = np.nan
+        return values
+
+    @property
+    def predicted_mean(self) -> Array:
+        """The posterior mean of each row's expected response."""
+        mean = self._likelihood.point_prediction(self._rows, self._posterior, fitted=self._fitted)
+        return np.where(self._missing, np.nan, mean)
+
+    @property
+    def se_mean(self) -> Array:
+        """Its posterior sd."""
+        return self._columns(False, lambda d, _: d.std())[:, 0]
+
+    @property
+    def se_obs(self) -> Array:
+        """The predictive sd of a new response."""
+        return self._columns(True, lambda d, _: d.std())[:, 0]
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """Equal-tailed intervals for the expected response, or with `obs` for a new one."""
+        alpha = check_probability("alpha", alpha)
+        return self._columns(obs, lambda d, _: d.interval(alpha))
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """statsmodels' six columns. `mean_se` is a posterior sd, as `bse` is."""
+        alpha = check_probability("alpha", alpha)
+        mean = self._columns(False, lambda d, _: d.std(), lambda d, _: d.interval(alpha))
+        values = np.column_stack([self.predicted_mean, mean, self.conf_int(True, alpha)])
+        columns = [
+            "mean",
+            "mean_se",
+            "mean_ci_lower",
+            "mean_ci_upper",
+            "obs_ci_lower",
+            "obs_ci_upper",
+        ]
+        return pd.DataFrame(values, self.row_labels.view(), columns, copy=False)
+
+    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
+        """Joint draws of new responses: one row a draw, one column a prediction."""
+        rng = generator(seed)
+        parameters = self._posterior.sample(check_count("size", size), rng)
+        draws = self._likelihood.simulate(self._rows, parameters, rng, fitted=self._fitted)
+        draws[:, self._missing] = np.nan
+        return pd.DataFrame(draws, columns=self.row_labels.view(), copy=False)
+
+    def logpdf(self, y: ArrayLike) -> "pd.Series[float]":
+        """The log predictive density of each row's response; a Series is aligned by index."""
+        responses = per_row("y", y, self.row_labels)
+        values = self._columns(True, lambda d, part: d.logpdf(responses[part]))[:, 0]
+        return pd.Series(values, self.row_labels.view())
+
+    def __repr__(self) -> str:
+        return f"<Predictions for {len(self.row_labels):,} rows; see summary_frame()>"

@@ -1,0 +1,233 @@
+"""Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.exceptions import FormulaError
+from bayesreg.expressions import Comparison, Linear, Names, Quantity, Statement
+from bayesreg.expressions.growth import moment_order
+from bayesreg.expressions.meaning import OPERATORS
+from bayesreg.inference.outcome import Simulation
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.empirical import Empirical, mean_error
+from bayesreg.posterior.protocol import Estimate, Posterior, Region, Sample
+from bayesreg.posterior.transformed import Transformed
+
+SIGMA_POWERS = {"sigma2": 1.0, "sigma": 0.5, "precision": -1.0}
+_MOST_CELLS = 32  # regions to measure for one statement; beyond that, count draws
+_NO_MASS = 1e-9  # probability outside a function's domain that is ignored
+
+
+class Probability(float):
+    """A float that also knows its Monte Carlo error, `mcse`, which is 0 when it is exact."""
+
+    mcse: float
+
+    def __new__(cls, value: float, mcse: float = 0.0) -> Self:
+        probability = super().__new__(cls, min(max(value, 0.0), 1.0))
+        probability.mcse = float(mcse)
+        return probability
+
+
+class _Threshold(NamedTuple):
+    """A comparison restated as `base operator point`."""
+
+    base: Linear | str
+    operator: str
+    point: float
+
+
+class Questions:
+    """One joint distribution, and the names that expressions about it may use."""
+
+    def __init__(
+        self, joint: Posterior, coefficients: tuple[str, ...], simulation: Simulation
+    ) -> None:
+        self.joint, self.simulation, self._k = joint, simulation, len(coefficients)
+        self.names = Names(coefficients, tuple(dict.fromkeys([*SIGMA_POWERS, *joint.parameters])))
+
+    @cached_property
+    def draws(self) -> Sample:
+        """The same draws serve every question, so that the answers agree with each other."""
+        size = self.simulation.independent_draws(self._k)
+        sample = self.joint.simulate(size, self.simulation.rng("questions"))
+        with np.errstate(divide="ignore"):
+            sigmas = {name: sample.parameters["sigma2"] ** c for name, c in SIGMA_POWERS.items()}
+        return sample._replace(parameters={**sample.parameters, **sigmas})
+
+    def base(self, base: Linear | str) -> Distribution:
+        if isinstance(base, Linear):
+            return self.joint.linear(base.weights[None], base.constant)
+        if base in SIGMA_POWERS:
+            return self.joint.parameter("sigma2", SIGMA_POWERS[base])
+        return self.joint.parameter(base)
+
+    def marginal(self, quantity: Quantity) -> Distribution:
+        if quantity.linear is not None:
+            return self.base(quantity.linear)
+        if (f := quantity.monotone) is not None:
+            base = self.base(f.base)
+            if quantity.tree.constant == 0 and quantity.tree.terms == {f.base: 1}:
+                return base
+            if not isinstance(base, Empirical) and _stays_within(base, f.lower, f.upper):
+                return Transformed(base, f, self._order(quantity))
+        values = quantity.evaluate(self.draws.beta, self.draws.parameters)
+        _check_defined(quantity.text, np.isnan(values).mean())
+        return Empirical(values[:, None], self.draws.chains, self._order(quantity))
+
+    def _order(self, quantity: Quantity) -> float:
+        orders = [np.min(self.base(name).order) for name in quantity.parameters]
+        if quantity.coefficients:
+            orders.append(
+                np.min(self.joint.linear(np.eye(self._k)[list(quantity.coefficients)]).order)
+            )
+        return moment_order(quantity, float(min(orders, default=np.inf)))
+
+    def probability(self, statement: Statement) -> Probability:
+        thresholds = [self._threshold(comparison) for comparison in statement.comparisons]
+        known = [threshold for threshold in thresholds if threshold is not None]
+        if len(known) == len(thresholds):
+            exact = self._on_one_line(statement, known) or self._over_regions(statement, known)
+            if exact is not None:
+                return Probability(*exact)
+        beta, parameters, chains = self.draws
+        _check_defined(statement.text, statement.undefined(beta, parameters).mean())
+        holds = statement.holds(beta, parameters).astype(float)
+        # A share of 0 or 1 among the draws is not certainty.
+        return Probability(holds.mean(), max(mean_error(holds[:, None], chains)[0], 1 / len(holds)))
+
+    def _threshold(self, comparison: Comparison) -> _Threshold | None:
+        difference, operator = comparison.difference, comparison.operator
+        if (linear := difference.linear) is not None:
+            return _normalised(linear, operator, 0.0)
+        f = difference.monotone
+        if f is None or not _stays_within(self.base(f.base), f.lower, f.upper):
+            return None
+        operator, point = operator if f.increasing else _mirrored(operator), float(f.inverse(0.0))
+        if isinstance(f.base, Linear):
+            return _normalised(f.base, operator, point)
+        if f.base in SIGMA_POWERS:
+            with np.errstate(divide="ignore"):
+                point = float(np.float64(point) ** (1 / SIGMA_POWERS[f.base]))
+            return _Threshold(
+                "sigma2", _mirrored(operator) if f.base == "precision" else operator, point
+            )
+        return _Threshold(f.base, operator, point)
+
+    def _on_one_line(self, statement: Statement, claims: list[_Threshold]) -> Estimate | None:
+        """Claims about one quantity cut its line into points and gaps, each true or false."""
+        if not all(_same(claim.base, claims[0].base) for claim in claims):
+            return None
+        base, points = claims[0].base, np.unique([claim.point for claim in claims])
+        line = self.base(base)
+        if isinstance(line, Empirical):
+            return None
+        at = _snapped(points, line)[:, None]
+        below, above, mass = line.cdf(at)[:, 0], line.sf(at)[:, 0], line.mass(at)[:, 0]
+        from_left = np.append(below - mass, 1) - np.append(0, below)
+        from_right = np.append(1, above) - np.append(above + mass, 0)
+        gaps = np.where(np.append(below, 1) <= np.append(1, above), from_left, from_right)
+        # Point i has rank i, and the gap before it rank i − ½.
+        ranks = np.concatenate([np.arange(len(points) + 1) - 0.5, np.arange(len(points))])
+        truths = [OPERATORS[c.operator](ranks, np.searchsorted(points, c.point)) for c in claims]
+        probability = float(np.append(gaps, mass) @ statement.combine(truths))
+        # Where the mixture's components are themselves a sample, its error carries over.
+        error = line.mcse()[0] and line.mcse()[0] * np.exp(line.logpdf(at)).sum()
+        return Estimate(probability, float(error))
+
+    def _over_regions(self, statement: Statement, claims: list[_Threshold]) -> Estimate | None:
+        """Cut a linear statement into disjoint regions, and add up their probabilities."""
+        forms = [claim.base for claim in claims if isinstance(claim.base, Linear)]
+        if len(forms) < len(claims):
+            return None
+        A = np.array([form.weights for form in forms])
+        points, lines = np.array([claim.point for claim in claims]), self.joint.linear(A)
+        mass = lines.mass(_snapped(points, lines))
+        if ((mass > 0) & (mass < 1 - 1e-12)).any():
+            return None
+        # A fixed quantity on its boundary, or an equality of a continuous one, is no cut at all.
+        settled = {
+            i: bool(OPERATORS[claim.operator](float(mass[i] == 0), 0.0))
+            for i, claim in enumerate(claims)
+            if mass[i] > 0 or claim.operator in ("=", "!=")
+        }
+        rng, total, variance = self.simulation.rng("regions"), 0.0, 0.0
+        cells = [
+            cell
+            for cell, _ in zip(_cells(statement, settled), range(_MOST_CELLS + 1), strict=False)
+        ]
+        for cell in cells:
+            cuts = [i for i in cell if i not in settled]
+            above = np.array([cell[i] == (claims[i].operator[0] == ">") for i in cuts], dtype=bool)
+            region = Region(
+                A[cuts],
+                np.where(above, points[cuts], -np.inf),
+                np.where(above, np.inf, points[cuts]),
+            )
+            estimate = None if len(cells) > _MOST_CELLS else self.joint.log_probability(region, rng)
+            if estimate is None:
+                return None
+            total += np.exp(estimate.value)
+            variance += (np.exp(estimate.value) * estimate.mcse) ** 2
+        return Estimate(total, float(np.sqrt(variance)))
+
+
+def _cells(statement: Statement, chosen: dict[int, bool]) -> Iterator[dict[int, bool]]:
+    """Disjoint assignments of truth to comparisons, which together make the statement true."""
+    count = len(statement.comparisons)
+    pending = [chosen]
+    while pending:
+        chosen = pending.pop()
+        extremes = [np.array([chosen.get(i, False), chosen.get(i, True)]) for i in range(count)]
+        surely, possibly = statement.combine(extremes)
+        if surely:
+            yield chosen
+        elif possibly:
+            open_ = next(i for i in range(count) if i not in chosen)
+            pending += [{**chosen, open_: False}, {**chosen, open_: True}]
+
+
+def _mirrored(operator: str) -> str:
+    return operator.translate(str.maketrans("<>", "><"))
+
+
+def _normalised(linear: Linear, operator: str, point: float) -> _Threshold:
+    """Divide through by the leading weight, so that claims about one direction share a base."""
+    lead = linear.weights[np.argmax(linear.weights != 0)] or 1.0
+    base = Linear(linear.weights / lead, 0.0)
+    return _Threshold(
+        base, operator if lead > 0 else _mirrored(operator), (point - linear.constant) / lead
+    )
+
+
+def _same(a: Linear | str, b: Linear | str) -> bool:
+    if isinstance(a, Linear) and isinstance(b, Linear):
+        return bool((np.abs(a.weights - b.weights) <= 1e-14 * np.abs(a.weights)).all())
+    return a == b
+
+
+def _snapped(points: Array, line: Distribution) -> Array:
+    """The points, moved onto a fixed quantity's value where only rounding separates them."""
+    value = line.mean()
+    return np.where(
+        (line.std() == 0) & (np.abs(points - value) <= 1e-13 * np.abs(value)), value, points
+    )
+
+
+def _stays_within(base: Distribution, lower: float, upper: float) -> bool:
+    if lower == -np.inf and upper == np.inf:
+        return True
+    return bool(base.cdf(np.array([lower]))[0] + base.sf(np.array([upper]))[0] < _NO_MASS)
+
+
+def _check_defined(text: str, share: float) -> None:
+    if share > 0:
+        raise FormulaError(
+            f"{text!r} is undefined with probability about {share:.2g}, as in the log or root of "
+            "a negative number or division by zero. Rewrite it, or first keep to its domain "
+            'with fit.restrict("x > 0").'
+        )

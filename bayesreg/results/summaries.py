@@ -1,0 +1,189 @@
+"""What goes into `summary()`, `diagnostics()` and `compare_ols()`. `report` lays it out."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesreg.arrays import Array
+from bayesreg.exceptions import BayesRegError, ComparisonError, listing
+from bayesreg.inference.conflict import find_conflict
+from bayesreg.inference.least_squares import free_rows, ols
+from bayesreg.posterior.protocol import Sample
+from bayesreg.priors.stated import Conjugate, Normal
+from bayesreg.results.estimates import Estimates
+from bayesreg.results.views import describe
+
+if TYPE_CHECKING:
+    from bayesreg.report.tables import Summary
+
+
+def log_marginal_likelihood(fit: Estimates) -> tuple[float, float]:
+    """log p(y) and its Monte Carlo error; NaN where the prior is improper."""
+    problem = fit._solution.problem
+    free = slice(None) if problem.reduction is None else problem.reduction.free
+    improper = problem.prior.nu == 0 or problem.prior.flat[free].any() or fit.model.design.absorbed
+    if improper or problem.likelihood.family is not None:
+        return np.nan, np.nan
+    return fit._solution.log_evidence
+
+
+def sampler_draws(fit: Estimates) -> Sample | None:
+    """The stored draws behind the estimates, or None if those are exact."""
+    return fit._solution.posterior.stored_draws()
+
+
+def diagnostics(fit: Estimates) -> pd.DataFrame:
+    from bayesreg.inference.sampling.diagnostics import diagnose
+
+    if (draws := sampler_draws(fit)) is None:
+        raise BayesRegError(
+            "This posterior is exact: no sampler ran, so there is nothing to diagnose. "
+            "fit.sample(size) gives independent draws."
+        )
+    index = [*fit.model.design.names, *fit.posterior._labels(list(draws.parameters))]
+    columns = ["r_hat", "ess_bulk", "ess_tail", "mcse"]
+    return pd.DataFrame(np.column_stack(diagnose(draws)), index, columns)
+
+
+def summarise(fit: Estimates, alpha: float) -> "Summary":
+    from bayesreg.report.tables import build_summary
+
+    questions, names = fit.posterior.questions, fit.model.design.names
+    others = ["sigma", *fit._solution.posterior.parameters[1:]]
+    values = describe(fit._coefficients, alpha)
+    rest = np.vstack([describe(questions.base(name), alpha) for name in others])
+    headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
+    coefficients = pd.DataFrame(values, list(names), headings)
+    parameters = pd.DataFrame(rest[:, :4], others, headings[:4])
+    notes = [f"Intervals are equal-tailed, with posterior probability {100 * (1 - alpha):g}%."]
+    draws = sampler_draws(fit)
+    if draws is not None and draws.chains:
+        notes += _add_convergence(fit, coefficients, parameters)
+    if not np.isfinite(np.append(values[:, :2], rest[:, :2])).all():
+        notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
+    facts, lines = _facts(fit, draws), _lines(fit)
+    notes += conflict_notes(fit)
+    return build_summary(
+        "Bayesian Regression Results", facts, lines, [coefficients, parameters], notes
+    )
+
+
+def _add_convergence(
+    fit: Estimates, coefficients: pd.DataFrame, parameters: pd.DataFrame
+) -> list[str]:
+    from bayesreg.inference.sampling.diagnostics import poor
+
+    table, k = diagnostics(fit), len(coefficients)
+    # A fixed coefficient has no R-hat; every one of its draws is effective.
+    rhat, ess = (
+        table["r_hat"].to_numpy(),
+        table["ess_bulk"].fillna(fit._solution.problem.simulation.draws),
+    )
+    for frame, rows in ((coefficients, slice(k)), (parameters, slice(k, None))):
+        frame["R-hat"], frame["ESS"] = rhat[rows], ess.to_numpy()[rows].astype(int)
+    warning = poor(rhat, table["ess_bulk"].to_numpy())
+    return [] if warning is None else [warning]
+
+
+def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
+    from bayesreg.report.tables import format_number
+
+    design = fit.model.design
+    try:
+        value, error = log_marginal_likelihood(fit)
+        evidence = f"{value:.2f}" + (f" ± {error:.2g}" if error else "")
+        evidence = "undefined" if np.isnan(value) else evidence
+    except ComparisonError:
+        evidence = "unreliable"
+    return [
+        ("Dep. Variable", design.response),
+        ("No. Observations", f"{fit.nobs}"),
+        ("Rows dropped (missing)", f"{design.n_dropped}"),
+        ("Df Residuals", f"{fit.df_resid}"),
+        ("Method", "exact" if draws is None else f"{len(draws.beta):,} draws"),
+        (
+            "R-squared",
+            f"{fit.rsquared:.3f}" if abs(fit.rsquared) < 1e3 else format_number(fit.rsquared),
+        ),
+        ("Log marginal likelihood", evidence),
+        ("Df Model", f"{fit.df_model}"),
+    ]
+
+
+def _lines(fit: Estimates) -> list[tuple[str, str]]:
+    design, problem = fit.model.design, fit._solution.problem
+    errors = problem.likelihood.description + (", weighted" if design.weighted else "")
+    lines = [("Prior", fit.model.prior_in_words), ("Errors", errors)]
+    if design.absorbed is not None and design.levels is not None:
+        lines.append(("Absorbed", f"{design.absorbed}, {len(design.levels):,} levels"))
+    if problem.restriction.texts:
+        lines.append(("Restriction", problem.restriction.text))
+    return lines
+
+
+def conflict_notes(fit: Estimates) -> list[str]:
+    """A note for each part of a stated prior that the data contradict."""
+    problem = fit._solution.problem
+    if not isinstance(fit.model.specification, Conjugate | Normal):
+        return []
+    conflict = find_conflict(*problem.likelihood.conflict_problem(fit.model.design, problem.prior))
+    parts = conflict.coefficients + ["σ²"] * (conflict.variance and problem.likelihood.iid_normal)
+    if not parts:
+        return []
+    return [
+        f"Prior-data conflict: the prior and the data disagree sharply about {listing(parts)}. The "
+        "posterior is a compromise that neither supports, and may have two modes. Check the "
+        "prior's units, and see compare_ols() and sensitivity()."
+    ]
+
+
+_SD_NOTE = (
+    "Under the flat prior the intervals equal OLS's, but the posterior sd is the standard error "
+    "times sqrt(df / (df - 2)), and the posterior mean of the variance is SSE / (df - 2)."
+)
+
+
+class OlsComparison(pd.DataFrame):
+    """A plain frame that prints its note underneath; whatever is made from it has none."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n" + _SD_NOTE.replace("error times", "error\ntimes")
+
+    def _repr_html_(self) -> str:
+        return f"{self.to_html()}<p>{_SD_NOTE}</p>"
+
+
+def compare_ols(fit: Estimates, alpha: float) -> pd.DataFrame:
+    posterior = fit.summary_frame(alpha).drop(columns="prob_positive")
+    columns = ["ols_coef", "ols_se", "ols_ci_lower", "ols_ci_upper", *posterior.columns]
+    values = np.column_stack([_statsmodels_ols(fit, alpha), posterior])
+    table = OlsComparison(values, posterior.index, columns)
+    table.attrs["note"] = _SD_NOTE
+    return table
+
+
+def _statsmodels_ols(fit: Estimates, alpha: float) -> Array:
+    """statsmodels' OLS on the rows of the triangular factor, which have the same X'X, X'y and y'y.
+
+    That is as quick for a hundred million rows as for ten, and needs no dummies under `absorb`.
+    """
+    from statsmodels.regression.linear_model import OLS
+
+    statistic = fit.model.design.statistic
+    least = ols(statistic)
+    R, df = statistic.R, free_rows(statistic) - least.rank
+    lengths = np.where(R[:, :-1].any(axis=0), np.linalg.norm(R[:, :-1], axis=0), 1)
+    model = OLS(R[:, -1], R[:, :-1] / lengths, hasconst=False)
+    model.df_resid = df or np.nan
+    with warnings.catch_warnings(action="ignore"):  # of rank and df, which the NaNs report
+        results = model.fit(method="pinv" if least.dependent.any() else "qr")
+        b, se = results.params / lengths, results.bse / lengths
+    if (robust := fit._solution.problem.likelihood.robust_covariance()) is not None:
+        se, df = np.sqrt(np.diag(robust[0])), robust[1]
+    margin = se * special.stdtrit(df, 1 - alpha / 2)
+    return np.where(
+        least.dependent[:, None], np.nan, np.column_stack([b, se, b - margin, b + margin])
+    )

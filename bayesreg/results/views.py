@@ -1,0 +1,218 @@
+"""`fit.posterior` and `fit.prior`: a joint distribution with the coefficients' names on it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.exceptions import PriorError, listing
+from bayesreg.expressions import Quantity, Statement, parse_quantity, parse_statement
+from bayesreg.inference.least_squares import inverse
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.marginal import Marginal, check_count, check_probability, generator
+from bayesreg.posterior.mixture import Components, Mixture
+from bayesreg.posterior.protocol import Posterior
+from bayesreg.priors.bound import Prior
+from bayesreg.priors.stated import Conjugate
+from bayesreg.results.fitted import Model
+from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
+from bayesreg.results.solution import Problem
+
+COLUMNS = ["mean", "sd", "ci_lower", "ci_upper", "prob_positive"]
+
+
+def describe(marginals: Distribution, alpha: float) -> Array:
+    """One row of COLUMNS for each marginal."""
+    lower, upper = marginals.interval(check_probability("alpha", alpha))
+    return np.column_stack(
+        [marginals.mean(), marginals.std(), lower, upper, marginals.sf(np.zeros(1))]
+    )
+
+
+class View:
+    """What the prior and the posterior can both be asked."""
+
+    _joint: Posterior
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._names = problem, problem.prior.names
+
+    @cached_property
+    def questions(self) -> Questions:
+        return Questions(self._joint, self._names, self._problem.simulation)
+
+    def _require(self, asked: Quantity | Statement | None) -> None:
+        """Refuse a question that has no answer; None asks about everything."""
+
+    def marginal(self, expr: str) -> Marginal:
+        """The distribution of a coefficient, another parameter, or any function of them."""
+        quantity = parse_quantity(expr, self.questions.names)
+        self._require(quantity)
+        return Marginal(expr, self.questions.marginal(quantity))
+
+    def prob(self, expr: str) -> Probability:
+        """The probability of a statement such as ``"0.05 < educ < 0.1"``."""
+        statement = parse_statement(expr, self.questions.names)
+        self._require(statement)
+        return self.questions.probability(statement)
+
+    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
+        """Joint draws of the coefficients, `sigma2` and any other parameters."""
+        self._require(None)
+        beta, parameters, _ = self._joint.sample(check_count("size", size), generator(seed))
+        values = np.column_stack([beta, *parameters.values()])
+        return pd.DataFrame(values, columns=[*self._names, *self._labels(list(parameters))])
+
+    def _labels(self, parameters: Sequence[str]) -> list[str]:
+        """A coefficient's name wins, so a parameter of the same name is marked."""
+        return [f"{name} (parameter)" if name in self._names else name for name in parameters]
+
+    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Mean, sd, interval and Pr(>0) of each coefficient, σ and any other parameter."""
+        others = ["sigma", *self._joint.parameters[1:]]
+        marginals = [
+            self._joint.linear(np.eye(len(self._names))),
+            *map(self.questions.base, others),
+        ]
+        values = np.vstack([describe(marginal, alpha) for marginal in marginals])
+        return pd.DataFrame(values, [*self._names, *self._labels(others)], COLUMNS)
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+
+class PosteriorView(View):
+    """The posterior. Under `Flat` and `Conjugate` it also shows `mean`, `V`, `nu` and `s2`.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> houses = br.datasets.load("houses")
+    >>> first = br.bayes_ols("price ~ lotsize", houses[:300])
+    >>> first.posterior.nu
+    298.0
+    >>> br.bayes_ols("price ~ lotsize", houses[300:], first.posterior.as_prior()).posterior.nu
+    544.0
+    """
+
+    def __init__(self, problem: Problem, posterior: Posterior) -> None:
+        super().__init__(problem)
+        self._joint = posterior
+
+    def __repr__(self) -> str:
+        return f"Posterior\n{self.summary()}"
+
+    @property
+    def _closed_form(self) -> Components:
+        joint = self._joint
+        if (
+            isinstance(joint, Mixture)
+            and joint.mixing is None
+            and self._problem.likelihood.iid_normal
+        ):
+            return joint.components
+        raise PriorError(
+            "mean, V, nu, s2 and as_prior() describe a normal–inverse gamma posterior, which needs "
+            "the Flat, Conjugate or GPrior prior, normal errors, and no cov_type or restriction. "
+            "Use fit.params and fit.cov_params(), or fit.update(new_data) to add rows."
+        )
+
+    @property
+    def mean(self) -> "pd.Series[float]":
+        """μ₁, where β | σ², y ~ N(μ₁, σ²V₁)."""
+        return pd.Series(self._closed_form.mean[0], list(self._names), copy=True)
+
+    @property
+    def V(self) -> pd.DataFrame:
+        """V₁. The covariance of β is ν₁s₁²/(ν₁ − 2) times it."""
+        basis = self._closed_form.basis
+        return pd.DataFrame(basis @ basis.T, list(self._names), list(self._names))
+
+    @property
+    def nu(self) -> float:
+        """ν₁, the degrees of freedom."""
+        return self._closed_form.df
+
+    @property
+    def s2(self) -> float:
+        """s₁², where σ² | y ~ scaled inverse χ²(ν₁, s₁²)."""
+        return float(self._closed_form.s2[0])
+
+    def as_prior(self) -> Conjugate:
+        """This posterior as the prior for further data."""
+        root = inverse(self._closed_form.basis)
+        return Conjugate._from_posterior(self.mean, self.V, root, self.nu, self.s2)
+
+
+class PriorView(View):
+    """The prior on this model's columns. What an improper prior cannot answer is a `PriorError`.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> houses = br.datasets.load("houses")
+    >>> model = br.NormalModel.from_formula("price ~ lotsize", houses, {"lotsize": (10, 5)})
+    >>> round(model.prior.prob("lotsize > 0"), 3)
+    0.977
+    """
+
+    def __init__(self, problem: Problem, model: Model) -> None:
+        super().__init__(problem)
+        self._model = model
+
+    def __repr__(self) -> str:
+        text = self._problem.restriction.text
+        return f"Prior: {self._model.prior_in_words}" + (f"; restricted to {text}" if text else "")
+
+    @property
+    def specification(self) -> Prior:
+        """The prior as it was stated, which is what ``prior=fit.prior`` passes on."""
+        if text := self._problem.restriction.text:
+            raise PriorError(
+                f"This prior is restricted to {text!r}, which prior= cannot carry. Pass "
+                f"prior=fit.model.prior, and call .restrict({text!r}) on the result."
+            )
+        return self._model.specification
+
+    @cached_property
+    def _joint(self) -> Posterior:  # type: ignore[override]
+        problem, joint = self._problem, self._problem.belief.joint
+        if problem.region is None or not problem.belief.is_proper(problem.region.A):
+            return joint
+        rng = problem.simulation.rng("prior")
+        return joint.truncate(problem.region, problem.independent_draws, rng)[0]
+
+    @cached_property
+    def improper(self) -> frozenset[str]:
+        """The coefficients, and "sigma2", that have no prior distribution."""
+        problem, belief = self._problem, self._problem.belief
+        if problem.region is not None and not belief.is_proper(problem.region.A):
+            lacking = np.ones(len(self._names), dtype=bool)
+        else:
+            lacking = belief.flat.any(axis=1) | belief.unscaled.any(axis=1)
+        names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
+        return frozenset(names if belief.proper_variance else {*names, "sigma2"})
+
+    def _require(self, asked: Quantity | Statement | None) -> None:
+        coefficients = range(len(self._names)) if asked is None else asked.coefficients
+        parameters = SIGMA_POWERS if asked is None else asked.parameters
+        lacking = [self._names[j] for j in coefficients if self._names[j] in self.improper]
+        if not self._problem.belief.proper_variance and set(parameters) & set(SIGMA_POWERS):
+            lacking.append("σ²")
+        if lacking:
+            raise PriorError(
+                f"The prior is improper for {listing(lacking)}, so it has no probabilities or "
+                f"draws there ({self!r}). Ask the posterior, or state a proper prior, such as "
+                "Conjugate(mean, sd=..., nu=..., s2=...) or Normal(mean, sd=..., nu=..., s2=...)."
+            )
+
+    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Mean, sd, interval and Pr(>0) of each parameter; NaN where the prior is improper."""
+        table = super().summary(alpha)
+        lacking = [name in self.improper for name in self._names]
+        lacking.append(not self._problem.belief.proper_variance)
+        table.iloc[np.flatnonzero(lacking)] = np.nan
+        return table

@@ -19,6 +19,7 @@ from bayesreg.exceptions import (
     IdentificationError,
     PriorError,
 )
+from bayesreg.models.averaged import AveragedModel, bma
 from bayesreg.models.families import (
     ConjugateModel,
     FlatModel,
@@ -29,7 +30,9 @@ from bayesreg.models.families import (
 from bayesreg.posterior.marginal import Marginal
 from bayesreg.priors.default import GPrior, Horseshoe, HyperG, HyperGN, Lasso, Ridge, ZellnerSiow
 from bayesreg.priors.errors import AR, Heteroskedastic, RandomIntercept, StudentT
+from bayesreg.priors.model_space import Bernoulli, BetaBinomial
 from bayesreg.priors.stated import Conjugate, Flat, Normal
+from bayesreg.results.averaged import AveragedResults
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults
 from bayesreg.results.prediction import PredictionResults
@@ -39,10 +42,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AR",
+    "AveragedModel",
+    "AveragedResults",
     "BayesFactor",
     "BayesRegError",
     "BayesRegWarning",
     "BayesRegressionResults",
+    "Bernoulli",
+    "BetaBinomial",
     "ComparisonError",
     "Conjugate",
     "ConjugateModel",
@@ -70,6 +77,7 @@ __all__ = [
     "StudentT",
     "ZellnerSiow",
     "bayes_ols",
+    "bma",
     "compare",
     "datasets",
 ]

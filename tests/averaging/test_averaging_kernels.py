@@ -39,7 +39,7 @@ def problem(kind, seed=0):
 def space_of(X, y, terms, parents, always):
     statistic = Statistic(triangle(np.column_stack([np.ones(len(y)), X, y])), len(y), len(y), 0.0)
     shifted = [[column + 1 for column in term] for term in terms]
-    return ModelSpace.build(statistic, True, shifted, parents, always, BetaBinomial().log_probs)
+    return ModelSpace.build(statistic, 0, shifted, parents, always, BetaBinomial().log_probs)
 
 
 def brute_force(X, y, terms, parents, always, g):

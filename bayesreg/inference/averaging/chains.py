@@ -11,7 +11,8 @@ import numpy as np
 
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.inference.averaging.batched import inverse_quadratic
-from bayesreg.inference.averaging.space import SINGULAR, ModelSpace
+from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.inference.least_squares import SINGULAR
 
 _DOUBTFUL = 1e-8  # a residual sum of squares under this is not trusted
 _SPARE_SLOTS = 2

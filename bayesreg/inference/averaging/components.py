@@ -198,10 +198,7 @@ def _cover(sample: WeightedModels, average: ModelAverage) -> WeightedModels:
     missing = np.flatnonzero(~sample.models.any(axis=0) & (average.inclusion > 0))
     if not len(missing):
         return sample
-    least: Mask = np.zeros((len(missing), len(space.widths)), dtype=bool)
-    least[:, : space.forced] = least[np.arange(len(missing)), missing] = True
-    for term in reversed(range(len(space.widths))):
-        least[:, space.parents[term]] |= least[:, [term]]
+    least = space.with_parents(missing[:, None] == np.arange(len(space.widths)))
     added = least | average.best(1)[0]
     added = np.where(np.isnan(space.unexplained(added))[:, None], least, added)
     return WeightedModels(

@@ -24,18 +24,14 @@ _NUMBERS_AT_ONCE = 2**17  # components × quantities in one block, which then st
 
 
 class AveragedPosterior(Posterior):
-    """The mixture over models. `first_row` is the statistic's, if column 0 is an intercept."""
+    """The mixture over models. Given the slopes, the intercept is N(ȳ − x̄'β, σ²/Σw)."""
 
-    def __init__(self, average: ModelAverage, first_row: Array | None, seed: int) -> None:
-        self.average, self.seed = average, seed
-        space = self.space = average.space
-        self.k = len(space.columns) + (first_row is not None)
-        self.units = space.lengths[-1] / space.lengths[:-1]
-        # Intercept = ȳ − x̄'β + σ z / √Σw, where z is independent of the slopes.
-        self.intercept = first_row is not None
-        row = np.eye(1, self.k + 1)[0] if first_row is None else first_row
-        self.x_mean, self.y_mean = row[space.columns] / row[0], row[-1] / row[0]
-        self.weight_sum = row[0] ** 2
+    def __init__(self, average: ModelAverage, seed: int) -> None:
+        self.average, self.seed, self.space = average, seed, average.space
+        self.k = len(self.space.columns) + (self.space.intercept is not None)
+
+    def __reduce__(self) -> tuple[type["AveragedPosterior"], tuple[ModelAverage, int]]:
+        return AveragedPosterior, (self.average, self.seed)  # without the mixture, which is large
 
     @cached_property
     def components(self) -> Components:
@@ -55,13 +51,18 @@ class AveragedPosterior(Posterior):
 
     def of_slopes(self, outlook: Outlook) -> Outlook:
         """The same quantities in terms of the slopes alone, in the space's order and units."""
-        A = outlook.A[:, self.space.columns]
+        space, A = self.space, outlook.A[:, self.space.columns]
         shift, noise = outlook.shift + np.zeros(len(A)), outlook.noise + np.zeros(len(A))
-        if self.intercept:
-            level = outlook.A[:, 0]
-            A = A - np.outer(level, self.x_mean)
-            shift, noise = shift + level * self.y_mean, noise + level**2 / self.weight_sum
-        return Outlook(A * self.units / self.space.lengths[-1], shift, noise)
+        if space.intercept is not None:
+            level = outlook.A[:, space.intercept]
+            A = A - np.outer(level, space.means[:-1])
+            shift, noise = shift + level * space.means[-1], noise + level**2 / space.weight_sum
+        return Outlook(A / space.lengths[:-1], shift, noise)
+
+    def sampling_error(self) -> float:
+        """The error that sampling models leaves in a mean, for each unit of posterior sd."""
+        atoms = self.components.atoms
+        return float(np.sqrt(atoms.weights**2 @ (1 - atoms.own)))
 
     def centre(self) -> Array:
         return self._marginals(Outlook(np.eye(self.k)), few=False).centre()
@@ -93,12 +94,13 @@ class AveragedPosterior(Posterior):
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         slopes, sigma2, g = self.components.draw(size, rng)
-        slopes, sigma2 = slopes * self.units, sigma2 * self.space.lengths[-1] ** 2
+        space, unit = self.space, self.space.lengths[-1]
+        slopes, sigma2 = slopes * (unit / space.lengths[:-1]), sigma2 * unit**2
         beta = np.empty((size, self.k))
-        beta[:, self.space.columns] = slopes
-        if self.intercept:
-            noise = np.sqrt(sigma2 / self.weight_sum) * rng.standard_normal(size)
-            beta[:, 0] = self.y_mean - slopes @ self.x_mean + noise
+        beta[:, space.columns] = slopes
+        if space.intercept is not None:
+            noise = np.sqrt(sigma2 / space.weight_sum) * rng.standard_normal(size)
+            beta[:, space.intercept] = space.means[-1] - slopes @ space.means[:-1] + noise
         return Sample(beta, dict(zip(self.parameters, (sigma2, g), strict=False)))
 
 

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.inference.averaging.batched import triangularize
+from bayesreg.inference.averaging.batched import invert_triangles, triangularize
+from bayesreg.inference.least_squares import PERFECT, SINGULAR, column_norms, free_rows, solve
 from bayesreg.sufficient import Statistic, triangle
 
-SINGULAR = 1e-13  # a column is dependent when less than this is left of its uncentred length
-_PERFECT = 3e-14  # a fit is exact when its residual is this small beside what was summed
 _BATCH_ENTRIES = 2**19  # numbers factorised in one call
 _COUNTABLE_PARENTS = 20
 
@@ -28,6 +26,9 @@ class ModelSpace:
     lengths: Array  # (p + 1,) what each column was divided by
     rounding: Array  # (p + 1,) uncentred over centred length: how centring magnified rounding
     df: int  # observations less flat coefficients
+    intercept: int | None  # the caller's position of it
+    means: Array  # (p + 1,) what centring took from each column
+    weight_sum: float  # the intercept's precision given the slopes; 1 without an intercept
     terms: Indices  # the caller's position of each term
     columns: Indices  # the caller's position of each column
     widths: Indices  # columns in each term
@@ -39,7 +40,7 @@ class ModelSpace:
     def build(
         cls,
         statistic: Statistic,
-        intercept: bool,
+        intercept: int | None,
         term_columns: Sequence[Sequence[int]],
         parents: Sequence[Sequence[int]],
         always: Sequence[int],
@@ -63,12 +64,12 @@ class ModelSpace:
         rank = {term: position for position, term in enumerate(order)}
         columns = np.array([c for term in order for c in term_columns[term]], dtype=np.intp)
 
-        R, groups = statistic.R[:, [*columns, -1]], statistic.groups
-        centred = R[int(intercept) :]
-        lengths, uncentred = np.hypot.reduce(centred), np.hypot.reduce(R)
-        if groups is not None:
-            between = np.sqrt(groups.weights)[:, None] * groups.means[:, [*columns, -1]]
-            uncentred = np.hypot(uncentred, np.hypot.reduce(between))
+        R, chosen = statistic.R, [*columns, -1]
+        if intercept:  # it must lead, for the rows under the first to be those of centred columns
+            first = np.argsort(np.arange(len(R)) != intercept, kind="stable")
+            R = triangle(R[:, first])[:, np.argsort(first)]
+        centred = R[int(intercept is not None) :, chosen]
+        lengths, uncentred = np.linalg.norm(centred, axis=0), column_norms(statistic)[chosen]
         # A constant column becomes exactly zero, so no model can take it.
         varies = lengths > SINGULAR * uncentred
         lengths = np.where(varies, lengths, 1.0)
@@ -76,7 +77,10 @@ class ModelSpace:
             factor=triangle(centred * (varies / lengths)),
             lengths=lengths,
             rounding=np.where(varies, uncentred / lengths, 1.0),
-            df=statistic.n - (int(intercept) if groups is None else len(groups.weights)),
+            df=free_rows(statistic) - (intercept is not None),
+            intercept=intercept,
+            means=np.zeros(len(chosen)) if intercept is None else R[0, chosen] / R[0, intercept],
+            weight_sum=1.0 if intercept is None else statistic.weight_sum,
             terms=np.array(list(order), dtype=np.intp),
             columns=columns,
             widths=np.array([len(term_columns[term]) for term in order], dtype=np.intp),
@@ -110,9 +114,9 @@ class ModelSpace:
         """The 1 − R² under which rounding cannot be told from an exact fit."""
         size = self.rounding[-1]
         if self.full_rank and len(self.columns) < self.df:
-            slopes = solve_triangular(self.factor[:-1, :-1], self.factor[:-1, -1])
+            slopes = solve(self.factor[:-1, :-1], self.factor[:-1, -1])
             size += np.abs(slopes) @ self.rounding[:-1]
-        return float(_PERFECT * size) ** 2
+        return float(PERFECT * size) ** 2
 
     @cached_property
     def rows(self) -> Array:
@@ -123,6 +127,14 @@ class ModelSpace:
     def needs(self, term: int) -> int:
         """The parents of `term` as bits of a model's code, where bit i is optional term i."""
         return sum(1 << (parent - self.forced) for parent in self.parents[term])
+
+    def with_parents(self, models: Mask) -> Mask:
+        """The least models that hold these terms, the forced ones, and all that they need."""
+        models = models | (np.arange(len(self.widths)) < self.forced)
+        for term, parents in enumerate(self.parents):
+            if parents:
+                models[:, parents] |= models[:, [term]]
+        return models
 
     def decode(self, codes: Indices) -> Mask:
         """Turn codes into one boolean row each."""
@@ -171,6 +183,14 @@ class ModelSpace:
             regular = independent(R, self.rounding[columns], len(columns))
             result[batch] = np.where(regular & (len(columns) <= self.df), R[-1, -1] ** 2, np.nan)
         return result
+
+    def signs(self, models: Mask) -> Array:
+        """The sign of each term's slopes in each model: 0 where they differ, NaN if it is out."""
+        signs = np.full((len(models), len(self.columns)), np.nan)
+        for batch, columns, R in self.factorize(models):
+            slopes = np.einsum("ijb,jb->ib", invert_triangles(R[:-1, :-1]), R[:-1, -1])
+            signs[batch, columns] = np.sign(slopes)
+        return np.asarray(np.trunc(np.add.reduceat(signs, self.starts, axis=1) / self.widths))
 
 
 def independent(R: Array, rounding: Array, count: int) -> Mask:

@@ -1,0 +1,339 @@
+"""Bayesian model averaging: `bma`, and the model that it fits."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design import Design, TermColumns, capture
+from bayesreg.exceptions import (
+    BayesRegError,
+    BayesRegWarning,
+    ComparisonError,
+    FormulaError,
+    IdentificationError,
+    PriorError,
+    check_choice,
+    listing,
+    suggest,
+)
+from bayesreg.expressions import Names
+from bayesreg.inference.averaging.average import ModelAverage
+from bayesreg.inference.averaging.enumeration import MOST_MODELS, Enumeration, estimated_seconds
+from bayesreg.inference.averaging.exploration import Exploration
+from bayesreg.inference.averaging.posterior import AveragedPosterior
+from bayesreg.inference.averaging.shrinkage import FixedG, MixedG, Shrinkage
+from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.inference.conjugate import log_constant, log_variance_integral
+from bayesreg.inference.outcome import Inference, Simulation
+from bayesreg.inference.restriction import Reduction
+from bayesreg.models.base import BayesModel, read_simulation
+from bayesreg.models.families import GPriorModel
+from bayesreg.models.normal_errors import NormalErrors
+from bayesreg.models.robust_errors import read_cov_type
+from bayesreg.posterior.protocol import Estimate
+from bayesreg.priors.bound import BoundPrior, Prior
+from bayesreg.priors.default import GPrior, ZellnerPrior
+from bayesreg.priors.errors import ErrorModel, read_errors
+from bayesreg.priors.hyper import Hyperprior
+from bayesreg.priors.model_space import ModelPrior, read_model_prior
+from bayesreg.priors.shorthand import read_prior
+from bayesreg.progress import Progress
+from bayesreg.results.averaged import AveragedResults, unavailable
+from bayesreg.results.regression import BayesRegressionResults
+
+_AUTO_SECONDS = 5.0  # "auto" enumerates whatever should take less
+
+
+def bma(
+    formula: str,
+    data: Any,
+    prior: Any = "benchmark",
+    *,
+    model_prior: Any = "beta-binomial",
+    always: str | Iterable[str] = (),
+    method: str = "auto",
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    absorb: Any = None,
+    errors: Any = "normal",
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
+    draws: int | None = None,
+    seed: Any = 0,
+    progress: Progress = "auto",
+    eval_env: Any = 0,
+) -> AveragedResults:
+    """Average over the regressions on every subset of the formula's terms.
+
+    Each model counts in proportion to its posterior probability. A factor's dummies enter
+    together, an interaction enters only with its lower-order terms, and the intercept is always
+    in. There may be more candidates than rows: rank-deficient models get probability zero.
+
+    Parameters
+    ----------
+    formula : str
+        The response and all candidate terms, such as ``"y ~ ."``.
+    data : frame, dict, or function
+        As in `bayes_ols`, chunks and Dask included.
+    prior : str or prior
+        The prior on each model's slopes: "benchmark", which is g = max(n, p²) for p candidate
+        columns, "g", "hyper-g", "hyper-g/n", "zellner-siow", or an object such as `GPrior`.
+    model_prior : {"beta-binomial", "uniform"}, BetaBinomial or Bernoulli
+        The prior over models. "beta-binomial" makes every size equally probable, and "uniform"
+        every model.
+    always : str or sequence of str
+        Terms that are in every model, with any lower-order terms that they need.
+    method : {"auto", "enumerate", "mcmc"}
+        "enumerate" is exact, for up to 2³⁰ models. "mcmc" searches, and reports its Monte Carlo
+        error. "auto" enumerates whatever takes a few seconds, which is about 25 terms.
+    weights, subset, missing, absorb, seed, progress, eval_env
+        As in `bayes_ols`.
+    errors, cov_type, cov_kwds
+        Only the defaults: averaging rests on the closed form for independent normal errors.
+    draws : int, optional
+        The steps that a search keeps, over all chains. By default it runs until no inclusion
+        probability has an error above 0.005, or for about half a minute.
+
+    Returns
+    -------
+    AveragedResults
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.bma("rating ~ .", br.datasets.load("attitude"), "g", model_prior="uniform")
+    >>> fit.inclusion_probs.nlargest(3).round(3).to_dict()
+    {'complaints': 1.0, 'learning': 0.406, 'advance': 0.213}
+    >>> fit.median_model().model.formula
+    'rating ~ complaints'
+    """
+    # Whatever can be refused without the data is refused before they are read.
+    _check_plain(read_errors(errors), cov_type, cov_kwds)
+    _read_settings(model_prior, method, draws, seed, progress)
+    rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
+    env = capture(eval_env, 1)
+    model = AveragedModel.from_formula(
+        formula, data, prior, progress=progress, eval_env=env, **rows
+    )
+    return model.fit(
+        model_prior=model_prior,
+        always=always,
+        method=method,
+        draws=draws,
+        seed=seed,
+        progress=progress,
+    )
+
+
+class AveragedModel(BayesModel):
+    """The model behind `bma`, which also takes arrays; each column is then a term.
+
+    Examples
+    --------
+    >>> X = [[1, 0, 1], [1, 1, 0], [1, 2, 1], [1, 3, 1], [1, 4, 0]]
+    >>> AveragedModel([0.1, 1.0, 2.1, 2.9, 4.0], X).fit().best_model().model.exog_names
+    ['const', 'x1']
+    """
+
+    accepts, default = ZellnerPrior, GPrior("benchmark")
+
+    @classmethod
+    def _read(cls, given: Any) -> Prior:
+        prior = cls.default if given is None else read_prior(given)
+        if not isinstance(prior, ZellnerPrior):
+            raise PriorError(
+                f"Model averaging needs a g-prior, which gives every subset of the terms a proper "
+                f'prior of its own; {prior!r} does not. Use "benchmark", "g", "hyper-g", '
+                '"hyper-g/n", "zellner-siow", or an object such as GPrior(100).'
+            )
+        return prior
+
+    def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
+        _check_plain(errors, "nonrobust", None)
+        super()._join(design, prior, errors)
+        #: The candidate terms, in the order of their columns.
+        self.terms = tuple(term for term in design.terms if term.factors)
+        if not self.terms:
+            raise FormulaError('There are no terms to average over. Name some, as in "y ~ .".')
+
+    @property
+    def _g(self) -> float | Hyperprior:
+        """g or its prior, where rules such as "benchmark" count all the candidate columns."""
+        assert isinstance(self.specification, ZellnerPrior)
+        return self.specification.choose_g(self.design.statistic.n, len(self.bound_prior.root))
+
+    def fit(
+        self,
+        cov_type: str = "nonrobust",
+        cov_kwds: Any = None,
+        *,
+        model_prior: Any = "beta-binomial",
+        always: str | Iterable[str] = (),
+        method: str = "auto",
+        draws: int | None = None,
+        seed: Any = 0,
+        progress: Progress = "auto",
+    ) -> AveragedResults:
+        """Compute the posterior, with the arguments of `bma`. The model is not changed."""
+        _check_plain(None, cov_type, cov_kwds)
+        over_models, simulation = _read_settings(model_prior, method, draws, seed, progress)
+        space, g = self._space(over_models, always), self._g
+        shrinkage: Shrinkage = (
+            MixedG(g, space.df, len(space.columns), space.perfect)
+            if isinstance(g, Hyperprior)
+            else FixedG(g, space.df)
+        )
+        rng = simulation.rng("models")
+        average: ModelAverage
+        if _enumerates(method, space, shrinkage):
+            average = Enumeration(space, shrinkage, rng, progress)
+        else:
+            steps = None if draws is None else simulation.draws
+            average = Exploration(space, shrinkage, rng, progress, steps)
+        # `draws` counted steps between models; simulated answers take the usual number.
+        problem = self._problem(
+            _Averaging(self.design, self.bound_prior, average),
+            replace(simulation, draws=Simulation.draws),
+        )
+        results = AveragedResults(self, problem.solve(), over_models)
+        if (warning := results.search_warning) is not None:
+            warnings.warn(warning, BayesRegWarning, stacklevel=3)
+        return results
+
+    def fit_terms(self, names: Iterable[str], simulation: Simulation) -> BayesRegressionResults:
+        """The ordinary fit of some of the terms, on the same rows and with the same g."""
+        design, prior = self.design.select(names), self.specification
+        if isinstance(g := self._g, float) and prior != GPrior("n"):
+            prior = GPrior(g)  # a rule that counts columns would now give another g
+        model = GPriorModel.from_design(design, prior)
+        return model.fit(seed=simulation.seed, progress=simulation.progress)
+
+    def _space(self, over_models: ModelPrior, always: str | Iterable[str]) -> ModelSpace:
+        terms, design = self.terms, self.design
+        space = ModelSpace.build(
+            design.statistic,
+            design.intercept,
+            [term.columns for term in terms],
+            [_lower_order(term, terms) for term in terms],
+            self._find(always),
+            over_models.log_probs,
+        )
+        if space.df < 1 or not space.factor[:, -1].any():
+            within = f" within the levels of {design.absorbed}" if design.absorbed else ""
+            raise IdentificationError(
+                f"{design.response} does not vary{within} on the {design.statistic.n:,} rows used, "
+                "so there is nothing for any model to explain. Check the response and `subset`."
+            )
+        least = np.arange(len(terms))[None] < space.forced
+        if space.forced and np.isnan(space.unexplained(least)[0]):
+            names = [terms[term].name for term in space.terms[: space.forced]]
+            raise IdentificationError(
+                f"The terms in every model ({listing(names)}) are constant, collinear, or too many "
+                "for the rows, so no model has full rank. Take one of them out of `always`."
+            )
+        return space
+
+    def _find(self, always: str | Iterable[str]) -> list[int]:
+        """The positions of the terms named in `always`, however they are spaced or ordered."""
+        names = [term.name for term in self.terms]
+        constant = [term.name for term in self.design.terms if not term.factors]
+        given = always if isinstance(always, Iterable) and not isinstance(always, str) else [always]
+        known, found = Names(names), []
+        for name in given:
+            if name is None or (isinstance(name, str) and name in constant):
+                continue
+            position = known.position(name) if isinstance(name, str) else None
+            if position is None:
+                raise FormulaError(
+                    f"always names {name!r}, which is not a term of the formula."
+                    f"{suggest(name, names)} Give a list of some of: {listing(names)}."
+                )
+            found.append(position)
+        return found
+
+
+@dataclass(frozen=True)
+class _Averaging(NormalErrors):
+    """Normal errors in each of many models, whose average is already known."""
+
+    prior: BoundPrior
+    average: ModelAverage
+    description = "normal errors, averaged over models"
+    iid_normal = False  # no one least-squares fit stands for the average
+
+    def infer(
+        self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
+    ) -> Inference:
+        if prior is not self.prior or reduction is not None:
+            raise unavailable("A change of prior", "Call bma again with the other prior.")
+        space = self.average.space
+        empty_model = (
+            log_constant(self.design.statistic, prior)
+            - np.log(space.weight_sum) / 2
+            + log_variance_integral(space.df, space.lengths[-1] ** 2)
+        )
+        posterior = AveragedPosterior(self.average, int(simulation.rng("mixture").integers(2**63)))
+        return Inference(posterior, _Evidence(self.average, float(empty_model)))
+
+    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array:
+        raise unavailable("loo", "Use best_model().loo(), or hold out rows and predict them.")
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """log p(y): the models' marginal likelihoods, averaged over their prior."""
+
+    average: ModelAverage
+    empty_model: float
+
+    def __call__(self) -> Estimate:
+        total, allowed = self.average.log_total, self.average.log_prior_mass
+        if np.isnan(total.value):
+            raise ComparisonError(
+                "The search has seen too little of the models to estimate their marginal "
+                "likelihood. Fit again with more draws or a sparser model_prior, or compare "
+                "best_model() instead."
+            )
+        value = self.empty_model + total.value - allowed.value
+        return Estimate(value, float(np.hypot(total.mcse, allowed.mcse)))
+
+
+def _lower_order(term: TermColumns, terms: tuple[TermColumns, ...]) -> list[int]:
+    if len(term.factors) == 1:
+        return []
+    return [position for position, other in enumerate(terms) if other.factors < term.factors]
+
+
+def _check_plain(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> None:
+    kind = read_cov_type(cov_type, cov_kwds)[0]
+    if errors is not None or kind != "nonrobust":
+        given = f"cov_type={kind!r}" if errors is None else f"errors={errors!r}"
+        raise PriorError(
+            f"bma does not take {given}: it weighs models by their marginal likelihoods under "
+            "independent normal errors. Average without it, then give the terms that matter to "
+            "bayes_ols, which takes it."
+        )
+
+
+def _read_settings(
+    model_prior: Any, method: str, draws: Any, seed: Any, progress: Any
+) -> tuple[ModelPrior, Simulation]:
+    check_choice("method", method, ("auto", "enumerate", "mcmc"))
+    draws = Simulation.draws if draws is None else draws
+    return read_model_prior(model_prior), read_simulation(draws, seed, progress)
+
+
+def _enumerates(method: str, space: ModelSpace, shrinkage: Shrinkage) -> bool:
+    if method == "auto":
+        return estimated_seconds(space, shrinkage) <= _AUTO_SECONDS
+    if method == "enumerate" and space.count > MOST_MODELS:
+        raise BayesRegError(
+            f"{space.optional:,} optional terms make too many models to enumerate: the limit is "
+            f'2^30, about a billion. Use method="mcmc", or move terms to always=.'
+        )
+    return method == "enumerate" or space.optional == 0

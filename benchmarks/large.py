@@ -57,14 +57,18 @@ def batches(paths):
                 yield batch.to_pandas()
 
 
+def files(paths):
+    return map(pd.read_parquet, paths)
+
+
 def partitions(paths):
     import dask.dataframe as dd
 
     return dd.read_parquet(paths)
 
 
-def read_batches(paths):
-    return sum(len(frame) for frame in batches(paths))
+def read_chunks(chunks, paths):
+    return sum(len(frame) for frame in chunks(paths))
 
 
 def read_partitions(paths):
@@ -74,8 +78,8 @@ def read_partitions(paths):
     return dask.compute(*map(dask.delayed(len), partitions(paths).to_delayed()))
 
 
-def fit_batches(paths):
-    return report(br.bayes_ols(FORMULA, partial(batches, paths), progress=False))
+def fit_chunks(chunks, paths):
+    return report(br.bayes_ols(FORMULA, partial(chunks, paths), progress=False))
 
 
 def fit_partitions(paths):
@@ -97,7 +101,11 @@ def isolated(work, paths):
 
 
 def parquet(sizes):
-    ways = {"chunks": (read_batches, fit_batches), "Dask": (read_partitions, fit_partitions)}
+    ways = {
+        "files": (partial(read_chunks, files), partial(fit_chunks, files)),
+        "Arrow batches": (partial(read_chunks, batches), partial(fit_chunks, batches)),
+        "Dask": (read_partitions, fit_partitions),
+    }
     with tempfile.TemporaryDirectory() as folder:
         paths = []
         for size in sizes:

@@ -136,7 +136,7 @@ class Design:
         levels = self.totals.moments.levels if self.recipe.absorbs else self.totals.clusters
         assert levels is not None
         order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
-        return levels[order].rename(self.recipe.group, inplace=False), order
+        return levels[order].set_names([self.recipe.group]), order
 
     @property
     def weighted(self) -> bool:

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -90,6 +91,19 @@ def refuse_padding(name: str, levels: pd.Index) -> None:
             f"{name} has levels that come from stray spaces: {samples(shown)}. Clean the column "
             "with .str.strip(), and set its blank cells to missing."
         )
+
+
+def refuse_respellings(name: str, labels: Sequence[object]) -> None:
+    """Refuse words that differ only in case, encoding or a final stop: likely one level."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and len(label) > 3:  # short codes such as Aa and AA do differ
+            word = unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
+            if (first := spellings.setdefault(word, label)) != label:
+                raise DataError(
+                    f"{name} has the levels {first!a} and {label!a}, which look like one. Spell "
+                    f"them alike, or write C({name}) to keep them apart."
+                )
 
 
 def absent_column(name: str, columns: Sequence[str], head: pd.DataFrame | None) -> str:

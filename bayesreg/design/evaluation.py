@@ -181,7 +181,8 @@ class Evaluation:
         get = operator.attrgetter(".".join(path))
         if isinstance(owner, ModuleType):
             return get(owner)
-        return self._apply(Call(get, (owner,), {}), method_habit(path))
+        call = Call(get, (owner,), {})
+        return self._apply(call, method_habit(path, call))
 
     def _subscript(self, node: ast.Subscript) -> Any:
         key = self._value(node.slice)
@@ -207,17 +208,19 @@ class Evaluation:
             if path in (["where"], ["mask"]):
                 self.undefined = undefined  # the caller is choosing the rows to blank
                 return self._keep_where(function, owner, *args, **kwargs)
-            return self._apply(Call(function, (owner, *args), kwargs), method_habit(path))
+            call = Call(function, (owner, *args), kwargs)
+            return self._apply(call, method_habit(path, call))
         if function is patsy.builtins.I:
             return function(*args, **kwargs)
         if function is patsy.builtins.C:
             return self._categorical(*args, **kwargs)
-        if function is transforms.poly and kwargs.pop("raw", False):
+        if function == transforms.poly and kwargs.pop("raw", False):
             function = transforms.raw_powers
         if as_transform(function):
             site = (self.factor.name, node.col_offset, node.end_col_offset or 0)
             return self._transform(site, function, args, kwargs)
-        return self._apply(Call(function, args, kwargs), function_habit(function))
+        call = Call(function, args, kwargs)
+        return self._apply(call, function_habit(call))
 
     def _categorical(self, data: Any, contrast: Any = None, levels: Any = None) -> Column | Pending:
         column = self._as_column(data)
@@ -299,6 +302,7 @@ class Evaluation:
         values = widen(clean(call.run_without_wrapping(convert)))
         if values.shape[:1] != (len(index),):
             raise FormulaError("Each of its parts must give one value a row.")
+        values = values[:, 0] if values.shape[1:] == (1,) else values  # or it would broadcast
         result = Column(values if gaps is None else spread(values, ~gaps))
         if arithmetic:
             self._note_undefined(result, gaps)

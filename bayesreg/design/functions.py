@@ -11,6 +11,7 @@ import patsy.builtins
 
 from bayesreg.design import transforms
 from bayesreg.design.environment import Environment, freeze, names_used
+from bayesreg.design.operations import Call
 from bayesreg.design.terms import MAX_COLUMNS
 
 
@@ -102,17 +103,20 @@ def as_transform(function: Any) -> transforms.Transform | None:
     return None if kind is None else transforms.from_patsy(kind)
 
 
-def method_habit(path: list[str]) -> Habit:
+def method_habit(path: list[str], call: Call) -> Habit:
     """Classify a chain of attributes of a column, such as ["dt", "year"]."""
-    if _CROSSES.intersection(path):
+    looks_up = path[0] in ("isin", "map", "replace") and len(call.columns) > 1
+    carries = path[0] in ("fillna", "replace") and call.kwargs.keys() & {"method", "limit"}
+    if looks_up or carries or _CROSSES.intersection(path):
         return Habit.CROSSES
     if path[0] in _FILLS:
         return Habit.FILLS
     return Habit.ROWWISE if path[0] in _ROWWISE else Habit.UNKNOWN
 
 
-def function_habit(function: Any) -> Habit:
+def function_habit(call: Call) -> Habit:
     """Classify a function that is called on columns."""
+    function = call.function
     name = getattr(function, "__name__", "")
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     if isinstance(function, np.ufunc) and function.signature is None:
@@ -120,6 +124,6 @@ def function_habit(function: Any) -> Habit:
     if function is log or function is transforms.raw_powers:
         return Habit.ARITHMETIC
     if package in ("numpy", "pandas", "builtins"):
-        return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name])
+        return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name], call)
     minds = isinstance(function, FunctionType) and _MINDS_GAPS & names_used(function.__code__)
     return Habit.UNKNOWN_FILLS if minds else Habit.UNKNOWN

@@ -112,7 +112,7 @@ def endog_column(endog: Any) -> tuple[str, Any]:
         if len(columns) != 1:
             raise DataError(f"endog has {len(columns)} columns. A model has one response.")
         return next(iter(columns.items()))
-    if isinstance(endog, str) or np.ndim(endog) == 0:
+    if isinstance(endog, str) or not hasattr(endog, "__len__"):
         raise DataError("endog must be the response's values. For a formula, use from_formula.")
     name = getattr(endog, "name", None)
     return "y" if name in (None, "") else str(name), endog

@@ -9,7 +9,13 @@ import pandas as pd
 from patsy.util import SortAnythingKey
 
 from bayesreg.arrays import Indices, Mask
-from bayesreg.design.diagnosis import not_numbers, refuse_disguised, refuse_padding, samples
+from bayesreg.design.diagnosis import (
+    not_numbers,
+    refuse_disguised,
+    refuse_padding,
+    refuse_respellings,
+    samples,
+)
 from bayesreg.design.factors import Factor
 from bayesreg.design.operations import Column
 from bayesreg.design.table import Table
@@ -129,6 +135,8 @@ class Seen:
             return self.coding
         self._refuse_disguised()
         refuse_padding(self.factor.name, self.labels)
+        if not self.deliberate:
+            refuse_respellings(self.factor.text, self.labels.tolist())
         if self.order is not None and (positions := locate(self.order, self.labels)).min() >= 0:
             return Levels(tuple(self.order[np.sort(positions)].tolist()), self.contrast)
         return Levels(tuple(sorted(self.labels.tolist(), key=SortAnythingKey)), self.contrast)

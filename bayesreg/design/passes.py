@@ -243,7 +243,7 @@ def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
 def _identity(piece: Piece, y: Array) -> Checksum:
     size, dropped = len(piece.table), None
     if piece.keep is not None:
-        dropped, y, compact = 1.0 - piece.keep, np.zeros(size), y
+        dropped, y, compact = np.where(piece.keep, 0.0, 1.0), np.zeros(size), y
         y[piece.keep] = compact
     return Checksum.of([dropped, y], size)
 

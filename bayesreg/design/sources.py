@@ -137,7 +137,7 @@ class Chunks(Source):
             raise DataError("The data yielded no chunks. An iterator may have been used up.")
         super().__init__(first[1].top())
         # The first pass goes on from here, so that the source is opened once for it.
-        self._begun = [itertools.chain([first], frames)]
+        self._begun = [itertools.chain(iter([first]), frames)]
         if not self.repeatable:
             self._chunks = None
 

@@ -56,7 +56,9 @@ class Table:
     def coded(self, name: str) -> tuple[Indices, pd.Index]:
         """Return a column's codes and labels. Slices taken afterwards share the labels."""
         if name not in self._coded:
-            self._coded[name] = factorize(self.columns[name], name)
+            self._coded[name] = factorize(
+                self.columns[name], "The grouping factor" if name == GROUP else name
+            )
         return self._coded[name]
 
 

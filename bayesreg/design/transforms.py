@@ -191,7 +191,7 @@ def from_patsy(kind: type) -> Transform:
             and _spline_width(args, kwargs) > MAX_SPLINE_COLUMNS
         ):
             raise FormulaError(f"A spline may have at most {MAX_SPLINE_COLUMNS:,} columns.")
-        return _Gathered(kind, ((tuple(map(np.copy, args[:1])) + args[1:], kwargs),))
+        return _Gathered(kind, ((args, kwargs),))
 
     return Transform(study)
 

@@ -40,3 +40,25 @@ def test_a_distant_origin_costs_no_digits(data, absorb):
         assert_allclose(
             coefficients(build("y ~ z + x", source, absorb=absorb))[-2:], expected, rtol=1e-12
         )
+
+
+@pytest.mark.parametrize("absorb", [None, "firm"])
+@pytest.mark.parametrize("gap", [1, 0.1, 0.05, 1e-3, 1e-6])
+@pytest.mark.parametrize("unit", [1.0, 1e-170, 1e170])
+def test_many_rows_keep_their_digits_however_collinear(gap, unit, absorb):
+    # Many rows are factored from cross products where that is safe; few rows never are.
+    rng = np.random.default_rng(3)
+    x, noise, error = rng.normal(size=(3, 10_000))
+    data = pd.DataFrame({"y": x + gap * (noise + error), "x": x, "z": (x + gap * noise) * unit})
+    data["firm"] = rng.integers(5000, size=len(data))
+    whole, cut = (build("y ~ x + z", d, absorb=absorb) for d in (data, chunked(data, 2500)))
+    diagonals = [abs(design.statistic.R.diagonal()) for design in (whole, cut)]
+    assert_allclose(*diagonals, rtol=max(1e-12, 1e-15 / gap))
+    assert_allclose(coefficients(whole)[-1], coefficients(cut)[-1], rtol=max(1e-12, 1e-14 / gap))
+
+
+def test_many_rows_keep_exact_dependence_visible():
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame(rng.normal(size=(10_000, 3)), columns=["y", "x", "z"])
+    assert abs(build("y ~ x + z + I(x + z)", data).statistic.R[3, 3]) < 1e-12
+    assert not build("y ~ I(0 * x) + z", data).statistic.R[:, 1].any()

@@ -120,7 +120,12 @@ def test_new_rows_refusals(data):
     [
         *["I(x - x.mean())", "x.shift(1)", "x.rank()", "I(x / np.std(x))", "x.fillna(x.median())"],
         *["demean(x)", "trim(x)", "pd.cut(x, 3)", "np.cumsum(x)", "h.cat.codes", "data.z"],
-        *["x.groupby(g).transform('mean')", "np.arange(len(x))", "x.rolling(3).mean()"],
+        *[
+            "x.groupby(g).transform('mean')",
+            "np.arange(len(x))",
+            "k.isin(k + 1)",
+            "x.rolling(3).mean()",
+        ],
     ],
 )
 def test_terms_that_read_other_rows(term, data):

@@ -321,7 +321,7 @@ def test_the_callers_data_are_untouched(holed):
 def test_a_pickle_loads_in_a_new_process(holed, tmp_path):
     twice = lambda v: 2 * v  # noqa: E731, F841
     formula = "y ~ twice(x) + scaled(k) + bs(z, df=4) + poly(w, 2) + C(g, Treatment('west'))"
-    design = build(formula, holed)
+    design = build(f"{formula} + poly(x, 2, raw=True) + I(center(x) * poly(z))", holed)
     (tmp_path / "fit").write_bytes(pickle.dumps((design, holed, design.new_rows(holed).X)))
     code = (
         "import pickle, sys, numpy; design, data, X = pickle.load(open(sys.argv[1], 'rb'));"

@@ -16,13 +16,14 @@ import pandas as pd
 import patsy.builtins
 
 from bayesreg.arrays import Mask
-from bayesreg.design import operations, transforms
+from bayesreg.design import operations
 from bayesreg.design.diagnosis import refuse_disguised, tally
 from bayesreg.design.environment import portable
 from bayesreg.design.factors import Factor, placeholder
 from bayesreg.design.functions import Habit, as_transform, function_habit, method_habit
 from bayesreg.design.operations import Call, Column, Pending, widen
 from bayesreg.design.table import Table
+from bayesreg.design.transforms import Transform
 from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 
@@ -214,8 +215,8 @@ class Evaluation:
             return function(*args, **kwargs)
         if function is patsy.builtins.C:
             return self._categorical(*args, **kwargs)
-        if function == transforms.poly and kwargs.pop("raw", False):
-            function = transforms.raw_powers
+        if isinstance(function, Transform) and function.raw and kwargs.pop("raw", False):
+            function = function.raw
         if as_transform(function):
             site = (self.factor.name, node.col_offset, node.end_col_offset or 0)
             return self._transform(site, function, args, kwargs)

@@ -38,6 +38,7 @@ class Transform:
     """A name in a formula that must be learnt before it can be called."""
 
     study: Callable[..., Lesson]
+    raw: Callable[..., Any] | None = None  # what it is with raw=True, which needs no learning
 
 
 @dataclass(frozen=True)
@@ -205,4 +206,4 @@ def _spline_width(args: tuple[Any, ...], kwargs: dict[str, Any]) -> float:
 
 center = Transform(_Mean.study)
 standardize = Transform(_Moments.study)
-poly = Transform(_Polynomials.study)
+poly = Transform(_Polynomials.study, raw_powers)

@@ -1,6 +1,6 @@
 """The two pictures of a model average: which terms matter, and which models they form."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Dark, pale and hatched, so that the signs differ in greyscale too.
-_SIGNS = {
+_SIGNS: dict[int, tuple[str, dict[str, Any]]] = {
     1: ("positive slope", {"facecolor": "C0"}),
     -1: ("negative slope", {"facecolor": "C1", "alpha": 0.4}),
     0: ("slopes of both signs", {"facecolor": "none", "hatch": "////"}),
@@ -37,7 +37,7 @@ def inclusion(
         canvas.key("± 2 Monte Carlo errors", bars)
     ax.set(xlim=(0, 1), xlabel="Posterior inclusion probability")
     label_rows(ax, list(shown.index))
-    return canvas.finish(_left_out(probs.to_numpy()[order[limit:]]))
+    return canvas.finish(_left_out(np.delete(probs.to_numpy(), order[:limit])))
 
 
 def models(
@@ -60,7 +60,7 @@ def models(
     canvas, edges = Canvas.single(ax, rows=len(shown)), np.append(0, shares.cumsum())
     ax = canvas.ax
     for sign, (label, style) in _SIGNS.items():
-        look = {**style, "edgecolor": ink(), "linewidth": 0}
+        look = {**style, "edgecolor": ink(), "linewidth": 0, "snap": False}
         for row, term in enumerate(shown):
             # Neighbouring models that agree become one bar.
             changes = np.flatnonzero(np.diff(signs[:, term] == sign, prepend=False, append=False))

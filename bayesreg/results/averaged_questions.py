@@ -19,11 +19,9 @@ class AveragedQuestions(Questions):
         space, average = self.joint.space, self.joint.average
         if not all(_asks_if_zero(statement, space.columns)):
             answer = super().probability(statement)
-            if len(statement.coefficients) + len(statement.parameters) < 2:
-                return answer
-            # Draws come from the sampled models, whose own error they cannot show.
+            # Sampling the models adds at most the error of counting that many draws.
             unseen = self.joint.sampling_error() * np.sqrt(answer * (1 - answer))
-            return Probability(answer, float(np.hypot(answer.mcse, unseen)))
+            return Probability(answer, max(answer.mcse, unseen))
 
         def holds(models: Mask) -> Array:
             beta = np.zeros((len(models), self.joint.k))

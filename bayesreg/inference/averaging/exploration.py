@@ -18,7 +18,7 @@ from bayesreg.inference.averaging.space import ModelSpace
 from bayesreg.posterior.protocol import Estimate
 from bayesreg.progress import Progress, progress_bar
 
-TARGET_MCSE = 0.005  # by default a search runs until no inclusion probability has more
+_TARGET_MCSE, _TARGET_RHAT = 0.005, 1.03  # by default a search runs until every term meets these
 _PATIENCE = 30.0  # or until it has done roughly this many seconds of work
 _ROUND = 128  # steps between fresh factorisations
 _WARM_UP_ROUND = 64
@@ -27,7 +27,7 @@ _GOOD_EVIDENCE, _POOR_EVIDENCE = 0.05, 0.4  # errors of the log evidence
 
 
 class Exploration:
-    """A `ModelAverage` from `draws` steps in all, or from as many as `TARGET_MCSE` needs."""
+    """A `ModelAverage` from `draws` steps in all, or from as many as its targets need."""
 
     def __init__(
         self,
@@ -55,11 +55,7 @@ class Exploration:
                 totals += rounds[-1].inclusion, rounds[-1].exclusion
                 steps += len(rounds[-1].weights)
                 advance(rounds[-1].weights.size)
-                if (
-                    draws is None
-                    and steps > _ROUND
-                    and pooled_share(*totals)[1].max() <= TARGET_MCSE
-                ):
+                if draws is None and steps > _ROUND and _precise(*totals):
                     break
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
@@ -130,10 +126,12 @@ def _warm_up(search: Search) -> bool:
     """Advance until the chains stop climbing to better models; say whether they did."""
     previous = None
     for _ in range(max(8, _affordable_steps(search) // (2 * _WARM_UP_ROUND))):
-        level = search.advance(_WARM_UP_ROUND).log_weights.mean(axis=0)
+        recent = search.advance(_WARM_UP_ROUND)
+        level = recent.log_weights.mean(axis=0)
         if previous is not None:
             climb = level - previous
-            if abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + 0.05:
+            steady = abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + 0.05
+            if steady and not search.rescue(recent):
                 return True
         previous = level
     return False
@@ -146,6 +144,11 @@ def _affordable_steps(search: Search) -> int:
     blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
     microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)
     return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
+
+
+def _precise(inside: Array, outside: Array) -> bool:
+    error = pooled_share(inside, outside)[1].max()
+    return bool(error <= _TARGET_MCSE and _rhat(inside, outside).max() <= _TARGET_RHAT)
 
 
 def _rhat(inside: Array, outside: Array) -> Array:

@@ -6,24 +6,26 @@ the flip, so no step is rejected, and a state counts for its expected holding ti
 probabilities average each term's probability given the others, which a step has computed anyway.
 
 Flips alone cannot pass between two columns that exclude each other, such as duplicates. So an
-included term is also, at a constant rate, replaced by a draw from the posterior of all that could
-take its place. That takes two steps, and the state between them has no weight.
+included term is also, at a rate of its own, replaced by one of all that could take its place, drawn
+by posterior probability × rate. That takes two steps, and the state between them has no weight.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.averaging.chains import Chains
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.inference.least_squares import least_squares
 
 # A term enters at rate min(odds, 5) and leaves at min(1, 5 / odds), whose ratio is the odds. On
 # the growth data this gives two thirds of the variance that the usual √odds does.
 _TILT = 5.0
-_SWAP_RATE = 0.02
+_SWAP_RATES = 0.02, 1.0  # for a term like no other, and for one that has a duplicate
 _MAX_LOG_ODDS = 300.0  # keeps rates and holding times finite
 
 
@@ -47,7 +49,7 @@ class Search:
     ) -> None:
         self.space, self.shrinkage, self.rng = space, shrinkage, rng
         self.chains = Chains(space, np.zeros((count, space.optional), dtype=bool))
-        self.swapping = np.zeros(count, dtype=bool)
+        self.swapping, self.swap_rates = np.zeros(count, dtype=bool), _swap_rates(space)
         edges = [(t, p) for t, parents in enumerate(space.parents) for p in parents]
         self.child, self.parent = np.array(edges, dtype=np.intp).reshape(-1, 2).T - space.forced
         self._scatter()
@@ -67,10 +69,10 @@ class Search:
             possible = log_odds > -np.inf
             odds = np.exp(np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)) * possible
             flips = np.minimum(np.where(inside, _TILT * odds, odds), np.where(inside, 1.0, _TILT))
-            rates = flips + _SWAP_RATE * (inside & possible)
+            rates = flips + self.swap_rates * (inside & possible)
             if self.swapping.any():
                 entering = np.where(inside[self.swapping], -np.inf, log_odds[self.swapping])
-                rates[self.swapping] = np.exp(entering - entering.max(axis=1, keepdims=True))
+                rates[self.swapping] = self.swap_rates * special.softmax(entering, axis=1)
             chosen, total = self._choose(rates)
             weights[step] = ~self.swapping / total
             kept = weights[step, :, None] / (1 + odds)
@@ -83,10 +85,25 @@ class Search:
         packed, sizes = np.packbits(states, axis=2), states.sum(axis=2)
         return Round(packed, sizes, weights, log_weights, inclusion, exclusion)
 
+    def rescue(self, recent: Round) -> bool:
+        """Move chains that are trapped where the posterior is negligible; say if there were any.
+
+        With more candidates than rows, a chain can lose itself among the countless overfitted
+        models. It is moved only if all the models of its size, were each as good as the best that
+        it has met, would together be far outweighed by one model that another chain has found.
+        """
+        terms, sizes = self.space.optional, recent.sizes
+        log_counts = -special.betaln(sizes + 1, terms - sizes + 1) - np.log(terms + 1)
+        lost = (recent.log_weights + log_counts).max(axis=0) < recent.log_weights.max() - 10
+        guides = self.rng.choice(np.flatnonzero(~lost), lost.sum())
+        self.chains.included[lost] = self.chains.included[guides]
+        self.swapping[lost] = self.swapping[guides]
+        return bool(lost.any())
+
     def _scatter(self) -> None:
         """Give each chain a random model, so that agreement between chains means something."""
         count = len(self.swapping)
-        sizes = self.rng.integers(min(self.space.optional, self.space.df // 2, 24) + 1, size=count)
+        sizes = self.rng.integers(min(self.space.optional, self.space.df // 4, 24) + 1, size=count)
         if not np.isfinite(self._odds()[1]).any():
             raise IdentificationError(
                 "No candidate term can enter a model: each is constant, depends on the terms in "
@@ -128,3 +145,15 @@ class Search:
             chain, edge = np.nonzero(inside[:, self.child])
             barred[chain, self.parent[edge]] = True
         return barred
+
+
+def _swap_rates(space: ModelSpace) -> Array:
+    """How often to replace each optional term: rarely, unless others can stand in for it."""
+    X = space.rows[:, :-1]
+    correlations = np.abs(X.T @ X)
+    np.fill_diagonal(correlations, 0.0)
+    likeness = correlations.max(axis=0) ** 16
+    if not space.full_rank and X.shape[1] <= space.df:
+        likeness[least_squares(space.factor, space.rounding).dependent] = 1.0
+    by_term = np.maximum.reduceat(likeness, space.starts)[space.forced :]
+    return np.interp(by_term, (0, 1), _SWAP_RATES)

@@ -13,8 +13,9 @@ from bayesreg.posterior.marginal import check_probability
 from bayesreg.priors.values import number
 from bayesreg.results import comparison, summaries
 from bayesreg.results.bayes_factor import BayesFactor
-from bayesreg.results.estimates import Estimates
+from bayesreg.results.ecosystem import Ecosystem
 from bayesreg.results.loo import LooResults, leave_one_out
+from bayesreg.results.plotting import Plots
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.sensitivity import sensitivity
 from bayesreg.results.solution import Problem
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 SCALES = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0)
 
 
-class BayesRegressionResults(Estimates):
+class BayesRegressionResults(Plots, Ecosystem):
     """A fitted Bayesian regression, whatever its prior and error model. No method changes it.
 
     Examples

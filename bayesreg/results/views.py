@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,14 @@ from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.protocol import Posterior
 from bayesreg.priors.bound import Prior
 from bayesreg.priors.stated import Conjugate
+from bayesreg.report.density_plots import plot_densities
 from bayesreg.results.fitted import Model
+from bayesreg.results.panels import prior_panels
 from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
 from bayesreg.results.solution import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 COLUMNS = ["mean", "sd", "ci_lower", "ci_upper", "prob_positive"]
 
@@ -192,7 +197,7 @@ class PriorView(View):
         if problem.region is not None and not belief.is_proper(problem.region.A):
             lacking = np.ones(len(self._names), dtype=bool)
         else:
-            lacking = belief.flat.any(axis=1) | belief.unscaled.any(axis=1)
+            lacking = np.asarray(belief.flat.any(axis=1) | belief.unscaled.any(axis=1))
         names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
         return frozenset(names if belief.proper_variance else {*names, "sigma2"})
 
@@ -216,3 +221,13 @@ class PriorView(View):
         lacking.append(not self._problem.belief.proper_variance)
         table.iloc[np.flatnonzero(lacking)] = np.nan
         return table
+
+    def plot(
+        self, params: str | Sequence[str] | None = None, *, shade: Any = None, ax: Any = None
+    ) -> "Figure":
+        """The prior's densities, with the arguments of a fit's `plot`.
+
+        A conjugate coefficient also gets the narrower curve that it would have if σ² were known.
+        """
+        panels, note = prior_panels(self, params, shade)
+        return plot_densities(panels, ax, note)

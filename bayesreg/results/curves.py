@@ -1,0 +1,177 @@
+"""Gathers what is drawn over the data: predictions along one variable, and replicated responses."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array
+from bayesreg.design import Design, Rows
+from bayesreg.design.levels import Levels
+from bayesreg.design.recipe import variables_of
+from bayesreg.design.rows import stack
+from bayesreg.design.table import Table
+from bayesreg.exceptions import BayesRegError, FormulaError, listing, suggest
+from bayesreg.report.data_plots import Curve
+from bayesreg.results.estimates import Estimates
+from bayesreg.results.prediction import PredictionResults
+
+_MOST_POINTS = 5000  # in a scatter; more are a blot
+_MOST_REPLICATED = 50_000  # rows
+_GRID = 100
+_MOST_LEVELS = 60
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def _thin(share: float, names: tuple[str, ...], rows: Rows, raw: Table) -> list[tuple[Rows, Any]]:
+    # Multiples of the golden ratio spread evenly, and fall in step with no period in the data.
+    kept = np.flatnonzero(rows.positions * _GOLDEN % 1 < share)
+    arrays = {name: values[kept] for name, values in vars(rows).items() if values is not None}
+    return [(replace(rows, **arrays), {name: raw.columns[name][kept] for name in names})]
+
+
+def some_rows(design: Design, most: int, names: tuple[str, ...] = ()) -> tuple[Rows, Any]:
+    """About `most` rows from all through the data, and their raw columns `names`."""
+    thin = partial(_thin, most / design.statistic.n, names)
+    blocks = design.reader.fold(design.parts, thin, operator.add, (), design.progress)
+    columns = {name: _joined([raw[name] for _, raw in blocks]) for name in names}
+    return stack([rows for rows, _ in blocks]), columns
+
+
+def _joined(parts: list[Any]) -> Any:
+    if parts[0].ndim > 1:
+        return np.concatenate(parts)
+    return pd.concat(map(pd.Series, parts), ignore_index=True)
+
+
+def _count(shown: int, design: Design) -> str:
+    return "" if shown == design.statistic.n else f"{shown:,} of {design.statistic.n:,} rows"
+
+
+def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float) -> Curve:
+    """Predictions as `x` runs over its range and the other variables are held."""
+    design = fit.model.design
+    factors = [f for f in design.recipe.factors if f.name in design.reader.factors]
+    variables = variables_of(factors)
+    _check_variable("x", x, variables)
+    categorical = variables_of(
+        factor for factor in factors if isinstance(design.recipe.codings[factor.name], Levels)
+    )
+    rows, raw = some_rows(design, _MOST_POINTS, variables)
+    held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
+    if design.absorbed is not None and design.levels is not None and design.absorbed != x:
+        held[design.absorbed] = design.levels[np.bincount(np.asarray(rows.codes)).argmax()]
+    held |= _read_at(at, x, [*variables, *filter(None, [design.recipe.group])])
+
+    def rows_at(values: Any) -> Rows:
+        columns = {name: [value] * len(values) for name, value in held.items()}
+        return design.new_rows({**columns, x: values})
+
+    grid, levels = _grid(x, raw[x], x in categorical)
+    new = rows_at(grid)
+    if design.weighted:
+        weight = design.statistic.weight_sum / design.statistic.n
+        new = replace(new, weights=np.full(len(grid), weight))
+    table = PredictionResults(fit._solution, new, fitted=False).summary_frame(alpha)
+    y, adjust = rows.y, adjust and bool(_shown(design, held))
+    if adjust:
+        y = y - _expected(fit, rows, held) + _expected(fit, rows_at(raw[x]), held)
+    label = ", ".join(filter(None, ["adjusted data" if adjust else "data", _count(len(y), design)]))
+    notes = _shown(design, held) + ["the mean weight"] * design.weighted
+    note = f"At {listing(notes, 6)}" if notes else ""
+    if levels is None:
+        return Curve(x, design.response, grid, None, table, raw[x], y, label, note)
+    positions = pd.Index(grid).get_indexer(raw[x])
+    known = positions >= 0
+    grid = np.arange(len(levels))
+    return Curve(x, design.response, grid, levels, table, positions[known], y[known], label, note)
+
+
+def _check_variable(argument: str, name: Any, variables: Any) -> None:
+    if not isinstance(name, str) or name not in variables:
+        known = f"It reads {listing(variables)}." if variables else "It reads none."
+        raise FormulaError(
+            f"{argument} must name a column of the data that the model reads, not {name!r}."
+            f"{suggest(name, variables)} {known}"
+        )
+
+
+def _read_at(at: Any, x: str, variables: list[str]) -> dict[str, Any]:
+    if at is None:
+        return {}
+    if not isinstance(at, Mapping | pd.Series) or any(np.ndim(v) for _, v in at.items()):
+        raise BayesRegError(
+            f"at must give one value for each column, as in {{'z': 1}}, not {at!r}."
+        )
+    for name, value in at.items():
+        _check_variable("Each key of at", name, variables)
+        if pd.isna(value):
+            raise BayesRegError(f"at gives a missing value for {name}. Give a value to hold it at.")
+    return {str(name): value for name, value in at.items() if name != x}
+
+
+def _typical(column: Any, categorical: bool) -> Any:
+    """The mean of numbers, and the commonest value of anything else."""
+    if column.ndim > 1:
+        return column.mean(axis=0)
+    if column.dtype.kind in "fiu" and not categorical:
+        return float(column.mean())
+    counts = column.value_counts(sort=False)
+    if len(counts) > _MOST_LEVELS and column.dtype.kind in "fiuM":  # as under I(x > 0)
+        return column.dropna().sort_values().iloc[column.count() // 2]
+    return counts.idxmax()
+
+
+def _grid(name: str, column: Any, categorical: bool) -> tuple[Any, list[str] | None]:
+    """The values to predict at, and their labels if they are levels and not a continuum."""
+    if column.ndim > 1:
+        raise BayesRegError(f"{name} holds several columns, so it cannot be the x axis.")
+    values = column.dropna().drop_duplicates()
+    ordered = column.dtype.kind in "fiuM"
+    if ordered and not categorical and column.dtype.kind != "M":
+        return np.linspace(float(values.min()), float(values.max()), _GRID), None
+    mixed = column.dtype == object and len(set(map(type, values))) > 1
+    values = values.sort_values(key=(lambda v: v.map(str)) if mixed else None, ignore_index=True)
+    if ordered and (len(values) > _MOST_LEVELS or not categorical):
+        return values.iloc[np.unique(np.linspace(0, len(values) - 1, 3 * _GRID).astype(int))], None
+    return values, [str(value) for value in values]
+
+
+def _shown(design: Design, held: Mapping[str, Any]) -> list[str]:
+    constant = None if design.arrays is None else design.arrays.constant
+    return [
+        f"{name} = {value:{'.4g' if abs(value) < 1e3 else '.6g'}}"
+        if isinstance(value, float)
+        else f"{name} = {'its mean' if np.ndim(value) else value}"
+        for name, value in held.items()
+        if name != constant
+    ]
+
+
+def _expected(fit: Estimates, rows: Rows, held: Mapping[str, Any]) -> Array:
+    """x'β, with each row's group effect if the curve is for one group."""
+    design, solution = fit.model.design, fit._solution
+    if design.absorbed is None and design.recipe.group not in held:
+        return rows.X @ solution.posterior.centre()
+    return solution.problem.likelihood.point_prediction(rows, solution.posterior, fitted=False)
+
+
+def replicates(
+    fit: Estimates, count: int, rng: np.random.Generator
+) -> tuple[Array, Iterator[Array], str]:
+    """The responses, `count` simulations of them from the fit, and a note if some are left out."""
+    design, solution = fit.model.design, fit._solution
+    likelihood = solution.problem.likelihood
+    # An error model may tie rows to each other, and holds them all in memory anyway.
+    independent = likelihood.iid_normal or likelihood.robust_covariance() is not None
+    rows = some_rows(design, _MOST_REPLICATED)[0] if independent else design.rows()
+    sample, step = solution.posterior.sample(count, rng), max(2**21 // len(rows.y), 1)
+    blocks = (
+        likelihood.simulate(rows, sample.take(slice(start, start + step)), rng, fitted=True)
+        for start in range(0, count, step)
+    )
+    return rows.y, (y for block in blocks for y in block), _count(len(rows.y), design)

@@ -1,6 +1,9 @@
 """The errors and warnings that bayesreg raises, and the phrases their messages share."""
 
 import difflib
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable, Sequence
 
 
@@ -30,6 +33,16 @@ class ComparisonError(BayesRegError):
 
 class BayesRegWarning(UserWarning):
     """Base of every bayesreg warning."""
+
+
+def warn(message: str) -> None:
+    """Issue a `BayesRegWarning` that points at the user's line, however deep it arose."""
+    frames = traceback.walk_stack(sys._getframe())
+    outside = (
+        not frame.f_globals.get("__name__", "").startswith("bayesreg") for frame, _ in frames
+    )
+    level = next((level for level, found in enumerate(outside, start=1) if found), 1)
+    warnings.warn(message, BayesRegWarning, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Indices
+from bayesreg.arrays import Array, Indices
 from bayesreg.design import inputs, prediction
 from bayesreg.design.clusters import fold_with_groups
 from bayesreg.design.diagnosis import refuse_padding
@@ -25,7 +25,7 @@ from bayesreg.design.table import GROUP, WEIGHTS, Frame, Table, is_frame
 from bayesreg.design.terms import Term
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.progress import Progress
-from bayesreg.sufficient import Statistic
+from bayesreg.sufficient import Statistic, triangle
 
 T = TypeVar("T")
 
@@ -163,6 +163,11 @@ class Design:
         else:
             R, groups = moments.factor(self.layout.has_intercept), None
         return Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
+
+    def ones_on_columns(self) -> Array:
+        """The triangular factor of [X 1], for a design with no intercept and nothing absorbed."""
+        R = self.totals.moments.factor(with_ones=True)
+        return triangle(np.roll(R[:, :-1], -1, axis=1))
 
     @cached_property
     def reader(self) -> Reader:

@@ -1,5 +1,6 @@
 """Priors that leave one integral: over σ² for `Normal`, over λ for mixtures of g and `Ridge`."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,7 +55,7 @@ def independent_normal(statistic: Statistic, prior: BoundPrior) -> Inference:
     given = _GivenVariance(spectrum, df, squares)
     # Either the data are right, or the prior is and the gap between them is noise: two modes.
     spare_df = max(df - len(spectrum.s), min(df, 1e-3))
-    span = np.log(squares / df), np.log((squares + spectrum.z @ spectrum.z) / spare_df)
+    span = math.log(squares / df), math.log((squares + spectrum.z @ spectrum.z) / spare_df)
     grid = Grid(given.log_density, span, min(0.25, df**-0.5), tilts=(1.0,) if df > 2 else ())
     k, f = len(prior.flat), prior.flat.sum()
     heavy = HeavyTails(df, np.arange(k) >= k - f, noise=True)
@@ -99,7 +100,7 @@ def scale_mixture(statistic: Statistic, prior: BoundPrior, hyper: Hyperprior) ->
     # The likelihood is level below the λ at which the fit starts, and falls once it is complete.
     signal = df * (spectrum.z @ spectrum.z) / given.unit
     knees = [*(-2 * np.log(spectrum.s[[0, -1]] if r else [1, 1])), hyper.log_scale]
-    span = min(knees) - np.log1p(df), max(knees) + np.log1p(signal)
+    span = min(knees) - math.log1p(df), max(knees) + math.log1p(signal)
     lower, upper = hyper.orders[0], hyper.orders[1] + (r / 2 if spectrum.sse > 0 else 0)
     spreads = spectrum.unseen > 0 and spectrum.sse > 0  # unseen directions keep variance λσ²
     step = min(0.25, (r + 2 * hyper.orders[1] + 3) ** -0.5)

@@ -21,6 +21,7 @@ class Restriction:
     texts: tuple[str, ...]
     equalities: Array  # (e, k + 1)
     inequalities: Array  # (i, k + 1)
+    strict: tuple[bool, ...] = ()  # which of those exclude their boundary
 
     @classmethod
     def none(cls, k: int) -> "Restriction":
@@ -32,30 +33,38 @@ class Restriction:
 
     def also(self, statement: Statement) -> "Restriction":
         """This restriction and a further one."""
-        equalities, inequalities = linear_rows(statement)
-        if not statement.conjunction or len(equalities + inequalities) < len(statement.comparisons):
+        rows, operators = [], []
+        for comparison in statement.comparisons:
+            linear, operator = comparison.difference.linear, comparison.operator
+            if linear is not None and operator != "!=":
+                sign = -1 if operator[0] == "<" else 1
+                rows.append(sign * np.append(linear.weights, linear.constant) + 0.0)
+                operators.append(operator)
+        if not statement.conjunction or len(rows) < len(statement.comparisons):
             raise FormulaError(
                 f"{statement.text!r} cannot be imposed. A restriction is one or more equalities or "
                 'inequalities, linear in the coefficients and joined by &, such as "a + b = 1 & '
                 'c > 0". Multiply a ratio out, or use fit.prob(...) for its probability.'
             )
+        equal = np.array(operators) == "="
         return Restriction(
             (*self.texts, statement.text),
-            np.vstack([self.equalities, *equalities]),
-            np.vstack([self.inequalities, *inequalities]),
+            np.vstack([self.equalities, np.array(rows)[equal]]),
+            np.vstack([self.inequalities, np.array(rows)[~equal]]),
+            self.strict + tuple("=" not in operator for operator in operators if operator != "="),
         )
 
     def region(self, space: Subspace | None) -> Region | None:
         """The inequalities that the equalities leave open, or None if there are none."""
+        if not len(self.inequalities):
+            return None
         rows = self.inequalities
-        if space is not None and len(rows):
-            reduced = exact_product(rows, _homogeneous(space))
-        else:
-            reduced = rows
-        settled = ~reduced[:, :-1].any(axis=1)
-        if (reduced[settled, -1] < 0).any():
+        reduced = rows if space is None else exact_product(rows, _homogeneous(space))
+        settled, margin = ~reduced[:, :-1].any(axis=1), reduced[:, -1]
+        if (settled & np.where(self.strict, margin <= 0, margin < 0)).any():
             raise impossible(self.text)
-        return None if settled.all() else as_region(rows[~settled])
+        rows = rows[~settled]
+        return Region(rows[:, :-1], -rows[:, -1], np.full(len(rows), np.inf)) if len(rows) else None
 
     def pins(self, space: Subspace | None) -> Mask:
         """Which coefficients are fixed or bounded."""
@@ -63,7 +72,7 @@ class Restriction:
         if not self.texts:
             return np.zeros(k, dtype=bool)
         basis = np.eye(k) if space is None else space.basis
-        pinned = ~basis.any(axis=1)
+        pinned = np.asarray(~basis.any(axis=1))
         normals = exact_product(self.inequalities[:, :-1], basis)
         used = normals.any(axis=0)
         for j in np.flatnonzero(~pinned & ~basis[:, ~used].any(axis=1)):
@@ -80,24 +89,6 @@ def _in_cone(rows: Array, target: Array) -> bool:
 
 def impossible(text: str) -> FormulaError:
     return FormulaError(f"No coefficients satisfy {text!r}: its parts contradict each other.")
-
-
-def linear_rows(statement: Statement) -> tuple[list[Array], list[Array]]:
-    """The statement's linear equalities and inequalities, as rows [a c]."""
-    equalities, inequalities = [], []
-    for comparison in statement.comparisons:
-        linear, operator = comparison.difference.linear, comparison.operator
-        if linear is not None and operator != "!=":
-            row = np.append(linear.weights, linear.constant)
-            if operator == "=":
-                equalities.append(row)
-            else:
-                inequalities.append(row if operator[0] == ">" else -row)
-    return equalities, inequalities
-
-
-def as_region(rows: Array) -> Region:
-    return Region(rows[:, :-1], -rows[:, -1], np.full(len(rows), np.inf))
 
 
 def _homogeneous(space: Subspace) -> Array:

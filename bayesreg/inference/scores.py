@@ -1,6 +1,7 @@
 """The meat of a sandwich, Σ score score', gathered block by block from any source."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ class ClusterSums:
     sums: tuple[Array, ...]
 
     @classmethod
-    def of(cls, labels: pd.Index, scores: Array) -> "ClusterSums":
+    def of(cls, labels: Any, scores: Array) -> "ClusterSums":
         codes, distinct = labels.factorize()
         sums = [np.bincount(codes, column, len(distinct)) for column in scores.T]
         return cls((distinct,), (np.array(sums, dtype=float).T,))

@@ -95,7 +95,7 @@ def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, 
     T[remainder <= noise[pivots]] = 0
     used, missed = T.any(axis=1), float(y[~filled] @ y[~filled])
     if not (used.any() and np.diag(T)[used].all()):  # rounding error was a pivot; it is gone now
-        s, seen, V, more = _graded_svd(T, z, noise[pivots])
+        s, seen, V, more = _graded_svd(np.asarray(T, float), np.asarray(z, float), noise[pivots])
         return s, seen, V[np.argsort(pivots)], missed + more
     lengths = remainder[0][remainder[0] > 0]
     graded = lengths.max() > 1e3 * lengths.min()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.design import Design, Rows, capture, from_arrays, from_formula
+from bayesreg.design import Design, capture, from_arrays, from_formula
 from bayesreg.exceptions import PriorError
 from bayesreg.inference.least_squares import least_squares, ols
 from bayesreg.inference.outcome import Simulation
@@ -25,13 +25,12 @@ from bayesreg.results.fitted import Likelihood
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.solution import Problem
 from bayesreg.results.views import PriorView
-from bayesreg.sufficient import add_rows, triangle
 
 
 def read_simulation(draws: Any, seed: Any, progress: Any) -> Simulation:
     """Check the settings. Any seed becomes one number, so a fit always repeats its answers."""
     check_progress(progress)
-    if not (isinstance(seed, numbers.Integral) and seed >= 0):
+    if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
         seed = generator(seed).integers(2**63)
     return Simulation(check_count("draws", draws, 100), int(seed), progress)
 
@@ -160,7 +159,7 @@ class BayesModel:
         design = self.design
         if design.intercept is not None or design.absorbed is not None:
             return np.asarray(np.arange(len(design.names)) == design.intercept, dtype=float)
-        R = design.reduce(_factor_with_ones, add_rows)
+        R = design.ones_on_columns()
         fit = least_squares(R, np.linalg.norm(R, axis=0))
         return fit.b if fit.sse == 0 else None
 
@@ -243,7 +242,3 @@ def _needs(errors: ErrorModel | None, absorb: Any) -> dict[str, Any]:
             f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as C(g)."
         )
     return {"cluster": errors.cluster, "variance": errors.variance}
-
-
-def _factor_with_ones(rows: Rows) -> Array:
-    return triangle(np.column_stack([rows.X, np.ones(len(rows.X))]))

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Indices
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.exact import infer_exactly
@@ -133,7 +133,7 @@ class NormalErrors(Likelihood):
         xy, weights = xy if reduction is None else reduction.columns(xy), row_weights(rows)
         if rows.codes is not None and (alone := np.bincount(rows.codes)[rows.codes] == 1).any():
             raise _indispensable(rows.index[alone])
-        for i in np.flatnonzero(np.isnan(densities)):
+        for i in np.flatnonzero(np.isnan(densities)).tolist():
             kept = np.arange(len(xy)) != i
             codes = None if rows.codes is None else rows.codes[kept]
             try:
@@ -143,11 +143,11 @@ class NormalErrors(Likelihood):
             densities[i] = whole.log_evidence().value - others.log_evidence().value
 
 
-def statistic_of(xy: Array, weights: Array, codes: np.typing.NDArray[np.intp] | None) -> Statistic:
+def statistic_of(xy: Array, weights: Array, codes: Indices | None) -> Statistic:
     """The statistic of rows held whole."""
     groups = None
     if codes is not None:
-        totals = np.bincount(codes, weights)
+        totals = np.bincount(codes, weights).astype(float)
         sums = np.column_stack([np.bincount(codes, weights * column) for column in xy.T])
         groups = GroupMeans(totals, sums / totals[:, None])
         xy = xy - groups.means[codes]

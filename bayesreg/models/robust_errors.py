@@ -1,6 +1,5 @@
 """`cov_type`: robust, clustered and autocorrelation-consistent covariances, as in statsmodels."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,11 +12,11 @@ from bayesreg.arrays import Array
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import (
     BayesRegError,
-    BayesRegWarning,
     DataError,
     IdentificationError,
     check_choice,
     listing,
+    warn,
 )
 from bayesreg.inference.conjugate import conjugate
 from bayesreg.inference.least_squares import LeastSquares, free_rows
@@ -190,12 +189,10 @@ def _clustered(
 def _root(meat: Array) -> Array:
     values, vectors = np.linalg.eigh(meat)
     if values.min(initial=0) < -1e-10 * values.max(initial=0):
-        warnings.warn(
+        warn(
             "This sandwich gives some combination of coefficients a negative variance, which is "
             "set to zero (Cameron, Gelbach and Miller 2011), so intervals are wider than "
-            "statsmodels'. One-way clusters and the Bartlett kernel never need this.",
-            BayesRegWarning,
-            stacklevel=5,
+            "statsmodels'. One-way clusters and the Bartlett kernel never need this."
         )
     return np.asarray(
         vectors * np.sqrt(np.where(values > 1e-15 * values.max(initial=0), values, 0))

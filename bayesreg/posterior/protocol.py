@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.exceptions import BayesRegError
 from bayesreg.posterior.distribution import Distribution
 
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     parameters: Mapping[str, Array]  # (S,) each; "sigma2" comes first
     chains: int = 0
 
-    def take(self, which: Mask | np.typing.NDArray[np.intp] | slice) -> "Sample":
+    def take(self, which: Mask | Indices | slice) -> "Sample":
         return Sample(self.beta[which], {n: v[which] for n, v in self.parameters.items()})
 
 

@@ -20,6 +20,7 @@ LogDensity: TypeAlias = Callable[[Array], Array]
 _DEPTH = 700.0  # nodes further below the peak than this would underflow as weights
 _NEGLIGIBLE = 40.0  # e^−40 is under the rounding error
 _COARSE_STEP = 0.3
+_BINS = 64  # to a cell, for drawing
 _REACH = 600.0  # beyond this distance exp(t) nears overflow
 
 
@@ -134,7 +135,7 @@ class Grid:
         cell = np.maximum(np.searchsorted(edges, sign * t, side="right") - 1, 0)
         stop = np.clip(sign * t, edges[cell], edges[cell] + self.step)
         inside = self._between(sign * edges[cell], sign * stop)
-        return np.minimum((before[cell] + inside) / before[-1], 1)
+        return np.asarray(np.minimum((before[cell] + inside) / before[-1], 1))
 
     def quantile(self, q: Array, sign: int) -> Array:
         """The inverse of `tail`."""
@@ -152,13 +153,13 @@ class Grid:
 
     @cached_property
     def _fine(self) -> tuple[Array, Array]:
-        parts = 64
         body = self.nodes[self.weights > 1e-13]
-        t = (body[:, None] + self.step * ((np.arange(parts) + 0.5) / parts - 0.5)).ravel()
+        t = (body[:, None] + self.step * ((np.arange(_BINS) + 0.5) / _BINS - 0.5)).ravel()
         density = np.exp(self.logpdf(t))
         return t, density / density.sum()
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Continuous draws of t, from a histogram whose bins are a hundredth of an sd wide."""
         t, probabilities = self._fine
-        return rng.choice(t, size, p=probabilities) + rng.uniform(-1, 1, size) * self.step / 128
+        within = rng.uniform(-0.5, 0.5, size) * self.step / _BINS
+        return np.asarray(rng.choice(t, size, p=probabilities) + within)

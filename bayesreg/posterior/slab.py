@@ -190,7 +190,7 @@ class _TruncatedStudent(Distribution):
 
     def _between(self, lower: Array | float, upper: Array | float) -> Array:
         logs = self._log_between(lower, upper) + self._log_heights
-        return np.minimum(np.exp(logs).sum(axis=-1, keepdims=True), 1)
+        return np.asarray(np.minimum(np.exp(logs).sum(axis=-1, keepdims=True), 1))
 
     def cdf(self, x: Array) -> Array:
         return np.where(x >= self.upper, 1.0, self._between(self.lower, x))

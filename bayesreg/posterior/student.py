@@ -82,14 +82,18 @@ class StudentMixture(Distribution):
             z = gap / self.scale
         return z if self.scale.all() else np.where((gap == 0) & (self.scale == 0), np.inf, z)
 
+    def _share(self, each: Array) -> Array:
+        """The weighted mean of probabilities, which is exactly 1 where they all are."""
+        return np.where(each.min(axis=-2) == 1, 1.0, np.minimum(self.weights @ each, 1))
+
     def cdf(self, x: Array) -> Array:
-        return np.minimum(self.weights @ t_cdf(self._standardise(x), self.df), 1)
+        return self._share(t_cdf(self._standardise(x), self.df))
 
     def sf(self, x: Array) -> Array:
-        return np.minimum(self.weights @ t_cdf(-self._standardise(x), self.df), 1)
+        return self._share(t_cdf(-self._standardise(x), self.df))
 
     def mass(self, x: Array) -> Array:
-        return np.minimum(self.weights @ ((self.scale == 0) & (self.loc == x[..., None, :])), 1)
+        return self._share(((self.scale == 0) & (self.loc == x[..., None, :])).astype(float))
 
     def logpdf(self, x: Array) -> Array:
         with np.errstate(divide="ignore"):

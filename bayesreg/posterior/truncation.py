@@ -96,13 +96,13 @@ class Truncation:
         remaining = np.cumsum(weights[order][::-1])[::-1]
         found, total, variance = [], -np.inf, 0.0
         for j, rest in zip(order, remaining, strict=True):
-            if rest <= np.exp(total) * (1e-6 if variance else 1e-11):
+            if rest <= np.exp(total) * (1e-6 if variance > 1e-18 else 1e-11):
                 break
             size = int(_LATTICE_POINTS * weights[j])
             log_p, error = self._polytope(nodes[j])[0].log_probability(self.rng, size)
             share = np.log(weights[j]) + log_p - bounds[j]
             found.append((nodes[j], log_p, error, share))
-            total, variance = np.logaddexp(total, share), variance + error**2
+            total, variance = np.logaddexp(total, share), variance + (error * weights[j]) ** 2
             if log_p == -np.inf and len(found) == 1:
                 break  # an empty region is empty at every node
         t, log_ps, errors, shares = np.array(sorted(found)).T
@@ -118,7 +118,7 @@ class Truncation:
         if (total := float(log_sum_exp(shares))) == -np.inf:
             return Estimate(-np.inf)
         error = np.linalg.norm(errors * np.exp(shares - total))
-        return Estimate(min(self._log_bound + total, 0.0), float(error))
+        return Estimate(min(self._log_bound + total, 0.0), float(error) if error > 1e-9 else 0.0)
 
     def _cells(self) -> tuple[Array, Array, float]:
         """Values of t, their probabilities given the region, and the width that each stands for."""

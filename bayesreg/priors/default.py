@@ -184,6 +184,7 @@ class ShrinkagePrior(Prior):
         return _in_words(f"{name} prior on the standardised slopes, its strength learnt", columns)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Ridge(ShrinkagePrior):
     """Standardised slopes ~ N(0, σ²τ²), with τ half-Cauchy(0, 1). Exact, also for k > n.
 
@@ -198,6 +199,7 @@ class Ridge(ShrinkagePrior):
     _form: ClassVar[dict[str, Any]] = {"hyper": HalfCauchyDensity()}
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Lasso(ShrinkagePrior):
     """Park and Casella's Bayesian lasso on standardised slopes, with λ² ~ gamma(1, rate 1).
 
@@ -212,6 +214,7 @@ class Lasso(ShrinkagePrior):
     _form: ClassVar[dict[str, Any]] = {"local": "lasso"}
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Horseshoe(ShrinkagePrior):
     """Standardised slopes ~ N(0, σ²τ²λⱼ²), with τ and each λⱼ half-Cauchy(0, 1).
 

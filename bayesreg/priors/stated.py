@@ -125,7 +125,7 @@ class _NormalCoefficients(Prior):
             if self.sd is not None:
                 where = positions("sd", self.sd, bound.names)
                 sd = dict(zip(where, np.broadcast_to(entries(self.sd), len(where)), strict=True))
-                proper = np.flatnonzero(~bound.flat)
+                proper = np.flatnonzero(~bound.flat).tolist()
                 stated = [f"{bound.names[j]} = {bound.mean[j]:.4g} ± {sd[j]:.4g}" for j in proper]
             rest = ", flat on the rest" if bound.flat.any() else ""
             coefficients = f"{family} on {listing(stated, 4)}{rest}"

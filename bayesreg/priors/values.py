@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,7 +43,7 @@ class Value:
         given = {field.name: getattr(self, field.name) for field in fields if field.repr}
         return {name: value for name, value in given.items() if value is not None}
 
-    def _key(self) -> Hashable:
+    def _key(self) -> Any:
         return type(self), tuple((name, _hashable(v)) for name, v in self._arguments().items())
 
     def __eq__(self, other: object) -> bool:

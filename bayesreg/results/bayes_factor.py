@@ -12,7 +12,7 @@ from bayesreg.exceptions import BayesRegError, check_choice
 
 _BARE = "not worth more than a bare mention"
 #: For each scale, cuts in ln BF and the words for what lies between them.
-_SCALES = {
+_SCALES: dict[str, tuple[list[float], list[str]]] = {
     "kass-raftery": ([1, 3, 5], [_BARE, "positive", "strong", "very strong"]),
     "jeffreys": (
         [math.log(10) * power for power in (0.5, 1, 1.5, 2)],
@@ -110,7 +110,7 @@ class BayesFactor:
         """
         check_choice("scale", scale, tuple(_SCALES))
         cuts, words = _SCALES[scale]
-        return words[bisect.bisect_right(cuts, abs(self.log))]  # type: ignore[arg-type]
+        return words[bisect.bisect_right(cuts, abs(self.log))]
 
     def __repr__(self) -> str:
         error = f" ± {self.mcse:.2g}" if self.mcse else ""

@@ -1,12 +1,10 @@
 """When a Bayes factor is defined, and the lesson to give when it is not."""
 
-import warnings
-
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.design import columns_match, observation_mismatch
-from bayesreg.exceptions import BayesRegWarning, ComparisonError, listing
+from bayesreg.exceptions import ComparisonError, listing, warn
 from bayesreg.inference.least_squares import free_rows, inverse, ols
 from bayesreg.results.estimates import Estimates
 
@@ -99,7 +97,7 @@ def _check_variance(a: Estimates, b: Estimates) -> None:
 def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     """Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
     prior, statistic = fit._solution.problem.prior, fit.model.design.statistic
-    rival = other._solution.problem.restriction.equalities[:, :-1].any(axis=0)
+    rival = np.asarray(other._solution.problem.restriction.equalities[:, :-1].any(axis=0))
     free_there = {n for n, tied in zip(other.model.design.names, rival, strict=True) if not tied}
     tested = np.array([name not in free_there for name in prior.names]) & ~prior.flat
     tested &= ~fit._pinned
@@ -115,11 +113,9 @@ def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     errors = s * np.linalg.norm(least.basis, axis=1)
     vague = tested & ~least.dependent & (spread > 100 * np.sqrt(statistic.n) * errors)
     if vague.any():
-        warnings.warn(
+        warn(
             f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "
             "100√n OLS standard errors wide, which by itself favours the model without it "
             '(Bartlett\'s paradox). Use a prior that you believe, or prior="g", and see '
-            "fit.sensitivity(other).",
-            BayesRegWarning,
-            stacklevel=5,
+            "fit.sensitivity(other)."
         )

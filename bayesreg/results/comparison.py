@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesreg.arrays import Array, Indices
 from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
 from bayesreg.posterior.protocol import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
@@ -106,7 +107,7 @@ def by_evidence(fits: Sequence[Estimates], prior_probs: object, method: str) -> 
     )
 
 
-def _log_prior(prior_probs: object, count: int) -> np.typing.NDArray[np.float64]:
+def _log_prior(prior_probs: object, count: int) -> Array:
     try:
         prior = np.ones(count) if prior_probs is None else np.asarray(prior_probs, dtype=float)
     except (TypeError, ValueError):
@@ -140,6 +141,6 @@ def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
     )
 
 
-def _row_order(fit: Estimates) -> np.typing.NDArray[np.uint64]:
+def _row_order(fit: Estimates) -> Indices:
     index, y, _ = fit._fitted
     return np.lexsort([pd.util.hash_pandas_object(index).to_numpy(), y])

@@ -1,6 +1,5 @@
 """The part of a fit that reads like statsmodels: estimates, intervals and measures of fit."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Mask
-from bayesreg.exceptions import BayesRegWarning, check_choice
+from bayesreg.exceptions import check_choice, warn
 from bayesreg.inference.least_squares import LeastSquares, free_rows, ols, total_squares
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.marginal import Marginal, check_probability
@@ -107,7 +106,7 @@ class Estimates:
                 f"{given} asks for a {100 * (1 - alpha):.4g}% interval. "
                 f"For {100 * alpha:.4g}%, pass {meant}."
             )
-            warnings.warn(message, BayesRegWarning, stacklevel=3)
+            warn(message)
         ends = (self._coefficients.hpd if kind == "hpd" else self._coefficients.interval)(alpha)
         return pd.DataFrame(np.column_stack(ends), self._index.view(), copy=False)
 

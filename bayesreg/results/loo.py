@@ -1,12 +1,11 @@
 """Leave-one-out prediction: exact where the likelihood allows, else by importance sampling."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.exceptions import BayesRegWarning, listing
+from bayesreg.exceptions import listing, warn
 from bayesreg.inference.loo import smoothed_loo
 from bayesreg.results.estimates import Estimates
 
@@ -63,11 +62,9 @@ def leave_one_out(fit: Estimates) -> LooResults:
     densities, pareto_k = smoothed_loo(problem.likelihood.log_likelihood(sample))
     index = fit._fitted[0]
     if len(unreliable := index[pareto_k > _UNRELIABLE]):
-        warnings.warn(
+        warn(
             f"Leave-one-out is unreliable for rows {listing(unreliable.tolist())}, which are too "
             f"influential to reweight (Pareto k above {_UNRELIABLE}). Refit without each of them "
-            "and use get_prediction(row).logpdf(y), or hold out a test set.",
-            BayesRegWarning,
-            stacklevel=3,
+            "and use get_prediction(row).logpdf(y), or hold out a test set."
         )
     return LooResults(pd.Series(densities, index.view()), pd.Series(pareto_k, index.view()))

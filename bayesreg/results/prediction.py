@@ -20,7 +20,7 @@ _NUMBERS_AT_ONCE = 2**19
 
 def without_gaps(rows: Rows) -> tuple[Rows, Mask]:
     """The rows with placeholders where an input is missing, and which rows those are."""
-    missing = np.isnan(rows.X).any(axis=1)
+    missing = np.asarray(np.isnan(rows.X).any(axis=1))
     for extra in (rows.weights, rows.Z):
         if extra is not None:
             missing |= np.isnan(extra).reshape(len(missing), -1).any(axis=1)
@@ -64,7 +64,7 @@ class PredictionResults:
     >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"))
     >>> fit.get_prediction({"lotsize": [5000]}).summary_frame().round(-3).iloc[0].to_dict()
     {'mean': 67000.0, 'mean_se': 1000.0, 'mean_ci_lower': 65000.0, 'mean_ci_upper': 69000.0, \
-'obs_ci_lower': 23000.0, 'obs_ci_upper': 111000.0}
+'obs_ci_lower': 23000.0, 'obs_ci_upper': 112000.0}
     """
 
     def __init__(self, solution: Solution, rows: Rows, *, fitted: bool) -> None:

@@ -174,7 +174,7 @@ def _statsmodels_ols(fit: Estimates, alpha: float) -> Array:
 
     statistic = fit.model.design.statistic
     least = ols(statistic)
-    R, df = statistic.R, free_rows(statistic) - least.rank
+    R, df = statistic.R, float(free_rows(statistic) - least.rank)
     lengths = np.where(R[:, :-1].any(axis=0), np.linalg.norm(R[:, :-1], axis=0), 1)
     model = OLS(R[:, -1], R[:, :-1] / lengths, hasconst=False)
     model.df_resid = df or np.nan

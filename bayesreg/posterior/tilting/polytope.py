@@ -10,6 +10,7 @@ from bayesreg.arrays import Array
 from bayesreg.exceptions import BayesRegError
 from bayesreg.posterior.tails import log_t_interval
 from bayesreg.posterior.tilting import geometry
+from bayesreg.posterior.tilting.plane import log_plane_probability
 from bayesreg.posterior.tilting.proposal import Proposal, find_proposal
 
 _LATTICE = 509  # points in one lattice rule; a prime
@@ -70,6 +71,10 @@ class Polytope:
         slabs, _ = self._region
         if len(slabs.basis) <= 1:
             return float(log_t_interval(slabs.lower, slabs.upper, self.df).sum()), 0.0
+        if len(slabs.basis) == 2:
+            with np.errstate(all="ignore"):
+                if (exact := log_plane_probability(slabs.walls(), self.df)) is not None:
+                    return min(exact, 0.0), 0.0
         logs: list[float] = []
         while True:
             logs.extend(self._lattice_estimates(rng))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.report.figures import Canvas, ink, plain
+from bayesreg.report.figures import Canvas, ink, plain, swatch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,9 +48,9 @@ def plot_prediction(curve: Curve, level: str, ax: Any) -> "Figure":
         ax.use_sticky_edges = False
         _label_levels(ax, curve.levels)
     alpha = float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.7))
-    points = ax.scatter(x, curve.y, s=9, color=ink(), alpha=alpha, linewidths=0, zorder=2)
+    ax.scatter(x, curve.y, s=9, color=ink(), alpha=alpha, linewidths=0, zorder=2)
     canvas.key("posterior mean", line)
-    canvas.key(curve.data_label, points)
+    canvas.key(curve.data_label, swatch(color=ink(), marker=".", linestyle=""))
     canvas.key(f"{level} credible band", credible)
     canvas.key(f"{level} predictive band", predictive)
     ax.set_xlabel(plain(curve.variable, 56, 2))
@@ -92,8 +92,8 @@ def plot_replicates(
     canvas = Canvas.single(ax)
     ax = canvas.ax
     canvas.key("data", ax.plot(grid, observed, color=ink(), linewidth=2.2, zorder=3)[0])
-    lines = ax.plot(grid, replicated.T, color="C0", alpha=0.35, linewidth=0.7)
-    canvas.key(f"{len(replicated):,} replicates from the fit", lines[0])
+    ax.plot(grid, replicated.T, color="C0", alpha=0.35, linewidth=0.7)
+    canvas.key(f"{len(replicated):,} replicates from the fit", swatch(color="C0", linewidth=0.7))
     ax.set(xlabel=plain(response, 56, 2), ylabel="density")
     ax.set_ylim(bottom=0)
     return canvas.finish(note)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.arrays import Array, Mask
 from bayesreg.posterior.marginal import Marginal
-from bayesreg.report.figures import DASHES, Canvas, few_ticks, ink, plain
+from bayesreg.report.figures import DASHES, Canvas, few_ticks, ink, plain, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,13 +61,15 @@ def plot_densities(panels: Sequence[Panel], ax: Any, note: str) -> "Figure":
 
 
 def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
-    shapes = [_shape(marginal) for marginal in panel.curves.values()]
-    left, right = _window(shapes, panel.ols)
+    marginals = list(panel.curves.values())
+    log = _spans_magnitudes(marginals)
+    shapes = [_log_shape(marginal) if log else _shape(marginal) for marginal in marginals]
+    left, right = _window(shapes, np.log(panel.ols) if log and panel.ols > 0 else panel.ols)
     remarks, spikes = list(panel.remarks), 0
     for i, ((label, marginal), shape) in enumerate(zip(panel.curves.items(), shapes, strict=True)):
         style: dict[str, Any] = {"color": f"C{i}", "linestyle": DASHES[i], "zorder": 3 - i / 10}
-        x = _grid(shape, left, right)
-        density = marginal.pdf(x) if shape.mass < 1 else np.full(len(x), np.nan)
+        x = np.exp(_grid(shape, left, right)) if log else _grid(shape, left, right)
+        density = marginal.pdf(x) * (x if log else 1) if shape.mass < 1 else np.nan * x
         canvas.key(label, ax.plot(x, density, label=label, **style)[0])
         if i == 0 and panel.shade is not None:
             ax.fill_between(x, density, where=panel.shade.holds(x), color="C0", alpha=0.3, lw=0)
@@ -76,17 +78,33 @@ def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
             spike = {"marker": "os^"[i], "markevery": [1], "clip_on": False, **style}
             ax.plot([shape.atom] * 2, [0, shape.mass], transform=ax.get_xaxis_transform(), **spike)
             if shape.mass < 1:
-                remarks.append(f"{label} Pr(= {shape.atom:.4g}) = {shape.mass:.3f}")
+                remarks.append(f"{label} Pr(= {short(shape.atom)}) = {shape.mass:.3f}")
             elif not spikes:
-                remarks.append(f"fixed at {shape.atom:.4g}")
+                remarks.append(f"fixed at {short(shape.atom)}")
             spikes += 1
     if np.isfinite(panel.ols):
         canvas.key("OLS estimate", ax.axvline(panel.ols, color=ink(), linestyle=":", linewidth=1))
-    ax.set_xlim(left, right)
+    if log:
+        ax.set(xscale="log", xlim=np.exp([left, right]))
+        remarks.append("density of its logarithm")
+    else:
+        ax.set_xlim(left, right)
+        few_ticks(ax)
     ax.set_ylim(bottom=0)
-    few_ticks(ax)
     ax.set_title(plain(panel.name, 28, 2), fontsize="medium")
     ax.set_xlabel("\n".join(plain(remark, 36, 2) for remark in remarks), fontsize="small")
+
+
+def _spans_magnitudes(marginals: Sequence[Marginal]) -> bool:
+    """Whether the quantity is positive and so skewed, as g is, that only a log axis shows it."""
+    lower, middle, upper = marginals[0].ppf([0.025, 0.5, 0.975])
+    skewed = 0 < lower < middle and 10 * middle < upper < np.inf
+    return bool(skewed and all(marginal.cdf(0) == 0 for marginal in marginals))
+
+
+def _log_shape(marginal: Marginal) -> _Shape:
+    low, middle, high = np.log(marginal.ppf([0.002, 0.5, 0.998]).clip(1e-150, 1e150))
+    return _Shape(0.0, 0.0, low, middle, high)
 
 
 def _shape(marginal: Marginal) -> _Shape:

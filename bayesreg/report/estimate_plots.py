@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array
-from bayesreg.report.figures import DASHES, MARKERS, Canvas, ink, label_rows, plain
+from bayesreg.report.figures import DASHES, MARKERS, Canvas, few_ticks, ink, label_rows, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +22,7 @@ def plot_intervals(
     canvas = Canvas.single(ax, rows=len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1)
     ax, step = canvas.ax, 0.7 / len(tables)
     for i, (label, table) in enumerate(tables.items()):
-        centre, lower, upper = table.reindex(rows)[["centre", "lower", "upper"]].to_numpy().T
+        centre, lower, upper = table.reindex(list(rows))[["centre", "lower", "upper"]].to_numpy().T
         heights = np.arange(len(rows)) + step * (i - (len(tables) - 1) / 2)
         ax.hlines(heights, lower, upper, color=f"C{i}")
         marker = MARKERS[i % len(MARKERS)]
@@ -32,7 +32,7 @@ def plot_intervals(
     for between in range(1, len(rows) if len(tables) > 1 else 0):
         ax.axhline(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
     ax.axvline(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
-    ax.locator_params(axis="x", nbins=5)
+    few_ticks(ax)
     ax.tick_params(axis="x", labeltop=len(rows) > 50)
     ax.set_xlabel(plain(xlabel, 40, 2))
     label_rows(ax, rows)
@@ -63,7 +63,7 @@ def plot_sensitivity(
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
-        axes.set_xlabel("multiple of the prior sd")
+        axes.set_xlabel("multiple of the prior sd", fontsize="medium")
     return canvas.finish(note)
 
 

@@ -73,7 +73,32 @@ def label_rows(ax: "Axes", names: Sequence[str]) -> None:
 def few_ticks(ax: "Axes") -> None:
     """Keep the numbers under a narrow panel from running into each other."""
     ax.locator_params(axis="x", nbins=4)
-    ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+    ax.xaxis.set_major_formatter(_tick)  # a shared exponent would collide with the label
+
+
+def _tick(value: float, _: float) -> str:
+    return plain(short(value, 12))
+
+
+def short(value: float, digits: int = 4) -> str:
+    """A number in few characters.
+
+    Examples
+    --------
+    >>> [short(x) for x in (0.091, -17105.17, 2.5e8, 3e-7)]
+    ['0.091', '−17105', '2.5e8', '3e−7']
+    """
+    if 1e3 <= abs(value) < 1e6:
+        digits = max(digits, len(f"{abs(value):.0f}"))
+    if value == 0 or 1e-4 <= abs(value) < 1e6 or not math.isfinite(value):
+        return f"{value + 0.0:.{digits}g}".replace("-", "−")
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}".replace("-", "−")
+
+
+def swatch(**style: Any) -> Any:
+    """A legend's sample of something that is drawn too faintly to be its own."""
+    return pyplot().Line2D([], [], **style)
 
 
 def _tick_size() -> float:
@@ -106,7 +131,7 @@ class Canvas:
             return cls._borrow(ax, 1)
         width, height = plt.rcParams["figure.figsize"]
         if rows is not None:
-            height = 1.4 + min(rows, _MOST_NAMED_ROWS) * 1.5 * _tick_size() / 72
+            height = 1.0 + min(rows, _MOST_NAMED_ROWS) * 1.5 * _tick_size() / 72
         return cls([plt.subplots(figsize=(width, height), layout="constrained")[1]], own=True)
 
     @classmethod
@@ -120,8 +145,8 @@ class Canvas:
         columns = columns or min(math.ceil(math.sqrt(count)), 3 if count <= 15 else 4)
         rows, unit = math.ceil(count / columns), _tick_size() / 10
         width = max(plt.rcParams["figure.figsize"][0], 2.9 * unit * columns)
-        figure = plt.figure(figsize=(width, (0.7 + 2 * rows) * unit), layout="constrained")
-        cells = figure.add_gridspec(rows, columns)
+        figure = plt.figure(figsize=(width, (0.2 + 2 * rows) * unit), layout="constrained")
+        cells = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.06)
         return cls([figure.add_subplot(cells[i]) for i in range(count)], own=True)
 
     @classmethod
@@ -151,8 +176,16 @@ class Canvas:
         if self._own and (labels or note):
             widest = max((len(line) for label in labels for line in label.split("\n")), default=0)
             columns = max(letters // (widest + 6), 1)
-            place = {"loc": "outside lower center", "ncols": columns, "frameon": False}
-            self.figure.legend(handles, labels, title=title, **place)
+            legend = self.figure.legend(
+                handles,
+                labels,
+                loc="outside lower center",
+                title=title,
+                ncols=columns,
+                frameon=False,
+            )
+            inches = legend.get_window_extent().height / self.figure.dpi
+            self.figure.set_figheight(self.figure.get_figheight() + inches)
         elif labels or note:
             self.ax.legend(handles, labels, title=title, fontsize="small")
         self.figure._repr_mimebundle_ = partial(_show_once, self.figure)  # type: ignore[attr-defined]

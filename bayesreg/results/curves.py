@@ -17,6 +17,7 @@ from bayesreg.design.rows import stack
 from bayesreg.design.table import Table
 from bayesreg.exceptions import BayesRegError, FormulaError, listing, suggest
 from bayesreg.report.data_plots import Curve
+from bayesreg.report.figures import short
 from bayesreg.results.estimates import Estimates
 from bayesreg.results.prediction import PredictionResults
 
@@ -64,7 +65,7 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     rows, raw = some_rows(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
     if design.absorbed is not None and design.levels is not None and design.absorbed != x:
-        held[design.absorbed] = design.levels[np.bincount(np.asarray(rows.codes)).argmax()]
+        held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.codes)).argmax())]
     held |= _read_at(at, x, [*variables, *filter(None, [design.recipe.group])])
 
     def rows_at(values: Any) -> Rows:
@@ -80,9 +81,11 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
         y = y - _expected(fit, rows, held) + _expected(fit, rows_at(raw[x]), held)
-    label = ", ".join(filter(None, ["adjusted data" if adjust else "data", _count(len(y), design)]))
+    label = "adjusted data" if adjust else "data"
     notes = _shown(design, held) + ["the mean weight"] * design.weighted
-    note = f"At {listing(notes, 6)}" if notes else ""
+    note = "; ".join(
+        filter(None, [_count(len(y), design), f"at {listing(notes, 6)}" * bool(notes)])
+    )
     if levels is None:
         return Curve(x, design.response, grid, None, table, raw[x], y, label, note)
     positions = pd.Index(grid).get_indexer(raw[x])
@@ -144,7 +147,7 @@ def _grid(name: str, column: Any, categorical: bool) -> tuple[Any, list[str] | N
 def _shown(design: Design, held: Mapping[str, Any]) -> list[str]:
     constant = None if design.arrays is None else design.arrays.constant
     return [
-        f"{name} = {value:{'.4g' if abs(value) < 1e3 else '.6g'}}"
+        f"{name} = {short(value)}"
         if isinstance(value, float)
         else f"{name} = {'its mean' if np.ndim(value) else value}"
         for name, value in held.items()

@@ -43,7 +43,7 @@ class Ecosystem(Estimates):
         groups = {"posterior": dict(zip(names, draws, strict=True))}
         with suppress(PriorError):
             prior = self.prior.sample(len(sample.beta), rng)
-            groups["prior"] = {name: prior[name].to_numpy(copy=True)[None] for name in prior}
+            groups["prior"] = {str(name): np.array([prior[name]]) for name in prior}
             groups["prior"][names[-1]] = groups["prior"][names[len(self._index)]] ** 0.5
         if not pointwise:
             return data_tree(groups, {}, self.model.design.response, self._index[:0])

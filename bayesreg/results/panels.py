@@ -14,6 +14,7 @@ from bayesreg.inference.least_squares import free_rows, ols
 from bayesreg.posterior.marginal import Marginal, check_probability
 from bayesreg.posterior.student import StudentMixture
 from bayesreg.report.density_plots import Panel, Shade
+from bayesreg.report.figures import short
 from bayesreg.results.questions import SIGMA_POWERS
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def prior_panels(prior: "PriorView", params: Any, shade: Any) -> tuple[list[Pane
         student = panel.curves["prior"].distribution
         if bound.scaled and isinstance(student, StudentMixture) and student.df == bound.nu:
             normal = Marginal(panel.name, replace(student, df=np.inf))
-            panel.curves[f"prior if σ² were known to be {bound.s2:.4g}"] = normal
+            panel.curves[f"prior if σ² were known to be {short(bound.s2)}"] = normal
     _add_shade(prior, panels, shade)
     return panels, note.strip()
 
@@ -162,12 +163,12 @@ def _shade_statement(view: "View", text: str) -> Shade:
 def _shade_interval(marginal: Marginal, shade: Any) -> Shade:
     if isinstance(shade, numbers.Real):
         lower, upper = marginal.interval(check_probability("shade", shade))
-        remark = f"{100 * float(shade):g}% in [{lower:.4g}, {upper:.4g}]"
+        remark = f"{100 * float(shade):g}% in [{short(lower)}, {short(upper)}]"
     else:
         lower, upper = _limits(shade)
         at_lower = marginal.distribution.mass(np.array([lower]))[0]
         inside = marginal.cdf(upper) - marginal.cdf(lower) + at_lower
-        remark = f"Pr({lower:.4g} to {upper:.4g}) = {inside:.3f}"
+        remark = f"Pr({short(lower)} to {short(upper)}) = {inside:.3f}"
     return Shade(lambda x: (x >= lower) & (x <= upper), remark)
 
 

@@ -304,6 +304,10 @@ def _names(fits: Sequence[Any], given: Any) -> list[str]:
     ]
 
 
+def _prior_name(prior: object) -> str:
+    return repr(prior) if len(repr(prior)) <= 60 else type(prior).__name__
+
+
 def _differences(fits: Sequence[Estimates]) -> list[str]:
     """What sets each fit apart, leaving out the formula where they share it."""
     if len(fits) == 1:
@@ -311,7 +315,7 @@ def _differences(fits: Sequence[Estimates]) -> list[str]:
     problems = [fit._solution.problem for fit in fits]
     aspects = (
         [fit.model.design.formula or ", ".join(fit.model.design.names) for fit in fits],
-        [repr(fit.model.specification) for fit in fits],
+        [_prior_name(fit.model.specification) for fit in fits],
         [problem.likelihood.description for problem in problems],
         [problem.restriction.text or "unrestricted" for problem in problems],
     )

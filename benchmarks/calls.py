@@ -9,7 +9,7 @@ from benchmarks.harness import installed
 SIZES = [(2_000, 8), (20_000, 8), (2_000, 80)]
 PRIORS = {
     "flat": "flat",
-    "`Normal`": br.Normal(0, sd=30, nu=3, s2=1),
+    "`Normal`": br.Normal(0, sd=5, nu=3, s2=1),
     "hyper-g": "hyper-g",
 }
 CALLS = {

@@ -78,7 +78,7 @@ def _factor(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
 def _from_products(blocks: Iterator[Array]) -> Array | None:
     """Take the quick way to the factor, five times faster, or return None where it is not safe."""
     total: Any = 0.0
-    for columns in blocks:
+    for count, columns in enumerate(blocks):
         width, rows = columns.shape
         # Narrow products are cut too short for BLAS to start threads, which would slow them.
         step = 400_000 // width**2 if width < 64 else rows
@@ -86,6 +86,8 @@ def _from_products(blocks: Iterator[Array]) -> Array | None:
         products: Any = sum(run @ run.T for run in runs)
         if (tiny := products.diagonal() < 1e-250).any() and columns[tiny].any():
             return None  # its squares underflow
+        if count == 0 and rows > 20 * width and triangle_if_well_conditioned(products) is None:
+            return None  # a fair sample already fails, so spare the other rows the attempt
         total += products
     return triangle_if_well_conditioned(total)
 

@@ -70,17 +70,24 @@ class Distribution(ABC):
     def hpd(self, alpha: float) -> tuple[Array, Array]:
         """The shortest interval that leaves out alpha."""
         # Scan for the best share of alpha to leave on the left, since there may be two modes.
-        cells = 32
+        cells = 16
         shares = np.linspace(0, alpha, cells + 1)[:, None]
         lower, upper = self.ppf(shares), self.isf(alpha - shares)
         best = np.argmin(upper - lower, axis=0)
         scanned = lower[best, np.arange(len(best))], upper[best, np.arange(len(best))]
         left, right = shares[np.maximum(best - 1, 0), 0], shares[np.minimum(best + 1, cells), 0]
-        for _ in range(34):  # then bisect for equal density at the two ends
-            share = (left + right) / 2
+        share, before, gap_before = (left + right) / 2, left, np.full(len(best), np.nan)
+        for _ in range(40):  # then find equal density at the two ends, by secant or bisection
             lower, upper = self.ppf(share), self.isf(alpha - share)
-            move_right = self.logpdf(lower) < self.logpdf(upper)
-            left, right = np.where(move_right, share, left), np.where(move_right, right, share)
+            with np.errstate(all="ignore"):
+                gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
+                secant = share - gap * (share - before) / (gap - gap_before)
+            left, right = np.where(gap < 0, share, left), np.where(gap < 0, right, share)
+            done = np.abs(gap) < 1e-9
+            if done.all():
+                break
+            guess = np.where((secant > left) & (secant < right), secant, (left + right) / 2)
+            share, before, gap_before = np.where(done, share, guess), share, gap
         better = upper - lower <= scanned[1] - scanned[0]
         return np.where(better, lower, scanned[0]), np.where(better, upper, scanned[1])
 

@@ -3,7 +3,7 @@
 One component is the closed form, infinite df is the normal, and zero scale is a point mass.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -100,29 +100,71 @@ class StudentMixture(Distribution):
             heights = np.log(self.weights)[:, None] - np.log(np.where(self.scale, self.scale, 1))
         return log_sum_exp(heights + log_t_pdf(self._standardise(x), self.df), axis=-2)
 
-    def isf(self, q: Array) -> Array:
-        return 0.0 - replace(self, loc=-self.loc).ppf(q)
-
     def ppf(self, q: Array) -> Array:
-        if len(self.weights) == 1:
-            z = t_ppf(q, float(np.max(self.df)))
-            return np.asarray(self.loc[0] + self.scale[0] * np.where(self.scale[0] == 0, 0, z))
-        q, columns = np.broadcast_arrays(q, np.arange(self.loc.shape[1]))
-        x, upper = np.empty(q.shape), q > 0.5
-        x[~upper] = self._lower_quantiles(q[~upper], columns[~upper])
-        if upper.any():
-            mirrored = replace(self, loc=-self.loc)
-            x[upper] = 0.0 - mirrored._lower_quantiles(1 - q[upper], columns[upper])
-        return x
+        return self._quantiles(q, 1.0)
 
-    def _lower_quantiles(self, q: Array, columns: Indices) -> Array:
-        """The q[i] quantile of quantity columns[i]."""
-        smallest = np.min(q, where=q > 0, initial=1)
-        kept = np.flatnonzero(self.weights > 1e-13 * smallest)
-        weights, loc, scale = self.weights[kept], self.loc[kept], self.scale[kept]
+    def isf(self, q: Array) -> Array:
+        return self._quantiles(q, -1.0)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._quantiles(np.array([alpha / 2]), np.array([[1.0], [-1.0]]))
+        return lower, upper
+
+    def _quantiles(self, q: Array, side: Array | float) -> Array:
+        """The points with probability q to their left (side 1) or their right (side −1)."""
+        if len(self.weights) == 1:
+            z = side * t_ppf(q, float(np.max(self.df)))
+            return np.asarray(self.loc[0] + self.scale[0] * np.where(self.scale[0] == 0, 0, z))
+        # Solve in the nearer tail, where probabilities keep their digits.
+        q, side = np.minimum(q, 1 - q), np.where(q > 0.5, -side, side)
+        part = self._without_negligible(np.min(q, where=q > 0, initial=1))._condensed(q)
+        q, side, columns = np.broadcast_arrays(q, side, np.arange(self.loc.shape[1]))
+        loc, scale = part.loc[:, columns.ravel()] * side.ravel(), part.scale[:, columns.ravel()]
+        x = StudentMixture(part.weights, loc, scale, part.df)._solve(q.ravel())
+        return np.asarray(side * x.reshape(q.shape) + 0.0)
+
+    def _with(self, weights: Array) -> "StudentMixture":
+        """The same components under other weights, less those of weight zero."""
+        kept = np.flatnonzero(weights)
         df = self.df if isinstance(self.df, float) else self.df[kept]
-        loc, scale = loc[:, columns], scale[:, columns]
-        levels, level_of = np.unique(q, return_inverse=True)
+        return StudentMixture(weights[kept], self.loc[kept], self.scale[kept], df)
+
+    def _without_negligible(self, probability: float) -> "StudentMixture":
+        return self._with(np.where(self.weights > 1e-11 * probability, self.weights, 0))
+
+    def _condensed(self, q: Array) -> "StudentMixture":
+        """A few components that give the same tail areas near q, where such a few exist.
+
+        Components along a quadrature grid vary smoothly, so a handful, reweighted, do the work of
+        all. They are chosen on the least regular quantities, and kept only if right on others.
+        """
+        count, m = self.loc.shape
+        if m < 400 or not 8 < count < 2000 or q.size > 2 or not (q.all() and self.scale.all()):
+            return self
+        from scipy.optimize import nnls
+
+        centre, width = self.weights @ self.loc, self.weights @ self.scale
+        irregular = np.argsort(-(self.weights @ np.abs(self.loc - centre)) / width)
+        probes = irregular[np.append(np.arange(16), np.linspace(16, m - 1, 32).astype(int))]
+        z = t_ppf(np.array([q.min(), q.max()]), float(np.max(self.df)))[:, None, None]
+        points = centre[probes] + width[probes] * z * np.array([[0.9], [1.1], [-0.9], [-1.1]])
+        gaps = (points.reshape(-1, 1, len(probes)) - self.loc[:, probes]) / self.scale[:, probes]
+        tails = t_cdf(gaps * np.tile([1, 1, -1, -1], 2)[:, None, None], self.df).transpose(1, 0, 2)
+        tails /= np.maximum(np.tensordot(self.weights, tails, 1), np.finfo(float).tiny)
+        root = np.sqrt(self.weights)
+        features = np.column_stack([np.ones(count), tails[:, :, ::2].reshape(count, -1)])
+        U, singular, _ = np.linalg.svd(features * root[:, None], full_matrices=False)
+        basis = U[:, singular > 1e-13 * singular[0]].T
+        if len(basis) > count / 2:
+            return self
+        weights = nnls(basis, basis @ root, maxiter=100 * count)[0] * root
+        right = np.abs(np.tensordot(weights, tails, 1) - 1).max() < 1e-10
+        return self._with(weights) if right else self
+
+    def _solve(self, q: Array) -> Array:
+        """The q[i] quantile of quantity i."""
+        weights, loc, scale, df = self.weights, self.loc, self.scale, self.df
+        levels, level_of = (q[:1], [0]) if (q == q[0]).all() else np.unique(q, return_inverse=True)
         z = t_ppf(levels[None], df)[:, level_of]
         # The mixture's quantile lies between its components' quantiles.
         each = loc + scale * np.where(scale == 0, 0, z)
@@ -140,9 +182,8 @@ class StudentMixture(Distribution):
             return weights @ t_cdf(at, df), weights @ densities
 
         if not scale.all():  # a quantile inside a point mass's jump is that point, exactly
-            whole = StudentMixture(weights, loc, scale, df)
             atom = loc[np.argmax(weights[:, None] * (scale == 0), axis=0), np.arange(len(q))]
-            below, mass = whole.cdf(atom), whole.mass(atom)
+            below, mass = self.cdf(atom), self.mass(atom)
             inside = (q > 0) & (below - mass <= q) & (q <= below)
             start[inside] = low[inside] = high[inside] = atom[inside]
         return np.where(np.isnan(q), q, invert(cdf_and_pdf, q, (low, high), start, unit))

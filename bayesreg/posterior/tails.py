@@ -18,11 +18,13 @@ def log_t_pdf(x: ArrayLike, df: ArrayLike) -> Array:
     """The log density of the standard t."""
     x, df = np.asarray(x, float), np.asarray(df, float)
     with np.errstate(all="ignore"):
+        if df.ndim == 0 and df == np.inf:
+            return np.asarray(-(x * x + np.log(2 * np.pi)) / 2)
         # poch is Γ((ν+1)/2) / Γ(ν/2) without the cancellation of two log-gammas.
         constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * np.pi))
         student = constant - (df + 1) / 2 * _log1p_square(x, df)
-        result: Array = np.where(np.isinf(df), -(x * x + np.log(2 * np.pi)) / 2, student)
-    return result
+        normal = np.isinf(df)
+    return np.where(normal, log_t_pdf(x, np.inf), student) if normal.any() else np.asarray(student)
 
 
 def log_t_sf(x: ArrayLike, df: ArrayLike) -> Array:
@@ -77,6 +79,8 @@ def log_t_interval(lower: ArrayLike, upper: ArrayLike, df: ArrayLike) -> Array:
 def _log1p_square(x: Array, df: Array) -> Array:
     """log(1 + x²/ν), also where x² overflows."""
     ratio = x * x / df
+    if not np.isinf(ratio).any():
+        return np.asarray(np.log1p(ratio))
     return np.where(np.isinf(ratio), 2 * np.log(np.abs(x)) - np.log(df), np.log1p(ratio))
 
 

@@ -98,6 +98,17 @@ def test_predictive_draws_and_densities(wages):
     assert_allclose(near / 0.06, np.exp(prediction.logpdf(table["mean"])).dropna(), rtol=0.05)
 
 
+@pytest.mark.parametrize("prior", ["hyper-g", "ridge", {"educ": (0.1, 0.01)}])
+@pytest.mark.parametrize("rows", [15, 935])
+def test_many_predictions_equal_few(wages, prior, rows):
+    """Many rows at once use fewer quadrature nodes, which must not show."""
+    fit = br.bayes_ols(FORMULA, wages[:rows], prior)
+    many = fit.get_prediction(wages).summary_frame(0.01)
+    assert_allclose(
+        many[::7], fit.get_prediction(wages[::7]).summary_frame(0.01), rtol=1e-9, atol=1e-10
+    )
+
+
 def test_a_fit_cannot_be_changed_through_what_it_returns(fit):
     before = fit.summary().as_text(), fit.resid.sum()
     for table in (

@@ -57,11 +57,11 @@ def search(growth):
         runs = np.reshape(runs, (RUNS, -1))
         return runs[:, 0].mean() * np.mean((runs[:, 1:] - reference) ** 2) / ERROR**2
 
-    reference = fit(3_000_000, RUNS).inclusion_probs.to_numpy()
+    reference = fit(2_000_000, RUNS).inclusion_probs.to_numpy()
     ours = []
     for seed in range(RUNS):
         start = time.perf_counter()
-        result = fit(200_000, seed)
+        result = fit(None, seed)
         report(result)
         ours.append([time.perf_counter() - start, *result.inclusion_probs])
     code = f"""

@@ -176,11 +176,9 @@ class AveragedResults(BayesRegressionResults):
         if not isinstance(self._average, Exploration):
             return super().diagnostics()
         probs, errors = self.inclusion_probs, self.inclusion_mcse
-        ess = (probs * (1 - probs) / errors**2).where(errors * self._average.draws > 2)
+        ess = (probs * (1 - probs) + 1 / self._average.draws) / errors**2
         rhat = self._by_term(self._average.rhat, "r_hat")
-        return pd.concat(
-            [probs, errors, rhat, ess.fillna(self._average.draws).rename("ess")], axis=1
-        )
+        return pd.concat([probs, errors, rhat, ess.rename("ess")], axis=1)
 
     @property
     def search_warning(self) -> str | None:

@@ -11,10 +11,11 @@ from scipy import special
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.inference.averaging import evidence
 from bayesreg.inference.averaging.average import Moments, WeightedModels
-from bayesreg.inference.averaging.sampling import pooled_share, thin
+from bayesreg.inference.averaging.sampling import thin
 from bayesreg.inference.averaging.search import Round, Search
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.inference.averaging.tally import Tally
 from bayesreg.posterior.protocol import Estimate
 from bayesreg.progress import Progress, progress_bar
 
@@ -45,17 +46,16 @@ class Exploration:
         with progress_bar(progress, "Searching", draws, " steps") as advance:
             self.settled = _warm_up(search)
             rounds: list[Round] = []
-            totals = np.zeros((2, self.chains, space.optional))
+            tally = Tally(self.chains, space.optional)
             steps, wanted = (
                 0,
                 _affordable_steps(search) if draws is None else -(-draws // self.chains),
             )
             while steps < wanted:
-                rounds.append(search.advance(min(_ROUND, wanted - steps)))
-                totals += rounds[-1].inclusion, rounds[-1].exclusion
+                rounds.append(search.advance(min(_ROUND, wanted - steps), tally))
                 steps += len(rounds[-1].weights)
                 advance(rounds[-1].weights.size)
-                if draws is None and steps > _ROUND and _precise(*totals):
+                if draws is None and steps > _ROUND and _precise(tally):
                     break
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
@@ -70,12 +70,11 @@ class Exploration:
         self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
 
         forced = (space.forced, 0)
-        inclusion, mcse = pooled_share(*totals)
+        inclusion, exclusion, mcse = tally.probabilities()
         self.inclusion = np.pad(inclusion, forced, constant_values=1.0)
-        self.exclusion = np.pad(pooled_share(*totals[::-1])[0], forced)
-        # Chains agree about what none of them met, which may still be worth a step's share.
-        self.inclusion_mcse = np.pad(np.hypot(mcse, 1 / self.draws), forced)
-        self.rhat = np.pad(_rhat(*totals), forced, constant_values=1.0)
+        self.exclusion = np.pad(exclusion, forced)
+        self.inclusion_mcse = np.pad(mcse, forced)
+        self.rhat = np.pad(tally.rhat(), forced, constant_values=1.0)
 
     def best(self, count: int) -> tuple[Mask, Array]:
         first = self._distinct[0]
@@ -146,15 +145,6 @@ def _affordable_steps(search: Search) -> int:
     return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
 
 
-def _precise(inside: Array, outside: Array) -> bool:
-    error = pooled_share(inside, outside)[1].max()
-    return bool(error <= _TARGET_MCSE and _rhat(inside, outside).max() <= _TARGET_RHAT)
-
-
-def _rhat(inside: Array, outside: Array) -> Array:
-    """Gelman and Rubin's ratio, √(total / within-chain variance), for each term's indicator."""
-    shares = inside / (inside + outside)
-    within = (shares * (1 - shares)).mean(axis=0)
-    # The floor keeps terms that are all but certain from alarming anyone.
-    rhat: Array = np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + 1e-3))
-    return rhat
+def _precise(tally: Tally) -> bool:
+    error = tally.probabilities()[2].max()
+    return bool(error <= _TARGET_MCSE and tally.rhat().max() <= _TARGET_RHAT)

@@ -112,7 +112,9 @@ class _Variance(InverseGammaMixture):
 
     def mcse(self) -> Array:
         assert self.atoms is not None
-        return self.atoms.error((self.scales[:, None] / self.shape) ** self.exponent)
+        typical = float(self.weights @ self.scales)
+        relative = self.atoms.error((self.scales[:, None] / typical) ** self.exponent)
+        return np.asarray(relative * (typical / self.shape) ** self.exponent)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 Each chain is a jump process in continuous time that leaves the posterior over models invariant
 (Zanella's informed proposals). A term flips at a rate that grows with the posterior odds of
-the flip, so no step is rejected, and a state counts for its expected holding time. Inclusion
-probabilities average each term's probability given the others, which a step has computed anyway.
+the flip, so no step is rejected, and a state counts for its expected holding time.
 
 Flips alone cannot pass between two columns that exclude each other, such as duplicates. So an
 included term is also, at a rate of its own, replaced by one of all that could take its place, drawn
@@ -20,6 +19,7 @@ from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.averaging.chains import Chains
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.inference.averaging.tally import Tally
 from bayesreg.inference.least_squares import least_squares
 
 # A term enters at rate min(odds, 5) and leaves at min(1, 5 / odds), whose ratio is the odds. On
@@ -37,8 +37,6 @@ class Round:
     sizes: Indices  # (steps, chains) optional terms in each
     weights: Array  # (steps, chains) holding times
     log_weights: Array  # (steps, chains) log of prior × Bayes factor
-    inclusion: Array  # (chains, terms) time-weighted totals of conditional probabilities
-    exclusion: Array  # the same for leaving out, kept apart so that small values keep their digits
 
 
 class Search:
@@ -54,7 +52,7 @@ class Search:
         self.child, self.parent = np.array(edges, dtype=np.intp).reshape(-1, 2).T - space.forced
         self._scatter()
 
-    def advance(self, steps: int) -> Round:
+    def advance(self, steps: int, tally: Tally | None = None) -> Round:
         """Move every chain `steps` times."""
         chains = self.chains
         chains.rebuild()
@@ -62,7 +60,6 @@ class Search:
         everyone = np.arange(count)
         states = np.empty((steps, count, terms), dtype=bool)
         weights, log_weights = np.empty((2, steps, count))
-        inclusion, exclusion = np.zeros((2, count, terms))
         for step in range(steps):
             inside = states[step] = chains.included
             log_weights[step], log_odds = self._odds()
@@ -75,15 +72,13 @@ class Search:
                 rates[self.swapping] = self.swap_rates * special.softmax(entering, axis=1)
             chosen, total = self._choose(rates)
             weights[step] = ~self.swapping / total
-            kept = weights[step, :, None] / (1 + odds)
-            inclusion += np.where(inside, kept, kept * odds)
-            exclusion += np.where(inside, kept * odds, kept)
+            if tally is not None:
+                tally.add(inside, odds, flips, weights[step], chosen)
             picked = everyone, chosen
             swap = self.rng.random(count) * rates[picked] > flips[picked]
             self.swapping = swap & inside[picked]
             chains.flip(everyone, chosen)
-        packed, sizes = np.packbits(states, axis=2), states.sum(axis=2)
-        return Round(packed, sizes, weights, log_weights, inclusion, exclusion)
+        return Round(np.packbits(states, axis=2), states.sum(axis=2), weights, log_weights)
 
     def rescue(self, recent: Round) -> bool:
         """Move chains that are trapped where the posterior is negligible; say if there were any.

@@ -8,76 +8,22 @@ Examples
 True
 """
 
-from bayesreg import datasets
-from bayesreg.api import bayes_ols, compare
-from bayesreg.exceptions import (
-    BayesRegError,
-    BayesRegWarning,
-    ComparisonError,
-    DataError,
-    FormulaError,
-    IdentificationError,
-    PriorError,
-)
-from bayesreg.models.averaged import AveragedModel, bma
-from bayesreg.models.families import (
-    ConjugateModel,
-    FlatModel,
-    GPriorModel,
-    NormalModel,
-    ShrinkageModel,
-)
-from bayesreg.posterior.marginal import Marginal
-from bayesreg.priors.default import GPrior, Horseshoe, HyperG, HyperGN, Lasso, Ridge, ZellnerSiow
-from bayesreg.priors.errors import AR, Heteroskedastic, RandomIntercept, StudentT
-from bayesreg.priors.model_space import Bernoulli, BetaBinomial
-from bayesreg.priors.stated import Conjugate, Flat, Normal
-from bayesreg.results.averaged import AveragedResults
-from bayesreg.results.bayes_factor import BayesFactor
-from bayesreg.results.loo import LooResults
-from bayesreg.results.prediction import PredictionResults
-from bayesreg.results.regression import BayesRegressionResults
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "AR",
-    "AveragedModel",
-    "AveragedResults",
-    "BayesFactor",
-    "BayesRegError",
-    "BayesRegWarning",
-    "BayesRegressionResults",
-    "Bernoulli",
-    "BetaBinomial",
-    "ComparisonError",
-    "Conjugate",
-    "ConjugateModel",
-    "DataError",
-    "Flat",
-    "FlatModel",
-    "FormulaError",
-    "GPrior",
-    "GPriorModel",
-    "Heteroskedastic",
-    "Horseshoe",
-    "HyperG",
-    "HyperGN",
-    "IdentificationError",
-    "Lasso",
-    "LooResults",
-    "Marginal",
-    "Normal",
-    "NormalModel",
-    "PredictionResults",
-    "PriorError",
-    "RandomIntercept",
-    "Ridge",
-    "ShrinkageModel",
-    "StudentT",
-    "ZellnerSiow",
-    "bayes_ols",
-    "bma",
-    "compare",
-    "datasets",
-]
+if TYPE_CHECKING:
+    from bayesreg.public import *  # noqa: F403
+else:
+    # Names load on first use, as SciPy's do, so a Dask worker imports only the layers it runs.
+
+    def __getattr__(name: str) -> Any:
+        public = importlib.import_module("bayesreg.public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module 'bayesreg' has no attribute {name!r}")
+        globals()[name] = getattr(public, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

@@ -1,5 +1,6 @@
 """Ordinary fits beside statsmodels and pyfixest, with memory and import time."""
 
+import compileall
 import subprocess
 import sys
 import tracemalloc
@@ -92,8 +93,8 @@ def memory():
     yield Row("peak memory above the frame, 1e6 × 20", peak, "the frame", frame, 4, "MB")
 
 
-def import_time(module):
-    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+def import_time(statement):
+    code = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
 
 
@@ -101,5 +102,8 @@ def run():
     yield from small()
     yield from large()
     yield from memory()
-    peer = "statsmodels.formula.api"
-    yield Row("`import bayesreg`", import_time("bayesreg"), peer, import_time(peer), 2)
+    compileall.compile_dir(br.__path__[0], quiet=1)  # as pip does on installing
+    peer = import_time("import statsmodels.formula.api")
+    # The bare import defers its work, so the second row is the one that counts.
+    for statement in ("import bayesreg", "from bayesreg import bayes_ols"):
+        yield Row(f"`{statement}`", import_time(statement), "statsmodels.formula.api", peer, 2)

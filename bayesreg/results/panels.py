@@ -168,7 +168,9 @@ def _shade_interval(marginal: Marginal, shade: Any) -> Shade:
         lower, upper = _limits(shade)
         at_lower = marginal.distribution.mass(np.array([lower]))[0]
         inside = marginal.cdf(upper) - marginal.cdf(lower) + at_lower
-        remark = f"Pr({short(lower)} to {short(upper)}) = {inside:.3f}"
+        ends = (("≥", lower), ("≤", upper))
+        claim = " and ".join(f"{sign} {short(end)}" for sign, end in ends if np.isfinite(end))
+        remark = f"Pr({claim or 'any value'}) = {inside:.3f}"
     return Shade(lambda x: (x >= lower) & (x <= upper), remark)
 
 

@@ -170,7 +170,7 @@ def test_priors_are_frozen_values():
     same = br.Conjugate([1, 2], V={"b": 2, "a": 1})
     assert prior == same == pickle.loads(pickle.dumps(prior)) != br.Normal([1, 2], sd=1)
     assert len({prior, same, br.Ridge(), br.Ridge(), br.Lasso()}) == 3
-    assert eval(repr(prior), vars(br)) == prior
+    assert eval(repr(prior), {"Conjugate": br.Conjugate}) == prior
     for value in (prior, br.Ridge()):
         with pytest.raises(AttributeError):
             value.nu = 3

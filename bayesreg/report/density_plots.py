@@ -52,7 +52,7 @@ def plot_densities(panels: Sequence[Panel], ax: Any, note: str) -> "Figure":
     canvas = Canvas.grid(ax, len(panels))
     for panel, axes in zip(panels, canvas.axes, strict=True):
         _draw(canvas, axes, panel)
-    if len(panels) == 1:
+    if len(panels) == 1 and canvas.ax.dataLim.height > 0:  # a lone spike has no density
         canvas.ax.set_ylabel("density")
     else:
         for axes in canvas.axes:

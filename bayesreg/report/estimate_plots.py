@@ -33,6 +33,7 @@ def plot_intervals(
         ax.axhline(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
     ax.axvline(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
     few_ticks(ax)
+    ax.locator_params(axis="x", nbins=4)  # long names leave the panel narrow
     ax.tick_params(axis="x", labeltop=len(rows) > 50)
     ax.set_xlabel(plain(xlabel, 40, 2))
     label_rows(ax, rows)

@@ -72,7 +72,7 @@ def label_rows(ax: "Axes", names: Sequence[str]) -> None:
 
 def few_ticks(ax: "Axes") -> None:
     """Keep the numbers under a narrow panel from running into each other."""
-    ax.locator_params(axis="x", nbins=4)
+    ax.locator_params(axis="x", nbins=4 if ax.bbox.width / ax.figure.dpi < 4 else 6)
     ax.xaxis.set_major_formatter(_tick)  # a shared exponent would collide with the label
 
 

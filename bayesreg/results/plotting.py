@@ -247,7 +247,8 @@ class Plots(Estimates):
         """
         if self._solution.posterior.stored_draws() is None:
             raise BayesRegError(
-                "This posterior is exact: no sampler ran, so there is no trace to draw. "
+                "No sampler drew this fit's parameters, so there is no trace: they are exact, or "
+                "exact within each model of an average, whose search diagnostics() checks. "
                 "fit.plot() draws the posterior, and fit.sample(size) gives independent draws."
             )
         names, note = panels.chosen_params(self, params)

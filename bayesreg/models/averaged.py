@@ -1,6 +1,5 @@
 """Bayesian model averaging: `bma`, and the model that it fits."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +10,6 @@ from bayesreg.arrays import Array
 from bayesreg.design import Design, TermColumns, capture
 from bayesreg.exceptions import (
     BayesRegError,
-    BayesRegWarning,
     ComparisonError,
     FormulaError,
     IdentificationError,
@@ -19,6 +17,7 @@ from bayesreg.exceptions import (
     check_choice,
     listing,
     suggest,
+    warn,
 )
 from bayesreg.expressions import Names
 from bayesreg.inference.averaging.average import ModelAverage
@@ -202,7 +201,7 @@ class AveragedModel(BayesModel):
         )
         results = AveragedResults(self, problem.solve(), over_models)
         if (warning := results.search_warning) is not None:
-            warnings.warn(warning, BayesRegWarning, stacklevel=3)
+            warn(warning)
         return results
 
     def fit_terms(self, names: Iterable[str], simulation: Simulation) -> BayesRegressionResults:

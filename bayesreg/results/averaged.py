@@ -1,6 +1,5 @@
 """The results of `bma`: a fit like any other, and the posterior over models behind it."""
 
-import warnings
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
@@ -10,7 +9,7 @@ import pandas as pd
 
 from bayesreg.arrays import Array, Mask
 from bayesreg.design import TermColumns
-from bayesreg.exceptions import BayesRegError, BayesRegWarning, IdentificationError, listing
+from bayesreg.exceptions import BayesRegError, IdentificationError, listing, warn
 from bayesreg.inference.averaging.average import ModelAverage
 from bayesreg.inference.averaging.enumeration import Enumeration
 from bayesreg.inference.averaging.exploration import Exploration
@@ -133,11 +132,10 @@ class AveragedResults(BayesRegressionResults):
         average = self._average
         models, log_weights = average.best(check_count("n", n))
         if np.isnan(average.log_total.value):
-            message = (
+            warn(
                 "The search has seen too little of the models to say what share any one holds, so "
                 "posterior_prob is NaN. The order and Bayes factors stand. Use more draws."
             )
-            warnings.warn(message, BayesRegWarning, stacklevel=2)
         space, sizes = average.space, models.sum(axis=1)
         return pd.DataFrame(
             {

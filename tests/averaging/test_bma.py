@@ -231,3 +231,10 @@ def test_arrays_may_have_their_constant_anywhere():
     fit = br.AveragedModel(data["y"], data[["a", "Intercept", "b"]]).fit()
     expected = br.bma("y ~ a + b", data).summary_frame()
     pd.testing.assert_frame_equal(fit.summary_frame().loc[expected.index], expected, rtol=1e-8)
+
+
+def test_a_thousand_terms_may_be_in_every_model():
+    data = pd.DataFrame(np.random.default_rng(5).normal(size=(1200, 1002))).add_prefix("x")
+    fit = br.bma("x0 ~ .", data, "g", always=data.columns[2:], model_prior="uniform")
+    odds = float(br.bayes_ols("x0 ~ .", data, "g").bayes_factor("x1 = 0"))
+    assert fit.inclusion_probs["x1"] == pytest.approx(odds / (1 + odds), rel=1e-8)

@@ -23,7 +23,7 @@ class Chains:
 
     def __init__(self, space: ModelSpace, included: Mask) -> None:
         self.space, self.included = space, included
-        self.base = int(space.widths[: space.forced].sum())  # forced columns
+        self.base = space.forced_columns
         data = space.rows[self.base :, self.base :]
         self.X, self.y = np.ascontiguousarray(data[:, :-1].T), data[:, -1].copy()
         self.widths = space.widths[space.forced :]

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.inference.averaging import evidence
 from bayesreg.inference.averaging.average import Moments, WeightedModels
+from bayesreg.inference.averaging.evidence import UNKNOWN, bridge, log_prior_mass, recapture
 from bayesreg.inference.averaging.sampling import thin
 from bayesreg.inference.averaging.search import Round, Search
 from bayesreg.inference.averaging.shrinkage import Shrinkage
@@ -91,19 +91,19 @@ class Exploration:
         """By whichever estimator does better; NaN where neither can be relied on."""
         first, labels = self._distinct
         by_chain = labels.reshape(self.chains, -1), self._weights.reshape(self.chains, -1)
-        best = evidence.recapture(*by_chain, self._log_weights[first])
+        best = recapture(*by_chain, self._log_weights[first])
         if best.mcse > _GOOD_EVIDENCE:
             rng = np.random.default_rng(self._seed)
-            other = evidence.bridge(self.space, self.shrinkage, self.representatives(rng), rng)
+            other = bridge(self.space, self.shrinkage, self.representatives(rng), rng)
             best = min(best, other, key=lambda estimate: estimate.mcse)
         if best.mcse > _POOR_EVIDENCE:
-            return evidence.UNKNOWN
+            return UNKNOWN
         seen = float(special.logsumexp(self._log_weights[first]))
         return Estimate(max(best.value, seen), best.mcse)
 
     @cached_property
     def log_prior_mass(self) -> Estimate:
-        return evidence.log_prior_mass(self.space, np.random.default_rng(self._seed))
+        return log_prior_mass(self.space, np.random.default_rng(self._seed))
 
     @cached_property
     def _distinct(self) -> tuple[Indices, Indices]:

@@ -85,7 +85,7 @@ class AveragedPosterior(Posterior):
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         parts = self.components
         if isinstance(parts.shrinkage, MixedG) and name == "g":
-            forced = int(self.space.widths[: self.space.forced].sum())
+            forced = self.space.forced_columns
             return parts.shrinkage.marginal(parts.q, parts.u, parts.weights, forced, power)
         atoms = parts.atoms
         squares = atoms.squares * (self.moments.squares / (atoms.weights @ atoms.squares))

@@ -66,8 +66,10 @@ def thin(weights: Array, size: int, rng: np.random.Generator) -> tuple[Indices, 
     top = np.sort(ordered[-size:])
     thresholds = (ordered[:-size].sum() + top.cumsum()) / np.arange(1, size + 1)
     threshold = thresholds.min()
-    marks = np.floor(np.minimum(weights / threshold, 1.0).cumsum() + rng.random())
-    kept = np.flatnonzero((np.diff(marks, prepend=0.0) > 0) | (weights >= threshold))
+    heavy = weights >= threshold
+    light = np.where(heavy, 0.0, weights).cumsum()
+    marks = np.arange(threshold * (1 - rng.random()), light[-1], threshold)
+    kept = np.union1d(np.flatnonzero(heavy), np.searchsorted(light, marks))
     return kept, np.maximum(weights[kept], threshold)
 
 

@@ -94,6 +94,11 @@ class ModelSpace:
         """How many terms may be in or out."""
         return len(self.widths) - self.forced
 
+    @property
+    def forced_columns(self) -> int:
+        """How many leading columns are in every model."""
+        return int(self.widths[: self.forced].sum())
+
     @cached_property
     def starts(self) -> Indices:
         """The first column of each term."""

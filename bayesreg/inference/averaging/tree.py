@@ -73,7 +73,11 @@ class Tree:
         R = self.space.factor[:, :, None].copy()
         R[:, -1] *= -1  # with −y, a row of R times (β, s) is zero at the posterior mean
         rounding = self.space.rounding[: 0 if self.space.full_rank else -1, None]
-        return self._fold(0, Nodes(R, np.zeros((3, 1), dtype=np.intp), rounding))
+        base, rounding = self.space.forced_columns, rounding.copy()
+        if len(rounding):
+            independent(R, rounding, base)  # passes the forced columns' rounding on to the others
+        root = Nodes(R[base:, base:], np.array([[0], [0], [base]]), rounding[base:])
+        return self._extend(self._fold(self.space.forced, root), R[:base])
 
     def _fold(self, term: int, nodes: Nodes) -> Branch:
         if term == len(self.space.widths):
@@ -87,8 +91,6 @@ class Tree:
         width = int(self.space.widths[term])
         allowed, taken = self._take(term, nodes)
         rows = nodes.R[:width] if allowed is None else nodes.R[:width, :, allowed]
-        if term < self.space.forced:
-            return self._extend(self._fold(term + 1, taken), rows)
         remaining = triangularize(nodes.R[:, width:].copy(), band=width)
         left = Nodes(remaining, nodes.ledger, nodes.rounding[width:])
         children = Nodes(*(np.concatenate(pair, axis=-1) for pair in zip(left, taken, strict=True)))
@@ -107,7 +109,7 @@ class Tree:
     def _take(self, term: int, nodes: Nodes) -> tuple[Indices | None, Nodes]:
         """Which nodes may take `term` (None for all), and their children that do."""
         space, width = self.space, int(self.space.widths[term])
-        step = [0, 0, width] if term < space.forced else [1 << (term - space.forced), 1, width]
+        step = [1 << (term - space.forced), 1, width]
         ledger, rounding = nodes.ledger + np.array(step)[:, None], nodes.rounding.copy()
         taken = Nodes(nodes.R[width:, width:], ledger, rounding[width:])
         if space.full_rank and not space.parents[term]:

@@ -99,7 +99,7 @@ def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     prior, statistic = fit._solution.problem.prior, fit.model.design.statistic
     rival = np.asarray(other._solution.problem.restriction.equalities[:, :-1].any(axis=0))
     free_there = {n for n, tied in zip(other.model.design.names, rival, strict=True) if not tied}
-    tested = np.array([name not in free_there for name in prior.names]) & ~prior.flat
+    tested = np.array([name not in free_there for name in prior.names], dtype=bool) & ~prior.flat
     tested &= ~fit._pinned
     if not tested.any():
         return

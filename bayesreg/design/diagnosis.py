@@ -2,17 +2,16 @@
 
 import datetime
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from bayesreg.arrays import Mask
-from bayesreg.design.tokens import quote
+from bayesreg.design.tokens import canonical, quote
 from bayesreg.design.values import Values
-from bayesreg.exceptions import DataError, listing, suggest
+from bayesreg.exceptions import DataError, listing, suggest, warn
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
 _NUMBER = re.compile(
@@ -93,17 +92,33 @@ def refuse_padding(name: str, levels: pd.Index) -> None:
         )
 
 
-def refuse_respellings(name: str, labels: Sequence[object]) -> None:
-    """Refuse words that differ only in case, encoding or a final stop: likely one level."""
+def twins(labels: Iterable[object], plain: Callable[[str], str]) -> tuple[str, str] | None:
+    """Return two text labels that `plain` makes equal, if there are any."""
     spellings: dict[str, str] = {}
     for label in labels:
-        if isinstance(label, str) and len(label) > 3:  # short codes such as Aa and AA do differ
-            word = unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
-            if (first := spellings.setdefault(word, label)) != label:
-                raise DataError(
-                    f"{name} has the levels {first!a} and {label!a}, which look like one. Spell "
-                    f"them alike, or write C({name}) to keep them apart."
-                )
+        if isinstance(label, str) and spellings.setdefault(plain(label), label) != label:
+            return spellings[plain(label)], label
+    return None
+
+
+def refuse_two_encodings(name: str, labels: Sequence[object]) -> None:
+    """Refuse levels that print alike, and differ only in how an accent is stored."""
+    if pair := twins(labels, canonical):
+        raise DataError(
+            f"{name} has the levels {pair[0]!a} and {pair[1]!a}, which are one word in two "
+            'encodings. Clean the column with .str.normalize("NFC").'
+        )
+
+
+def warn_of_case(name: str, labels: Sequence[object]) -> None:
+    """Point out words such as west and West. In codes such as Aa or AaBb, case has a meaning."""
+    words = [label for label in labels if isinstance(label, str) and len(label) > 3]
+    ordinary = all(w in (w.lower(), w.upper(), w.title(), w.capitalize()) for w in words)
+    if ordinary and (pair := twins(words, str.casefold)):
+        warn(
+            f"{name} has the levels {pair[0]!r} and {pair[1]!r}, which differ only in case. Spell "
+            f"them alike if they are one, or write C({name}) if they are two."
+        )
 
 
 def absent_column(name: str, columns: Sequence[str], head: pd.DataFrame | None) -> str:

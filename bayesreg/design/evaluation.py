@@ -19,8 +19,14 @@ from bayesreg.arrays import Mask
 from bayesreg.design import operations
 from bayesreg.design.diagnosis import refuse_disguised, tally
 from bayesreg.design.environment import portable
-from bayesreg.design.factors import Factor, placeholder
-from bayesreg.design.functions import Habit, as_transform, function_habit, method_habit
+from bayesreg.design.factors import UNSUPPORTED, Factor, placeholder
+from bayesreg.design.functions import (
+    Habit,
+    as_transform,
+    function_habit,
+    method_habit,
+    tests_for_gaps,
+)
 from bayesreg.design.operations import Call, Column, Pending, widen
 from bayesreg.design.table import Table
 from bayesreg.design.transforms import Transform
@@ -30,31 +36,7 @@ from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 Site: TypeAlias = tuple[str, int, int]  # a factor's name, and the span of a call in its code
 Learnt: TypeAlias = Mapping[Site, Callable[..., Any]]
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operations.add,
-    ast.Sub: operations.subtract,
-    ast.Mult: operations.multiply,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operations.power,
-    ast.MatMult: operator.matmul,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.USub: operations.negate,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Eq: operations.equal,
-    ast.NotEq: operations.unequal,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-_UNSUPPORTED = (
-    "A formula has arithmetic, comparisons and calls. Write & | ~ for and, or, not; "
-    "x.isin([...]) for in; np.where for if; and define a function in place of a lambda."
-)
+_APPLIERS = ("apply", "map", "pipe", "transform")
 
 
 class Evaluation:
@@ -106,8 +88,8 @@ class Evaluation:
         if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(index):
             renumbered = value.index.equals(pd.RangeIndex(len(index)))
             if index.is_unique and index.isin(value.index).all():
-                value = value.reindex(index)
-            elif not renumbered:
+                return Column(widen(clean(value.reindex(index))), unaligned=value)
+            if not renumbered:
                 raise DataError("Its index does not match the data's. Compute it as a column.")
         return Column(widen(clean(value)))
 
@@ -140,7 +122,7 @@ class Evaluation:
             case ast.Dict():
                 keys, values = map(self._value, node.keys), map(self._value, node.values)
                 return dict(zip(keys, values, strict=True))
-        raise FormulaError(_UNSUPPORTED)
+        raise FormulaError(UNSUPPORTED)
 
     def _chain(self, node: ast.expr) -> Any:
         """Evaluate a + b + c + ... in a loop, since recursion would limit its length."""
@@ -154,6 +136,9 @@ class Evaluation:
         return value
 
     def _compare(self, node: ast.Compare) -> Any:
+        for middle in node.comparators[:-1]:  # Python reads a > 1 & b > 2 as a > (1 & b) > 2
+            if isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr):
+                raise FormulaError("Put each comparison in brackets, as in (a > 1) & (b > 2).")
         values = [self._value(item) for item in (node.left, *node.comparators)]
         result, *rest = map(self._operate, node.ops, values, values[1:])
         for comparison in rest:
@@ -161,13 +146,15 @@ class Evaluation:
         return result
 
     def _operate(self, op: ast.AST, *operands: Any) -> Any:
-        if type(op) not in _OPERATORS:
-            raise FormulaError(_UNSUPPORTED)
+        if type(op) not in operations.OPERATORS:
+            raise FormulaError(UNSUPPORTED)
         habit = Habit.UNKNOWN if isinstance(op, ast.MatMult) else Habit.ARITHMETIC
+        if habit is Habit.ARITHMETIC and any(isinstance(v, Column) for v in operands):
+            operands = tuple(self._as_column(v) if self._has_rows(v) else v for v in operands)
         logical = all(isinstance(v, Column) and v.values.dtype.kind == "b" for v in operands)
-        if logical and isinstance(op, ast.BitAnd | ast.BitOr):
-            habit = Habit.FILLS  # True | missing is True
-        return self._apply(Call(_OPERATORS[type(op)], operands, {}), habit)
+        if logical and isinstance(op, ast.BitAnd | ast.BitOr) and tests_for_gaps(self.factor.name):
+            habit = Habit.FILLS  # x.isna() | (x > 0) is True where x is missing
+        return self._apply(Call(operations.OPERATORS[type(op)], operands, {}), habit)
 
     def _receiver(self, node: ast.expr) -> tuple[Any, list[str]]:
         path: list[str] = []
@@ -205,7 +192,10 @@ class Evaluation:
             return self._where(node.args)
         args = tuple(self._value(arg) for arg in node.args)
         kwargs = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
-        if method:
+        if method and path[0] in _APPLIERS and not kwargs and list(map(type, args)) == [np.ufunc]:
+            # Called directly, since pandas would hide that np.log(-1) is undefined.
+            function, args = args[0], (owner,)
+        elif method:
             if path in (["where"], ["mask"]):
                 self.undefined = undefined  # the caller is choosing the rows to blank
                 return self._keep_where(function, owner, *args, **kwargs)
@@ -273,14 +263,17 @@ class Evaluation:
         return self._blanked(self._apply(Call(function, args, {}), Habit.FILLS), gaps)
 
     def _apply(self, call: Call, habit: Habit) -> Any:
-        if not call.columns:
-            result = call.run(clean)
+        # What follows x.sort_values(), such as .values or .shift(1), must see that order.
+        alone = len(call.columns) == 1 and habit is not Habit.ARITHMETIC
+        unaligned = getattr(call.columns[0], "unaligned", None) if alone else None
+        if not call.columns or unaligned is not None:
+            result = call.run(lambda _: unaligned)
             if isinstance(result, pd.Series | pd.DataFrame) and self._has_rows(result):
                 self.crosses = True  # a group summary, or a column of another frame
                 return self._column(result)
             self.opaque |= self._has_rows(result)
             return result
-        self.crosses |= habit is Habit.CROSSES
+        self.crosses |= habit in (Habit.CROSSES, Habit.RECODES)
         self.opaque |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS)
         gaps = either(*(column.gaps for column in call.columns))
         rowwise = habit in (Habit.ARITHMETIC, Habit.ROWWISE)
@@ -305,7 +298,7 @@ class Evaluation:
             raise FormulaError("Each of its parts must give one value a row.")
         values = values[:, 0] if values.shape[1:] == (1,) else values  # or it would broadcast
         result = Column(values if gaps is None else spread(values, ~gaps))
-        if arithmetic:
+        if all(is_numeric(column.values) for column in call.columns):
             self._note_undefined(result, gaps)
         return result
 
@@ -328,7 +321,7 @@ class Evaluation:
         result = self._column(value)
         if troubles or (habit is Habit.CROSSES and self.undefined is not None):
             self._note_undefined(result, gaps if troubles else None)
-        return self._blanked(result, gaps) if habit is Habit.UNKNOWN else result
+        return self._blanked(result, gaps) if habit in (Habit.UNKNOWN, Habit.RECODES) else result
 
     def _note_undefined(self, result: Column, gaps: Mask | None) -> None:
         if result.gaps is not None:

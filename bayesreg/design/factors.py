@@ -15,12 +15,15 @@ from bayesreg.design.environment import Environment
 from bayesreg.design.functions import BUILTINS, resolve
 from bayesreg.design.sources import Source
 from bayesreg.design.terms import Parser, Term
-from bayesreg.design.tokens import Token, fault, quote, spell
+from bayesreg.design.tokens import Token, canonical, fault, quote, spell
 from bayesreg.exceptions import FormulaError, suggest
 
 MAX_FACTOR_LENGTH = 10_000
 _KEYWORDS = frozenset(["True", "False", "None", "and", "or", "not", "in", "is", "if", "else"])
-_KEYWORDS |= {"for", "lambda"}
+UNSUPPORTED = (
+    "A formula has arithmetic, comparisons and calls. Write & | ~ for and, or, not; "
+    "x.isin([...]) for in; np.where for if; and define a function in place of a lambda."
+)
 
 
 def placeholder(position: int) -> str:
@@ -62,7 +65,7 @@ class Binder:
         self.source = source  # it gains the caller's vectors that formulas use as columns
         self.factors: dict[str, Factor] = {}
         self._env = env
-        self._columns = {_canonical(name): name for name in source.head.columns}
+        self._columns = {canonical(name): name for name in source.head.columns}
         self._columns.update((name, name) for name in source.head.columns)
         self._taken = set(source.aliases.values())
         self._formula = ""
@@ -113,6 +116,9 @@ class Binder:
                 f"One expression may have at most {MAX_FACTOR_LENGTH:,} characters. "
                 "Compute it as a column of the data.",
             )
+        for token in tokens[1:]:
+            if token.text in ("for", "lambda") and token.text not in self._columns:
+                raise self._fault(token, UNSUPPORTED)
         variables: dict[str, str] = {}
         scope: dict[str, Any] = {}
         code = " ".join(self._translate(_unquoted(tokens), variables, scope))
@@ -157,14 +163,14 @@ class Binder:
         """Split a name such as Sepal.Length.shift into a column and the attributes after it."""
         if token.kind == "quoted":
             name = token.text[1:-1]
-            column = self._columns.get(name, self._columns.get(_canonical(name)))
+            column = self._columns.get(name, self._columns.get(canonical(name)))
             if column is None and not self._adopt_vector(name):
                 raise self._fault(token, self.source.head.absent(name))
             return name if column is None else column, ""
         parts = token.text.split(".")
         for count in range(min(len(parts) - called, 50), 0, -1):
             name = ".".join(parts[:count])
-            column = self._columns.get(name, self._columns.get(_canonical(name)))
+            column = self._columns.get(name, self._columns.get(canonical(name)))
             if column is not None and not (name in ("np", "pd") and len(parts) > 1):
                 return column, token.text[len(name) :]
         return None, ""
@@ -193,11 +199,6 @@ class Binder:
             raise self._fault(token, f"There is no function {name!r}.{suggest(name, known)}")
         missing = token.text.rpartition(".")[0] if called else token.text
         raise self._fault(token, self.source.head.absent(missing))
-
-
-def _canonical(name: str) -> str:
-    """Give an accent one encoding, however the keyboard or the file composed it."""
-    return unicodedata.normalize("NFC", name)
 
 
 def _unquoted(tokens: Sequence[Token]) -> list[Token]:

@@ -2,6 +2,8 @@
 
 import builtins
 import enum
+import re
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -11,7 +13,7 @@ import patsy.builtins
 
 from bayesreg.design import transforms
 from bayesreg.design.environment import Environment, freeze, names_used
-from bayesreg.design.operations import Call
+from bayesreg.design.operations import Call, power
 from bayesreg.design.terms import MAX_COLUMNS
 
 
@@ -21,7 +23,8 @@ class Habit(enum.Enum):
     ARITHMETIC = enum.auto()  # row by row; a gap stays a gap, and a new NaN is an error
     ROWWISE = enum.auto()  # row by row; a gap stays a gap
     FILLS = enum.auto()  # row by row; it decides what a gap becomes
-    CROSSES = enum.auto()  # reads other rows
+    CROSSES = enum.auto()  # reads other rows; it decides what a gap becomes
+    RECODES = enum.auto()  # reads other rows for their levels; a gap stays a gap
     UNKNOWN = enum.auto()  # may read other rows; a gap stays a gap
     UNKNOWN_FILLS = enum.auto()  # may read other rows; it decides what a gap becomes
 
@@ -34,14 +37,14 @@ _ROWWISE = _words(
     "abs add astype between clip div dt eq floordiv ge gt isin le lt mod mul ne pow round str sub "
     "to_numpy truediv values"
 )
-_FILLS = _words(
-    "combine_first fillna fmax fmin isfinite isna isnan isnull map nan_to_num notna notnull replace"
-)
+_GAP_TESTS = _words("isfinite isna isnan isnull notna notnull")
+_FILLS = _GAP_TESTS | _words("combine_first fillna fmax fmin map nan_to_num replace")
 _CROSSES = _words(
-    "bfill codes cummax cummin cumprod cumsum diff ewm expanding factorize ffill groupby "
-    "interpolate pct_change qcut rank roll rolling shift"
+    "bfill cummax cummin cumprod cumsum diff ewm expanding factorize ffill groupby interpolate "
+    "pct_change qcut rank roll rolling shift"
 )
 _MINDS_GAPS = _FILLS - {"map", "replace"} | _CROSSES | _words("nan NA dropna nansum nanmean")
+_FILL_KEYWORDS = _words("fill_value na na_value")
 
 _NUMPY = _words("abs exp expm1 log log10 log1p log2 sqrt sin cos tan tanh floor ceil sign round pi")
 _PYTHON = _words("bool dict float int len list max min sorted str sum tuple")
@@ -69,7 +72,7 @@ BUILTINS: dict[str, Any] = {
     "pd": pd,
     "log": log,
     "range": _range,
-    "pow": np.power,
+    "pow": power,
     "ceiling": np.ceil,
     "pmin": np.minimum,
     "pmax": np.maximum,
@@ -109,7 +112,11 @@ def method_habit(path: list[str], call: Call) -> Habit:
     carries = path[0] in ("fillna", "replace") and call.kwargs.keys() & {"method", "limit"}
     if looks_up or carries or _CROSSES.intersection(path):
         return Habit.CROSSES
-    if path[0] in _FILLS:
+    if path[-1] == "codes" or path == ["str", "get_dummies"]:
+        return Habit.RECODES
+    if path[0] not in _ROWWISE and (applied := [arg for arg in call.args if callable(arg)]):
+        return _unknown(applied[0])
+    if path[0] in _FILLS or (path[0] in _ROWWISE and _FILL_KEYWORDS & call.kwargs.keys()):
         return Habit.FILLS
     return Habit.ROWWISE if path[0] in _ROWWISE else Habit.UNKNOWN
 
@@ -121,9 +128,35 @@ def function_habit(call: Call) -> Habit:
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     if isinstance(function, np.ufunc) and function.signature is None:
         return Habit.FILLS if name in _FILLS else Habit.ARITHMETIC
-    if function is log or function is transforms.raw_powers:
+    if any(function is known for known in (log, power, transforms.raw_powers)):
         return Habit.ARITHMETIC
     if package in ("numpy", "pandas", "builtins"):
         return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name], call)
-    minds = isinstance(function, FunctionType) and _MINDS_GAPS & names_used(function.__code__)
-    return Habit.UNKNOWN_FILLS if minds else Habit.UNKNOWN
+    return _unknown(function)
+
+
+def _unknown(function: Any) -> Habit:
+    return Habit.UNKNOWN_FILLS if _minds_gaps(function, set()) else Habit.UNKNOWN
+
+
+def _minds_gaps(function: Any, seen: set[int]) -> bool:
+    """Tell whether a function, or a helper from its own module, deals with gaps or lags."""
+    if isinstance(function, partial):
+        return _minds_gaps(function.func, seen)
+    if not isinstance(function, FunctionType):
+        return getattr(function, "__name__", None) in _GAP_TESTS
+    seen.add(id(function))
+    names = names_used(function.__code__)
+    helpers = (function.__globals__.get(name) for name in names)
+    return bool(_MINDS_GAPS & names) or any(
+        isinstance(helper, FunctionType)
+        and helper.__module__ == function.__module__
+        and id(helper) not in seen
+        and _minds_gaps(helper, seen)
+        for helper in helpers
+    )
+
+
+def tests_for_gaps(code: str) -> bool:
+    """Tell whether an expression asks if something is missing."""
+    return not _GAP_TESTS.isdisjoint(re.findall(r"\w+", code))

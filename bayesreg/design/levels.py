@@ -1,5 +1,6 @@
 """Finds out, piece by piece, whether a factor is numeric and which levels it has."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -13,8 +14,10 @@ from bayesreg.design.diagnosis import (
     not_numbers,
     refuse_disguised,
     refuse_padding,
-    refuse_respellings,
+    refuse_two_encodings,
     samples,
+    twins,
+    warn_of_case,
 )
 from bayesreg.design.factors import Factor
 from bayesreg.design.operations import Column
@@ -98,12 +101,24 @@ class Seen:
         if self.coding is not None or other.coding is not None:
             raise self._conflict(other)
         labels, positions = join(self.labels, other.labels, self.factor.name)
+        if self.place != other.place:
+            self._refuse_split_numbers(labels)
         counts = np.zeros(len(labels), dtype=np.intp)
         counts[: len(self.counts)] = self.counts
         counts[positions] += other.counts
         orders = [order for order in (self.order, other.order) if order is not None]
         order = max(orders, key=len, default=None)
         return replace(self, labels=labels, counts=counts, order=order)._within_limit()
+
+    def _refuse_split_numbers(self, labels: pd.Index) -> None:
+        """Refuse year.astype(str) where a gap has made one chunk's 2001 into 2001.0."""
+        if self.factor.code is None or not re.search(r"\b(str|string)\b", self.factor.code):
+            return
+        if pair := twins(labels, lambda label: re.sub(r"(?<=\d)\.0(?!\d)", "", label)):
+            raise DataError(
+                f"{self.factor.name} has the levels {samples(pair)}, since a column is integers "
+                "in some chunks and floats in others. Read it with one dtype, such as Int64."
+            )
 
     def _conflict(self, other: Self) -> DataError:
         def holds(seen: Seen) -> str:
@@ -135,8 +150,9 @@ class Seen:
             return self.coding
         self._refuse_disguised()
         refuse_padding(self.factor.name, self.labels)
+        refuse_two_encodings(self.factor.name, self.labels.tolist())
         if not self.deliberate:
-            refuse_respellings(self.factor.text, self.labels.tolist())
+            warn_of_case(self.factor.text, self.labels.tolist())
         if self.order is not None and (positions := locate(self.order, self.labels)).min() >= 0:
             return Levels(tuple(self.order[np.sort(positions)].tolist()), self.contrast)
         return Levels(tuple(sorted(self.labels.tolist(), key=SortAnythingKey)), self.contrast)

@@ -1,5 +1,6 @@
 """Applies one function to columns so that gaps stay gaps and integers do not wrap around."""
 
+import ast
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ class Column:
     as_factor: bool = False  # it is wrapped in C(), which also gives the next two
     contrast: Any = None
     levels: tuple[Any, ...] | None = None
+    unaligned: Any = None  # the Series that it came from, if that had the rows in another order
 
     @cached_property
     def gaps(self) -> Mask | None:
@@ -164,3 +166,33 @@ def unequal(left: Any, right: Any) -> Any:
     """The opposite of `equal`."""
     same = equal(left, right)
     return not same if isinstance(same, bool) else operator.invert(same)
+
+
+def invert(value: Any) -> Any:
+    """Take "not". Python would flip the bits of a column of 0 and 1, giving -1 and -2."""
+    if getattr(value, "dtype", np.bool_) != np.bool_:
+        raise FormulaError("~ and ! need True or False. Write x == 0, or ~(x > 0) with brackets.")
+    return operator.invert(value)
+
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: add,
+    ast.Sub: subtract,
+    ast.Mult: multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: power,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.USub: negate,
+    ast.UAdd: operator.pos,
+    ast.Invert: invert,
+    ast.Eq: equal,
+    ast.NotEq: unequal,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}

@@ -185,7 +185,6 @@ MESSES = {
     "padded header": (lambda d: as_saved(d).replace(",", ", ", 3), "Did you mean ' x'"),
     "padded cells": (lambda d: padded(as_saved(d)), "mostly numbers"),
     "one padded label": (lambda d: as_saved(d).replace("west", "west ", 1), "stray spaces"),
-    "one capital": (lambda d: as_saved(d).replace("west", "West", 1), "look like one"),
     "blank label": (lambda d: as_saved(d).replace("west", " ", 1), "stray spaces"),
     "dots": (lambda d: as_saved(d, na_rep="."), r"mostly numbers: '\.'"),
     "repeated header": (lambda d: as_saved(d) + as_saved(d), "mostly numbers"),

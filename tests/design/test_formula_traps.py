@@ -1,0 +1,133 @@
+"""Expressions that are easy to evaluate into something other than what their author meant."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from design_checks import chunked
+from numpy.testing import assert_allclose
+
+import bayesreg as br
+
+
+def fill(x, value=0):
+    return x.fillna(value)
+
+
+def fill_through_a_helper(x):
+    return 2 * fill(x)
+
+
+def fill_one(value):
+    return 0.0 if math.isnan(value) else value
+
+
+def positive(value):
+    return 1.0 if value > 0 else 0.0
+
+
+fill_with_one = partial(fill, value=1)
+
+
+def assert_as_statsmodels(formula, data, reference_data=None):
+    ours = br.bayes_ols(formula, data)
+    theirs = smf.ols(formula, data if reference_data is None else reference_data).fit()
+    assert (ours.nobs, list(ours.params.index)) == (theirs.nobs, list(theirs.params.index))
+    assert_allclose(ours.conf_int(), theirs.conf_int(), rtol=1e-8)
+    return ours
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "z[::-1].values",
+        "z.sort_values().to_numpy()",
+        "np.asarray(z.sort_values())",
+        "z[::-1].cumsum()[::-1]",
+        "z.sort_values().shift(1).sort_index()",
+        "I(x * np.arange(len(x)))",
+        "x.add(z, fill_value=0)",
+        "g.str.contains('we', na=False)",
+        "fill_through_a_helper(x)",
+        "fill_with_one(x)",
+        "x.apply(fill_one)",
+        "x.map(fill_one)",
+        "x.pipe(fill)",
+        "z.apply(np.log)",
+        "I(x * pow(10, 20) / 1e20)",
+    ],
+)
+def test_as_statsmodels(term, holed):
+    assert_as_statsmodels(f"y ~ {term}", holed)
+
+
+@pytest.mark.parametrize(
+    "term", ["I((x > 0) & (z > 3))", "I((x > 0) | b)", "x.map(positive)", "x.apply(positive)"]
+)
+def test_a_gap_drops_its_row_whatever_the_other_columns_hold(term, holed):
+    holed.loc[[3, 50], ["z", "b"]] = 1.0, True
+    fit = assert_as_statsmodels(f"y ~ {term}", holed, holed.dropna(subset="x"))
+    assert fit.predict(holed.loc[[3, 50]]).isna().all()
+
+
+def test_a_missing_category_has_no_code(holed):
+    holed["g"] = holed.g.astype("category")
+    assert_as_statsmodels("y ~ g.cat.codes", holed, holed.dropna(subset="g"))
+
+
+@pytest.mark.parametrize("term", ["x.pow(0.5)", "x.apply(np.log)", "x.transform(np.sqrt)"])
+def test_undefined_values_from_a_method_are_not_missing(term, data):
+    with pytest.raises(br.DataError, match="undefined in rows"):
+        br.bayes_ols(f"y ~ {term}", data)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("I(firm > 105 & k > 1)", "brackets"),
+        ("I(k == 1 | k == 2)", "brackets"),
+        ("I(x > 0 & z > 3)", "brackets"),
+        ("I(!k)", "== 0"),
+        ("I(!k > 2)", "== 0"),
+        ("I(~k)", "== 0"),
+        ("x.apply(lambda v: v**2)", "define a function"),
+        ("I([v * v for v in x])", "define a function"),
+    ],
+)
+def test_logic_that_python_would_misread(term, message, data):
+    with pytest.raises(br.FormulaError, match=message):
+        br.bayes_ols(f"y ~ {term}", data)
+
+
+def test_dummies_made_by_pandas_depend_on_the_rows(data):
+    fit = br.bayes_ols("y ~ 0 + g.str.get_dummies()", data)
+    with pytest.raises(br.FormulaError, match="reads other rows"):
+        fit.predict(data.replace({"g": {"west": "east"}}))
+
+
+def test_numbers_spelt_as_text_cannot_split_a_level_between_chunks(data):
+    chunks = [data[:120], data[120:].astype({"k": float})]
+    for term in ("C(k.astype(str))", "I(k.astype(str) + g)"):
+        with pytest.raises(br.DataError, match="integers in some chunks"):
+            br.bayes_ols(f"y ~ {term}", chunks)
+        whole, cut = (br.bayes_ols(f"y ~ {term}", d) for d in (data, chunked(data, 7)))
+        pd.testing.assert_series_equal(whole.params, cut.params, rtol=1e-9)
+
+
+def test_levels_that_differ_in_case_stay_apart(data):
+    data["gene"] = np.resize(["AABB", "AaBb", "aabb", "m2", "m²", "Inc", "Inc."], len(data))
+    assert_as_statsmodels("y ~ gene", data)
+    data.loc[:5, "g"] = "West"
+    with pytest.warns(br.BayesRegWarning, match="'West'.* differ only in case"):
+        assert_as_statsmodels("y ~ g", data)
+    assert_as_statsmodels("y ~ C(g)", data)
+
+
+@pytest.mark.parametrize("term", ["g", "C(g)"])
+def test_levels_that_print_alike_are_refused(term, data):
+    data["g"] = np.resize(["Zu\u0308rich", "Z\u00fcrich", "Bern"], len(data))
+    with pytest.raises(br.DataError, match="normalize"):
+        br.bayes_ols(f"y ~ {term}", data)

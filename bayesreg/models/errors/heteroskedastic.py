@@ -1,0 +1,59 @@
+"""Normal errors whose log variance is linear in z."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesreg.arrays import Array
+from bayesreg.design import Design, Rows
+from bayesreg.exceptions import DataError, FormulaError, listing
+from bayesreg.inference.errors.structure import LogLinear
+from bayesreg.inference.outcome import Inference
+from bayesreg.models.errors.base import Problem, RowLikelihood, weights_of
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.protocol import Forecast, Outlook
+from bayesreg.posterior.student import StudentMixture
+
+
+class UnequalVariance(RowLikelihood):
+    """σ² is the variance where z is at its mean."""
+
+    def __init__(self, design: Design) -> None:
+        terms = design.variance_names
+        super().__init__(design, f"heteroskedastic errors (variance by {listing(terms, 4)})")
+        if not terms or self.rows.Z is None:
+            raise FormulaError('Heteroskedastic needs a term besides the intercept, such as "z".')
+        Z, weights = self.rows.Z, weights_of(self.rows)
+        self.names = tuple(f"gamma[{term}]" for term in terms)
+        self.centre = np.average(Z, axis=0, weights=weights)
+        self.sd = np.sqrt(np.average((Z - self.centre) ** 2, axis=0, weights=weights))
+        if (constant := self.sd <= 1e-13 * np.abs(self.centre)).any():
+            raise DataError(
+                f"{listing(np.array(terms)[constant].tolist())} does not vary, so the variance "
+                "cannot depend on it. Drop it from Heteroskedastic(...)."
+            )
+
+    def _standardised(self, rows: Rows, part: slice) -> Array:
+        assert rows.Z is not None
+        return np.asarray((rows.Z[part] - self.centre) / self.sd)
+
+    def solve(self, problem: Problem) -> Inference:
+        Z = self._standardised(self.rows, slice(None))
+        return problem.sample(
+            problem.target(LogLinear(self.weighted_columns(problem), Z, self.names))
+        )
+
+    def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
+        X, Z, weights = rows.X[part], self._standardised(rows, part), weights_of(rows)[part]
+
+        def outlook(given: Mapping[str, Array]) -> Outlook:
+            if not obs:
+                return Outlook(X)
+            logs = np.column_stack([given[name] for name in self.names]) @ Z.T
+            return Outlook(X, 0.0, np.exp(logs.clip(-300, 300)) / weights)
+
+        return outlook
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        normal = StudentMixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)), np.inf)
+        return dict.fromkeys(self.names, normal)

@@ -1,0 +1,144 @@
+"""Random intercepts. With s = τ²W/(1 + τ²W), a group's effect is N(s(ȳ − x̄β), σ²s/W)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.arrays import Array, Indices
+from bayesreg.design import Design, Rows
+from bayesreg.exceptions import DataError, IdentificationError
+from bayesreg.inference.errors.groups import Grouped, split
+from bayesreg.inference.errors.quadrature import integrate_tau
+from bayesreg.inference.least_squares import column_norms, least_squares
+from bayesreg.inference.outcome import Inference
+from bayesreg.models.errors.base import PROPER_SIGMA, Problem, RowLikelihood, weights_of
+from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.positive import LogGrid
+from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
+from bayesreg.posterior.quadrature import Grid
+from bayesreg.posterior.slab import _Stacked
+from bayesreg.posterior.tails import log_t_pdf
+from bayesreg.priors.hyper import HalfCauchyDensity
+from bayesreg.sufficient import GroupMeans, triangle
+
+_GROUPS_AT_ONCE = 256
+
+
+def _tau2(given: Mapping[str, Array]) -> Array:
+    return given["tau_group" if "tau_group" in given else "tau"][:, None] ** 2
+
+
+def _codes(rows: Rows) -> Indices:
+    assert rows.codes is not None
+    return rows.codes
+
+
+class RandomEffects(RowLikelihood):
+    """A new group, whose code is −1, is one of no weight."""
+
+    def __init__(self, design: Design, column: str) -> None:
+        super().__init__(design, f"random intercepts by {column}")
+        assert design.levels is not None
+        self.levels, self.column = design.levels, column
+        if len(self.levels) < 2:
+            raise DataError(f"{column} has one group, and random intercepts need at least two.")
+        self.groups, self.within = split(self.xy, weights_of(self.rows), _codes(self.rows))
+        self._totals = np.append(self.groups.weights, 0)
+        self._means = np.vstack([self.groups.means, np.zeros(self.within.shape[1])])
+
+    def solve(self, problem: Problem) -> Inference:
+        hyper, order = problem.prior.hyper, self._tau_order(problem)
+        name = "tau_group" if hyper is not None and hyper.name == "tau" else "tau"
+        groups = GroupMeans(self.groups.weights, problem.columns(self.groups.means))
+        structure = Grouped(groups, problem.columns(self.within), name)
+        if problem.conjugate:
+            return integrate_tau(problem.statistic, problem.prior, problem.frame, structure, order)
+        return problem.sample(problem.target(structure), {name: order})
+
+    def _tau_order(self, problem: Problem) -> float:
+        """τ has moments below this order. Refuses a perfect fit within the groups."""
+        prior, within = problem.prior, problem.reduce(self.within)
+        norms, G = column_norms(problem.statistic), len(self.levels)
+
+        def fit_within(columns: np.typing.NDArray[np.bool_]) -> tuple[float, int]:
+            kept = np.append(columns, True)
+            fit = least_squares(triangle(within[:, kept]), norms[kept])
+            return fit.sse, fit.rank
+
+        between_only = prior.flat.sum() - fit_within(prior.flat)[1]
+        sse, rank = fit_within(prior.flat | (not problem.conjugate))
+        if prior.nu > 0 or sse > 0:
+            return float(1 + G - between_only)
+        if rank < problem.statistic.n - G:
+            raise IdentificationError(
+                f"The fit is perfect within the groups of {self.column}, so σ runs to zero and the "
+                f"posterior is improper. Fit one row a group, or use {PROPER_SIGMA}."
+            )
+        return 1.0  # σ can fall as τ grows, and the data cannot tell
+
+    def _outlook(self, X: Array, codes: Indices, noise: Array | float) -> Forecast:
+        totals, means = self._totals[codes], self._means[codes]
+
+        def outlook(given: Mapping[str, Array]) -> Outlook:
+            variance = 1 / (1 / _tau2(given) + totals)
+            share = variance * totals
+            A = X - share[:, :, None] * means[:, :-1]
+            return Outlook(A, share * means[:, -1], variance + noise)
+
+        return outlook
+
+    def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
+        return self._outlook(rows.X[part], _codes(rows)[part], obs / weights_of(rows)[part])
+
+    def _effects(self, posterior: Posterior, codes: Indices) -> list[Distribution]:
+        blocks = np.split(codes, np.arange(_GROUPS_AT_ONCE, len(codes), _GROUPS_AT_ONCE))
+        k = self.rows.X.shape[1]
+        return [
+            posterior.predictive(self._outlook(np.zeros((1, k)), block, 0.0)) for block in blocks
+        ]
+
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        codes, effects = _codes(rows), np.zeros(len(self._totals))
+        if len(known := np.unique(codes[codes >= 0])):
+            effects[known] = np.concatenate(
+                [part.mean() for part in self._effects(posterior, known)]
+            )
+        return np.asarray(rows.X @ posterior.centre() + effects[codes])
+
+    def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
+        parts = self._effects(posterior, np.arange(len(self.levels)))
+        if len(parts) == 1:
+            return self.levels, parts[0]
+        columns = np.split(np.arange(len(self.levels)), _GROUPS_AT_ONCE * np.arange(1, len(parts)))
+        return self.levels, _Stacked(list(zip(columns, parts, strict=True)))
+
+    def _gaps(self, sample: Sample, codes: Indices) -> Array:
+        """(S, m) weighted sums of the residuals in these groups."""
+        means = self._means[codes]
+        return np.asarray((means[:, -1] - sample.beta @ means[:, :-1].T) * self._totals[codes])
+
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        codes = _codes(rows)
+        own = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # each new row is a new group
+        groups, member = np.unique(own, return_inverse=True)
+        groups, sigma = groups.clip(-1), np.sqrt(sample.parameters["sigma2"])[:, None]
+        variance = 1 / (1 / _tau2(sample.parameters) + self._totals[groups])
+        effects = rng.normal(variance * self._gaps(sample, groups), sigma * np.sqrt(variance))
+        mean = sample.beta @ rows.X.T + effects[:, member]
+        return np.asarray(rng.normal(mean, sigma / np.sqrt(weights_of(rows))))
+
+    def log_likelihood(self, sample: Sample) -> Array:
+        codes, weights = _codes(self.rows), weights_of(self.rows)
+        residuals = self.rows.y - sample.beta @ self.rows.X.T
+        others = self._totals[codes] - weights
+        variance = 1 / (1 / _tau2(sample.parameters) + others)
+        effects = variance * (self._gaps(sample, codes) - weights * residuals) * (others > 0)
+        scale = np.sqrt(sample.parameters["sigma2"][:, None] * (variance + 1 / weights))
+        return np.asarray(log_t_pdf((residuals - effects) / scale, np.inf) - np.log(scale))
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        density = HalfCauchyDensity()
+        return {"tau": LogGrid(Grid(density.log_density, (0.0, 0.0), 0.25), density.orders, 0.5)}

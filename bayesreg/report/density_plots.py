@@ -1,12 +1,13 @@
 """Densities of priors and posteriors, one parameter a panel, with any point mass as a spike."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.arrays import Array, Mask
+from bayesreg.posterior.empirical import Empirical
 from bayesreg.posterior.marginal import Marginal
 from bayesreg.report.figures import DASHES, Canvas, few_ticks, ink, plain, short
 
@@ -69,7 +70,7 @@ def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
     for i, ((label, marginal), shape) in enumerate(zip(panel.curves.items(), shapes, strict=True)):
         style: dict[str, Any] = {"color": f"C{i}", "linestyle": DASHES[i], "zorder": 3 - i / 10}
         x = np.exp(_grid(shape, left, right)) if log else _grid(shape, left, right)
-        density = marginal.pdf(x) * (x if log else 1) if shape.mass < 1 else np.nan * x
+        density = _density(marginal, x, log) if shape.mass < 1 else np.nan * x
         canvas.key(label, ax.plot(x, density, label=label, **style)[0])
         if i == 0 and panel.shade is not None:
             ax.fill_between(x, density, where=panel.shade.holds(x), color="C0", alpha=0.3, lw=0)
@@ -100,6 +101,14 @@ def _spans_magnitudes(marginals: Sequence[Marginal]) -> bool:
     lower, middle, upper = marginals[0].ppf([0.025, 0.5, 0.975])
     skewed = 0 < lower < middle and 10 * middle < upper < np.inf
     return bool(skewed and all(marginal.cdf(0) == 0 for marginal in marginals))
+
+
+def _density(marginal: Marginal, x: Array, log: bool) -> Any:
+    """The density at x, or with `log` that of the logarithm."""
+    if log and isinstance(sampled := marginal.distribution, Empirical):
+        # Smooth the logs, since no one bandwidth suits both the body and such a tail.
+        return Marginal("log", replace(sampled, draws=np.log(sampled.draws))).pdf(np.log(x))
+    return marginal.pdf(x) * (x if log else 1)
 
 
 def _log_shape(marginal: Marginal) -> _Shape:

@@ -78,6 +78,8 @@ def plot_trace(chains: Mapping[str, Array], ax: Any, note: str) -> "Figure":
             (line,) = axes.plot(steps, chain[steps], linewidth=0.6, alpha=0.8, **style)  # type: ignore[arg-type]
             if 1 < len(draws) <= 8:
                 canvas.key(f"chain {i + 1}", line)
+        if draws.min() > 0 and draws.max() > 30 * np.median(draws):  # or spikes hide the rest
+            axes.set_yscale("log")
         axes.set_title(plain(name, 28, 2), fontsize="medium")
         axes.set_xlabel("draw", fontsize="small")
         axes.margins(x=0)

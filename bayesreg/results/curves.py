@@ -25,6 +25,7 @@ _MOST_POINTS = 5000  # in a scatter; more are a blot
 _MOST_REPLICATED = 50_000  # rows
 _GRID = 100
 _MOST_LEVELS = 60
+_NEW_GROUP = "(new)"
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -66,6 +67,8 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
     if design.absorbed is not None and design.levels is not None and design.absorbed != x:
         held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.codes)).argmax())]
+    elif design.recipe.group is not None and design.recipe.group not in variables:
+        held[design.recipe.group] = _NEW_GROUP
     held |= _read_at(at, x, [*variables, *filter(None, [design.recipe.group])])
 
     def rows_at(values: Any) -> Rows:
@@ -77,7 +80,8 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     if design.weighted:
         weight = design.statistic.weight_sum / design.statistic.n
         new = replace(new, weights=np.full(len(grid), weight))
-    table = PredictionResults(fit._solution, new, fitted=False).summary_frame(alpha)
+    # As rows of the fit, or AR errors would read the grid as the periods that follow it.
+    table = PredictionResults(fit._solution, new, fitted=True).summary_frame(alpha)
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
         y = y - _expected(fit, rows, held) + _expected(fit, rows_at(raw[x]), held)
@@ -158,9 +162,10 @@ def _shown(design: Design, held: Mapping[str, Any]) -> list[str]:
 def _expected(fit: Estimates, rows: Rows, held: Mapping[str, Any]) -> Array:
     """x'β, with each row's group effect if the curve is for one group."""
     design, solution = fit.model.design, fit._solution
-    if design.absorbed is None and design.recipe.group not in held:
+    group = held.get(design.recipe.group or "", _NEW_GROUP)
+    if design.absorbed is None and (design.levels is None or group not in design.levels):
         return rows.X @ solution.posterior.centre()
-    return solution.problem.likelihood.point_prediction(rows, solution.posterior, fitted=False)
+    return solution.problem.likelihood.point_prediction(rows, solution.posterior, fitted=True)
 
 
 def replicates(

@@ -198,6 +198,23 @@ def test_prediction_along_any_type_of_column(term):
         assert_readable(figure)
 
 
+def test_the_curve_under_ar_errors_is_no_forecast():
+    fit = fit_of("ar1")
+    x, curve = fit.plot_prediction("value").axes[0].lines[0].get_data()
+    assert curve == pytest.approx(np.dot(fit.params, [x**0, x, FIRMS["capital"].mean() + 0 * x]))
+
+
+@pytest.mark.parametrize(("column", "known", "new"), [("firm", "IBM", "Acme"), ("year", 1940, 1)])
+def test_the_curve_is_for_a_new_group_unless_one_is_named(column, known, new):
+    fit = ols(errors=br.RandomIntercept(column))
+    for at, group in [(None, new), ({column: known}, known)]:
+        ax = fit.plot_prediction("value", at=at).axes[0]
+        x = ax.lines[0].get_xdata()[0]
+        row = {"value": [x], "capital": [FIRMS["capital"].mean()], column: [group]}
+        expected = fit.get_prediction(row).conf_int(obs=True)[0]
+        assert band(ax.collections[0], x) == pytest.approx(expected)
+
+
 def test_many_rows_are_thinned_evenly():
     rng = np.random.default_rng(0)
     x = np.linspace(0, 1, 200_000)

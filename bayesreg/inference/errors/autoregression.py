@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesreg.arrays import Array
+from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.errors.structure import Structure, Whitened, compress
 
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
@@ -70,6 +71,14 @@ class Autoregression(Structure):
     def named(self, theta: Array) -> dict[str, Array]:
         *_, rho = predictors(np.tanh(theta))
         return dict(zip(rho_names(self.size), rho.T, strict=True))
+
+    def check(self, theta: Array) -> None:
+        if np.abs(theta).max() > EDGE - 4:
+            raise IdentificationError(
+                "The residuals follow their own lags exactly, so the errors run to a unit root and "
+                "σ to zero, and the posterior is improper. Add the intercept, trend or cycle that "
+                "they follow to the formula, and give σ² a proper prior: Conjugate(nu=1, s2=1)."
+            )
 
     def starts(self) -> Array:
         starts = np.zeros((2, self.size))

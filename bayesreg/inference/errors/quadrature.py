@@ -6,19 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.conjugate import log_constant, log_variance_integral, posterior_df
 from bayesreg.inference.errors.autoregression import EDGE, Autoregression
 from bayesreg.inference.errors.coordinates import Coordinates
+from bayesreg.inference.errors.few_groups import GroupMixture
 from bayesreg.inference.errors.groups import Grouped
 from bayesreg.inference.errors.marginals import CorrelationMixing
 from bayesreg.inference.errors.structure import Structure
 from bayesreg.inference.outcome import Inference, Known
-from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.mixture import Components, LogMixing, Mixture
-from bayesreg.posterior.protocol import Forecast
 from bayesreg.posterior.quadrature import Grid
-from bayesreg.posterior.student import StudentMixture
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.sufficient import Statistic
 
@@ -88,30 +85,8 @@ def integrate_rho(
     """AR(1), integrated over t = atanh ρ."""
     given = _Given(structure, frame, prior, posterior_df(statistic, prior), ceiling=EDGE)
     grid = given.grid((0.0, 0.0))
-    if grid.weights @ (np.abs(grid.nodes) > EDGE - 2) > 1e-3:
-        raise IdentificationError(
-            "The residuals repeat or alternate exactly, so ρ runs to ±1 and σ to zero, and the "
-            "posterior is improper. Add an intercept, or use prior=Conjugate(nu=1, s2=1)."
-        )
+    structure.check(grid.nodes[None, [grid.weights.argmax()]])
     return Inference(Mixture(given, CorrelationMixing(grid)), given.evidence(statistic, grid))
-
-
-@dataclass(frozen=True)
-class _GroupMixture(Mixture):
-    """Whatever has a variance that grows with τ² has only the moments that τ has."""
-
-    order: float = np.inf
-    far: float = 0.0
-
-    def predictive(self, forecast: Forecast) -> Distribution:
-        marginals = super().predictive(forecast)
-        if self.order > 4:
-            return marginals
-        assert isinstance(marginals, StudentMixture)
-        t = self.far + np.arange(2)
-        variance = self.given(t).project(forecast(self.mixed(t)))[1]
-        heavy = variance[1] > 2 * variance[0]
-        return replace(marginals, mixing_order=np.where(heavy, self.order, np.inf))
 
 
 def integrate_tau(
@@ -125,5 +100,5 @@ def integrate_tau(
     given = replace(given, ceiling=span[1] + 36, slope=order / 2)
     grid = given.grid(span, (1.0,) if order > 2 else ())
     mixing = LogMixing(structure.name, grid, (0.5, order / 2), 0.5)
-    posterior = _GroupMixture(given, mixing, order=order, far=span[1] + 16)
+    posterior = GroupMixture(given, mixing, order=order, far=span[1] + 16)
     return Inference(posterior, given.evidence(statistic, grid))

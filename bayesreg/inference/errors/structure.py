@@ -43,6 +43,9 @@ class Structure(ABC):
         """The parameters as users know them."""
         return {}
 
+    def check(self, theta: Array) -> None:  # noqa: B027
+        """Refuse, if typical points show that the posterior is improper."""
+
     def starts(self) -> Array:
         """A point near each mode that the posterior might have."""
         return np.zeros((1, self.size))

@@ -102,26 +102,26 @@ def _draw(
         start = _dispersed(target, rng)
     else:
         quick = Independence(target, Proposal.at(target.peaks()), rng)
+        start = _parts(target, quick.states.copy())
+        target.structure.check(start.theta)
         if quick.efficiency > _LEAST_EFFICIENCY:
             outcome = run(quick, report, simulation, thin=2)
             if poor(*outcome[2]) is None or simulation.draws < 1000:
                 return outcome
-        start = _parts(target, quick.states.copy())
     gibbs = Gibbs(target, start, rng)
     with progress_bar(simulation.progress, "Warming up", WARM_UP + 1, "draw") as tick:
         gibbs.warm_up(tick)
+    target.structure.check(gibbs.state.theta)
     return run(gibbs, report, simulation)
 
 
 def _dispersed(target: Target, rng: np.random.Generator) -> State:
     """Starts far enough apart for R-hat to notice chains that do not meet."""
-    state = _parts(target, np.ones((CHAINS, sum(target.widths))))
+    shape = (CHAINS, sum(target.widths))
     if isinstance(target, StudentTarget):
-        state = _parts(
-            target,
-            np.resize([np.hstack(s) for s, _ in target.modes()], (CHAINS, sum(target.widths))),
-        )
+        state = _parts(target, np.resize([np.hstack(mode) for mode, _ in target.modes()], shape))
     else:
+        state = _parts(target, np.ones(shape))
         state.theta[:] = target.structure.starts()[0] + rng.normal(0, 0.2, state.theta.shape)
     state.t[:] = np.resize(target.scale_starts(), (CHAINS, 1))
     return state

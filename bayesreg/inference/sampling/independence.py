@@ -29,8 +29,13 @@ class Independence(Kernel):
             if self.efficiency > 0.5:
                 break
         first = rng.choice(_PILOT, CHAINS, p=weights)
-        self._proposal, self.states = proposal, states[first]
-        self._log_weights = target.log_density(points[first]) - proposal.log_density(points[first])
+        self._proposal = proposal
+        self.start(points[first], states[first])
+
+    def start(self, points: Array, states: Array) -> None:
+        """Put each chain at a point, and at the state drawn there."""
+        self.states = states
+        self._log_weights = self._target.log_density(points) - self._proposal.log_density(points)
 
     def _propose(self, size: int) -> tuple[Array, Array, Array]:
         points = self._proposal.draw(size, self._rng)

@@ -1,23 +1,26 @@
 """Random intercepts. With s = τ²W/(1 + τ²W), a group's effect is N(s(ȳ − x̄β), σ²s/W)."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
+from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, IdentificationError
+from bayesreg.inference.errors.few_groups import GroupDraws
 from bayesreg.inference.errors.groups import Grouped, split
 from bayesreg.inference.errors.quadrature import integrate_tau
-from bayesreg.inference.least_squares import column_norms, least_squares
+from bayesreg.inference.least_squares import LeastSquares, column_norms, least_squares
 from bayesreg.inference.outcome import Inference
 from bayesreg.models.errors.base import PROPER_SIGMA, Problem, RowLikelihood, weights_of
 from bayesreg.posterior.distribution import Distribution
+from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.positive import LogGrid
 from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
 from bayesreg.posterior.quadrature import Grid
-from bayesreg.posterior.slab import _Stacked
+from bayesreg.posterior.slab_marginals import Stacked
 from bayesreg.posterior.tails import log_t_pdf
 from bayesreg.priors.hyper import HalfCauchyDensity
 from bayesreg.sufficient import GroupMeans, triangle
@@ -54,23 +57,29 @@ class RandomEffects(RowLikelihood):
         structure = Grouped(groups, problem.columns(self.within), name)
         if problem.conjugate:
             return integrate_tau(problem.statistic, problem.prior, problem.frame, structure, order)
-        return problem.sample(problem.target(structure), {name: order})
+        found = problem.sample(problem.target(structure), {name: order})
+        if order > 2:
+            return found
+        draws, between = found.posterior, problem.prior.flat.copy()
+        assert isinstance(draws, Draws)
+        between[problem.prior.flat] = self._fit_within(problem, problem.prior.flat).dependent
+        heavy = GroupDraws(
+            draws.draws, draws.order, draws.parameter_orders, name=name, between=between
+        )
+        return replace(found, posterior=heavy)
+
+    def _fit_within(self, problem: Problem, columns: Mask) -> LeastSquares:
+        kept = np.append(columns, True)
+        within = triangle(problem.reduce(self.within)[:, kept])
+        return least_squares(within, column_norms(problem.statistic)[kept])
 
     def _tau_order(self, problem: Problem) -> float:
         """τ has moments below this order. Refuses a perfect fit within the groups."""
-        prior, within = problem.prior, problem.reduce(self.within)
-        norms, G = column_norms(problem.statistic), len(self.levels)
-
-        def fit_within(columns: np.typing.NDArray[np.bool_]) -> tuple[float, int]:
-            kept = np.append(columns, True)
-            fit = least_squares(triangle(within[:, kept]), norms[kept])
-            return fit.sse, fit.rank
-
-        between_only = prior.flat.sum() - fit_within(prior.flat)[1]
-        sse, rank = fit_within(prior.flat | (not problem.conjugate))
-        if prior.nu > 0 or sse > 0:
-            return float(1 + G - between_only)
-        if rank < problem.statistic.n - G:
+        prior, G = problem.prior, len(self.levels)
+        fit = self._fit_within(problem, prior.flat | (not problem.conjugate))
+        if prior.nu > 0 or fit.sse > 0:
+            return float(1 + G - prior.flat.sum() + self._fit_within(problem, prior.flat).rank)
+        if fit.rank < problem.statistic.n - G:
             raise IdentificationError(
                 f"The fit is perfect within the groups of {self.column}, so σ runs to zero and the "
                 f"posterior is improper. Fit one row a group, or use {PROPER_SIGMA}."
@@ -111,7 +120,7 @@ class RandomEffects(RowLikelihood):
         if len(parts) == 1:
             return self.levels, parts[0]
         columns = np.split(np.arange(len(self.levels)), _GROUPS_AT_ONCE * np.arange(1, len(parts)))
-        return self.levels, _Stacked(list(zip(columns, parts, strict=True)))
+        return self.levels, Stacked(list(zip(columns, parts, strict=True)))
 
     def _gaps(self, sample: Sample, codes: Indices) -> Array:
         """(S, m) weighted sums of the residuals in these groups."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.design import capture
@@ -106,7 +107,7 @@ def bayes_ols(
 def compare(
     *fits: BayesRegressionResults,
     names: Sequence[str] | None = None,
-    prior_probs: Sequence[float] | None = None,
+    prior_probs: Any = None,
     method: str = "exact",
 ) -> pd.DataFrame:
     """Weigh several fits of the same data against each other.
@@ -139,14 +140,17 @@ def compare(
         raise ComparisonError(
             "compare takes bayesreg fits one by one, as in compare(fit1, fit2) or compare(*fits)."
         )
-    if names is not None and (isinstance(names, str) or len(names) != len(fits)):
+    if names is not None and np.shape(names) != (len(fits),):
         raise BayesRegError(f"names must be a list of {len(fits)} labels, one a fit.")
+    index = pd.Index(comparison.labels(fits) if names is None else list(names))
+    if isinstance(prior_probs, pd.Series) and not isinstance(prior_probs.index, pd.RangeIndex):
+        prior_probs = prior_probs.reindex(index).tolist()
     if method != "loo":
         table = comparison.by_evidence(fits, prior_probs, method)
     elif prior_probs is None:
         table = comparison.by_prediction(fits)
     else:
         raise BayesRegError('method="loo" gives no model probabilities. Leave prior_probs out.')
-    table.index = pd.Index(comparison.labels(fits) if names is None else list(names))
+    table.index = index
     table.columns.name = None if method == "exact" else method  # labels a stand-in as what it is
     return table

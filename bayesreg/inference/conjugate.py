@@ -17,6 +17,7 @@ from bayesreg.inference.least_squares import (
     inverse,
     log_determinant,
     log_jacobian,
+    ols,
     solve,
 )
 from bayesreg.inference.outcome import Inference, Known
@@ -53,24 +54,33 @@ def log_variance_integral(nu: float, squares: Array | float) -> Array:
     return np.asarray(special.gammaln(nu / 2) - nu / 2 * np.log(squares / 2))
 
 
+def log_residual_evidence(statistic: Statistic, prior: BoundPrior, sse: float) -> float:
+    """`log_constant` plus `log_variance_integral`, in a form that does not cancel at huge ν₀."""
+    rows, stated = free_rows(statistic) - int(prior.flat.sum()), prior.nu * prior.s2
+    value = log_jacobian(statistic) - rows / 2 * np.log(np.pi * (stated + sse))
+    if rows > 0:
+        value += special.gammaln(rows / 2)
+    if rows > 0 and prior.nu > 0:
+        value -= special.betaln(prior.nu / 2, rows / 2) + prior.nu / 2 * np.log1p(sse / stated)
+    return float(value)
+
+
 def posterior_df(statistic: Statistic, prior: BoundPrior) -> float:
     return float(prior.nu + free_rows(statistic) - prior.flat.sum())
 
 
 def conjugate(statistic: Statistic, prior: BoundPrior) -> Inference:
     """The normal–inverse gamma posterior and its evidence."""
-    check_identified(statistic, prior)
-    stacked = stack_prior(statistic.R, prior)
+    identified = check_identified(statistic, prior)
+    # Beside a wide prior, the rounding error in a collinear column would pass for information.
+    cleaned = identified.R if len(identified.R) == len(statistic.R) else ols(statistic).R
+    stacked = stack_prior(cleaned, prior)
     R, residual = stacked[:-1, :-1], abs(stacked[-1, -1])
     mean = prior.mean + solve(R, stacked[:-1, -1])
     norms = column_norms(statistic)
     if prior.nu == 0 and residual <= PERFECT * (norms[-1] + np.abs(mean) @ norms[:-1]):
         raise perfect_fit(statistic, prior)
     nu, squares = posterior_df(statistic, prior), prior.nu * prior.s2 + residual**2
-    log_evidence = (
-        log_constant(statistic, prior)
-        + log_determinant(prior.root)
-        - log_determinant(R)
-        + float(log_variance_integral(nu, squares))
-    )
+    log_determinants = log_determinant(prior.root) - log_determinant(R)
+    log_evidence = log_determinants + log_residual_evidence(statistic, prior, residual**2)
     return Inference(closed_form(mean, inverse(R), squares / nu, nu), Known(log_evidence))

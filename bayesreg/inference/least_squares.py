@@ -58,6 +58,7 @@ class LeastSquares:
     rank: int
     dependent: Mask  # the columns that take part in a linear dependence
     basis: Array  # basis basis' = (X'X)⁻¹ on the directions that are identified
+    R: Array  # the factor given, less any directions that are only rounding error
 
 
 def least_squares(R: Array, norms: Array) -> LeastSquares:
@@ -74,8 +75,12 @@ def least_squares(R: Array, norms: Array) -> LeastSquares:
         basis = Vt[kept].T / singular[kept] / lengths[:, None]
         b, residual = basis @ z[kept], np.linalg.norm(np.append(R[~used, k], z[~kept]))
         dependent = (Vt[kept] ** 2).sum(axis=0) < 1 - 1e-12
+        R = triangle(U[:, kept].T @ R[used])
+        R[k, k] = residual
     perfect = residual <= PERFECT * (norms[k] + np.abs(b) @ norms[:k])
-    return LeastSquares(b, 0.0 if perfect else float(residual**2), basis.shape[1], dependent, basis)
+    return LeastSquares(
+        b, 0.0 if perfect else float(residual**2), basis.shape[1], dependent, basis, R
+    )
 
 
 def _inverse_if_regular(R: Array, lengths: Array) -> Array | None:

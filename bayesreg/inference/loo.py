@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesreg.arrays import Array, Mask
+from bayesreg.posterior.draws import apply
 from bayesreg.posterior.mixture import Components, Mixture
-from bayesreg.posterior.protocol import Outlook
+from bayesreg.posterior.protocol import Outlook, Region
 from bayesreg.posterior.student import log_sum_exp
-from bayesreg.posterior.tails import log_t_pdf
+from bayesreg.posterior.tails import log_t_interval, log_t_pdf
+from bayesreg.posterior.truncation import log_slab_probabilities
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,16 @@ class LeaveOneOut:
     parts: Components
     log_weights: Array
     at_edge: Mask  # nodes beyond which the grid stops
+    region: Region | None  # one inequality; the weights are then those given it
 
     @classmethod
-    def of(cls, posterior: Mixture) -> "LeaveOneOut":
+    def of(cls, posterior: Mixture, region: Region | None) -> "LeaveOneOut":
         kept = np.flatnonzero(posterior.weights > 1e-22)
         edge = np.zeros(len(kept), dtype=bool)
         if posterior.mixing is not None:
             gaps = np.diff(posterior.nodes[kept]) > 1.5 * posterior.mixing.grid.step
             edge = np.append(gaps, True) | np.append(True, gaps)
-        return cls(posterior.components.take(kept), np.log(posterior.weights[kept]), edge)
+        return cls(posterior.components.take(kept), np.log(posterior.weights[kept]), edge, region)
 
     def log_densities(self, mean: Outlook, y: Array, weights: Array | float) -> Array:
         """log p(yᵢ | the rest), or NaN for a row so influential that it must be refitted."""
@@ -45,12 +48,29 @@ class LeaveOneOut:
             each = (
                 log_t_pdf(np.sqrt(z2 / shrink), df - 1) - np.log(s2 * shrink / (weights * left)) / 2
             )
+            if self.region is not None:
+                pulls = weights / (s2 * left)
+                each += self._log_region_ratio(self.region, mean.A, pulls, y - loc, shrink)
             digits = np.where(np.isfinite(each), np.minimum(left, unexplained), 0)
         if digits.min() > 1e-6:
             return self._average(each)
         # Both differences can cancel. Trust a row only if it matters little where we stop.
         bold, cautious = (self._average(_held(each, digits > floor)) for floor in (1e-8, 1e-6))
         return np.where(np.abs(bold - cautious) < 1e-8, bold, np.nan)
+
+    def _log_region_ratio(
+        self, region: Region, A: Array, pulls: Array, residuals: Array, shrink: Array
+    ) -> Array:
+        """log Pr(region | all rows, t) − log Pr(region | the rest, t)."""
+        parts = self.parts
+        loc, variance = parts.project(Outlook(region.A))
+        shared = apply(A @ parts.basis, parts.loadings(region.A)[:, 0] * parts.scales)
+        moved, scale = (
+            loc - shared * pulls * residuals,
+            np.sqrt((variance + shared**2 * pulls) * shrink),
+        )
+        ends = (region.lower - moved) / scale, (region.upper - moved) / scale
+        return log_slab_probabilities(parts, region) - log_t_interval(*ends, parts.df - 1)
 
     def _average(self, each: Array) -> Array:
         terms = self.log_weights[:, None] - each

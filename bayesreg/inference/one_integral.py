@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.inference.conjugate import log_constant, log_variance_integral, posterior_df
+from bayesreg.inference.conjugate import log_residual_evidence, posterior_df
 from bayesreg.inference.least_squares import ols
 from bayesreg.inference.outcome import Inference, Known
 from bayesreg.inference.propriety import check_identified, check_residual
@@ -48,6 +48,13 @@ class _GivenVariance:
         return self.spectrum.components(-t, np.exp(t), np.inf)
 
 
+def _log_peak_width(a: float) -> float:
+    """log ∫ exp(−a(u + e⁻ᵘ − 1)) du, by Stirling's series where the exact form would cancel."""
+    if a > 1e3:
+        return math.log(2 * math.pi / a) / 2 + 1 / (12 * a) - 1 / (360 * a**3)
+    return math.lgamma(a) + a - a * math.log(a)
+
+
 def independent_normal(statistic: Statistic, prior: BoundPrior) -> Inference:
     """β ~ N(m, C) independent of σ²: normal given σ², integrated over log σ²."""
     spectrum, df = _checked_spectrum(statistic, prior), posterior_df(statistic, prior)
@@ -60,11 +67,12 @@ def independent_normal(statistic: Statistic, prior: BoundPrior) -> Inference:
     k, f = len(prior.flat), prior.flat.sum()
     heavy = HeavyTails(df, np.arange(k) >= k - f, noise=True)
     posterior = Mixture(given, LogMixing("sigma2", grid, (np.inf, df / 2)), heavy)
+    # The evidence of the residuals alone, times the mean of the rest under their posterior.
     log_evidence = (
-        log_constant(statistic, prior)
+        log_residual_evidence(statistic, prior, spectrum.sse)
         - spectrum.log_flat_determinant
-        - df / 2 * (span[0] + 1)
         + grid.log_integral
+        - _log_peak_width(df / 2)
     )
     return Inference(posterior, Known(float(log_evidence)))
 
@@ -114,9 +122,8 @@ def scale_mixture(statistic: Statistic, prior: BoundPrior, hyper: Hyperprior) ->
         precision_order=np.inf if spectrum.sse > 0 else upper,
     )
     log_evidence = (
-        log_constant(statistic, prior)
+        log_residual_evidence(statistic, prior, given.unit)
         - spectrum.log_flat_determinant
-        + float(log_variance_integral(df, given.unit))
         + grid.log_integral
     )
     return Inference(posterior, Known(log_evidence))

@@ -40,10 +40,13 @@ class PriorBelief:
         """
         if self.is_flat(region.A):
             return False
+        if self.is_proper(region.A):
+            return True
         centre = self.joint.centre()
         gaps = np.abs(region.A @ centre - region.lower)
-        through = gaps <= 1e-12 * (np.abs(region.A) @ np.abs(centre))
-        return self.is_proper(region.A) or bool(through.all())
+        spreads = np.sqrt(np.einsum("ij,jk,ik->i", region.A, self.joint.cov(), region.A))
+        through = gaps <= 1e-12 * (np.abs(region.A) @ np.abs(centre) + spreads)
+        return bool(through.all())
 
 
 def _inverse_gamma(shape: float, scale: float, power: float = 1.0) -> Distribution:

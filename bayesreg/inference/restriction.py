@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.arrays import LARGEST, Array, Indices, Mask
 from bayesreg.exceptions import FormulaError
 from bayesreg.expressions import Statement
 from bayesreg.inference.least_squares import solve
@@ -21,7 +21,7 @@ class Restriction:
     texts: tuple[str, ...]
     equalities: Array  # (e, k + 1)
     inequalities: Array  # (i, k + 1)
-    strict: tuple[bool, ...] = ()  # which of those exclude their boundary
+    strict: tuple[bool, ...] = ()  # the latest of those, if they exclude their boundary
 
     @classmethod
     def none(cls, k: int) -> "Restriction":
@@ -38,7 +38,12 @@ class Restriction:
             linear, operator = comparison.difference.linear, comparison.operator
             if linear is not None and operator != "!=":
                 sign = -1 if operator[0] == "<" else 1
-                rows.append(sign * np.append(linear.weights, linear.constant) + 0.0)
+                row = sign * np.append(linear.weights, linear.constant)
+                size = np.abs(linear.weights).max(initial=0) or 1
+                if abs(linear.constant) > LARGEST * size:
+                    raise FormulaError(f"A bound in {statement.text!r} is beyond {LARGEST:g}.")
+                # One spelling for each equality, so that fits can be told to share it.
+                rows.append(row / (row[np.argmax(row != 0)] or 1 if operator == "=" else 1) + 0.0)
                 operators.append(operator)
         if not statement.conjunction or len(rows) < len(statement.comparisons):
             raise FormulaError(
@@ -51,7 +56,8 @@ class Restriction:
             (*self.texts, statement.text),
             np.vstack([self.equalities, np.array(rows)[equal]]),
             np.vstack([self.inequalities, np.array(rows)[~equal]]),
-            self.strict + tuple("=" not in operator for operator in operators if operator != "="),
+            (False,) * len(self.strict)
+            + tuple("=" not in operator for operator in operators if operator != "="),
         )
 
     def region(self, space: Subspace | None) -> Region | None:
@@ -88,7 +94,10 @@ def _in_cone(rows: Array, target: Array) -> bool:
 
 
 def impossible(text: str) -> FormulaError:
-    return FormulaError(f"No coefficients satisfy {text!r}: its parts contradict each other.")
+    return FormulaError(
+        f"The restriction {text!r} has probability zero: its parts contradict each other, or leave "
+        "no room in which the coefficients can vary. Write a single value as an equality."
+    )
 
 
 def _homogeneous(space: Subspace) -> Array:

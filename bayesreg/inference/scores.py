@@ -55,7 +55,7 @@ class ClusterSums:
     def of(cls, labels: Any, scores: Array) -> "ClusterSums":
         codes, distinct = labels.factorize()
         sums = [np.bincount(codes, column, len(distinct)) for column in scores.T]
-        return cls((distinct,), (np.array(sums, dtype=float).T,))
+        return cls((distinct,), (np.array(sums, dtype=float).reshape(-1, len(distinct)).T,))
 
     def pooled(self) -> "ClusterSums":
         if len(self.sums) == 1:

@@ -21,6 +21,7 @@ from bayesreg.inference.least_squares import (
     log_determinant,
     solve,
 )
+from bayesreg.posterior.embedded import exact_product
 from bayesreg.posterior.mixture import Components
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.sufficient import Statistic, triangle
@@ -72,9 +73,11 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
         noise = SINGULAR * (column_norms(statistic)[order[f:]] @ np.abs(prior_sd))
         s, z, V, leftover = _graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
         slopes = prior_sd @ V
+    loadings, unseen = R[:f, f:k] @ slopes, slopes[:, len(s) :]
+    loadings[:, len(s) :] = exact_product(R[:f, f:k], unseen)
     basis, origin = np.zeros((k, k)), prior.mean.copy()
     basis[order[f:], : k - f] = slopes
-    basis[order[:f], : k - f] = -solve(R[:f, :f], R[:f, f:k] @ slopes)
+    basis[order[:f], : k - f] = -solve(R[:f, :f], loadings)
     basis[order[:f], k - f :] = inverse(R[:f, :f])
     origin[order[:f]] = solve(R[:f, :f], R[:f, k])
     sse = float(R[k, k] ** 2 + leftover)

@@ -33,7 +33,7 @@ from bayesreg.models.base import BayesModel, read_simulation
 from bayesreg.models.families import GPriorModel
 from bayesreg.models.normal_errors import NormalErrors
 from bayesreg.models.robust_errors import read_cov_type
-from bayesreg.posterior.protocol import Estimate
+from bayesreg.posterior.protocol import Estimate, Region
 from bayesreg.priors.bound import BoundPrior, Prior
 from bayesreg.priors.default import GPrior, ZellnerPrior
 from bayesreg.priors.errors import ErrorModel, read_errors
@@ -279,7 +279,9 @@ class _Averaging(NormalErrors):
         posterior = AveragedPosterior(self.average, int(simulation.rng("mixture").integers(2**63)))
         return Inference(posterior, _Evidence(self.average, float(empty_model)))
 
-    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array:
+    def exact_loo(
+        self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
+    ) -> Array:
         raise unavailable("loo", "Use best_model().loo(), or hold out rows and predict them.")
 
 

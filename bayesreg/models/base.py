@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import LARGEST, Array
 from bayesreg.design import Design, capture, from_arrays, from_formula
-from bayesreg.exceptions import PriorError
+from bayesreg.exceptions import DataError, PriorError, listing
 from bayesreg.inference.least_squares import least_squares, ols
 from bayesreg.inference.outcome import Simulation
 from bayesreg.inference.restriction import Restriction
@@ -128,6 +128,7 @@ class BayesModel:
 
     def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
         self.design, self.specification, self.errors = design, prior, errors
+        _check_units(design)
         if isinstance(prior, ZellnerPrior | ShrinkagePrior):
             self._check_intercept()
         self.bound_prior = prior.bind(self._columns)
@@ -231,6 +232,19 @@ class BayesModel:
     def __repr__(self) -> str:
         subject = self.design.formula or self.design.response
         return f"<{type(self).__name__} of {subject}: {self.specification!r}>"
+
+
+def _check_units(design: Design) -> None:
+    """Refuse units in which a variance, of a column or of a coefficient, would overflow."""
+    sizes = np.abs(design.statistic.R).max(axis=0)
+    logs = np.log(sizes, where=sizes > 0, out=np.full(len(sizes), np.nan))
+    extreme = np.fmax(np.abs(logs), np.abs(logs - logs[-1])) > np.log(LARGEST)
+    if extreme.any():
+        names = np.array([*design.names, design.response])[extreme].tolist()
+        raise DataError(
+            f"The units of {listing(names)}, or those of the response per unit of it, are beyond "
+            f"{LARGEST:g} or under its reciprocal, where variances overflow. Rescale the data."
+        )
 
 
 def _needs(errors: ErrorModel | None, absorb: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Independent normal errors with variance σ²/weight, and any absorbed effects."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,8 @@ from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.restriction import Reduction
 from bayesreg.posterior.embedded import Embedded
 from bayesreg.posterior.mixture import Mixture
-from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
+from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Region, Sample
+from bayesreg.posterior.truncation import Truncation, merge_parallel
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.results.fitted import Likelihood
 from bayesreg.sufficient import GroupMeans, Statistic, triangle
@@ -110,22 +111,28 @@ class NormalErrors(Likelihood):
         errors = (rows.y - mean.shift - sample.beta @ mean.A.T) / left
         return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
 
-    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array | None:
-        if prior.local is not None:
-            return None
+    def exact_loo(
+        self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
+    ) -> Array | None:
         statistic = self.design.statistic
         if reduction is not None:
             statistic, prior = reduction.statistic(statistic), reduction.prior(prior)
-        whole = infer_exactly(statistic, prior)
-        assert isinstance(whole.posterior, Mixture)
-        block = partial(_loo_block, LeaveOneOut.of(whole.posterior), self._groups, reduction)
+            region = region and reduction.space.region(region)
+        region = region and merge_parallel(region)
+        if prior.local is not None or (region is not None and len(region.A) > 1):
+            return None
+        posterior, whole = _within(statistic, prior, region)
+        block = partial(_loo_block, LeaveOneOut.of(posterior, region), self._groups, reduction)
         densities = np.concatenate(self.design.reduce(block, operator.add))
         if np.isnan(densities).any():
-            self._refit(densities, replace(prior, zellner=False), reduction, whole)
+            unlinked = replace(prior, zellner=False)
+            self._refit(
+                densities, reduction, lambda others: whole - _within(others, unlinked, region)[1]
+            )
         return densities
 
     def _refit(
-        self, densities: Array, prior: BoundPrior, reduction: Reduction | None, whole: Inference
+        self, densities: Array, reduction: Reduction | None, log_ratio: Callable[[Statistic], float]
     ) -> None:
         """Fill in the rows that leverage could not, as p(all rows) / p(the others)."""
         rows = self.design.rows()
@@ -137,10 +144,21 @@ class NormalErrors(Likelihood):
             kept = np.arange(len(xy)) != i
             codes = None if rows.codes is None else rows.codes[kept]
             try:
-                others = infer_exactly(statistic_of(xy[kept], weights[kept], codes), prior)
+                densities[i] = log_ratio(statistic_of(xy[kept], weights[kept], codes))
             except IdentificationError:
                 raise _indispensable(rows.index[[i]]) from None
-            densities[i] = whole.log_evidence().value - others.log_evidence().value
+
+
+def _within(
+    statistic: Statistic, prior: BoundPrior, region: Region | None
+) -> tuple[Mixture, float]:
+    """The mixture weighted by one inequality, and log p(y, the inequality holds)."""
+    inference = infer_exactly(statistic, prior)
+    assert isinstance(inference.posterior, Mixture)
+    if region is None:
+        return inference.posterior, inference.log_evidence().value
+    truncation = Truncation(inference.posterior, region, Simulation().rng("unused"))
+    return truncation.tilted, inference.log_evidence().value + truncation.log_probability.value
 
 
 def statistic_of(xy: Array, weights: Array, codes: Indices | None) -> Statistic:

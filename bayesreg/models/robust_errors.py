@@ -28,7 +28,7 @@ from bayesreg.inference.scores import ClusterSums, LaggedMeat
 from bayesreg.models.normal_errors import NormalErrors, expected_response, infer, row_weights
 from bayesreg.posterior.embedded import WithIndependent
 from bayesreg.posterior.marginal import check_count
-from bayesreg.posterior.protocol import Sample
+from bayesreg.posterior.protocol import Region, Sample
 from bayesreg.priors.bound import BoundPrior, flat_prior
 from bayesreg.results.fitted import Likelihood
 from bayesreg.sufficient import GroupMeans, Statistic
@@ -81,7 +81,7 @@ class RobustErrors(NormalErrors):
             involved = involved | reduction.tied
         problem = self.sandwich.problem(prior, involved)
         inner = infer(problem.statistic, problem.prior, reduction, simulation)
-        flat = conjugate(self.design.statistic, flat_prior(prior.names, prior.nu, prior.s2))
+        flat = conjugate(self.design.statistic, flat_prior(prior.names))
         variance = {"sigma2": flat.posterior.parameter("sigma2")}
         return replace(inner, posterior=WithIndependent(inner.posterior, problem.space, variance))
 
@@ -95,7 +95,9 @@ class RobustErrors(NormalErrors):
     def check_update(self) -> None:
         Likelihood.check_update(self)
 
-    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> None:
+    def exact_loo(
+        self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
+    ) -> None:
         raise self._no_likelihood()
 
     def log_likelihood(self, sample: Sample) -> Array:
@@ -130,7 +132,10 @@ def robust_errors(
             meat = meat * statistic.n / residual_df
         lags = f" with {len(kernel) - 1} lags" if kind == "HAC" else ""
         df, description = residual_df, f"robust errors ({kind}{lags})"
-    sandwich = Sandwich(fit.b, fit.basis @ _root(meat), fit.sse / residual_df, float(df))
+    root, s2 = fit.basis @ _root(meat), fit.sse / residual_df
+    # Scores that cancel within every cluster leave only rounding error, which is no variance.
+    root[(root**2).sum(axis=1) < 1e-22 * s2 * (fit.basis**2).sum(axis=1)] = 0
+    sandwich = Sandwich(fit.b, root, s2, float(df))
     return RobustErrors(design, sandwich, description)
 
 
@@ -157,7 +162,10 @@ def _kernel(keywords: dict[str, Any], n: int) -> Array:
         raise DataError(f"maxlags = {lags:,} must be less than the {n:,} rows.")
     kernel = keywords.get("kernel") or keywords.get("weights_func") or "bartlett"
     if callable(kernel):
-        return np.asarray(kernel(lags), dtype=float)
+        weights = np.asarray(kernel(lags))
+        if weights.dtype.kind not in "fiu" or weights.shape != (lags + 1,):
+            raise BayesRegError(f"kernel({lags}) must return {lags + 1} weights, from lag 0 on.")
+        return weights.astype(float)
     check_choice("kernel", kernel, ("bartlett", "uniform"))
     return np.ones(lags + 1) if kernel == "uniform" else 1 - np.arange(lags + 1) / (lags + 1)
 

@@ -14,6 +14,7 @@ from bayesreg.posterior.student import StudentMixture
 
 #: Each draw contributes a whole curve to a predictive density, so this many are plenty.
 _PREDICTIVE_DRAWS = 1000
+_MEAN_DRAWS = 4000
 _FEWEST_IN_REGION = 200
 
 
@@ -45,12 +46,15 @@ class Draws(Posterior):
         order = np.where(A.any(axis=1), self.order, np.inf)
         return Empirical(apply(A, self.draws.beta) + shift, self.draws.chains, order)
 
+    def _thinned(self, enough: int) -> Sample:
+        step = len(self.draws.beta) // enough
+        return self.draws if step < 2 else self.draws.take(slice(None, None, step))
+
     def predictive(self, forecast: Forecast) -> Distribution:
-        count = len(self.draws.beta)
-        thinned = self.draws.take(slice(None, None, max(count // _PREDICTIVE_DRAWS, 1)))
+        thinned = self._thinned(_PREDICTIVE_DRAWS)
         A, shift, noise, df = forecast(thinned.parameters)
         if A.ndim == 2 and np.ndim(shift) < 2 and not np.any(noise):
-            return self.linear(A, shift)
+            return replace(self, draws=self._thinned(_MEAN_DRAWS)).linear(A, shift)
         loc = apply(A, thinned.beta) + shift
         if not np.any(noise):
             return Empirical(loc, order=self.order)

@@ -121,5 +121,8 @@ class WithIndependent(Embedded):
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self._extend(super().sample(size, rng), rng)
 
+    def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
+        return super().sample(size, rng)
+
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return self._extend(super().simulate(size, rng), rng)

@@ -28,7 +28,16 @@ def check_count(argument: str, value: Any, least: int = 1) -> int:
         raise BayesRegError(
             f"{argument} must be a whole number of at least {least}, not {value!r}."
         )
+    if value > 10**9:
+        raise BayesRegError(f"{argument} must be at most a billion, not {value!r}.")
     return int(value)
+
+
+def as_numbers(argument: str, value: Any) -> Array:
+    try:
+        return np.asarray(value, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise BayesRegError(f"{argument} must be a number or numbers, not {value!r:.60}.") from None
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -61,7 +70,7 @@ class Marginal:
         self.distribution = distribution
 
     def _at(self, method: Callable[[Array], Array], points: ArrayLike) -> Any:
-        x = np.asarray(points, dtype=float)
+        x = as_numbers("x", points)
         if x.size == 0:
             return x
         step = max(2**20 // self.distribution.pieces, 1)
@@ -70,7 +79,7 @@ class Marginal:
         return values.reshape(x.shape) if x.ndim else float(values[0, 0])
 
     def _quantile(self, method: Callable[[Array], Array], q: ArrayLike) -> Any:
-        levels = np.asarray(q, dtype=float)
+        levels = as_numbers("q", q)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise BayesRegError(f"q must lie between 0 and 1, such as 0.975, not {q!r}.")
         return self._at(method, levels)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.exceptions import BayesRegError
 from bayesreg.posterior.distribution import Distribution, existing_spread
 from bayesreg.posterior.draws import apply
 from bayesreg.posterior.positive import InverseGammaMixture, LogGrid
@@ -147,8 +148,8 @@ class Mixture(Posterior):
     def predictive(self, forecast: Forecast) -> Distribution:
         outlook = forecast(self.mixed(self.nodes))
         loc, variance = self.components.project(outlook)
-        order = self.mixing_order(outlook)
-        return StudentMixture(self.weights, loc, np.sqrt(variance), self.components.df, order)
+        order, df = self.mixing_order(outlook), self.components.df
+        return StudentMixture(self.weights, loc, np.sqrt(variance), df, order, smooth=True)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         if self.mixing is not None and name == self.mixing.name:
@@ -168,7 +169,9 @@ class Mixture(Posterior):
             rows = slice(start, start + block)
             count = len(t[rows])
             parts = self.components if self.mixing is None else self.given(t[rows])
-            radius = np.ones(count) if df == np.inf else np.sqrt(rng.chisquare(df, count) / df)
+            # With df near zero a chi-square underflows, and the draw would be infinite.
+            squares = np.ones(count) if df == np.inf else rng.chisquare(df, count) / df
+            radius = np.sqrt(np.maximum(squares, 1e-200))
             z = rng.standard_normal((count, r)) / radius[:, None]
             beta[rows], sigma2[rows] = parts.draw(z, radius)
         return Sample(beta, {"sigma2": sigma2, **self.mixed(t)})
@@ -188,6 +191,11 @@ class Mixture(Posterior):
         log_probability, sides = truncation.log_probability, len(truncation.region.A)
         if sides == 0 or log_probability.value == -np.inf:
             return self, log_probability  # the caller refuses an empty region
+        if log_probability.value < -1e9:
+            raise BayesRegError(
+                "The restriction lies so far from the posterior (its probability is under e^-1e9) "
+                "that rounding would swamp the answer. Check its units, or state it as an equality."
+            )
         inside = Slab(truncation) if sides == 1 else TruncatedDraws.of(truncation, size)
         return inside, log_probability
 

@@ -12,6 +12,22 @@ from bayesreg.posterior.distribution import Distribution, invert
 from bayesreg.posterior.quadrature import Grid
 from bayesreg.posterior.student import log_sum_exp
 
+_LARGE_SHAPE = 1e5
+
+
+def _lower_gamma_tail(shape: float, x: Array) -> Array:
+    """gammainc, which at a large shape stops its series too soon; there, Temme's expansion."""
+    if shape < _LARGE_SHAPE:
+        return np.asarray(special.gammainc(shape, x))
+    with np.errstate(all="ignore"):
+        gap = x / shape - 1
+        eta = -np.sqrt(2 * (gap - np.log1p(gap)))
+        z = eta * np.sqrt(shape)
+        far = special.ndtr(z) - np.exp(-z * z / 2) / np.sqrt(2 * np.pi * shape) * (
+            1 / gap - 1 / eta
+        )
+    return np.where(gap * np.sqrt(shape) < -4, far, special.gammainc(shape, x))
+
 
 class _Exponential(Distribution):
     """X = exp(exponent · T), for a T whose distribution the subclass gives."""
@@ -100,7 +116,7 @@ class InverseGammaMixture(_Exponential):
         return np.asarray(np.log(self.scales) - t[..., None])
 
     def _tail(self, t: Array, sign: int) -> Array:
-        tail = special.gammaincc if sign > 0 else special.gammainc
+        tail = special.gammaincc if sign > 0 else _lower_gamma_tail
         with np.errstate(over="ignore"):
             return np.minimum(
                 tail(self.shape, np.exp(self._log_gamma_variate(t))) @ self.weights, 1
@@ -122,6 +138,8 @@ class InverseGammaMixture(_Exponential):
             return self._tail(sign * x, sign), np.exp(self._logpdf(sign * x))
 
         low, high = sign * offset + np.min(sign * logs), sign * offset + np.max(sign * logs)
+        if self.shape >= _LARGE_SHAPE:  # SciPy's inverse shares the error of its gammainc
+            low, high = low - self.shape**-0.5, high + self.shape**-0.5
         start = sign * (offset + self.weights @ logs)
         x = invert(cdf_and_pdf, q.ravel(), (low, high), start, np.ones(q.size))
         return np.asarray(sign * x).reshape(q.shape)

@@ -91,6 +91,10 @@ class Posterior(ABC):
         """The draws behind simulated answers: `size` fresh ones, or all that a sampler kept."""
         return self.sample(size, rng)
 
+    def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
+        """Joint draws whose σ² is the one that `predictive` uses."""
+        return self.sample(size, rng)
+
     def stored_draws(self) -> Sample | None:
         """The draws behind the estimates, or None if those are exact."""
         return None

@@ -21,8 +21,9 @@ def t_cdf(z: Array, df: float | Array) -> Array:
 
 
 def t_ppf(q: Array, df: float | Array) -> Array:
-    # stdtrit returns +inf at q = 0.
-    return np.where(q == 0, -np.inf, special.stdtrit(df, q))
+    # stdtrit returns +inf at q = 0, and stops near 1e153 where a tiny df takes it further.
+    z = special.stdtrit(df, q)
+    return np.where((q == 0) | (np.abs(z) > 1e150), np.copysign(np.inf, q - 0.5), z)
 
 
 def t_variance(df: float | Array) -> Array:
@@ -49,15 +50,18 @@ class StudentMixture(Distribution):
     #: Where mixing makes the tails heavier than any component's: moments exist below this order.
     mixing_order: float | Array = np.inf
     error: Array | None = None  # (m,) Monte Carlo error, if the components are draws
+    smooth: bool = False  # the components are the nodes of a quadrature rule
 
     @cached_property
     def order(self) -> Array:  # type: ignore[override]
         tails = np.minimum(np.min(self.df), self.mixing_order)
-        return np.where(self.scale.any(axis=0), tails, np.inf)
+        spread = self.scale.any(axis=0)
+        varies = spread if spread.all() else spread | (self.loc != self.loc[0]).any(axis=0)
+        return np.where(spread, tails, np.where(varies, self.mixing_order, np.inf))
 
     @property
     def pieces(self) -> int:
-        return len(self.weights)
+        return min(len(self.weights), 800) if self.smooth else len(self.weights)
 
     @cached_property
     def _centre(self) -> Array:
@@ -127,7 +131,9 @@ class StudentMixture(Distribution):
         """The same components under other weights, less those of weight zero."""
         kept = np.flatnonzero(weights)
         df = self.df if isinstance(self.df, float) else self.df[kept]
-        return StudentMixture(weights[kept], self.loc[kept], self.scale[kept], df)
+        return StudentMixture(
+            weights[kept], self.loc[kept], self.scale[kept], df, smooth=self.smooth
+        )
 
     def _without_negligible(self, probability: float) -> "StudentMixture":
         return self._with(np.where(self.weights > 1e-11 * probability, self.weights, 0))
@@ -139,7 +145,12 @@ class StudentMixture(Distribution):
         all. They are chosen on the least regular quantities, and kept only if right on others.
         """
         count, m = self.loc.shape
-        if m < 400 or not 8 < count < 2000 or q.size > 2 or not (q.all() and self.scale.all()):
+        if (
+            m < 400
+            or count <= 8
+            or q.size > 2
+            or not (self.smooth and q.all() and self.scale.all())
+        ):
             return self
         from scipy.optimize import nnls
 

@@ -57,13 +57,20 @@ class Transformed(Distribution):
         """E f(X) is the integral of its quantile function."""
         if self.order <= 1:
             return np.zeros(1), np.zeros(1)
-        tails, weights = tanh_sinh(step=1 / 16, reach=4.5)
+        tails, weights = tanh_sinh(step=1 / 32, reach=4.5)
         values = np.concatenate([self.ppf(tails[:, None]), self.isf(tails[:, None])])
         finite = np.isfinite(values[:, 0])  # at the very edge of the domain, log is −inf
         values, weights = values[finite], np.tile(weights, 2)[finite]
         mean = weights @ values
         with np.errstate(over="ignore"):
-            return mean, np.sqrt(weights @ (values - mean) ** 2)
+            squares = weights * (values[:, 0] - mean) ** 2
+        # A moment that is decided beyond the last node cannot be computed.
+        last = weights == weights.min()
+        sizes = weights * np.abs(values[:, 0])
+        mean_known, sd_known = (
+            terms[last].sum() <= 1e-12 * terms.sum() for terms in (sizes, squares)
+        )
+        return np.where(mean_known, mean, np.nan), np.sqrt([squares.sum() if sd_known else np.nan])
 
     def mean(self) -> Array:
         return existing_mean(self._moments[0], self.order)

@@ -107,7 +107,7 @@ class HyperG(ZellnerPrior):
     a: float = 3.0
 
     def __post_init__(self) -> None:
-        self._store("a", number("a", self.a, above=2))
+        self._store("a", number("a", self.a, above=2, most=1e4))
 
     def choose_g(self, n: int, p: int) -> Hyperprior:
         return HyperGDensity(self.a)

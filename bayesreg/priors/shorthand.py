@@ -49,7 +49,8 @@ def _hint(given: object) -> str:
 def _from_pairs(pairs: Mapping[str, object]) -> Normal:
     means, sds = {}, {}
     for name, pair in pairs.items():
-        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+        pair = pair.tolist() if isinstance(pair, np.ndarray) else pair
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise PriorError(
                 f"The prior for {name!r} must be a pair (mean, sd), such as (0.08, 0.02), "
                 f"not {pair!r}."

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import linalg
 
-from bayesreg.arrays import Array, Mask
+from bayesreg.arrays import LARGEST, Array, Mask
 from bayesreg.exceptions import PriorError, listing
 from bayesreg.priors.bound import BoundPrior, Columns, Prior, flat_prior
 from bayesreg.priors.values import ByName, entries, freeze, number, positions
@@ -75,7 +75,7 @@ class _NormalCoefficients(Prior):
                 )
             self._store("nu", 0.0)
             return
-        self._store("nu", number("nu", self.nu))
+        self._store("nu", number("nu", self.nu, most=1e15))
         if self.s2 is None:
             raise PriorError(f"nu = {self.nu:g} needs s2, your prior guess of the error variance.")
         self._store("s2", number("s2", self.s2))
@@ -135,6 +135,13 @@ class _NormalCoefficients(Prior):
 
 
 def _check_entries(argument: str, values: Array) -> None:
+    sizes, limit = np.abs(values[np.isfinite(values)]), LARGEST ** (1 + (argument in ("V", "cov")))
+    spread = argument != "mean" and values.ndim < 2
+    if (sizes > limit).any() or (spread and ((sizes > 0) & (sizes < 1 / limit)).any()):
+        raise PriorError(
+            f"{argument} is too extreme to compute with: keep it within {limit:g} and its "
+            "reciprocal. To make a coefficient flat, omit its name; to fix it, use restrict."
+        )
     if argument == "mean" or values.ndim == 2:
         if not np.isfinite(values).all():
             raise PriorError(

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import LARGEST, Array
 from bayesreg.exceptions import PriorError, listing, suggest
 from bayesreg.expressions import Names
 
@@ -76,12 +76,14 @@ def _show(value: Any) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else repr(value)
 
 
-def number(argument: str, value: object, *, above: float = 0.0) -> float:
-    """Return `value` as a float, if it is a finite number greater than `above`."""
-    real = float(value) if isinstance(value, numbers.Real) else np.nan
-    if above < real < np.inf and not isinstance(value, bool):
-        return real
-    raise PriorError(f"{argument} must be a finite number above {above:g}, not {value!r}.")
+def number(argument: str, value: object, *, above: float = 0.0, most: float = LARGEST**2) -> float:
+    """Return `value` as a float, if it is a number greater than `above` and at most `most`."""
+    real: Any = value if isinstance(value, numbers.Real) and not isinstance(value, bool) else np.nan
+    if not above < real < np.inf:
+        raise PriorError(f"{argument} must be a finite number above {above:g}, not {value!r}.")
+    if not LARGEST**-2 <= real <= most:
+        raise PriorError(f"{argument} must lie between {LARGEST**-2:g} and {most:g}.")
+    return float(real)
 
 
 def freeze(argument: str, given: Any, *, matrix: bool = False) -> Values:
@@ -108,7 +110,7 @@ def _numbers(argument: str, raw: Any, dimensions: int) -> Array:
     forms = "a number, a sequence in column order, or a dict by coefficient name"
     try:
         values = np.array(raw, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise PriorError(f"{argument} must be {forms}, not {raw!r}.") from None
     if values.ndim > dimensions:
         raise PriorError(f"{argument} must be {forms}, not an array of shape {values.shape}.")

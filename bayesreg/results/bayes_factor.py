@@ -3,8 +3,7 @@
 import bisect
 import math
 import numbers
-from dataclasses import dataclass
-from functools import total_ordering
+from dataclasses import dataclass, replace
 
 from scipy import special
 
@@ -40,7 +39,6 @@ def format_exp(log: float) -> str:
     return f"{digits}e{int(exponent) + int(carry):+d}"
 
 
-@total_ordering
 @dataclass(frozen=True, eq=False, repr=False)
 class BayesFactor:
     """How much better `model` predicted the data than `other`. Values above 1 favour `model`.
@@ -70,23 +68,39 @@ class BayesFactor:
     def __float__(self) -> float:
         return math.exp(self.log) if self.log < 709.78 else math.inf
 
-    def _difference(self, other: object) -> float | None:
-        """A number with the sign of self − other."""
+    def _excess(self, other: object) -> float:
+        """A number with the sign of self − other; NaN if they cannot be compared."""
         if isinstance(other, BayesFactor):
             return self.log - other.log
-        if not isinstance(other, numbers.Real):
-            return None
-        if float(other) == math.inf or other <= 0:
-            return 1.0 if other <= 0 else -1.0
-        return float(self) - float(other)
+        number = float(other) if isinstance(other, numbers.Real) else math.nan
+        if number == math.inf or number <= 0:
+            return 1.0 if number <= 0 else -1.0
+        return float(self) - number
 
     def __eq__(self, other: object) -> bool:
-        difference = self._difference(other)
-        return NotImplemented if difference is None else difference == 0
+        return (
+            self._excess(other) == 0
+            if isinstance(other, BayesFactor | numbers.Real)
+            else NotImplemented
+        )
 
-    def __lt__(self, other: object) -> bool:
-        difference = self._difference(other)
-        return NotImplemented if difference is None else difference < 0
+    def __lt__(self, other: "BayesFactor | float") -> bool:
+        return self._excess(other) < 0
+
+    def __le__(self, other: "BayesFactor | float") -> bool:
+        return self._excess(other) <= 0
+
+    def __gt__(self, other: "BayesFactor | float") -> bool:
+        return self._excess(other) > 0
+
+    def __ge__(self, other: "BayesFactor | float") -> bool:
+        return self._excess(other) >= 0
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(float(self), digits)
+
+    def __rtruediv__(self, number: float) -> float:
+        return number * float(replace(self, log=-self.log))
 
     def __hash__(self) -> int:
         return hash(float(self))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Mask
 from bayesreg.design import columns_match, observation_mismatch
 from bayesreg.exceptions import ComparisonError, listing, warn
 from bayesreg.inference.least_squares import free_rows, inverse, ols
@@ -94,13 +94,22 @@ def _check_variance(a: Estimates, b: Estimates) -> None:
         )
 
 
+def _tested(fit: Estimates, other: Estimates) -> Mask:
+    """The coefficients that are free in `fit`, and that `other` drops or ties down."""
+    names, problem = fit.model.design.names, fit._solution.problem
+    further = other._solution.problem.restriction.equalities
+    if other.model.design.names == names:
+        shared = {row.tobytes() for row in problem.restriction.equalities}
+        further = further[[row.tobytes() not in shared for row in further]]
+    untied = np.array(other.model.design.names)[~further[:, :-1].any(axis=0)]
+    free = True if problem.space is None else problem.space.basis.any(axis=1)
+    return np.asarray(~np.isin(names, untied) & free)
+
+
 def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     """Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
     prior, statistic = fit._solution.problem.prior, fit.model.design.statistic
-    rival = np.asarray(other._solution.problem.restriction.equalities[:, :-1].any(axis=0))
-    free_there = {n for n, tied in zip(other.model.design.names, rival, strict=True) if not tied}
-    tested = np.array([name not in free_there for name in prior.names], dtype=bool) & ~prior.flat
-    tested &= ~fit._pinned
+    tested = _tested(fit, other) & ~prior.flat
     if not tested.any():
         return
     least = ols(statistic)

@@ -13,7 +13,7 @@ from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.restriction import Reduction
 from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.protocol import Forecast, Posterior, Sample
+from bayesreg.posterior.protocol import Forecast, Posterior, Region, Sample
 from bayesreg.priors.bound import BoundPrior, Prior
 from bayesreg.sufficient import Statistic
 
@@ -68,7 +68,9 @@ class Likelihood(ABC):
         """The Gaussian regression on which to judge whether prior and data disagree."""
         return design.statistic, prior
 
-    def exact_loo(self, prior: BoundPrior, reduction: Reduction | None) -> Array | None:
+    def exact_loo(
+        self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
+    ) -> Array | None:
         """log p(yᵢ | other rows), or None where that needs importance sampling."""
         return None
 

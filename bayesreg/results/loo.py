@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesreg.exceptions import listing, warn
+from bayesreg.exceptions import BayesRegError, listing, warn
 from bayesreg.inference.loo import smoothed_loo
 from bayesreg.results.estimates import Estimates
 
 _UNRELIABLE = 0.7  # Pareto's k (Vehtari, Gelman and Gabry 2017)
+_MOST_NUMBERS = 200_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +53,16 @@ class LooResults:
 
 def leave_one_out(fit: Estimates) -> LooResults:
     problem = fit._solution.problem
-    if problem.region is None:
-        exact = problem.likelihood.exact_loo(problem.prior, problem.reduction)
-        if exact is not None:
-            return LooResults(pd.Series(exact, fit._fitted[0].view()))
+    exact = problem.likelihood.exact_loo(problem.prior, problem.reduction, problem.region)
+    if exact is not None:
+        return LooResults(pd.Series(exact, fit._fitted[0].view()))
     simulation = problem.simulation
+    if fit.nobs * simulation.draws > _MOST_NUMBERS:
+        raise BayesRegError(
+            f"This fit's loo needs a likelihood for each of {fit.nobs:,} rows at each of "
+            f"{simulation.draws:,} draws, and the limit is {_MOST_NUMBERS:,}. Use fewer draws, or "
+            "hold out a test set and use get_prediction(test).logpdf(y)."
+        )
     sample = fit._solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
     densities, pareto_k = smoothed_loo(problem.likelihood.log_likelihood(sample))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesreg.arrays import Array, Mask
 from bayesreg.design import Rows
-from bayesreg.exceptions import DataError, listing
+from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.marginal import check_count, check_probability, generator
 from bayesreg.results.solution import Solution
@@ -74,10 +74,12 @@ class PredictionResults:
         #: The labels of the rows.
         self.row_labels = rows.index
 
-    def _columns(self, obs: bool, *asks: Callable[[Distribution, slice], Any]) -> Array:
-        """One row a prediction, holding the answers to `asks` about its distribution."""
+    def _columns(self, obs: bool, width: int, *asks: Callable[[Distribution, slice], Any]) -> Array:
+        """One row a prediction, holding the `width` answers to `asks` about its distribution."""
         blocks, start, size = [], 0, 16
         count, k = self._rows.X.shape
+        if count == 0:
+            return np.zeros((0, width))
         while start < count:
             part = slice(start, start + size)
             forecast = self._likelihood.forecast(self._rows, part, fitted=self._fitted, obs=obs)
@@ -97,22 +99,24 @@ class PredictionResults:
     @property
     def se_mean(self) -> Array:
         """Its posterior sd."""
-        return self._columns(False, lambda d, _: d.std())[:, 0]
+        return self._columns(False, 1, lambda d, _: d.std())[:, 0]
 
     @property
     def se_obs(self) -> Array:
         """The predictive sd of a new response."""
-        return self._columns(True, lambda d, _: d.std())[:, 0]
+        return self._columns(True, 1, lambda d, _: d.std())[:, 0]
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Equal-tailed intervals for the expected response, or with `obs` for a new one."""
         alpha = check_probability("alpha", alpha)
-        return self._columns(obs, lambda d, _: d.interval(alpha))
+        if not isinstance(obs, bool | np.bool_):
+            raise BayesRegError(f"obs must be True or False. For a level, write alpha={obs!r}.")
+        return self._columns(obs, 2, lambda d, _: d.interval(alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """statsmodels' six columns. `mean_se` is a posterior sd, as `bse` is."""
         alpha = check_probability("alpha", alpha)
-        mean = self._columns(False, lambda d, _: d.std(), lambda d, _: d.interval(alpha))
+        mean = self._columns(False, 3, lambda d, _: d.std(), lambda d, _: d.interval(alpha))
         values = np.column_stack([self.predicted_mean, mean, self.conf_int(True, alpha)])
         columns = [
             "mean",
@@ -127,7 +131,7 @@ class PredictionResults:
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of new responses: one row a draw, one column a prediction."""
         rng = generator(seed)
-        parameters = self._posterior.sample(check_count("size", size), rng)
+        parameters = self._posterior.sample_for_prediction(check_count("size", size), rng)
         draws = self._likelihood.simulate(self._rows, parameters, rng, fitted=self._fitted)
         draws[:, self._missing] = np.nan
         return pd.DataFrame(draws, columns=self.row_labels.view(), copy=False)
@@ -135,7 +139,7 @@ class PredictionResults:
     def logpdf(self, y: ArrayLike) -> "pd.Series[float]":
         """The log predictive density of each row's response; a Series is aligned by index."""
         responses = per_row("y", y, self.row_labels)
-        values = self._columns(True, lambda d, part: d.logpdf(responses[part]))[:, 0]
+        values = self._columns(True, 1, lambda d, part: d.logpdf(responses[part]))[:, 0]
         return pd.Series(values, self.row_labels.view())
 
     def __repr__(self) -> str:

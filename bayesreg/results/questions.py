@@ -74,7 +74,9 @@ class Questions:
             if quantity.tree.constant == 0 and quantity.tree.terms == {f.base: 1}:
                 return base
             if not isinstance(base, Empirical) and _stays_within(base, f.lower, f.upper):
-                return Transformed(base, f, self._order(quantity))
+                ends = Transformed(base, f).ppf(np.array([[0.0], [1.0]]))
+                bounded = np.isfinite(ends).all()
+                return Transformed(base, f, np.inf if bounded else self._order(quantity))
         values = quantity.evaluate(self.draws.beta, self.draws.parameters)
         _check_defined(quantity.text, np.isnan(values).mean())
         return Empirical(values[:, None], self.draws.chains, self._order(quantity))

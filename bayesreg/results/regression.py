@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from bayesreg.exceptions import ComparisonError, PriorError
 from bayesreg.expressions import parse_statement
-from bayesreg.posterior.marginal import check_probability
+from bayesreg.posterior.marginal import as_numbers, check_probability
 from bayesreg.priors.values import number
 from bayesreg.results import comparison, summaries
 from bayesreg.results.bayes_factor import BayesFactor
@@ -90,7 +89,7 @@ class BayesRegressionResults(Plots, Ecosystem):
             New rows; by default those of the fit.
         weights : str or values, optional
             A new response has variance σ²/weight. The default is 1, or for the rows of the fit
-            their own weights.
+            their own weights. A name is looked up in `exog`.
         """
         design = self.model.design
         rows = design.rows() if exog is None else design.new_rows(exog, weights=weights)
@@ -195,7 +194,9 @@ class BayesRegressionResults(Plots, Ecosystem):
         >>> fit.sensitivity(scales=[0.1, 1, 10])["mean"]["lotsize"].round(1).tolist()
         [0.2, 5.5, 6.6]
         """
-        factors = [number("Each scale", scale) for scale in np.ravel(scales).tolist()]
+        factors = [
+            number("Each scale", scale) for scale in as_numbers("scales", scales).ravel().tolist()
+        ]
         rival = None if other is None else self._rival(other)
         return sensitivity(self, rival, factors, check_probability("alpha", alpha))
 

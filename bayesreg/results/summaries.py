@@ -36,13 +36,13 @@ def sampler_draws(fit: Estimates) -> Sample | None:
 
 
 def diagnostics(fit: Estimates) -> pd.DataFrame:
-    from bayesreg.inference.sampling.diagnostics import diagnose
-
     if (draws := sampler_draws(fit)) is None:
         raise BayesRegError(
             "This posterior is exact: no sampler ran, so there is nothing to diagnose. "
             "fit.sample(size) gives independent draws."
         )
+    from bayesreg.inference.sampling.diagnostics import diagnose
+
     index = [*fit.model.design.names, *fit.posterior._labels(list(draws.parameters))]
     columns = ["r_hat", "ess_bulk", "ess_tail", "mcse"]
     return pd.DataFrame(np.column_stack(diagnose(draws)), index, columns)

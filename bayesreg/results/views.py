@@ -194,10 +194,10 @@ class PriorView(View):
     def improper(self) -> frozenset[str]:
         """The coefficients, and "sigma2", that have no prior distribution."""
         problem, belief = self._problem, self._problem.belief
+        lacking = np.asarray(belief.flat.any(axis=1) | belief.unscaled.any(axis=1))
         if problem.region is not None and not belief.is_proper(problem.region.A):
-            lacking = np.ones(len(self._names), dtype=bool)
-        else:
-            lacking = np.asarray(belief.flat.any(axis=1) | belief.unscaled.any(axis=1))
+            # Bounds on flat coefficients alone say nothing about the others; mixed ones would.
+            lacking |= bool(problem.region.A[:, ~lacking].any())
         names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
         return frozenset(names if belief.proper_variance else {*names, "sigma2"})
 

@@ -200,7 +200,7 @@ def test_loo_under_a_learnt_scale_is_a_ratio_of_evidences(prior, p):
 
 def test_importance_sampled_loo_agrees_with_the_exact(houses):
     fit = br.bayes_ols(BIG, houses, absorb="garage")
-    idle = fit.restrict("lotsize > -100").loo()
+    idle = fit.restrict("lotsize > -100 & bedrooms > -1e6").loo()
     assert idle.pareto_k.max() < 0.7
     assert_allclose(idle.pointwise, fit.loo().pointwise, atol=0.04)
 

@@ -55,7 +55,7 @@ class Evaluation:
         self.result: Column | Pending = self.inputs[0] if factor.code is None else self._evaluate()
 
     def _evaluate(self) -> Column | Pending:
-        columns = (Column(widen(column.values)) for column in self.inputs)
+        columns = (Column(widen(c.values), stored=c.values.dtype.type) for c in self.inputs)
         self._names = self.factor.scope | {placeholder(i): c for i, c in enumerate(columns)}
         try:
             return self._as_column(self._value(self.factor.tree))
@@ -280,18 +280,24 @@ class Evaluation:
         if any(isinstance(column, Pending) for column in call.columns):
             self.provisional |= not rowwise
             return Pending(gaps if rowwise else None)
-        if rowwise:
-            return self._on_complete_rows(call, gaps, habit is Habit.ARITHMETIC)
-        return self._on_all_rows(call, gaps, habit)
+        run = self._on_complete_rows if rowwise else self._on_all_rows
+        result = run(call, gaps, habit)
+        # Tests and bins use a column's own precision: widened, a float32 0.1 exceeds 0.1.
+        discrete = isinstance(result, Column) and result.values.dtype.kind != "f"
+        if discrete and (as_stored := call.in_single_precision()):
+            return run(as_stored, gaps, habit)
+        return result
 
-    def _on_complete_rows(self, call: Call, gaps: Mask | None, arithmetic: bool) -> Column:
+    def _on_complete_rows(self, call: Call, gaps: Mask | None, habit: Habit) -> Any:
         if gaps is not None and gaps.all():
             return self._all_missing()
         index = self._table.index if gaps is None else self._table.index[~gaps]
 
         def convert(values: Values) -> Any:
-            values = values if gaps is None else widen(clean(values[~gaps]))
-            return values if arithmetic and is_numeric(values) else _labelled(values, index)
+            if gaps is not None:
+                values = values[~gaps] if values.dtype.kind == "f" else widen(clean(values[~gaps]))
+            bare = habit is Habit.ARITHMETIC and is_numeric(values)
+            return values if bare else _labelled(values, index)
 
         values = widen(clean(call.run_without_wrapping(convert)))
         if values.shape[:1] != (len(index),):

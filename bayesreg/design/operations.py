@@ -23,6 +23,7 @@ class Column:
     as_factor: bool = False  # it is wrapped in C(), which also gives the next two
     contrast: Any = None
     levels: tuple[Any, ...] | None = None
+    stored: Any = None  # the scalar type of a column of the data, before it was widened
     unaligned: Any = None  # the Series that it came from, if that had the rows in another order
 
     @cached_property
@@ -55,6 +56,15 @@ class Call:
         """Call the function with each column converted."""
         kwargs = {key: _converted(value, convert) for key, value in self.kwargs.items()}
         return self.function(*_converted(self.args, convert), **kwargs)
+
+    def in_single_precision(self) -> "Call | None":
+        """Return the call with float32 columns as the data hold them, or None if it has none."""
+        narrow = [isinstance(a, Column) and a.stored in (np.float32, np.float16) for a in self.args]
+        if not any(narrow):
+            return None
+        pairs = zip(self.args, narrow, strict=True)
+        args = tuple(Column(a.values.astype(a.stored)) if short else a for a, short in pairs)
+        return Call(self.function, args, self.kwargs)
 
     def run_without_wrapping(self, convert: Callable[[Values], Any]) -> Any:
         """Call the function, in floats if that changes the answer: integers wrap silently."""

@@ -28,7 +28,7 @@ def clean(values: Any) -> Values:
     if isinstance(values, pd.Series | pd.Index):
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
     elif library(values) == "pyarrow":
-        return clean(values.to_pandas())
+        return _from_arrow(values)
     elif library(values) == "polars":
         return _from_polars(values)
     if isinstance(values, ExtensionArray):
@@ -42,7 +42,15 @@ def clean(values: Any) -> Values:
     return _from_objects(array.astype(object, copy=False)) if array.dtype.kind in "OUST" else array
 
 
+def _from_arrow(array: Any) -> Values:
+    # Arrow and polars would turn integers with gaps into floats, which merges long IDs.
+    whole = pd.ArrowDtype(array.type).kind in "iu"
+    return clean(pd.arrays.ArrowExtensionArray(array) if whole else array.to_pandas())
+
+
 def _from_polars(series: Any) -> Values:
+    if series.dtype.is_integer() and series.null_count():
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     if type(series.dtype).__name__ == "Enum":
         return pd.Categorical(series.to_numpy(), categories=series.dtype.categories.to_list())
     return clean(series.to_numpy())
@@ -53,7 +61,7 @@ def _from_extension(values: Any) -> Values:
     if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
         return values if isinstance(values.dtype, pd.StringDtype) else clean(np.asarray(values))
     if kind == "f":
-        return values.to_numpy(dtype=float, na_value=np.nan)
+        return values.to_numpy(dtype=values.dtype.numpy_dtype, na_value=np.nan)
     if kind in "iub":
         if not values.isna().any():
             return values.to_numpy(dtype=values.dtype.numpy_dtype)

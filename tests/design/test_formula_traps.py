@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from design_checks import chunked
@@ -131,3 +133,24 @@ def test_levels_that_print_alike_are_refused(term, data):
     data["g"] = np.resize(["Zu\u0308rich", "Z\u00fcrich", "Bern"], len(data))
     with pytest.raises(br.DataError, match="normalize"):
         br.bayes_ols(f"y ~ {term}", data)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+@pytest.mark.parametrize(
+    "term", ["I(r > 0.1)", "I(r == 0.3)", "r.between(0.2, 0.3)", "np.where(r <= 0.3, z, 0)"]
+)
+def test_single_precision_is_compared_as_stored(term, dtype, data):
+    data["r"] = (data.k / 10).mask(data.index == 5)
+    assert_as_statsmodels(f"y ~ {term}", data.astype({"r": dtype}), data.dropna())
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("dtype", ["Int64", "UInt64"])
+def test_long_ids_with_gaps_stay_apart(convert, dtype, data):
+    reference = smf.ols("y ~ C(k) + x + C(firm)", data[1:]).fit()
+    data["firm"] = (data.firm + 2**60).astype(dtype)
+    data["k"] = data.k.astype("Int8")
+    data.loc[0, ["firm", "k"]] = pd.NA
+    fit = br.bayes_ols("y ~ C(k) + x", convert(data), absorb="firm")
+    assert fit.df_resid == reference.df_resid
+    assert_allclose(fit.params, reference.params[fit.params.index], rtol=1e-8)

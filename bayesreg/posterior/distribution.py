@@ -131,5 +131,5 @@ def invert(
         close = np.abs(gap) < 1e-6  # Newton's last step squares this error
         trusted = (newton >= a) & (newton <= b) & (close | (attempt < 6) | (attempt % 2 == 0))
         x[which] = np.where(trusted, newton, np.where(close, at, halfway))
-        which = which[~close & (halfway > a) & (halfway < b)]
+        which = which[~close & (halfway > a) & (halfway < b) & (b - a > 1e-17 * width)]
     return x

@@ -123,16 +123,17 @@ class Slab(Posterior):
             centres, scales = centres.reshape(shape), scales.reshape(shape)
             return StudentMixture(weights.ravel(), centres, scales, df, order[columns], smooth=True)
 
-        if not steep.any():
-            return given_T(~steep)
-        terms = loc[:, steep], slope[:, steep], rest[:, steep]
-        limits = np.array([self._lower, self._upper]), self._reach, support[:, steep]
-        in_step = Steep(self._weights, *terms, parts.df, *limits, given_T(steep))
-        if steep.all():
-            return in_step
-        return Stacked(
-            [(np.flatnonzero(steep), in_step), (np.flatnonzero(~steep), given_T(~steep))]
-        )
+        def in_step(columns: Mask) -> Steep:
+            terms = loc[:, columns], slope[:, columns], rest[:, columns]
+            limits = np.array([self._lower, self._upper]), self._reach, support[:, columns]
+            return Steep(self._weights, *terms, parts.df, *limits, given_T(columns))
+
+        multiples = steep & ~rest.any(axis=0)  # apart from the others, since they cost far less
+        kinds = [(~steep, given_T), (multiples, in_step), (steep & ~multiples, in_step)]
+        pieces = [
+            (np.flatnonzero(columns), kind(columns)) for columns, kind in kinds if columns.any()
+        ]
+        return pieces[0][1] if len(pieces) == 1 else Stacked(pieces)
 
     def _support(self, outlook: Outlook) -> Array:
         """(2, m) limits of each quantity, which only a multiple of the restricted one has."""

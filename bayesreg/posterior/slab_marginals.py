@@ -44,7 +44,7 @@ class Steep(Distribution):
 
     @property
     def pieces(self) -> int:
-        return 3 * len(_SHARES) * len(self.weights)
+        return len(self.weights) * (3 * len(_SHARES) if self.rest.any() else 16)
 
     def mean(self) -> Array:
         return self.moments.mean()
@@ -63,6 +63,21 @@ class Steep(Distribution):
 
     def cdf(self, x: Array) -> Array:
         gap = x[..., None, :] - self.loc
+        each = self._integrated(gap) if self.rest.any() else self._truncated(gap)
+        inside = np.minimum(self.weights @ each, 1)
+        cases = [x <= self.support[0], x >= self.support[1], np.isnan(x)]
+        return np.select(cases, [0, 1, x], inside)
+
+    def _truncated(self, gap: Array) -> Array:
+        """Pr(slope·T ≤ gap) in each component: a truncated t."""
+        lower, upper = self.bounds[:, :, None]
+        with np.errstate(over="ignore"):
+            at, rising = np.clip(gap / self.slope, lower, upper), self.slope > 0
+        below = log_t_interval(np.where(rising, lower, at), np.where(rising, at, upper), self.df)
+        return np.exp(below - log_t_interval(lower, upper, self.df))
+
+    def _integrated(self, gap: Array) -> Array:
+        """Pr(slope·T + rest·W ≤ gap) in each component, split at the peak of T and at the step."""
         start, stop = np.arcsinh(self.reach)[:, :, None]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             step = np.clip(np.arcsinh(np.nan_to_num(gap / self.slope)), start, stop)
@@ -73,11 +88,8 @@ class Steep(Distribution):
             masses = np.exp(log_t_pdf(T, self.df) - peak) * np.hypot(1, T) * width * _WEIGHTS
             spread = self.rest[..., None] * np.sqrt(inflation(T, self.df))
             z = np.nan_to_num((gap[..., None] - self.slope[..., None] * T) / spread)
-        below = (masses * t_cdf(z, self.df + 1)).sum(axis=(0, -1)) / masses.sum(axis=(0, -1))
-        inside = np.minimum(self.weights @ below, 1)
-        return np.select(
-            [x <= self.support[0], x >= self.support[1], np.isnan(x)], [0, 1, x], inside
-        )
+        below = (masses * t_cdf(z, self.df + 1)).sum(axis=(0, -1))
+        return np.asarray(below / masses.sum(axis=(0, -1)))
 
     def sf(self, x: Array) -> Array:
         return self._mirrored().cdf(-x)
@@ -122,7 +134,8 @@ class Steep(Distribution):
         floor, ceiling = np.clip(
             [start - 1e100 * unit, start + 1e100 * unit], *self.support[:, columns]
         )
-        x = invert(cdf_and_pdf, q, (floor, np.where(q > 0, ceiling, floor)), start, unit)
+        resolved = np.maximum(q, 1e-16) if self.rest.any() else q  # the reach of the rule
+        x = invert(cdf_and_pdf, resolved, (floor, np.where(q > 0, ceiling, floor)), start, unit)
         return np.where(q > 0, x, self.support[0, columns])
 
     def ppf(self, q: Array) -> Array:

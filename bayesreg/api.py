@@ -142,7 +142,7 @@ def compare(
         )
     if names is not None and np.shape(names) != (len(fits),):
         raise BayesRegError(f"names must be a list of {len(fits)} labels, one a fit.")
-    index = pd.Index(comparison.labels(fits) if names is None else list(names))
+    index = pd.Index(comparison.row_labels(fits) if names is None else list(names))
     if isinstance(prior_probs, pd.Series) and not isinstance(prior_probs.index, pd.RangeIndex):
         prior_probs = prior_probs.reindex(index).tolist()
     if method != "loo":

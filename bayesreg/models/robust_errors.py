@@ -67,6 +67,7 @@ class RobustErrors(NormalErrors):
 
     sandwich: Sandwich
     description: str = ""
+    cov_type: str = ""
     iid_normal = False
 
     @cached_property
@@ -136,7 +137,7 @@ def robust_errors(
     # Scores that cancel within every cluster leave only rounding error, which is no variance.
     root[(root**2).sum(axis=1) < 1e-22 * s2 * (fit.basis**2).sum(axis=1)] = 0
     sandwich = Sandwich(fit.b, root, s2, float(df))
-    return RobustErrors(design, sandwich, description)
+    return RobustErrors(design, sandwich, description, kind)
 
 
 def _scores(fit: LeastSquares, groups: GroupMeans | None, power: float, rows: Rows) -> Array:

@@ -22,6 +22,22 @@ def mean_error(draws: Array, chains: int) -> Array:
     return np.asarray(sd / np.sqrt(size))
 
 
+def _log_kernel_density(ordered: Array, x: Array) -> Array:
+    """Silverman's rule on sorted draws, leaving out any value that 1% of them share."""
+    values, counts = np.unique(ordered, return_counts=True)
+    spread = ordered[~np.isin(ordered, values[counts > max(len(ordered) / 100, 30)])]
+    if len(spread) < 2:
+        return np.full(x.shape, -np.inf)
+    count = min(len(spread), 2000)
+    centres = spread[((np.arange(count) + 0.5) * len(spread) / count).astype(int), None]
+    width = 0.9 * np.diff(np.quantile(spread, [0.25, 0.75])) / 1.34 * len(spread) ** -0.2
+    kernels = StudentMixture(
+        np.full(count, 1 / count), centres, np.full_like(centres, width), np.inf
+    )
+    density = kernels.logpdf(x[..., None])[..., 0] + np.log(len(spread) / len(ordered))
+    return np.where((x < spread[0]) | (x > spread[-1]), -np.inf, density)
+
+
 @dataclass(frozen=True)
 class Empirical(Distribution):
     """The distribution of each column of `draws`, which holds one chain after another."""
@@ -84,15 +100,9 @@ class Empirical(Distribution):
 
     def logpdf(self, x: Array) -> Array:
         """A kernel estimate, for plots; no probability or evidence is ever taken from it."""
-        count = min(len(self.draws), 2000)
-        centres = self.ppf((np.arange(count)[:, None] + 0.5) / count)
-        quartiles = self.ppf(np.array([[0.25], [0.75]]))
-        spread = np.where(
-            quartiles[1] > quartiles[0], np.diff(quartiles, axis=0)[0] / 1.34, centres.std(axis=0)
-        )
-        width = np.broadcast_to(0.9 * spread * len(self.draws) ** -0.2, centres.shape)
-        smooth = StudentMixture(np.full(count, 1 / count), centres, width, np.inf).logpdf(x)
-        return np.where((x < self._sorted[:, 0]) | (x > self._sorted[:, -1]), -np.inf, smooth)
+        x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.draws.shape[1:]))
+        columns = [_log_kernel_density(row, x[..., j]) for j, row in enumerate(self._sorted)]
+        return np.stack(columns, axis=-1)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self.draws[rng.integers(len(self.draws), size=size)]

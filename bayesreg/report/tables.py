@@ -233,7 +233,7 @@ class _Numbers(_Table):
 def _numbers(frame: pd.DataFrame) -> _Numbers:
     headings = [printable(str(heading)) for heading in frame.columns]
     styles = [
-        ".0f" if dtype.kind in "iu" else ".3f" if heading.startswith("Pr(") else ""
+        ".0f" if dtype.kind in "iu" else ".3f" if heading.startswith(("Pr(", "R-hat")) else ""
         for heading, dtype in zip(headings, frame.dtypes, strict=True)
     ]
     values = frame.to_numpy(float, na_value=np.nan).tolist()

@@ -12,11 +12,13 @@ from bayesreg.results.estimates import Estimates
 def check_comparable(a: Estimates, b: Estimates, method: str) -> None:
     """Refuse unless the two fits explain the same data and their improper constants cancel."""
     if (cause := observation_mismatch(a.model.design, b.model.design)) is not None:
-        raise ComparisonError(
-            f"The fits do not explain the same data: {cause.rstrip('.')}. Fit both to the same "
-            "response and rows, for example after data = data.dropna(subset=[...]), or test a "
-            'term within the larger fit: fit.bayes_factor("x = 0").'
+        remedy = (
+            "Densities of different responses are in different units, so fit both to the same one."
+            if a.model.design.response != b.model.design.response and a.nobs == b.nobs
+            else "Fit both to the same rows, for example after data = data.dropna(subset=[...]), "
+            'or test a term within the larger fit: fit.bayes_factor("x = 0").'
         )
+        raise ComparisonError(f"The fits do not explain the same data: {cause}. {remedy}")
     if method == "exact":
         _check_family(a, b)
         _check_flat_restrictions(a, b)

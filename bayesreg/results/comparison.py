@@ -32,6 +32,13 @@ def labels(fits: Sequence[Estimates]) -> list[str]:
     return names
 
 
+def row_labels(fits: Sequence[Estimates]) -> list[str]:
+    """`labels`, but restrictions of one formula go by the restriction, which a frame can show."""
+    texts = [fit._solution.problem.restriction.text or "unrestricted" for fit in fits]
+    one_formula = len({fit.model.design.formula for fit in fits}) == 1
+    return texts if one_formula and len(set(texts)) == len(fits) > 1 else labels(fits)
+
+
 def log_evidences(fits: Sequence[Estimates], method: str) -> list[Estimate]:
     """log p(y) of each fit, up to a constant that they share."""
     check_choice("method", method, METHODS)

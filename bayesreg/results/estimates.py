@@ -166,6 +166,11 @@ class Estimates:
         return self.posterior.sample(size, seed)
 
     @property
+    def cov_type(self) -> str:
+        """The kind of sandwich posterior, or "nonrobust"."""
+        return self._solution.problem.likelihood.cov_type
+
+    @property
     def nobs(self) -> int:
         """The number of rows used."""
         return self.model.design.statistic.n

@@ -27,6 +27,7 @@ class Likelihood(ABC):
     family: Hashable = None
     #: Whether least squares is the maximum likelihood fit, as "bic" and "fractional" assume.
     iid_normal = False
+    cov_type = "nonrobust"
 
     @abstractmethod
     def infer(

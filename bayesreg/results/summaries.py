@@ -12,7 +12,7 @@ from bayesreg.exceptions import BayesRegError, ComparisonError, listing
 from bayesreg.inference.conflict import find_conflict
 from bayesreg.inference.least_squares import free_rows, ols
 from bayesreg.posterior.protocol import Sample
-from bayesreg.priors.stated import Conjugate, Normal
+from bayesreg.priors.stated import Conjugate, Flat, Normal
 from bayesreg.results.estimates import Estimates
 from bayesreg.results.views import describe
 
@@ -160,6 +160,8 @@ def compare_ols(fit: Estimates, alpha: float) -> pd.DataFrame:
     posterior = fit.summary_frame(alpha).drop(columns="prob_positive")
     columns = ["ols_coef", "ols_se", "ols_ci_lower", "ols_ci_upper", *posterior.columns]
     values = np.column_stack([_statsmodels_ols(fit, alpha), posterior])
+    if not isinstance(fit.model.specification, Flat):
+        return pd.DataFrame(values, posterior.index, columns)
     table = OlsComparison(values, posterior.index, columns)
     table.attrs["note"] = _SD_NOTE
     return table

@@ -108,6 +108,14 @@ def test_huge_factors_print():
     assert float(br.BayesFactor(5000, 0.0, "a", "b")) == np.inf
 
 
+def test_compare_names_restrictions_briefly(houses):
+    fit = br.bayes_ols(BIG, houses, "g")
+    assert list(br.compare(fit, fit.restrict("bedrooms = 0")).index) == [
+        "unrestricted",
+        "bedrooms = 0",
+    ]
+
+
 def test_compare(houses):
     fits = [br.bayes_ols(f, houses[:40], "hyper-g") for f in (SMALL, "price ~ 1", BIG)]
     table = br.compare(*fits, prior_probs=[1, 2, 5])

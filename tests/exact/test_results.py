@@ -72,6 +72,13 @@ def test_moments_of_nonlinear_functions(fit, wages):
     )
 
 
+def test_a_simulated_density_leaves_out_a_point_mass(fit):
+    floored, free = fit.marginal("max(exper, 0.01)"), fit.marginal("exper")
+    x = np.array([0.015, 0.02, 0.03])
+    assert_allclose(floored.pdf(x), free.pdf(x), rtol=0.05)
+    assert floored.pdf(0.0101) < free.pdf(0.0101)
+
+
 def test_undefined_functions_are_refused(fit):
     with pytest.raises(br.FormulaError, match="undefined with probability"):
         fit.marginal("log(exper)")

@@ -43,6 +43,7 @@ def test_intervals_equal_statsmodels(panel, kind, keywords, weights, absorb):
     fit = br.bayes_ols(FORMULA, panel, cov_type=kind, cov_kwds=keywords, **options)
     ols = reference(FORMULA + (" + C(firm)" if absorb else ""), panel, kind, keywords, weights)
     names = fit.params.index
+    assert fit.cov_type == ols.cov_type
     assert_allclose(fit.conf_int(), ols.conf_int().loc[names], rtol=1e-8)
     assert_allclose(fit.pvalues, ols.pvalues[names], rtol=1e-7)
     assert_allclose(fit.compare_ols()["ols_se"], ols.bse[names], rtol=1e-8)

@@ -7,6 +7,8 @@ import numpy as np
 from bayesreg.arrays import Array
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.errors.structure import Structure, Whitened, compress
+from bayesreg.inference.least_squares import least_squares
+from bayesreg.sufficient import triangle
 
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
 EDGE = 17.0
@@ -44,6 +46,14 @@ def partials(rho: Array) -> Array:
     return partial
 
 
+def _unit_root() -> IdentificationError:
+    return IdentificationError(
+        "The residuals follow their own lags exactly, so the errors run to a unit root and σ to "
+        "zero, and the posterior is improper. Add the intercept, trend or cycle that they follow "
+        "to the formula, and give σ² a proper prior, as in prior=Conjugate(nu=1, s2=1)."
+    )
+
+
 class Autoregression(Structure):
     """The lags are factored once, so that whitening costs the same for any n."""
 
@@ -74,11 +84,21 @@ class Autoregression(Structure):
 
     def check(self, theta: Array) -> None:
         if np.abs(theta).max() > EDGE - 4:
-            raise IdentificationError(
-                "The residuals follow their own lags exactly, so the errors run to a unit root and "
-                "σ to zero, and the posterior is improper. Add the intercept, trend or cycle that "
-                "they follow to the formula, and give σ² a proper prior: Conjugate(nu=1, s2=1)."
-            )
+            raise _unit_root()
+
+    def refuse_exact_cycle(self) -> None:
+        """Under p(σ²) ∝ 1/σ², residuals that repeat exactly leave the posterior improper."""
+        p, width = self._first.shape
+        lags = self._lags.reshape(p + 1, -1, width)
+        columns = np.hstack([*lags[:, :, :-1], lags[::-1, :, -1].T])
+        if len(columns) < columns.shape[1]:
+            return
+        fit = least_squares(triangle(columns), 100 * np.linalg.norm(columns, axis=0))
+        rho = fit.b[: -p - 1 : -1]
+        if fit.sse == 0 and (np.abs(np.abs(np.roots([1, *-rho])) - 1) < 1e-5).any():
+            innovations = lags[0] - np.tensordot(rho, lags[1:], 1)
+            if least_squares(triangle(innovations), 1e4 * np.linalg.norm(lags[0], axis=0)).sse == 0:
+                raise _unit_root()
 
     def starts(self) -> Array:
         starts = np.zeros((2, self.size))

@@ -84,8 +84,9 @@ def integrate_rho(
 ) -> Inference:
     """AR(1), integrated over t = atanh ρ."""
     given = _Given(structure, frame, prior, posterior_df(statistic, prior), ceiling=EDGE)
+    scan = np.arange(0.5 - EDGE, EDGE)
+    structure.check(scan[None, [given.log_density(scan).argmax()]])
     grid = given.grid((0.0, 0.0))
-    structure.check(grid.nodes[None, [grid.weights.argmax()]])
     return Inference(Mixture(given, CorrelationMixing(grid)), given.evidence(statistic, grid))
 
 

@@ -67,8 +67,7 @@ def diagnose(sample: Sample) -> tuple[Array, Array, Array, Array]:
     A column that a restriction fixes has NaN for the first three, and no error.
     """
     chains = _halves(sample)
-    chains = chains - chains[:, :1, :1]
-    sd = chains.std(axis=(1, 2), ddof=1)
+    sd = (chains - chains[:, :1, :1]).std(axis=(1, 2), ddof=1)
     ends = np.quantile(chains, [0.05, 0.95], axis=(1, 2), keepdims=True)
     tail = np.fmin(*(_ess((chains <= end).astype(float)) for end in ends))
     rhat, bulk, tail = np.where(sd > 0, [*_rhat_and_bulk(chains), tail], np.nan)

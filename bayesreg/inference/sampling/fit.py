@@ -103,7 +103,7 @@ def _draw(
     else:
         quick = Independence(target, Proposal.at(target.peaks()), rng)
         start = _parts(target, quick.states.copy())
-        target.structure.check(start.theta)
+        target.check(start)
         if quick.efficiency > _LEAST_EFFICIENCY:
             outcome = run(quick, report, simulation, thin=2)
             if poor(*outcome[2]) is None or simulation.draws < 1000:
@@ -111,7 +111,7 @@ def _draw(
     gibbs = Gibbs(target, start, rng)
     with progress_bar(simulation.progress, "Warming up", WARM_UP + 1, "draw") as tick:
         gibbs.warm_up(tick)
-    target.structure.check(gibbs.state.theta)
+    target.check(gibbs.state)
     return run(gibbs, report, simulation)
 
 

@@ -31,6 +31,8 @@ class StudentTarget(Target):
         super().__init__(structure, scales, k)
         self.columns = np.ascontiguousarray(structure.rows.T)
         self.fixed_df, self.errors = df, int(df is None)
+        # Below this, residuals are rounding error.
+        self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
         self.reference = structure.whiten(np.zeros((1, 0)))
 
     @property
@@ -103,30 +105,35 @@ class StudentTarget(Target):
         leverage = (np.linalg.qr(self.columns.T)[0] ** 2).sum(axis=1)
         return [np.ones((1, n)), np.where(leverage <= np.median(leverage), 1.0, 1e-3)[None]]
 
+    def check(self, state: State) -> None:
+        if not state.sigma2.min() > self._least_sigma2:
+            raise IdentificationError(
+                "So many rows lie exactly on one line that under Student t errors σ runs to zero, "
+                "and the posterior is improper. Give σ² a proper prior, as in "
+                "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error variance."
+            )
+
     def _reweight(self, weights: Array, t: Array) -> tuple[State, Array]:
         """Iterate weighted least squares towards a mode; return it and its weights."""
         scales, local = self.scales, np.ones((1, self.scales.p))
-        theta = np.ones((1, self.errors))
-        df, first = self.df(theta), 0.0
-        for _ in range(60):
+        theta, before = np.zeros((1, self.errors)), np.zeros((1, 1))
+        df = self.df(theta)
+        for _ in range(300):
             gaussian = System(self.weighted(weights), local, scales.squares).at(scales.common(t))
             u = gaussian.draw(0, np.zeros(gaussian.width))[None]
             squares = self.squared_residuals(u)
-            sigma2 = gaussian.squares[:, None] / scales.df
-            if not scales.scaled:
-                sigma2 = (scales.squares + weights @ squares.T) / scales.df if first else np.exp(t)
+            if scales.scaled:
+                sigma2 = gaussian.squares[:, None] / scales.df
+            else:
+                sigma2 = (scales.squares + weights @ squares.T) / (scales.df + self.k - scales.p)
                 t = np.log(sigma2)
-            first = first or sigma2.item()
-            if not sigma2.item() > 1e-14 * first:
-                raise IdentificationError(
-                    "So many rows lie exactly on one line that under Student t errors σ runs to "
-                    "zero, and the posterior is improper. Give σ² a proper prior, as in "
-                    "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error variance."
-                )
-            before, weights = weights, (df + 1) / (df + squares / sigma2)
-            if np.abs(weights - before).max() < 0.01:
+            state = State(theta, t, sigma2, u, local[:, : self.locals])
+            self.check(state)
+            earlier, weights = weights, (df + 1) / (df + squares / sigma2)
+            if np.abs(weights - earlier).max() < 0.02 and abs(before / sigma2 - 1).item() < 0.02:
                 break
-        return State(theta, t, sigma2, u, local[:, : self.locals]), weights
+            before = sigma2
+        return state, weights
 
     def modes(self) -> list[tuple[State, Array]]:
         """The distinct fits that reweighting reaches from every start."""
@@ -134,7 +141,11 @@ class StudentTarget(Target):
         for t in self.scale_starts():
             for start in self._weight_starts():
                 state, weights = self._reweight(start, t[None])
-                if all(np.abs(weights - other).max() > 0.1 for _, other in modes):
+                if all(
+                    np.abs(weights - other).max() > 0.2
+                    or abs(np.log(state.sigma2 / seen.sigma2)) > 0.3
+                    for seen, other in modes
+                ):
                     modes.append((state, weights))
         return modes
 

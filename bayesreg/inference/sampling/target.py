@@ -48,6 +48,10 @@ class Target:
     def named(self, theta: Array) -> dict[str, Array]:
         return self.structure.named(theta)
 
+    def check(self, state: State) -> None:
+        """Refuse, if typical states show that the posterior is improper."""
+        self.structure.check(state.theta)
+
     def points(self, state: State) -> Array:
         return np.hstack([state.theta, state.t, np.log(state.local)])
 

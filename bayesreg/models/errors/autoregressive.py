@@ -44,10 +44,13 @@ class Autoregressive(RowLikelihood):
             )
         if len(rows.X) <= order:
             raise DataError(f"AR({order}) needs more than {len(rows.X)} rows. Use a lower order.")
-        self._last_X, self._last_y = rows.X[: -order - 1 : -1], rows.y[: -order - 1 : -1]
+        latest = -1 - np.arange(order)
+        self._last_X, self._last_y = rows.X[latest], rows.y[latest]
 
     def solve(self, problem: Problem) -> Inference:
         structure = ar.Autoregression(problem.columns(self.xy), self.order)
+        if problem.prior.nu == 0:
+            structure.refuse_exact_cycle()
         if self.order == 1 and problem.conjugate:
             return integrate_rho(problem.statistic, problem.prior, problem.frame, structure)
         return problem.sample(problem.target(structure))

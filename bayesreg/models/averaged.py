@@ -26,7 +26,7 @@ from bayesreg.inference.averaging.exploration import Exploration
 from bayesreg.inference.averaging.posterior import AveragedPosterior
 from bayesreg.inference.averaging.shrinkage import FixedG, MixedG, Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
-from bayesreg.inference.conjugate import log_constant, log_variance_integral
+from bayesreg.inference.conjugate import log_residual_evidence
 from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.restriction import Reduction
 from bayesreg.models.base import BayesModel, read_simulation
@@ -42,6 +42,7 @@ from bayesreg.priors.model_space import ModelPrior, read_model_prior
 from bayesreg.priors.shorthand import read_prior
 from bayesreg.progress import Progress
 from bayesreg.results.averaged import AveragedResults, unavailable
+from bayesreg.results.averaged_questions import AveragedPrior
 from bayesreg.results.regression import BayesRegressionResults
 
 _AUTO_SECONDS = 5.0  # "auto" enumerates whatever should take less
@@ -166,6 +167,11 @@ class AveragedModel(BayesModel):
         assert isinstance(self.specification, ZellnerPrior)
         return self.specification.choose_g(self.design.statistic.n, len(self.bound_prior.root))
 
+    @property
+    def prior(self) -> AveragedPrior:
+        """The prior within each model. That over models is an argument of `fit`."""
+        return AveragedPrior(self._problem(self.likelihood, Simulation()), self)
+
     def fit(
         self,
         cov_type: str = "nonrobust",
@@ -225,7 +231,7 @@ class AveragedModel(BayesModel):
         if space.df < 1 or not space.factor[:, -1].any():
             within = f" within the levels of {design.absorbed}" if design.absorbed else ""
             raise IdentificationError(
-                f"{design.response} does not vary{within} on the {design.statistic.n:,} rows used, "
+                f"{design.response} does not vary{within} (rows used: {design.statistic.n:,}), "
                 "so there is nothing for any model to explain. Check the response and `subset`."
             )
         least = np.arange(len(terms))[None] < space.forced
@@ -271,11 +277,8 @@ class _Averaging(NormalErrors):
         if prior is not self.prior or reduction is not None:
             raise unavailable("A change of prior", "Call bma again with the other prior.")
         space = self.average.space
-        empty_model = (
-            log_constant(self.design.statistic, prior)
-            - np.log(space.weight_sum) / 2
-            + log_variance_integral(space.df, space.lengths[-1] ** 2)
-        )
+        empty_model = log_residual_evidence(self.design.statistic, prior, space.lengths[-1] ** 2)
+        empty_model -= np.log(space.weight_sum) / 2
         posterior = AveragedPosterior(self.average, int(simulation.rng("mixture").integers(2**63)))
         return Inference(posterior, _Evidence(self.average, float(empty_model)))
 

@@ -17,11 +17,12 @@ from bayesreg.inference.averaging.posterior import AveragedPosterior
 from bayesreg.inference.outcome import Simulation
 from bayesreg.posterior.marginal import check_count
 from bayesreg.priors.model_space import ModelPrior
-from bayesreg.results.averaged_questions import AveragedQuestions
+from bayesreg.results.averaged_questions import AveragedPrior, AveragedQuestions
 from bayesreg.results.fitted import Model
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.solution import Solution
-from bayesreg.results.views import PosteriorView, describe
+from bayesreg.results.summaries import data_facts, estimate_tables, model_lines
+from bayesreg.results.views import PosteriorView
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,6 +87,11 @@ class AveragedResults(BayesRegressionResults):
         view = PosteriorView(problem, self._joint)
         view.questions = AveragedQuestions(self._joint, problem.prior.names, problem.simulation)
         return view
+
+    @cached_property
+    def prior(self) -> AveragedPrior:
+        """The prior; ``prior.prob("x != 0")`` is a term's prior inclusion probability."""
+        return AveragedPrior(self._solution.problem, self.model, (self.model_prior, self._average))
 
     def _by_term(self, values: Array, name: str) -> "pd.Series[float]":
         names = [term.name for term in self.model.terms]
@@ -205,20 +211,16 @@ class AveragedResults(BayesRegressionResults):
         """A statsmodels `Summary` of the average, with each term's inclusion probability."""
         from bayesreg.report.tables import build_summary
 
-        design, average, space = self.model.design, self._average, self._average.space
-        values = describe(self._coefficients, alpha)
-        headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
-        coefficients = pd.DataFrame(values, list(design.names), headings)
-        inclusion = np.ones(len(design.names))
+        average, space = self._average, self._average.space
+        frames, missing_moments = estimate_tables(self, alpha)
+        inclusion = np.ones(len(frames[0]))
         inclusion[space.columns] = average.inclusion[space.term_of_column]
-        coefficients["Pr(in)"] = inclusion
-        sigma = describe(self.posterior.questions.base("sigma"), alpha)[:, :4]
-        tables = [coefficients, pd.DataFrame(sigma, ["sigma"], headings[:4])]
-        title = "Bayesian Model Averaging Results"
-        return build_summary(title, self._facts(), self._lines(), tables, self._notes(alpha))
+        frames[0]["Pr(in)"] = inclusion
+        title, notes = "Bayesian Model Averaging Results", self._notes(alpha) + missing_moments
+        return build_summary(title, self._facts(), self._lines(), frames, notes)
 
     def _facts(self) -> list[tuple[str, str]]:
-        design, average = self.model.design, self._average
+        average = self._average
         if isinstance(average, Exploration):
             method = [
                 ("Method", f"search, {average.chains} chains"),
@@ -228,9 +230,7 @@ class AveragedResults(BayesRegressionResults):
             assert isinstance(average, Enumeration)
             method = [("Method", "enumeration"), ("Models", f"{average.count:,}")]
         return [
-            ("Dep. Variable", design.response),
-            ("No. Observations", f"{self.nobs}"),
-            ("Rows dropped (missing)", f"{design.n_dropped}"),
+            *data_facts(self),
             ("R-squared", f"{self.rsquared:.3f}"),
             *method,
             ("Candidate terms", f"{len(self.model.terms):,}"),
@@ -238,14 +238,10 @@ class AveragedResults(BayesRegressionResults):
         ]
 
     def _lines(self) -> list[tuple[str, str]]:
-        design, average = self.model.design, self._average
-        lines = [("Prior", self.model.prior_in_words), ("Model prior", self.model_prior.describe())]
+        average, lines = self._average, model_lines(self)
+        lines.insert(1, ("Model prior", self.model_prior.describe()))
         if forced := self._names(np.arange(len(self.model.terms)) < average.space.forced):
             lines.append(("Always in", listing(forced, 20)))
-        if design.weighted:
-            lines.append(("Errors", "independent normal errors, weighted"))
-        if design.absorbed is not None and design.levels is not None:
-            lines.append(("Absorbed", f"{design.absorbed}, {len(design.levels):,} levels"))
         (best,), (log_weight,) = average.best(1)
         share = np.exp(log_weight - average.log_total.value)
         chance = "" if np.isnan(share) else f" (probability {share:.3g})"

@@ -51,24 +51,27 @@ def diagnostics(fit: Estimates) -> pd.DataFrame:
 def summarise(fit: Estimates, alpha: float) -> "Summary":
     from bayesreg.report.tables import build_summary
 
-    questions, names = fit.posterior.questions, fit.model.design.names
-    others = ["sigma", *fit._solution.posterior.parameters[1:]]
-    values = describe(fit._coefficients, alpha)
-    rest = np.vstack([describe(questions.base(name), alpha) for name in others])
-    headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
-    coefficients = pd.DataFrame(values, list(names), headings)
-    parameters = pd.DataFrame(rest[:, :4], others, headings[:4])
+    frames, missing_moments = estimate_tables(fit, alpha)
     notes = [f"Intervals are equal-tailed, with posterior probability {100 * (1 - alpha):g}%."]
     draws = sampler_draws(fit)
     if draws is not None and draws.chains:
-        notes += _add_convergence(fit, coefficients, parameters)
-    if not np.isfinite(np.append(values[:, :2], rest[:, :2])).all():
-        notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
-    facts, lines = _facts(fit, draws), _lines(fit)
-    notes += conflict_notes(fit)
-    return build_summary(
-        "Bayesian Regression Results", facts, lines, [coefficients, parameters], notes
-    )
+        notes += _add_convergence(fit, *frames)
+    notes += missing_moments + conflict_notes(fit)
+    facts, lines = _facts(fit, draws), model_lines(fit)
+    return build_summary("Bayesian Regression Results", facts, lines, frames, notes)
+
+
+def estimate_tables(fit: Estimates, alpha: float) -> tuple[list[pd.DataFrame], list[str]]:
+    """The coefficients' table and the other parameters', and a note if a moment is missing."""
+    others = ["sigma", *fit._solution.posterior.parameters[1:]]
+    values = describe(fit._coefficients, alpha)
+    rest = np.vstack([describe(fit.posterior.questions.base(name), alpha) for name in others])
+    headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
+    coefficients = pd.DataFrame(values, list(fit.model.design.names), headings)
+    frames = [coefficients, pd.DataFrame(rest[:, :4], others, headings[:4])]
+    if np.isfinite(np.append(values[:, :2], rest[:, :2])).all():
+        return frames, []
+    return frames, ["A mean or sd of nan or inf does not exist: the tails are too heavy."]
 
 
 def _add_convergence(
@@ -88,10 +91,18 @@ def _add_convergence(
     return [] if warning is None else [warning]
 
 
+def data_facts(fit: Estimates) -> list[tuple[str, str]]:
+    """The response, and the rows used and dropped."""
+    return [
+        ("Dep. Variable", fit.model.design.response),
+        ("No. Observations", f"{fit.nobs}"),
+        ("Rows dropped (missing)", f"{fit.model.design.n_dropped}"),
+    ]
+
+
 def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
     from bayesreg.report.tables import format_number
 
-    design = fit.model.design
     try:
         value, error = log_marginal_likelihood(fit)
         evidence = f"{value:.2f}" + (f" ± {error:.2g}" if error else "")
@@ -99,9 +110,7 @@ def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
     except ComparisonError:
         evidence = "unreliable"
     return [
-        ("Dep. Variable", design.response),
-        ("No. Observations", f"{fit.nobs}"),
-        ("Rows dropped (missing)", f"{design.n_dropped}"),
+        *data_facts(fit),
         ("Df Residuals", f"{fit.df_resid}"),
         ("Method", "exact" if draws is None else f"{len(draws.beta):,} draws"),
         (
@@ -113,7 +122,8 @@ def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
     ]
 
 
-def _lines(fit: Estimates) -> list[tuple[str, str]]:
+def model_lines(fit: Estimates) -> list[tuple[str, str]]:
+    """The prior, the errors, and any absorbed factor or restriction, in words."""
     design, problem = fit.model.design, fit._solution.problem
     errors = problem.likelihood.description + (", weighted" if design.weighted else "")
     lines = [("Prior", fit.model.prior_in_words), ("Errors", errors)]

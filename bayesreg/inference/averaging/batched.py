@@ -37,14 +37,15 @@ def triangularize(A: Array, band: int | None = None, slope: int = 1) -> Array:
     return A[:columns]
 
 
-def invert_triangles(R: Array) -> Array:
-    """Return the inverse of each upper triangle `R[:, :, i]`."""
+def solve_triangles(factors: Array) -> tuple[Array, Array]:
+    """Return the slopes R⁻¹z, and R⁻¹, from each factor [[R, z], [0, √SSE]] of an [X y]."""
+    R = factors[:-1, :-1]
     inverse = np.zeros_like(R)
     for j in reversed(range(len(R))):
         inverse[j, j] = 1 / R[j, j]
         row = np.einsum("ib,ijb->jb", R[j, j + 1 :], inverse[j + 1 :, j + 1 :])
         inverse[j, j + 1 :] = -row * inverse[j, j]
-    return inverse
+    return np.einsum("ijb,jb->ib", inverse, factors[:-1, -1]), inverse
 
 
 def inverse_quadratic(K: Array, v: Array, floor: Array | float) -> tuple[Array, Array]:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.inference.averaging.average import ModelAverage, Moments, WeightedModels
-from bayesreg.inference.averaging.batched import invert_triangles
+from bayesreg.inference.averaging.average import ModelAverage, WeightedModels
+from bayesreg.inference.averaging.batched import solve_triangles
 from bayesreg.inference.averaging.sampling import thin
-from bayesreg.inference.averaging.shrinkage import FixedG, Shrinkage
+from bayesreg.inference.averaging.shrinkage import FixedG, Shrinkage, Shrunk
 from bayesreg.inference.averaging.space import ModelSpace
 from bayesreg.sufficient import add_rows
 
@@ -79,11 +79,10 @@ class Components:
         self.q, self.u = np.empty(len(self.weights), dtype=np.intp), np.empty(len(self.weights))
         self.batches = []
         for models, columns, R in self.space.factorize(self.sample.models):
-            inverse = invert_triangles(R[:-1, :-1])
-            slopes = np.einsum("ijb,jb->bi", inverse, R[:-1, -1])
+            slopes, inverse = solve_triangles(R)
             self.q[models], self.u[models] = len(columns), R[-1, -1] ** 2
             root = np.ascontiguousarray(inverse.transpose(2, 0, 1))
-            self.batches.append(Batch(models, columns.T, slopes, root))
+            self.batches.append(Batch(models, columns.T, slopes.T, root))
         self._seed = int(rng.integers(2**63))
 
     @cached_property
@@ -133,13 +132,36 @@ class Components:
             variance[place[models]] = spread
         return loc[place[wanted]], variance[place[wanted]]
 
-    def moments(self) -> Moments:
-        """The mixture's own moments, for a search, which knows no better."""
+    @cached_property
+    def shrunk(self) -> Shrunk:
+        """Each model's moments over g. With them come the mixture's, which a search needs."""
+        return self.shrinkage.moments(self.q, self.u)
+
+    def mean(self) -> Array:
+        """The mean of the slopes."""
+        mean, weights = np.zeros(len(self.space.columns)), self.weights * self.shrunk.mean
+        for models, columns, slopes, _ in self.batches:
+            mean += np.bincount(
+                columns.ravel(), (weights[models, None] * slopes).ravel(), len(mean)
+            )
+        return mean
+
+    def variances(self, A: Array) -> Array:
+        """The diagonal of the covariance of Aβ, without forming that of β."""
+        loc, variance = self.project(A, np.arange(len(self.q)))
+        shrunk, weights = self.shrunk, self.weights
+        means = loc * np.reshape(shrunk.mean, (-1, 1))
+        total: Array = weights * shrunk.noise / max(self.space.df - 2, 1) @ variance
+        total += weights @ (means - weights @ means) ** 2
+        return total if shrunk.sd is None else total + weights * shrunk.sd**2 @ loc**2
+
+    def root(self) -> Array:
+        """F, where the covariance of the slopes is F'F."""
         # A search meets the same models again and again: the first visit takes all their weight.
         packed = np.packbits(self.sample.models, axis=1)
         _, first, labels = np.unique(packed, axis=0, return_index=True, return_inverse=True)
         weights = np.bincount(first[labels.ravel()], self.weights, len(self.q))
-        shrunk, p = self.shrinkage.moments(self.q, self.u), len(self.space.columns)
+        shrunk, p = self.shrunk, len(self.space.columns)
         b, root = np.zeros((len(self.q), p)), np.zeros((p, p), order="F")
         sd = np.sqrt(weights * shrunk.noise / max(self.space.df - 2, 1))
         for batch in self.batches:
@@ -149,11 +171,10 @@ class Components:
             rows[np.arange(len(models))[:, None], :, columns] = roots * sd[models, None, None]
             root = add_rows(root, rows.reshape(-1, p))
         means, root_weights = b * np.reshape(shrunk.mean, (-1, 1)), np.sqrt(weights)[:, None]
-        mean = weights @ means
-        root = add_rows(root, (root_weights * (means - mean))[first])
+        root = add_rows(root, (root_weights * (means - weights @ means))[first])
         if shrunk.sd is not None:
             root = add_rows(root, (root_weights * shrunk.sd[:, None] * b)[first])
-        return Moments(mean, root, float(weights @ shrunk.squares))
+        return root
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Joint draws of the slopes, σ² and g."""
@@ -193,19 +214,21 @@ def _choose(average: ModelAverage, rng: np.random.Generator) -> tuple[WeightedMo
 
 
 def _cover(sample: WeightedModels, average: ModelAverage) -> WeightedModels:
-    """Add a model for each term too improbable to have been sampled: a likely model and it."""
-    space = average.space
-    missing = np.flatnonzero(~sample.models.any(axis=0) & (average.inclusion > 0))
-    if not len(missing):
+    """Add a model for each term that the sample never has, or never lacks: the best, changed."""
+    space, models = average.space, sample.models
+    absent = np.flatnonzero(~models.any(axis=0) & (average.inclusion > 0))
+    present = np.flatnonzero(models.all(axis=0) & (average.exclusion > 0))
+    if not (count := len(absent) + len(present)):
         return sample
-    least = space.with_parents(missing[:, None] == np.arange(len(space.widths)))
-    added = least | average.best(1)[0]
-    added = np.where(np.isnan(space.unexplained(added))[:, None], least, added)
+    terms, best = np.arange(len(space.widths)), average.best(1)[0]
+    least = space.with_parents(absent[:, None] == terms)
+    larger = np.where(np.isnan(space.unexplained(least | best))[:, None], least, least | best)
+    smaller = best & (present[:, None] != terms)
     return WeightedModels(
-        np.concatenate([sample.models, added]),
-        np.concatenate([sample.weights, average.inclusion[missing]]),
-        np.pad(sample.own, (0, len(missing))),
-        None if sample.chains is None else np.pad(sample.chains, (0, len(missing))),
+        np.concatenate([models, larger, smaller & space.eligible(smaller)]),
+        np.concatenate([sample.weights, average.inclusion[absent], average.exclusion[present]]),
+        np.pad(sample.own, (0, count)),
+        None if sample.chains is None else np.pad(sample.chains, (0, count)),
     )
 
 

@@ -76,7 +76,7 @@ def bridge(
 
 def log_prior_mass(space: ModelSpace, rng: np.random.Generator) -> Estimate:
     """The log prior probability that heredity and rank allow a model, by importance sampling."""
-    if space.full_rank and not any(space.parents):
+    if space.unconstrained:
         return Estimate(0.0)
     # Each proposal has a uniform rate of its own; higher ones give more terms than there are rows.
     top = 1.0 if any(space.parents) else min(1.0, 2 * (space.df + 10) / space.optional)
@@ -99,17 +99,9 @@ def _draw(space: ModelSpace, rates: Array, count: int, rng: np.random.Generator)
     """Models in which each term whose parents are in enters at its rate."""
     models: Mask = rng.random((count, len(space.widths)), dtype=np.float32) < rates
     models[:, : space.forced] = True
-    for term, parents in enumerate(space.parents):
-        if parents:
-            models[:, term] &= models[:, parents].all(axis=1)
-    return models
+    return models & space.eligible(models)
 
 
 def _eligible(space: ModelSpace, models: Mask) -> Mask:
     """The optional terms whose parents are in each model."""
-    eligible = np.ones_like(models)
-    eligible[:, : space.forced] = False
-    for term, parents in enumerate(space.parents):
-        if parents:
-            eligible[:, term] = models[:, parents].all(axis=1)
-    return eligible
+    return space.eligible(models) & (np.arange(len(space.widths)) >= space.forced)

@@ -47,10 +47,8 @@ class Exploration:
             self.settled = _warm_up(search)
             rounds: list[Round] = []
             tally = Tally(self.chains, space.optional)
-            steps, wanted = (
-                0,
-                _affordable_steps(search) if draws is None else -(-draws // self.chains),
-            )
+            wanted = _affordable_steps(search) if draws is None else -(-draws // self.chains)
+            steps = 0
             while steps < wanted:
                 rounds.append(search.advance(min(_ROUND, wanted - steps), tally))
                 steps += len(rounds[-1].weights)
@@ -59,7 +57,7 @@ class Exploration:
                     break
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
-        # Chain by chain, so that a systematic sample spreads evenly along each.
+        # States are stored chain by chain.
         self._states = (
             np.concatenate([r.states for r in rounds]).swapaxes(0, 1).reshape(self.draws, -1)
         )
@@ -82,7 +80,11 @@ class Exploration:
         return self._models(chosen), self._log_weights[chosen]
 
     def representatives(self, rng: np.random.Generator) -> WeightedModels:
-        kept, weights = thin(self._weights, _SAMPLED, rng)
+        # In order of time, evenly spaced picks could fall in step with chains that alternate.
+        # In order of weight, a model's visits lie together and get their fair number of picks.
+        order = np.argsort(self._log_weights.astype(np.float32), kind="stable")
+        picks, weights = thin(self._weights[order], _SAMPLED, rng)
+        kept = order[picks]
         chains = kept // (self.draws // self.chains)
         return WeightedModels(self._models(kept), weights, np.zeros(len(kept)), chains)
 
@@ -99,7 +101,8 @@ class Exploration:
         if best.mcse > _POOR_EVIDENCE:
             return UNKNOWN
         seen = float(special.logsumexp(self._log_weights[first]))
-        return Estimate(max(best.value, seen), best.mcse)
+        # Even when all chains met the same models, there may be one that none of them met.
+        return Estimate(max(best.value, seen), max(best.mcse, 1 / self.draws))
 
     @cached_property
     def log_prior_mass(self) -> Estimate:

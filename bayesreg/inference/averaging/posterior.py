@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.inference.averaging.average import ModelAverage, Moments
+from bayesreg.inference.averaging.average import ModelAverage
 from bayesreg.inference.averaging.components import Atoms, Components
 from bayesreg.inference.averaging.shrinkage import MixedG
 from bayesreg.inference.averaging.slabs import SpikeAndSlabs, TabulatedT
@@ -21,6 +21,7 @@ from bayesreg.posterior.positive import InverseGammaMixture
 from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
 
 _NUMBERS_AT_ONCE = 2**17  # components × quantities in one block, which then stays in the cache
+_MANY_SLOPES = 200  # beyond this, a search finds sds without the covariance matrix
 
 
 class AveragedPosterior(Posterior):
@@ -38,8 +39,21 @@ class AveragedPosterior(Posterior):
         return Components(self.average, np.random.default_rng(self.seed))
 
     @cached_property
-    def moments(self) -> Moments:
-        return self.average.moments or self.components.moments()
+    def mean(self) -> Array:
+        """The mean of the slopes, in the space's units and order."""
+        return self.average.moments.mean if self.average.moments else self.components.mean()
+
+    @cached_property
+    def root(self) -> Array:
+        """F, where their covariance is F'F."""
+        return self.average.moments.root if self.average.moments else self.components.root()
+
+    @cached_property
+    def squares(self) -> float:
+        """(m − 2) E σ², for m degrees of freedom."""
+        if self.average.moments:
+            return self.average.moments.squares
+        return float(self.components.weights @ self.components.shrunk.squares)
 
     @cached_property
     def table(self) -> TabulatedT:
@@ -48,16 +62,6 @@ class AveragedPosterior(Posterior):
     @property
     def parameters(self) -> tuple[str, ...]:
         return ("sigma2", "g") if isinstance(self.average.shrinkage, MixedG) else ("sigma2",)
-
-    def of_slopes(self, outlook: Outlook) -> Outlook:
-        """The same quantities in terms of the slopes alone, in the space's order and units."""
-        space, A = self.space, outlook.A[:, self.space.columns]
-        shift, noise = outlook.shift + np.zeros(len(A)), outlook.noise + np.zeros(len(A))
-        if space.intercept is not None:
-            level = outlook.A[:, space.intercept]
-            A = A - np.outer(level, space.means[:-1])
-            shift, noise = shift + level * space.means[-1], noise + level**2 / space.weight_sum
-        return Outlook(A / space.lengths[:-1], shift, noise)
 
     def sampling_error(self) -> float:
         """The error that sampling models leaves in a mean, for each unit of posterior sd."""
@@ -68,8 +72,9 @@ class AveragedPosterior(Posterior):
         return self._marginals(Outlook(np.eye(self.k)), few=False).centre()
 
     def cov(self) -> Array:
-        loadings, noise = self._marginals(Outlook(np.eye(self.k)), few=False).spread
-        cov = (loadings.T @ loadings + np.diag(noise)) * self.space.lengths[-1] ** 2
+        each = self._marginals(Outlook(np.eye(self.k)), few=False)
+        loadings = self.root @ each.A.T
+        cov = (loadings.T @ loadings + np.diag(each.noise_variance)) * self.space.lengths[-1] ** 2
         return mask_covariance(cov, np.full(self.k, float(self.space.df)))
 
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
@@ -79,8 +84,14 @@ class AveragedPosterior(Posterior):
         return self._marginals(forecast({}), few=True)
 
     def _marginals(self, outlook: Outlook, few: bool) -> "AveragedMarginals":
-        A, shift, noise, _ = self.of_slopes(outlook)
-        return AveragedMarginals(self, A, np.asarray(shift), np.asarray(noise), few)
+        """Restate the quantities in terms of the slopes alone, in the space's order and units."""
+        space, A = self.space, outlook.A[:, self.space.columns]
+        shift, noise = outlook.shift + np.zeros(len(A)), outlook.noise + np.zeros(len(A))
+        if space.intercept is not None:
+            level = outlook.A[:, space.intercept]
+            A = A - np.outer(level, space.means[:-1])
+            shift, noise = shift + level * space.means[-1], noise + level**2 / space.weight_sum
+        return AveragedMarginals(self, A / space.lengths[:-1], shift, noise, few)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         parts = self.components
@@ -88,7 +99,7 @@ class AveragedPosterior(Posterior):
             forced = self.space.forced_columns
             return parts.shrinkage.marginal(parts.q, parts.u, parts.weights, forced, power)
         atoms = parts.atoms
-        squares = atoms.squares * (self.moments.squares / (atoms.weights @ atoms.squares))
+        squares = atoms.squares * (self.squares / (atoms.weights @ atoms.squares))
         scales = squares * self.space.lengths[-1] ** 2 / 2
         return _Variance(atoms.weights, self.space.df / 2, scales, power, atoms=atoms)
 
@@ -129,28 +140,35 @@ class AveragedMarginals(Distribution):
 
     @cached_property
     def order(self) -> Array:  # type: ignore[override]
-        loadings, noise = self.spread
-        return np.where(loadings.any(axis=0) | (noise > 0), float(self.posterior.space.df), np.inf)
+        return np.where(self._variance > 0, float(self.posterior.space.df), np.inf)
 
     @property
     def _unit(self) -> float:
         return float(self.posterior.space.lengths[-1])
 
     def centre(self) -> Array:
-        return self.shift + self._unit * (self.A @ self.posterior.moments.mean)
+        return self.shift + self._unit * (self.A @ self.posterior.mean)
+
+    @property
+    def noise_variance(self) -> Array:
+        """The variance of σ √noise ε, in the space's units."""
+        return self.noise * self.posterior.squares / max(self.posterior.space.df - 2, 1)
 
     @cached_property
-    def spread(self) -> tuple[Array, Array]:
-        """F and d, where the covariance is ‖y‖² (F'F + diag d) for independent noises."""
-        _, root, squares = self.posterior.moments
-        return root @ self.A.T, self.noise * squares / max(self.posterior.space.df - 2, 1)
+    def _variance(self) -> Array:
+        posterior = self.posterior
+        if posterior.average.moments or self.A.shape[1] <= _MANY_SLOPES:
+            slopes = ((posterior.root @ self.A.T) ** 2).sum(axis=0)
+        else:
+            blocks = (self.A[rows] for rows in self._row_blocks())
+            slopes = np.concatenate([posterior.components.variances(A) for A in blocks])
+        return np.asarray(slopes + self.noise_variance)
 
     def mean(self) -> Array:
         return existing_mean(self.centre(), self.order)
 
     def std(self) -> Array:
-        loadings, noise = self.spread
-        return existing_spread(self._unit * np.sqrt((loadings**2).sum(axis=0) + noise), self.order)
+        return existing_spread(self._unit * np.sqrt(self._variance), self.order)
 
     def mcse(self) -> Array:
         """The error in the location of the mixture that intervals and probabilities come from."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.inference.averaging.batched import invert_triangles, triangularize
+from bayesreg.inference.averaging.batched import solve_triangles, triangularize
 from bayesreg.inference.least_squares import PERFECT, SINGULAR, column_norms, free_rows, solve
 from bayesreg.sufficient import Statistic, triangle
 
@@ -73,8 +73,9 @@ class ModelSpace:
         # A constant column becomes exactly zero, so no model can take it.
         varies = lengths > SINGULAR * uncentred
         lengths = np.where(varies, lengths, 1.0)
+        scaled = centred * (varies / lengths)
         return cls(
-            factor=triangle(centred * (varies / lengths)),
+            factor=triangle(scaled) if np.tril(scaled, -1).any() else scaled,
             lengths=lengths,
             rounding=np.where(varies, uncentred / lengths, 1.0),
             df=free_rows(statistic) - (intercept is not None),
@@ -114,6 +115,11 @@ class ModelSpace:
         X = (self.factor / self.rounding)[:-1, :-1]
         return len(X) <= self.df and bool(np.all(np.linalg.svd(X, compute_uv=False) >= SINGULAR))
 
+    @property
+    def unconstrained(self) -> bool:
+        """Whether every subset of the optional terms is a model."""
+        return self.full_rank and not any(self.parents)
+
     @cached_property
     def perfect(self) -> float:
         """The 1 − R² under which rounding cannot be told from an exact fit."""
@@ -140,6 +146,14 @@ class ModelSpace:
             if parents:
                 models[:, parents] |= models[:, [term]]
         return models
+
+    def eligible(self, models: Mask) -> Mask:
+        """The terms whose parents are all in each model."""
+        eligible = np.ones_like(models)
+        for term, parents in enumerate(self.parents):
+            if parents:
+                eligible[:, term] = models[:, parents].all(axis=1)
+        return eligible
 
     def decode(self, codes: Indices) -> Mask:
         """Turn codes into one boolean row each."""
@@ -169,7 +183,7 @@ class ModelSpace:
         """
         chosen = models[:, self.term_of_column]
         counts = chosen.sum(axis=1)
-        for q in np.unique(counts):
+        for q in np.flatnonzero(np.bincount(counts)):
             rows = np.flatnonzero(counts == q)
             source = self.rows if q < len(self.rows) else self.factor
             step = max(1, _BATCH_ENTRIES // (len(source) * (q + 1)))
@@ -193,8 +207,7 @@ class ModelSpace:
         """The sign of each term's slopes in each model: 0 where they differ, NaN if it is out."""
         signs = np.full((len(models), len(self.columns)), np.nan)
         for batch, columns, R in self.factorize(models):
-            slopes = np.einsum("ijb,jb->ib", invert_triangles(R[:-1, :-1]), R[:-1, -1])
-            signs[batch, columns] = np.sign(slopes)
+            signs[batch, columns] = np.sign(solve_triangles(R)[0])
         return np.asarray(np.trunc(np.add.reduceat(signs, self.starts, axis=1) / self.widths))
 
 

@@ -25,7 +25,7 @@ class GroupMixture(Mixture):
         if self.order > 4:
             return marginals
         assert isinstance(marginals, StudentMixture)
-        t = self.far + np.arange(2)
+        t = np.array([self.far, self.far + 1])
         variance = self.given(t).project(forecast(self.mixed(t)))[1]
         heavy = variance[1] > 2 * variance[0]
         return replace(marginals, mixing_order=np.where(heavy, self.order, np.inf))

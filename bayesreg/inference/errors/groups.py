@@ -10,12 +10,12 @@ from bayesreg.sufficient import GroupMeans
 
 def split(xy: Array, weights: Array, codes: Indices) -> tuple[GroupMeans, Array]:
     """The weighted group means, and weighted deviations that are exactly 0 where none vary."""
-    totals = np.bincount(codes, weights)
+    totals = np.bincount(codes, weights).astype(float)
     member = np.empty(len(totals), dtype=np.intp)
     member[codes] = np.arange(len(codes))
     gaps = xy - xy[member][codes]
     offsets = np.column_stack([np.bincount(codes, weights * gap) for gap in gaps.T])
-    offsets /= totals[:, None]
+    offsets = offsets / totals[:, None]
     within = (gaps - offsets[codes]) * np.sqrt(weights)[:, None]
     return GroupMeans(totals, xy[member] + offsets), compress(within)
 

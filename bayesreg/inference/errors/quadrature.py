@@ -12,7 +12,7 @@ from bayesreg.inference.errors.coordinates import Coordinates
 from bayesreg.inference.errors.few_groups import GroupMixture
 from bayesreg.inference.errors.groups import Grouped
 from bayesreg.inference.errors.marginals import CorrelationMixing
-from bayesreg.inference.errors.structure import Structure
+from bayesreg.inference.errors.structure import Structure, factor
 from bayesreg.inference.outcome import Inference, Known
 from bayesreg.posterior.mixture import Components, LogMixing, Mixture
 from bayesreg.posterior.quadrature import Grid
@@ -33,6 +33,8 @@ class _Given:
     #: Rounding error takes over above this t, so the log density goes on at its limiting slope.
     ceiling: float
     slope: float = 0.0
+    #: Draws of t come from a histogram with bins this wide, so those in one bin share a factoring.
+    bin_width: float = 1e-12
 
     def _factors(self, t: Array) -> Iterator[tuple[Array, Array]]:
         """In blocks: R with the prior stacked underneath, and the terms that R does not hold."""
@@ -43,7 +45,7 @@ class _Given:
             theta = np.minimum(t[start : start + block, None], self.ceiling)
             whitened = self.structure.whiten(theta)
             rows = np.hstack([whitened.rows, np.broadcast_to(extra, (len(theta), k + 1, k + 1))])
-            yield np.linalg.qr(rows, "r"), whitened.log_jacobian + self.structure.log_prior(theta)
+            yield factor(rows), whitened.log_jacobian + self.structure.log_prior(theta)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def log_density(self, t: Array) -> Array:
@@ -56,6 +58,9 @@ class _Given:
         return np.concatenate(values) - self.slope * np.maximum(t - self.ceiling, 0)
 
     def __call__(self, t: Array) -> Components:
+        bins, which = np.unique(np.floor(t / self.bin_width), return_inverse=True)
+        if 3 * len(bins) < len(t):
+            return self((bins + 0.5) * self.bin_width).take(which)
         R = np.concatenate([R for R, _ in self._factors(t)])
         basis = self.frame.basis @ np.linalg.inv(R[:, :-1, :-1])
         mean = self.frame.origin + (basis @ R[:, :-1, -1:])[:, :, 0]
@@ -87,6 +92,7 @@ def integrate_rho(
     scan = np.arange(0.5 - EDGE, EDGE)
     structure.check(scan[None, [given.log_density(scan).argmax()]])
     grid = given.grid((0.0, 0.0))
+    given = replace(given, bin_width=grid.step / 64)
     return Inference(Mixture(given, CorrelationMixing(grid)), given.evidence(statistic, grid))
 
 
@@ -100,6 +106,7 @@ def integrate_tau(
     span = min(low, 0), max(high, 0, scan[given.log_density(scan).argmax()])
     given = replace(given, ceiling=span[1] + 36, slope=order / 2)
     grid = given.grid(span, (1.0,) if order > 2 else ())
+    given = replace(given, bin_width=grid.step / 64)
     mixing = LogMixing(structure.name, grid, (0.5, order / 2), 0.5)
     posterior = GroupMixture(given, mixing, order=order, far=span[1] + 16)
     return Inference(posterior, given.evidence(statistic, grid))

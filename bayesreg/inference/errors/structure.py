@@ -9,6 +9,11 @@ from bayesreg.arrays import Array
 from bayesreg.sufficient import triangle
 
 
+def factor(rows: Array) -> Array:
+    """The triangular factor of a matrix, or of each in a stack."""
+    return np.asarray(np.linalg.qr(rows, "r"))
+
+
 def compress(rows: Array) -> Array:
     """Rows with the same cross-products, and no more of them than columns."""
     return rows if len(rows) <= rows.shape[1] else np.ascontiguousarray(triangle(rows))

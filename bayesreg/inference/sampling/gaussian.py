@@ -11,14 +11,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesreg.arrays import Array
-from bayesreg.inference.errors.structure import Whitened
+from bayesreg.inference.errors.structure import Whitened, factor
 
 
 def _diagonal(matrices: Array) -> Array:
-    return np.einsum("jii->ji", matrices)  # a view that can be written to
+    return np.asarray(np.einsum("jii->ji", matrices))  # a view that can be written to
 
 
-def _factor(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
+def _roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
     """Lower roots of gram + diag(extra): by Cholesky, or where that loses digits by QR of rows."""
     roots = np.empty((len(extra), *gram.shape[1:]))
     roots[:] = gram
@@ -29,7 +29,7 @@ def _factor(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
         if lapack.dpotrf(root.T, 0, 1, 1)[1]:
             root[0, 0] = 0
     for j in np.flatnonzero((diagonal <= least).any(axis=1)).tolist():
-        roots[j] = np.linalg.qr(np.vstack([rows(j), np.diag(np.sqrt(extra[j]))]), "r").T
+        roots[j] = factor(np.vstack([rows(j), np.diag(np.sqrt(extra[j]))])).T
     return roots
 
 
@@ -53,7 +53,7 @@ class Tall(Gaussian):
         (J, p), k = variances.shape, data.rows.shape[2] - 1
         extra = np.zeros((max(J, len(data.rows)), k + 1))
         extra[:, :p], extra[:, k] = 1 / variances, squares
-        self.roots = _factor(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
+        self.roots = _roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
         diagonal = np.abs(_diagonal(self.roots))
         self.width, self.squares = k, diagonal[:, k] ** 2
         self.log_height = (
@@ -115,7 +115,7 @@ class Wide(Gaussian):
         rows, p = system.data.rows, system.local.shape[1]
         J, m = max(len(scale), len(system.kernel)), rows.shape[1]
         self._system, self._sd = system, np.sqrt(scale) + np.zeros(J)
-        self._roots = _factor(
+        self._roots = _roots_of(
             system.kernel * scale[:, None, None],
             np.ones((J, m)),
             lambda j: system.columns[j % len(system.columns)].T * self._sd[j],
@@ -124,7 +124,7 @@ class Wide(Gaussian):
         for j, root in enumerate(self._roots):
             self._rest[j, :m] = lapack.dtrtrs(root.T, rows[j % len(rows), :, p:], 0, 1)[0]
         self._rest[:, m, -1] = np.sqrt(system.squares)
-        self._flat = np.linalg.qr(self._rest, "r")
+        self._flat = factor(self._rest)
         diagonal = np.abs(_diagonal(self._flat))
         self.width, self.squares = rows.shape[2] - 1 + m, diagonal[:, -1] ** 2
         log_root = np.log(np.abs(_diagonal(self._roots))).sum(1) + np.log(diagonal[:, :-1]).sum(1)

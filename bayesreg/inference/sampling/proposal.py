@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.arrays import Array
+from bayesreg.inference.errors.structure import factor
 from bayesreg.posterior.student import log_sum_exp
 
 _NUDGE = 3e-3  # for finite differences
@@ -108,6 +109,6 @@ class Proposal:
             gaps = np.vstack(
                 [(points - centre) * np.sqrt(scaled)[:, None], peak.root.T * inertia**0.5]
             )
-            root = np.linalg.qr(gaps, "r").T / np.sqrt(total)
+            root = factor(gaps).T / np.sqrt(total)
             peaks.append(Peak(centre, root, float(np.log(own.sum() / weights.sum() + 0.02))))
         return Proposal(tuple(peaks))

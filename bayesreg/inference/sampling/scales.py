@@ -13,7 +13,7 @@ from bayesreg.arrays import Array
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.sampling.gaussian import Gaussian
 from bayesreg.priors.bound import BoundPrior
-from bayesreg.priors.hyper import HalfCauchyDensity, Hyperprior
+from bayesreg.priors.hyper import Hyperprior
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class HorseshoeLocal(Local):
     """The sd is half-Cauchy."""
 
     def log_density(self, logs: Array) -> Array:
-        return HalfCauchyDensity().log_density(logs)
+        return np.asarray(-np.log(2 * np.pi * np.cosh(logs / 2)))
 
     def draw(self, variances: Array, squares: Array, rng: np.random.Generator) -> Array:
         # The precision has density ∝ exp(−η squares/2) / (1 + η), and 1/(1 + η) = ∫ e^(−v(1 + η)).
@@ -68,7 +68,8 @@ class LassoLocal(Local):
         # The reciprocal of an inverse Gaussian, in a form that cannot cancel near zero.
         size, half = np.sqrt(squares), rng.standard_normal(squares.shape) ** 2 / 2
         root = size + half + np.sqrt(half * (half + 2 * size))
-        return np.where(rng.random(squares.shape) * (root + size) < root, root, squares / root)
+        first = rng.random(squares.shape) * (root + size) < root
+        return np.asarray(np.where(first, root, squares / root))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from scipy import special
 
 from bayesreg.arrays import Array
 from bayesreg.exceptions import IdentificationError
-from bayesreg.inference.errors.structure import Independent, Whitened
+from bayesreg.inference.errors.structure import Independent, Whitened, factor
 from bayesreg.inference.sampling.gaussian import System, Tall
 from bayesreg.inference.sampling.proposal import Peak, climb
 from bayesreg.inference.sampling.scales import Scales
@@ -53,7 +53,7 @@ class StudentTarget(Target):
 
     def squared_residuals(self, u: Array) -> Array:
         residuals = np.hstack([u, -np.ones((len(u), 1))]) @ self.columns
-        return np.square(residuals, out=residuals)
+        return np.asarray(np.square(residuals, out=residuals))
 
     def log_errors(self, squares: Array, theta: Array, log_sigma2: Array) -> Array:
         """log p(θ) + Σ log t(residual / σ)."""
@@ -169,7 +169,7 @@ class StudentTarget(Target):
     def _refer_to(self, weights: Array) -> None:
         """Base the normal approximation on the weights at a mode."""
         rows = self.weighted(weights).rows[0]
-        self.reference = Whitened(np.linalg.qr(rows, "r")[None])
+        self.reference = Whitened(factor(rows)[None])
 
     def _peak(self, state: State, weights: Array) -> Peak:
         """Climb in the few numbers besides z, whose shape is known."""

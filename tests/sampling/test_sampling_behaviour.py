@@ -112,6 +112,18 @@ def test_two_groups_leave_the_intercept_without_a_variance(data, prior):
     assert np.isfinite(fit.conf_int().to_numpy()).all()
 
 
+def test_groups_that_cannot_identify_tau_still_give_predictions(data):
+    dummies = br.bayes_ols("y ~ x + C(g)", data, errors=br.RandomIntercept("g"))
+    fixed = br.bayes_ols("y ~ x + C(g)", data)
+    assert dummies.fittedvalues.to_numpy() == pytest.approx(fixed.fittedvalues.to_numpy(), abs=1e-5)
+    assert dummies.marginal("tau").median() == pytest.approx(1)
+    singles = br.bayes_ols(
+        "y ~ x", data.assign(g=data.index), "ridge", errors=br.RandomIntercept("g")
+    )
+    assert np.isfinite(singles.bse).all()
+    assert singles.marginal("tau_group").median() == pytest.approx(1, abs=0.4)
+
+
 def test_a_cluster_of_outliers_does_not_capture_student_errors():
     rng = np.random.default_rng(0)
     x = np.r_[rng.normal(size=170), rng.normal(6, 0.3, 30)]

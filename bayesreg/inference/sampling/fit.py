@@ -29,8 +29,6 @@ from bayesreg.priors.bound import BoundPrior
 from bayesreg.progress import progress_bar
 from bayesreg.sufficient import Statistic
 
-_LEAST_EFFICIENCY = 0.25
-
 
 def check_proper(statistic: Statistic, prior: BoundPrior) -> None:
     """Refuse what is improper under normal errors, and so under all the others."""
@@ -104,7 +102,7 @@ def _draw(
         quick = Independence(target, Proposal.at(target.peaks()), rng)
         start = _parts(target, quick.states.copy())
         target.check(start)
-        if quick.efficiency > _LEAST_EFFICIENCY:
+        if quick.efficiency > target.least_efficiency:
             outcome = run(quick, report, simulation, thin=2)
             if poor(*outcome[2]) is None or simulation.draws < 1000:
                 return outcome

@@ -14,7 +14,7 @@ _PILOT = 1000
 class Independence(Kernel):
     """`efficiency` is the effective share of the last pilot's draws."""
 
-    most_thinning = 8
+    most_thinning = 16
 
     def __init__(self, target: Target, proposal: Proposal, rng: np.random.Generator) -> None:
         self._target, self._rng = target, rng

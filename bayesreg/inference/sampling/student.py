@@ -27,6 +27,8 @@ class StudentTarget(Target):
     z is u standardised by a normal approximation given the rest, so it is nearly N(0, I).
     """
 
+    least_efficiency = 0.25
+
     def __init__(self, structure: Independent, scales: Scales, k: int, df: float | None) -> None:
         super().__init__(structure, scales, k)
         self.columns = np.ascontiguousarray(structure.rows.T)

@@ -26,6 +26,9 @@ class State(NamedTuple):
 class Target:
     """Normal errors of any structure under any prior. A point is (θ, t, log local variances)."""
 
+    #: The effective share of proposals below which Gibbs sampling does better.
+    least_efficiency = 0.04
+
     def __init__(self, structure: Structure, scales: Scales, k: int) -> None:
         self.structure, self.scales, self.k = structure, scales, k
         self.locals = 0 if scales.local is None else scales.p

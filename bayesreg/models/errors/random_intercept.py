@@ -32,6 +32,12 @@ def _tau2(given: Mapping[str, Array]) -> Array:
     return given["tau_group" if "tau_group" in given else "tau"][:, None] ** 2
 
 
+def _centre(effects: Distribution) -> Array:
+    """The mean, or the median where the tails are too heavy for one."""
+    mean = effects.mean()
+    return mean if np.isfinite(mean).all() else effects.ppf(np.array([0.5]))
+
+
 def _codes(rows: Rows) -> Indices:
     assert rows.codes is not None
     return rows.codes
@@ -51,18 +57,22 @@ class RandomEffects(RowLikelihood):
         self._means = np.vstack([self.groups.means, np.zeros(self.within.shape[1])])
 
     def solve(self, problem: Problem) -> Inference:
-        hyper, order = problem.prior.hyper, self._tau_order(problem)
+        hyper, flat = problem.prior.hyper, problem.prior.flat
+        within = self._fit_within(problem, flat)
+        # Each group that the flat columns cannot absorb gives τ one more moment.
+        spread = float(1 + len(self.levels) - flat.sum() + within.rank)
+        order = 1.0 if self._sigma_can_vanish(problem) else spread
         name = "tau_group" if hyper is not None and hyper.name == "tau" else "tau"
         groups = GroupMeans(self.groups.weights, problem.columns(self.groups.means))
         structure = Grouped(groups, problem.columns(self.within), name)
         if problem.conjugate:
             return integrate_tau(problem.statistic, problem.prior, problem.frame, structure, order)
         found = problem.sample(problem.target(structure), {name: order})
-        if order > 2:
+        if spread > 2:
             return found
-        draws, between = found.posterior, problem.prior.flat.copy()
+        draws, between = found.posterior, flat.copy()
         assert isinstance(draws, Draws)
-        between[problem.prior.flat] = self._fit_within(problem, problem.prior.flat).dependent
+        between[flat] = within.dependent
         heavy = GroupDraws(
             draws.draws, draws.order, draws.parameter_orders, name=name, between=between
         )
@@ -73,18 +83,18 @@ class RandomEffects(RowLikelihood):
         within = triangle(problem.reduce(self.within)[:, kept])
         return least_squares(within, column_norms(problem.statistic)[kept])
 
-    def _tau_order(self, problem: Problem) -> float:
-        """τ has moments below this order. Refuses a perfect fit within the groups."""
+    def _sigma_can_vanish(self, problem: Problem) -> bool:
+        """Whether σ can fall as τ grows with no loss of fit. Refuses a gain, which is improper."""
         prior, G = problem.prior, len(self.levels)
         fit = self._fit_within(problem, prior.flat | (not problem.conjugate))
         if prior.nu > 0 or fit.sse > 0:
-            return float(1 + G - prior.flat.sum() + self._fit_within(problem, prior.flat).rank)
+            return False
         if fit.rank < problem.statistic.n - G:
             raise IdentificationError(
                 f"The fit is perfect within the groups of {self.column}, so σ runs to zero and the "
                 f"posterior is improper. Fit one row a group, or use {PROPER_SIGMA}."
             )
-        return 1.0  # σ can fall as τ grows, and the data cannot tell
+        return True
 
     def _outlook(self, X: Array, codes: Indices, noise: Array | float) -> Forecast:
         totals, means = self._totals[codes], self._means[codes]
@@ -111,7 +121,7 @@ class RandomEffects(RowLikelihood):
         codes, effects = _codes(rows), np.zeros(len(self._totals))
         if len(known := np.unique(codes[codes >= 0])):
             effects[known] = np.concatenate(
-                [part.mean() for part in self._effects(posterior, known)]
+                [_centre(part) for part in self._effects(posterior, known)]
             )
         return np.asarray(rows.X @ posterior.centre() + effects[codes])
 

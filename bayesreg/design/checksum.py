@@ -32,14 +32,18 @@ _WAVES = _phase(np.arange(_RUN)).view(float).reshape(-1, 2).T.copy()
 
 
 def _sum_runs(column: Array, out: Array) -> float:
-    """Write each run's sum as if it began at position 0, and return the sum of squares."""
+    """Write each run's sum as if it began at position 0, and return about the sum of squares.
+
+    That only scales the tolerance, so it is not worth reading the column again: the sums show
+    its noise and spikes, and each run's first value its level, which the waves cancel.
+    """
     whole = len(column) // _RUN
     tail = column[whole * _RUN :]
     out[whole], squares = _WAVES[:, : len(tail)] @ tail, tail @ tail
     if whole:
         runs = column[: whole * _RUN].reshape(whole, _RUN)
-        squares += np.vecdot(runs, runs).sum()
-        np.vecdot(runs[:, None], _WAVES, out=out[:whole])
+        out[:whole, 0], out[:whole, 1] = runs @ _WAVES[0], runs @ _WAVES[1]
+        squares += np.vdot(out[:whole], out[:whole]) + _RUN * (runs[:, 0] @ runs[:, 0])
     return float(squares)
 
 
@@ -97,7 +101,7 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
         for name in names
         if not is_numeric(table.columns[name])
     }
-    for rows in table.slices():
+    for rows in table.slices(only_viewed=True):
         at, columns = table.locate(rows), []
         for name in names:
             if name in stand_ins:

@@ -190,9 +190,7 @@ def join(left: pd.Index, right: pd.Index, name: str) -> tuple[pd.Index, Indices]
     positions = left.get_indexer(right)
     new = positions < 0
     positions[new] = len(left) + np.arange(np.count_nonzero(new))
-    if not new.any() and left.dtype.kind == right.dtype.kind:
-        return left, positions
-    joined = left.append(right[new])
+    joined = left.append(right[new]) if new.any() else left
     return joined.astype(float) if left.dtype.kind + right.dtype.kind == "if" else joined, positions
 
 

@@ -38,7 +38,7 @@ Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many
 
 # LAPACK's reflections are fastest in the nearest cache; products want fewer, longer calls.
 _REFLECTION_CELLS = 45_000
-_PRODUCT_CELLS = 200_000
+_PRODUCT_CELLS = 300_000
 
 
 def block_rows(cells: int, width: int) -> int:
@@ -81,9 +81,12 @@ def _from_products(blocks: Iterator[Array]) -> Array | None:
     for count, columns in enumerate(blocks):
         width, rows = columns.shape
         # Narrow products are cut too short for BLAS to start threads, which would slow them.
-        step = 400_000 // width**2 if width < 64 else rows
-        runs = (columns[:, start : start + step] for start in range(0, rows, step))
-        products: Any = sum(run @ run.T for run in runs)
+        step = 400_000 // width**2 if width < 64 else rows + 1
+        whole = rows - rows % step
+        products = columns[:, whole:] @ columns[:, whole:].T
+        if whole:
+            runs = columns[:, :whole].reshape(width, -1, step).swapaxes(0, 1)
+            products += (runs @ runs.mT).sum(axis=0)
         if (tiny := products.diagonal() < 1e-250).any() and columns[tiny].any():
             return None  # its squares underflow
         if count == 0 and rows > 20 * width and triangle_if_well_conditioned(products) is None:
@@ -148,7 +151,7 @@ class Within:
         """Factor `n` rows of [X y], going through them once for the means and again for R."""
         shift = _typical(next(blocks(_REFLECTION_CELLS)))
         totals, means = np.zeros(len(labels)), np.zeros((len(shift), len(labels)))
-        for columns, weights, codes in blocks(2 * _PRODUCT_CELLS):
+        for columns, weights, codes in blocks(_PRODUCT_CELLS):
             columns -= shift[:, None]
             if weights is not None:
                 columns *= weights

@@ -197,7 +197,9 @@ class Pieces:
         self._recipe, self._table = recipe, table
         if recipe.group is not None and len(table):
             table.coded(GROUP)  # once, so that every slice has the same codes
-        self._slices = list(table.slices())
+        bare = recipe.group is None and not any(factor.code for factor in recipe.all_factors)
+        whole_rows = not recipe.weighted and table.complete.issuperset(table.columns)
+        self._slices = list(table.slices(only_viewed=bare and whole_rows))
         self._whole = None
         if len(self._slices) == 1 or (self._slices and not self._sliceable()):
             whole = table if table.selection is None else table.take(slice(0, None))

@@ -16,8 +16,9 @@ from bayesreg.exceptions import DataError
 WEIGHTS = "(weights)"
 GROUP = "(group)"
 
-_SLICE_CELLS = 2**20
+_SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
+_VIEW_ROWS = 2**18
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,14 @@ class Table:
         coded = {name: (codes[at], labels) for name, (codes, labels) in self._coded.items()}
         return Table(columns, self.index[at], None, start, self.place, self.complete, coded)
 
-    def slices(self) -> Iterator[slice]:
-        """Cut the rows into runs short enough that a copy of one costs little memory."""
+    def slices(self, only_viewed: bool) -> Iterator[slice]:
+        """Cut the rows into runs short enough that a copy of one costs little memory.
+
+        Contiguous floats that are `only_viewed` need no copy, and longer runs are quicker.
+        """
         step = min(_SLICE_ROWS, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
+        if only_viewed and self.selection is None and all(map(_is_plain, self.columns.values())):
+            step = min(_VIEW_ROWS, 4 * step)
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     def coded(self, name: str) -> tuple[Indices, pd.Index]:
@@ -60,6 +66,10 @@ class Table:
                 self.columns[name], "The grouping factor" if name == GROUP else name
             )
         return self._coded[name]
+
+
+def _is_plain(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == float and values.strides == (8,)
 
 
 def is_frame(data: object) -> bool:

@@ -10,6 +10,8 @@ from design_checks import build, chunked
 from numpy.testing import assert_allclose
 from scipy.linalg import solve_triangular
 
+from bayesreg.exceptions import DataError
+
 NIST = Path(__file__).parents[3] / "shared" / "reference" / "nist"
 DIGITS = {"filip": 7, "pontius": 11, "longley": 12, "wampler4": 7, "wampler5": 5.5}
 DIGITS |= dict.fromkeys(["norris", "noint1", "noint2", "wampler1", "wampler2", "wampler3"], 9)
@@ -62,3 +64,24 @@ def test_many_rows_keep_exact_dependence_visible():
     data = pd.DataFrame(rng.normal(size=(10_000, 3)), columns=["y", "x", "z"])
     assert abs(build("y ~ x + z + I(x + z)", data).statistic.R[3, 3]) < 1e-12
     assert not build("y ~ I(0 * x) + z", data).statistic.R[:, 1].any()
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda t: 1e9 + t,
+        lambda t: t % 2,
+        lambda t: t % 2048,
+        lambda t: 1e12 * (t == 77),
+        lambda t: np.where(t == 5000, np.nan, np.sin(t)),
+    ],
+)
+def test_fingerprints_ignore_cuts_but_not_edits(shape):
+    t = np.arange(300_000.0)
+    data = pd.DataFrame({"y": np.cos(t), "x": shape(t)})
+    sizes = iter([2048 * 100, 70_001, 2048, 70_001])
+    design = build("y ~ x", lambda: chunked(data, next(sizes))())
+    assert len(design.rows().y) == len(design.rows().y) == data.x.count()
+    data.loc[4100, "x"] += 1e-6 * data.x.max()
+    with pytest.raises(DataError, match="different rows"):
+        design.rows()

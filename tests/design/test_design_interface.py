@@ -177,8 +177,12 @@ def test_edits_after_the_fit(data):
     before = design.rows()
     data.loc[0, ["x", "g"]] = 99, "west"
     data["y"] *= 2
-    assert_array_equal(design.rows().X, before.X)
-    assert_array_equal(design.rows().y, before.y)
+    if pd.__version__.startswith("2."):  # no copy-on-write, so the edit reaches the fit's frame
+        with pytest.raises(DataError, match="edited since the fit"):
+            design.rows()
+    else:
+        assert_array_equal(design.rows().X, before.X)
+        assert_array_equal(design.rows().y, before.y)
     for edit in (lambda v: v.sort(), lambda v: v.put(5, v[5] + 1e-6), lambda v: v.put(5, np.nan)):
         columns = {"y": data.y.to_numpy(copy=True), "x": data.x.to_numpy(copy=True)}
         design = build("y ~ x", columns)

@@ -212,7 +212,8 @@ class AveragedResults(BayesRegressionResults):
         from bayesreg.report.tables import build_summary
 
         average, space = self._average, self._average.space
-        frames, missing_moments = estimate_tables(self, alpha)
+        # g is left to marginal("g"): the empty model usually makes its mean infinite.
+        frames, missing_moments = estimate_tables(self, ["sigma"], alpha)
         inclusion = np.ones(len(frames[0]))
         inclusion[space.columns] = average.inclusion[space.term_of_column]
         frames[0]["Pr(in)"] = inclusion
@@ -258,6 +259,12 @@ class AveragedResults(BayesRegressionResults):
                 f"The largest Monte Carlo error of Pr(in) is {average.inclusion_mcse.max():.2g}, "
                 f"and the largest R-hat between chains {average.rhat.max():.3f}; see diagnostics()."
             )
+            fitted = self._joint.components
+            if fitted.weights[fitted.q >= average.space.df - 2].sum() > 0.01:
+                notes.append(
+                    "Some probable models have almost as many columns as rows. A few of them have "
+                    "huge slopes, so the search's sds are rough; rely on the intervals."
+                )
         elif self._joint.sampling_error() > 1e-6:
             notes.append(
                 "Means, sds and Pr(in) are exact. Intervals and Pr(>0) rest on the leading models "

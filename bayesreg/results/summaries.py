@@ -51,7 +51,8 @@ def diagnostics(fit: Estimates) -> pd.DataFrame:
 def summarise(fit: Estimates, alpha: float) -> "Summary":
     from bayesreg.report.tables import build_summary
 
-    frames, missing_moments = estimate_tables(fit, alpha)
+    others = ["sigma", *fit._solution.posterior.parameters[1:]]
+    frames, missing_moments = estimate_tables(fit, others, alpha)
     notes = [f"Intervals are equal-tailed, with posterior probability {100 * (1 - alpha):g}%."]
     draws = sampler_draws(fit)
     if draws is not None and draws.chains:
@@ -61,9 +62,10 @@ def summarise(fit: Estimates, alpha: float) -> "Summary":
     return build_summary("Bayesian Regression Results", facts, lines, frames, notes)
 
 
-def estimate_tables(fit: Estimates, alpha: float) -> tuple[list[pd.DataFrame], list[str]]:
+def estimate_tables(
+    fit: Estimates, others: list[str], alpha: float
+) -> tuple[list[pd.DataFrame], list[str]]:
     """The coefficients' table and the other parameters', and a note if a moment is missing."""
-    others = ["sigma", *fit._solution.posterior.parameters[1:]]
     values = describe(fit._coefficients, alpha)
     rest = np.vstack([describe(fit.posterior.questions.base(name), alpha) for name in others])
     headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]

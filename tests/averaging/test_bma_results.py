@@ -198,3 +198,51 @@ def test_plots_show_the_probabilities_and_keep_names_as_text(attitude):
     assert right.get_xlim()[1] == pytest.approx(fit.top_models(5)["posterior_prob"].sum())
     assert "Not shown: 4 terms" in fit.plot_inclusion(2).legends[0].get_title().get_text()
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "statement", "expected"),
+    [
+        ("rating ~ .", {}, "raises != 0 & learning != 0", 1 / 3),  # E θ² for a uniform θ
+        ("rating ~ .", {"method": "mcmc", "model_prior": br.Bernoulli(0.2)}, "raises = 0", 0.8),
+        ("rating ~ .", {"always": "raises"}, "raises != 0 & learning = 0", 1 / 2),
+        ("rating ~ raises * learning", {"model_prior": "uniform"}, "raises != 0", 3 / 5),
+        ("rating ~ raises * learning", {}, "raises != 0 & learning != 0", 4 / 9),
+        ("rating ~ raises + I(2 * raises)", {"model_prior": "uniform"}, "raises != 0", 1 / 3),
+    ],
+)
+def test_the_prior_is_that_of_the_average(attitude, formula, options, statement, expected):
+    fit = br.bma(formula, attitude, **options)
+    assert fit.prior.prob(statement) == pytest.approx(expected, rel=1e-12)
+    assert fit.model_prior.describe() in repr(fit.prior)
+    with pytest.raises(br.PriorError, match="model average"):
+        fit.prior.prob("raises > 0")
+
+
+def test_a_search_over_constrained_models_refuses_their_prior(attitude):
+    fit = br.bma("rating ~ raises * learning", attitude, method="mcmc")
+    with pytest.raises(br.PriorError, match="enumerate"):
+        fit.prior.prob("raises = 0")
+
+
+@pytest.mark.parametrize("term", ["learning", "complaints"])  # the latter is all but certain
+def test_chains_that_alternate_still_weigh_both_models(attitude, term):
+    exact, found = (br.bma(f"rating ~ {term}", attitude, method=m) for m in ("enumerate", "mcmc"))
+    pd.testing.assert_frame_equal(found.summary_frame(), exact.summary_frame(), rtol=1e-7)
+    assert found.bayes_factor(exact).mcse > 0
+
+
+@pytest.mark.parametrize("prior", ["g", "hyper-g"])
+def test_sds_without_the_covariance_matrix_equal_its_diagonal(attitude, prior, monkeypatch):
+    monkeypatch.setattr("bayesreg.inference.averaging.posterior._MANY_SLOPES", 0)
+    fit = br.bma("rating ~ .", attitude, prior, method="mcmc", draws=4000)
+    assert fit.bse.tolist() == pytest.approx(np.sqrt(np.diag(fit.cov_params())), rel=1e-10)
+
+
+def test_the_summary_says_which_sds_not_to_trust(attitude):
+    def notes(rows, **options):
+        return " ".join(str(br.bma("rating ~ .", attitude[:rows], **options).summary()).split())
+
+    assert "does not exist" in notes(3)
+    assert "sds are rough" in notes(7, method="mcmc")
+    assert "sds are rough" not in notes(30, method="mcmc")

@@ -69,7 +69,8 @@ def thin(weights: Array, size: int, rng: np.random.Generator) -> tuple[Indices, 
     heavy = weights >= threshold
     light = np.where(heavy, 0.0, weights).cumsum()
     marks = np.arange(threshold * (1 - rng.random()), light[-1], threshold)
-    kept = np.union1d(np.flatnonzero(heavy), np.searchsorted(light, marks))
+    heavy[np.searchsorted(light, marks)] = True
+    kept = np.flatnonzero(heavy)
     return kept, np.maximum(weights[kept], threshold)
 
 

@@ -154,7 +154,7 @@ class MixedG:
         cells = q * self._panels + panel
         slots = self._slots[cells]
         if not slots.all():
-            self._tabulate(np.unique(cells[slots == 0]))
+            self._tabulate(np.flatnonzero(np.bincount(cells[slots == 0])))
             slots = self._slots[cells]
         offset, slots = position - panel - 0.5, slots.astype(np.intp)
         values: Array = self._table[0, :functions].take(slots, axis=1)

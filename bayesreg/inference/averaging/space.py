@@ -183,7 +183,7 @@ class ModelSpace:
         """
         chosen = models[:, self.term_of_column]
         counts = chosen.sum(axis=1)
-        for q in np.flatnonzero(np.bincount(counts)):
+        for q in np.flatnonzero(np.bincount(counts)).tolist():
             rows = np.flatnonzero(counts == q)
             source = self.rows if q < len(self.rows) else self.factor
             step = max(1, _BATCH_ENTRIES // (len(source) * (q + 1)))

@@ -97,8 +97,8 @@ class Tree:
         below = self._fold(term + 1, children)
         without = Branch(*(part[..., :count] for part in below))
         with_term = self._extend(Branch(*(part[..., count:] for part in below)), rows)
-        for side, branch in enumerate([with_term, without]):
-            self.with_and_without[side, term] += self._scaled(branch.log_weight).sum()
+        weights = self._scaled(below.log_weight)
+        self.with_and_without[:, term] += weights[count:].sum(), weights[:count].sum()
         if allowed is None:
             return _merge(without, with_term)
         whole = _pad(without, width)
@@ -123,7 +123,7 @@ class Tree:
     def _leaves(self, nodes: Nodes) -> Branch:
         codes, sizes, columns = nodes.ledger
         shrunk = self.shrinkage.moments(columns, nodes.R[0, 0] ** 2)
-        log_weight = shrunk.log_bf + self.space.log_prior[sizes]
+        log_weight = shrunk.log_bf + self.space.log_prior.take(sizes)
         self._raise_peak(float(log_weight.max()))
         weights = self._scaled(log_weight)
         self.by_size += np.bincount(sizes, weights, len(self.by_size))
@@ -143,7 +143,8 @@ class Tree:
             self.peak = peak
 
     def _scaled(self, log_weight: Array) -> Array:
-        return np.exp(log_weight - self.peak)
+        gaps = log_weight - self.peak
+        return np.exp(gaps, out=gaps)
 
     def _extend(self, branch: Branch, rows: Array) -> Branch:
         """Add the slopes of a taken term, by back substitution in the rows that it dropped."""
@@ -172,23 +173,23 @@ def _pad(branch: Branch, width: int) -> Branch:
 
 def _merge(without: Branch, with_term: Branch) -> Branch:
     """The mixture of two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ the gap in means."""
-    peak = np.maximum(without.log_weight, with_term.log_weight)
-    p0 = np.exp(np.maximum(without.log_weight - peak, _LEAST_LOG_SHARE))
-    p1 = np.exp(np.maximum(with_term.log_weight - peak, _LEAST_LOG_SHARE))
-    total = p0 + p1
-    p0 /= total
-    p1 /= total
+    gap = with_term.log_weight - without.log_weight
+    p1 = np.exp(gap.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=gap), out=gap)
+    p0 = 1 / (1 + p1)
+    p1 *= p0
+    log_weight = np.maximum(without.log_weight, with_term.log_weight)
+    log_weight -= np.log(np.maximum(p0, p1))
     known, small, large = len(without.mean), len(without.root), len(with_term.root)
     mean = with_term.mean * p1
     mean[:known] += without.mean * p0
     noise = p0 * without.noise + p1 * with_term.noise
 
     # Interleaving the two triangles under δ leaves column j empty below row 2j + 2.
-    stack = np.zeros((2 * large, large, len(peak)))
+    stack = np.zeros((2 * large, large, len(p0)))
     stack[0] = with_term.mean[-large:]
     stack[0, :small] -= without.mean[known - small :]
     r0, r1 = np.sqrt(p0, out=p0), np.sqrt(p1, out=p1)
     stack[0] *= r0 * r1
     np.multiply(with_term.root, r1, out=stack[1::2])
     np.multiply(without.root, r0, out=stack[2 : 2 * small + 1 : 2, :small])
-    return Branch(peak + np.log(total), noise, mean, triangularize(stack, band=2, slope=2))
+    return Branch(log_weight, noise, mean, triangularize(stack, band=2, slope=2))

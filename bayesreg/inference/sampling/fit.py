@@ -103,7 +103,7 @@ def _draw(
         start = _parts(target, quick.states.copy())
         target.check(start)
         if quick.efficiency > target.least_efficiency:
-            outcome = run(quick, report, simulation, thin=2)
+            outcome = run(quick, report, simulation, thin=1 if quick.efficiency > 0.8 else 2)
             if poor(*outcome[2]) is None or simulation.draws < 1000:
                 return outcome
     gibbs = Gibbs(target, start, rng)

@@ -158,7 +158,7 @@ class Gibbs(Kernel):
             df, squares = df + scales.p, squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
 
         def log_f(x: Array, chains: slice = slice(None)) -> Array:
-            errors = target.log_errors(residuals[chains], x[:, 1:], x[:, 0])
+            errors = target.log_errors(u[chains], x[:, 1:], x[:, 0])
             return np.asarray(errors - (df * x[:, 0] + squares[chains] * np.exp(-x[:, 0])) / 2)
 
         x = np.hstack([np.log(sigma2), theta])

@@ -13,7 +13,7 @@ from bayesreg.inference.sampling.target import State, Target
 
 LEAST_DF = 2.0
 _DF_RATE = 0.1
-_NUMBERS_AT_ONCE = 2**16
+_NUMBERS_AT_ONCE = 2**15
 
 
 def log_df_prior(theta: Array) -> Array:
@@ -39,7 +39,7 @@ class StudentTarget(Target):
 
     @property
     def block(self) -> int:
-        return max(4 * _NUMBERS_AT_ONCE // (self.structure.height + self.k**2), 1)
+        return max(2**19 // (self.k + 1) ** 2, 1)
 
     def df(self, theta: Array) -> Array:
         """(J, 1) degrees of freedom."""
@@ -57,14 +57,17 @@ class StudentTarget(Target):
         residuals = np.hstack([u, -np.ones((len(u), 1))]) @ self.columns
         return np.asarray(np.square(residuals, out=residuals))
 
-    def log_errors(self, squares: Array, theta: Array, log_sigma2: Array) -> Array:
+    def log_errors(self, u: Array, theta: Array, log_sigma2: Array) -> Array:
         """log p(θ) + Σ log t(residual / σ)."""
-        df = self.df(theta)[:, 0]
-        terms = squares * (np.exp(-log_sigma2) / df)[:, None]
-        total = np.log1p(terms, out=terms).sum(axis=1)
+        df, n = self.df(theta)[:, 0], self.structure.height
+        scaled = np.hstack([u, -np.ones((len(u), 1))]) * np.sqrt(np.exp(-log_sigma2) / df)[:, None]
+        total, block = np.empty(len(df)), max(_NUMBERS_AT_ONCE // n, 8)
+        for i in range(0, len(df), block):  # blocks that stay in the cache
+            terms = scaled[i : i + block] @ self.columns
+            total[i : i + block] = np.log1p(np.square(terms, out=terms), out=terms).sum(axis=1)
         constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * np.pi))
         prior = log_df_prior(theta).sum(axis=1)
-        return np.asarray(squares.shape[1] * constant - (df + 1) / 2 * total + prior)
+        return np.asarray(n * constant - (df + 1) / 2 * total + prior)
 
     def _approximation(self, t: Array, local: Array) -> tuple[Tall, Array]:
         local = local if self.locals else np.ones((1, self.scales.p))
@@ -90,7 +93,7 @@ class StudentTarget(Target):
         u = tall.colour(z * np.exp(log_sigma2 / 2))
         squares = scales.squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
         values = (
-            self.log_errors(self.squared_residuals(u), theta, log_sigma2[:, 0])
+            self.log_errors(u, theta, log_sigma2[:, 0])
             + (self.structure.height - self.k) / 2 * np.log(2 * np.pi)
             + tall.log_height
             + scales.log_variance(log_sigma2[:, 0], squares)

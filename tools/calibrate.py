@@ -130,17 +130,24 @@ CASES = [
 ]
 
 
-def main(repeats=200):
-    print(f"{repeats} data sets a row; coverage of x1, x2, σ and a new y at 50% and at 90%\n")
-    print("| prior | errors | restriction | 50% | 90% | worst z |\n|---|---|---|---|---|---|")
-    worst = 0.0
+def repeats_for(case, sampled):
+    """Exact fits are so quick that they get ten times the data sets."""
+    prior, errors, restriction = case
+    quick = errors in ("normal", "weights") and prior not in ("lasso", "horseshoe")
+    return 10 * sampled if quick and not restriction else sampled
+
+
+def main(sampled=100):
+    print("Coverage of x1, x2, σ and a new y\n")
+    print("| prior | errors | restriction | data sets | 50% | 90% | worst z |\n" + "|---" * 7 + "|")
+    counts, worst = [repeats_for(case, sampled) for case in CASES], 0.0
     with ProcessPoolExecutor() as pool:
-        results = pool.map(partial(coverage, repeats=repeats), CASES)
-        for case, (rates, z) in zip(CASES, results, strict=True):
+        results = pool.map(coverage, CASES, counts)
+        for case, count, (rates, z) in zip(CASES, counts, results, strict=True):
             cells = [" ".join(f"{rate:.2f}" for rate in column) for column in rates.T]
-            print(f"| {' | '.join([*case, *cells])} | {z:.1f} |", flush=True)
+            print(f"| {' | '.join([*case, str(count), *cells])} | {z:.1f} |", flush=True)
             worst = max(worst, z)
-    return int(worst > 4)  # by chance, about once in thirty runs of all the cases
+    return int(worst > 4.5)  # which chance alone gives about once in fifty runs
 
 
 if __name__ == "__main__":

@@ -82,7 +82,10 @@ def prior_belief(
     basis[~free.flat] = inverse(free.root)
     student = free.scaled and free.nu > 0
     inner = closed_form(free.mean, basis, *((free.s2, free.nu) if student else (1.0, np.inf)))
-    marginals = {**_own_parameters(free), **error_parameters}
-    joint = WithIndependent(inner, space, marginals, sample_errors)
+    marginals = _own_parameters(free)
+    if "tau" in marginals and "tau" in error_parameters:  # the only parameter of random intercepts
+        joint = WithIndependent(inner, space, {**marginals, "tau_group": error_parameters["tau"]})
+    else:
+        joint = WithIndependent(inner, space, {**marginals, **error_parameters}, sample_errors)
     unscaled = ~free.flat & (free.scaled and free.nu == 0)
     return PriorBelief(joint, space.basis[:, free.flat], space.basis[:, unscaled], free.nu > 0)

@@ -93,6 +93,10 @@ class AveragedResults(BayesRegressionResults):
         """The prior; ``prior.prob("x != 0")`` is a term's prior inclusion probability."""
         return AveragedPrior(self._solution.problem, self.model, (self.model_prior, self._average))
 
+    @property
+    def _label(self) -> str:
+        return f"average over {super()._label}"
+
     def _by_term(self, values: Array, name: str) -> "pd.Series[float]":
         names = [term.name for term in self.model.terms]
         return pd.Series(values[np.argsort(self._average.space.terms)], names, name=name)

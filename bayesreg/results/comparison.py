@@ -19,11 +19,7 @@ METHODS = ("exact", "bic", "fractional")
 
 def labels(fits: Sequence[Estimates]) -> list[str]:
     """A name for each fit: its formula, and whatever else it takes to tell them apart."""
-    names = []
-    for fit in fits:
-        design, text = fit.model.design, fit._solution.problem.restriction.text
-        formula = design.formula or f"{design.response} ~ {' + '.join(design.names)}"
-        names.append(f"{formula} with {text}" if text else formula)
+    names = [fit._label for fit in fits]
     errors = [fit._solution.problem.likelihood.description for fit in fits]
     priors = [repr(fit.model.specification) for fit in fits]
     for details in (errors, priors, [f"fit {i + 1}" for i in range(len(fits))]):

@@ -32,6 +32,12 @@ class Estimates:
     def _index(self) -> pd.Index:
         return pd.Index(self.model.design.names)
 
+    @property
+    def _label(self) -> str:
+        design, text = self.model.design, self._solution.problem.restriction.text
+        formula = design.formula or f"{design.response} ~ {' + '.join(design.names)}"
+        return f"{formula} with {text}" if text else formula
+
     def _series(self, values: Array) -> "pd.Series[float]":
         return pd.Series(values, self._index.view(), copy=True)
 

@@ -230,6 +230,6 @@ def _check_defined(text: str, share: float) -> None:
     if share > 0:
         raise FormulaError(
             f"{text!r} is undefined with probability about {share:.2g}, as in the log or root of "
-            "a negative number or division by zero. Rewrite it, or first keep to its domain "
-            'with fit.restrict("x > 0").'
+            "a negative number or division by zero. Rewrite it, or ask a fit in which it is "
+            'defined, such as fit.restrict("x > 0") or an average\'s best_model().'
         )

@@ -42,7 +42,7 @@ class BayesRegressionResults(Plots, Ecosystem):
         return summaries.summarise(self, alpha)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {comparison.labels([self])[0]}; {self.nobs:,} rows>"
+        return f"<{type(self).__name__}: {self._label}; {self.nobs:,} rows>"
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()

@@ -137,7 +137,7 @@ def repeats_for(case, sampled):
     return 10 * sampled if quick and not restriction else sampled
 
 
-def main(sampled=100):
+def main(sampled=200):
     print("Coverage of x1, x2, σ and a new y\n")
     print("| prior | errors | restriction | data sets | 50% | 90% | worst z |\n" + "|---" * 7 + "|")
     counts, worst = [repeats_for(case, sampled) for case in CASES], 0.0

@@ -36,7 +36,7 @@ calibrate: .venv/installed
 	$(ONE_THREAD) .venv/bin/python -m tools.calibrate
 
 docs: .venv/installed-docs
-	.venv/bin/pdoc --docformat numpy --output-directory site bayesreg
+	.venv/bin/python -m tools.build_docs
 
 .venv/installed: $(PROJECT) | .venv/bin/pip
 	.venv/bin/python $(INSTALL) .

@@ -11,6 +11,8 @@ True
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bayesreg.habits import no_attribute
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ else:
     def __getattr__(name: str) -> Any:
         public = importlib.import_module("bayesreg.public")
         if name != "__all__" and name not in public.__all__:
-            raise AttributeError(f"module 'bayesreg' has no attribute {name!r}")
+            raise no_attribute("bayesreg", name, public.__all__)
         globals()[name] = getattr(public, name)
         return globals()[name]
 

@@ -45,8 +45,9 @@ def bayes_ols(
         A pandas, polars or Dask frame, a pyarrow table, a dict of columns, or a function that
         returns a fresh iterator of frames. It is never modified.
     prior : str, dict or prior
-        "flat", "g", "hyper-g", "hyper-g/n", "zellner-siow", "ridge", "lasso", "horseshoe"; a dict
-        of ``{name: (mean, sd)}`` that leaves the rest flat; or an object such as `Conjugate`.
+        "flat", "g", "benchmark", "hyper-g", "hyper-g/n", "zellner-siow", "ridge",
+        "lasso", "horseshoe"; a dict of ``{name: (mean, sd)}`` that leaves the rest flat; or an
+        object such as `Conjugate`.
     errors : "normal", "t" or error model
         `StudentT`, `AR`, `Heteroskedastic` or `RandomIntercept`.
     weights : str or values, optional
@@ -67,8 +68,8 @@ def bayes_ols(
         For that sampling. The same seed gives the same numbers.
     progress : bool or "auto"
         "auto" shows a bar on work that lasts over two seconds.
-    eval_env : int
-        How many frames above the caller to look for names that are not columns.
+    eval_env : int or dict
+        Where to look for names that are not columns: so many frames above the caller, or here.
 
     Returns
     -------
@@ -135,6 +136,8 @@ def compare(
     >>> br.compare(*fits)["posterior_prob"].round(3).to_dict()
     {'price ~ 1': 0.0, 'price ~ lotsize': 1.0}
     """
+    if method in ("aic", "waic", "dic"):
+        raise BayesRegError(f'Use method="loo", which computes what {method!r} approximates.')
     check_choice("method", method, (*comparison.METHODS, "loo"))
     if not fits or not all(isinstance(fit, BayesRegressionResults) for fit in fits):
         raise ComparisonError(

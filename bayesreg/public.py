@@ -29,6 +29,7 @@ from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults
 from bayesreg.results.prediction import PredictionResults
 from bayesreg.results.regression import BayesRegressionResults
+from bayesreg.results.views import PosteriorView, PriorView
 
 __all__ = [
     "AR",
@@ -59,8 +60,10 @@ __all__ = [
     "Marginal",
     "Normal",
     "NormalModel",
+    "PosteriorView",
     "PredictionResults",
     "PriorError",
+    "PriorView",
     "RandomIntercept",
     "Ridge",
     "ShrinkageModel",

@@ -44,6 +44,8 @@ _KEYWORDS = {
 def read_cov_type(cov_type: Any, cov_kwds: Any) -> tuple[str, dict[str, Any]]:
     """The canonical name and its checked keywords."""
     kind = {name.lower(): name for name in _KEYWORDS}.get(str(cov_type).lower(), cov_type)
+    if str(kind).lower() in ("robust", "hc", "white"):
+        raise BayesRegError(f'Say which: cov_type="HC1" (Stata\'s robust) or "HC3", not {kind!r}.')
     check_choice("cov_type", kind, tuple(_KEYWORDS))
     if not isinstance(cov_kwds, Mapping | None):
         raise BayesRegError(
@@ -192,7 +194,11 @@ def _clustered(
         correction = count / (count - 1) * (design.statistic.n - 1) / residual_df
         meat += sign * way.T @ way * (correction if keywords.get("use_correction", True) else 1)
     df = residual_df if keywords.get("df_correction") is False else min(counts) - 1
-    return meat, df, f"clustered errors ({' and '.join(f'{c:,}' for c in counts[:2])} groups)"
+    return (
+        meat,
+        df,
+        f"clustered errors ({' and '.join(f'{c:,}' for c in counts[:2])} groups, t on {df:,} df)",
+    )
 
 
 def _root(meat: Array) -> Array:

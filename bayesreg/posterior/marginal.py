@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesreg.arrays import Array
-from bayesreg.exceptions import BayesRegError
+from bayesreg.exceptions import BayesRegError, warn
 from bayesreg.posterior.distribution import Distribution
 
 
@@ -48,6 +48,15 @@ def generator(seed: Any) -> np.random.Generator:
         raise BayesRegError(
             f"seed must be None, a nonnegative whole number or a NumPy Generator, not {seed!r}."
         ) from None
+
+
+def _left_out(confidence: float) -> float:
+    level = check_probability("confidence", confidence)
+    if level <= 0.1:
+        warn(
+            f"This is a {100 * level:g}% interval. For {100 - 100 * level:g}%, pass {1 - level:g}."
+        )
+    return 1 - level
 
 
 class Marginal:
@@ -131,12 +140,12 @@ class Marginal:
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The equal-tailed interval."""
-        lower, upper = self.distribution.interval(1 - check_probability("confidence", confidence))
+        lower, upper = self.distribution.interval(_left_out(confidence))
         return float(lower[0]), float(upper[0])
 
     def hpd(self, confidence: float = 0.95) -> tuple[float, float]:
         """The shortest interval."""
-        lower, upper = self.distribution.hpd(1 - check_probability("confidence", confidence))
+        lower, upper = self.distribution.hpd(_left_out(confidence))
         return float(lower[0]), float(upper[0])
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:

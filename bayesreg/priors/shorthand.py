@@ -7,6 +7,7 @@ import numpy as np
 from bayesreg.exceptions import PriorError, suggest
 from bayesreg.priors.bound import Prior
 from bayesreg.priors.default import GPrior, Horseshoe, HyperG, HyperGN, Lasso, Ridge, ZellnerSiow
+from bayesreg.priors.errors import ErrorModel
 from bayesreg.priors.stated import Flat, Normal
 
 _BY_WORD: dict[str, Prior] = {
@@ -41,6 +42,8 @@ def read_prior(given: object) -> Prior:
 def _hint(given: object) -> str:
     if isinstance(given, type) and issubclass(given, Prior):
         return f" Call it: {given.__name__}()."
+    if isinstance(given, ErrorModel):
+        return f" It is a model of the errors: pass errors={given!r}."
     if hasattr(given, "as_prior"):
         return " To use a posterior as a prior, call its as_prior()."
     return suggest(given, _BY_WORD) if isinstance(given, str) else ""

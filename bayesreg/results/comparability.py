@@ -57,7 +57,7 @@ def _check_flat_restrictions(a: Estimates, b: Estimates) -> None:
     prior = fit._solution.problem.prior
     tested = [prior.names[j] for j in np.flatnonzero(rows[:, :-1].any(axis=0) & prior.flat)]
     text = fit._solution.problem.restriction.text
-    raise _undefined(f"{text!r} restricts {listing(tested)}, whose prior is flat", tested)
+    raise _undefined(fit, f"{text!r} restricts {listing(tested)}, whose prior is flat", tested)
 
 
 def _check_flat_columns(a: Estimates, b: Estimates) -> None:
@@ -67,23 +67,26 @@ def _check_flat_columns(a: Estimates, b: Estimates) -> None:
     names, others = _flat_names(a), _flat_names(b)
     unshared = [name for name in names + others if (name in names) != (name in others)]
     if unshared:
-        raise _undefined(f"{listing(unshared)} has a flat prior in one model only", unshared)
+        raise _undefined(a, f"{listing(unshared)} has a flat prior in one model only", unshared)
     if a.model.design.absorbed or b.model.design.absorbed:
         cause = "the models do not share their flat columns and absorbed effects, row by row"
     else:
         cause = f"the flat columns {listing(names)} hold different values in the two models"
-    raise _undefined(cause, names)
+    raise _undefined(a, cause, names)
 
 
-def _undefined(cause: str, coefficients: list[str]) -> ComparisonError:
+def _undefined(fit: Estimates, cause: str, coefficients: list[str]) -> ComparisonError:
     name = next((name for name in coefficients if name not in ("Intercept", "const")), "x")
+    ways = [f"state a belief:  bayes_ols(formula, data, prior={{{name!r}: (mean, sd)}})"]
+    if fit.cov_type == "nonrobust":
+        ways.insert(0, 'fit both with a default prior:  bayes_ols(formula, data, prior="g")')
+    if fit._solution.problem.likelihood.iid_normal:
+        ways.append('use no prior:  fit.bayes_factor(other, method="bic"), or method="fractional"')
     return ComparisonError(
         f"This Bayes factor is undefined: {cause}.\n"
         "A flat prior is improper: its height is an arbitrary constant, which cancels only if both "
         "models have it. Otherwise the Bayes factor could be made any number at all. Instead:\n"
-        '  - fit both with a default prior:  bayes_ols(formula, data, prior="g")\n'
-        f"  - or state a belief:  bayes_ols(formula, data, prior={{{name!r}: (mean, sd)}})\n"
-        '  - or use no prior:  fit.bayes_factor(other, method="bic"), or method="fractional"'
+        "  - " + "\n  - or ".join(ways)
     )
 
 

@@ -100,7 +100,10 @@ class Estimates:
         return self._intervals(alpha, kind, f"alpha={alpha:g}", f"alpha={1 - alpha:g}")
 
     def credible_interval(self, level: float = 0.95, kind: str = "equal-tailed") -> pd.DataFrame:
-        """Credible intervals that hold probability `level`, in columns `lower` and `upper`."""
+        """Credible intervals that hold probability `level`, in columns `lower` and `upper`.
+
+        `kind` is "equal-tailed", or "hpd" for the shortest interval.
+        """
         level = check_probability("level", level)
         table = self._intervals(1 - level, kind, f"level={level:g}", f"level={1 - level:g}")
         return table.set_axis(["lower", "upper"], axis=1)

@@ -94,6 +94,7 @@ class Plots(Estimates):
         listed = len(others) == 1 and isinstance(others[0], list | tuple)
         fits = [self, *(others[0] if listed else others)]
         estimates = [_intervals(fit, alpha) for fit in fits]
+        estimates = [table.rename(index=self._own_spelling) for table in estimates]
         legend = _names(fits, names)
         if ols:
             table = compare_ols(self, alpha)[["ols_coef", "ols_ci_lower", "ols_ci_upper"]]
@@ -103,6 +104,11 @@ class Plots(Estimates):
         tables = dict(zip(legend, estimates, strict=True))
         xlabel = f"estimate and {_percent(alpha)} interval"
         return estimate_plots.plot_intervals(tables, self._rows(tables, params), xlabel, ax)
+
+    def _own_spelling(self, name: str) -> str:
+        """Another fit's np.log(x) or I(x ** 2) shares a row with this one's log(x) or I(x ^ 2)."""
+        position = self.posterior.questions.names.position(name)
+        return name if position is None else self.model.design.names[position]
 
     def _rows(self, tables: Mapping[str, pd.DataFrame], params: Any) -> list[str]:
         known = list(dict.fromkeys(name for table in tables.values() for name in table.index))

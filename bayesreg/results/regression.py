@@ -1,5 +1,6 @@
 """The one results class: estimates, and all that can be done next with a fit."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import pandas as pd
 
 from bayesreg.exceptions import ComparisonError, PriorError
 from bayesreg.expressions import parse_statement
+from bayesreg.habits import no_attribute
 from bayesreg.posterior.marginal import as_numbers, check_probability
 from bayesreg.priors.values import number
 from bayesreg.results import comparison, summaries
@@ -43,6 +45,13 @@ class BayesRegressionResults(Plots, Ecosystem):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._label}; {self.nobs:,} rows>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):  # a property failed, and its own error must show
+                return object.__getattribute__(self, name)
+            raise no_attribute("A fit", name, dir(self))
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
@@ -132,12 +141,17 @@ class BayesRegressionResults(Plots, Ecosystem):
         return BayesRegressionResults(self.model, self._solution.restricted(restriction))
 
     def _rival(self, other: "BayesRegressionResults | str") -> "BayesRegressionResults":
+        if isinstance(other, str) and re.match(r"[^<>=]*[\w)`]\s*~", other):
+            raise ComparisonError(
+                f"{other!r} is a formula. Fit it with bayes_ols and pass that fit, or give a "
+                'restriction such as "x = 0".'
+            )
         if isinstance(other, str):
             return self.restrict(other)
         if not isinstance(other, BayesRegressionResults):
             raise ComparisonError(
                 f'Give another bayesreg fit or a restriction such as "x = 0", not a '
-                f"{type(other).__name__}."
+                f"{type(other).__name__}. Give other arguments by name, as in scales=[0.5, 2]."
             )
         return other
 

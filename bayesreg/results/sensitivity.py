@@ -17,7 +17,7 @@ def sensitivity(
     if fit._solution.problem.prior.flat.all():
         raise PriorError(
             "Every coefficient is flat, so there is no prior sd to scale. Fit with a prior such "
-            "as prior={'x': (mean, sd)} or prior='g'."
+            "as prior={'x': (mean, sd)}."
         )
     if not scales:
         raise BayesRegError("scales is empty. Give numbers such as [0.5, 1, 2].")

@@ -159,6 +159,32 @@ def test_levels_and_alphas_that_look_swapped(fit):
     assert_allclose(fit.credible_interval(0.9), fit.conf_int(0.1))
 
 
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (lambda fit: fit.fit(), r"drop \.fit"),
+        (lambda fit: fit.f_test("educ = 0"), "bayes_factor"),
+        (lambda fit: fit.confint(), "Did you mean 'conf_int'"),
+        (lambda fit: br.ols, "bayes_ols"),
+        (lambda fit: fit.bayes_factor("log(wage) ~ educ"), "is a formula"),
+        (lambda fit: br.compare(fit, fit, method="aic"), '"loo"'),
+        (lambda fit: fit.model.fit(cov_type="robust"), "HC1"),
+        (lambda fit: br.bayes_ols("y ~ x", {}, br.AR(1)), "pass errors=AR"),
+        (lambda fit: fit.sigma.interval(0.05), r"pass 0\.95"),
+    ],
+)
+def test_habits_from_elsewhere_get_directions(fit, call, advice):
+    with pytest.raises((AttributeError, br.BayesRegError, br.BayesRegWarning), match=advice):
+        call(fit)
+
+
+def test_a_clustered_fit_is_offered_only_what_it_can_do(fit):
+    with pytest.raises(br.ComparisonError, match="state a belief") as caught:
+        fit.model.fit("cluster", {"groups": "age"}).bayes_factor("educ = 0")
+    assert "bic" not in str(caught.value)
+    assert 'prior="g"' not in str(caught.value)
+
+
 def test_dispatch_and_unknown_keywords(houses):
     priors = ["flat", br.Conjugate(0, V=1), {"lotsize": (0, 1)}, "hyper-g", "ridge"]
     found = [type(br.bayes_ols("price ~ lotsize", houses, prior).model) for prior in priors]

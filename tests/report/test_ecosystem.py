@@ -153,3 +153,10 @@ def test_missing_arviz_gives_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz_base", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[arviz\]"'):
         ols().to_arviz()
+
+
+def test_other_spellings_of_a_term_share_its_row(houses):
+    fit = br.bayes_ols("price ~ log(lotsize) + I(stories^2)", houses)
+    ols = smf.ols("price ~ np.log(lotsize) + I(stories**2)", houses).fit()
+    figure = fit.plot_coefficients(ols)
+    assert len(figure.axes[0].get_yticklabels()) == 2

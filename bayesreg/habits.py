@@ -1,0 +1,35 @@
+"""What to call instead, for names that users bring from statsmodels and R."""
+
+from collections.abc import Iterable
+
+from bayesreg.exceptions import suggest
+
+_INSTEAD = {
+    "fit": "bayes_ols has already fitted the model, so drop .fit().",
+    "t_test t_test_pairwise": 'Use marginal("a - b") or prob("a > b").',
+    "f_test wald_test fvalue f_pvalue compare_f_test compare_lr_test": (
+        'Use bayes_factor("a = 0 & b = 0"), under a prior such as "g".'
+    ),
+    "aic bic": 'Use compare(fit1, fit2, method="loo") or method="bic".',
+    "llf": "Use log_marginal_likelihood, or loo() under an improper prior.",
+    "save": "Keep the data and the call; pickle carries a fit within one version.",
+    "mse_resid": "Use scale, the posterior mean of σ².",
+    "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": 'Fit with cov_type="HC3" or "cluster".',
+    "coef coefficients": "Use params.",
+    "residuals": "Use resid.",
+    "vcov": "Use cov_params().",
+    "hdi hpd": 'Use conf_int(kind="hpd").',
+    "ols OLS lm wls WLS": "Use bayes_ols(formula, data), or FlatModel(y, X).fit() for arrays.",
+    "add_constant summary_col": "Use statsmodels' own, which works with bayesreg.",
+    "load": "Use datasets.load(name).",
+}
+_ADVICE = {name: advice for names, advice in _INSTEAD.items() for name in names.split()}
+
+
+def no_attribute(owner: str, name: str, known: Iterable[str]) -> AttributeError:
+    """The error for a missing attribute, with the way to do what was probably meant."""
+    hint = ""
+    if not name.startswith("_"):
+        public = (candidate for candidate in known if not candidate.startswith("_"))
+        hint = f" {_ADVICE[name]}" if name in _ADVICE else suggest(name, public)
+    return AttributeError(f"{owner} has no attribute {name!r}.{hint}")

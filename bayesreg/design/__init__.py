@@ -11,7 +11,7 @@ This is the only layer that knows patsy, polars or Dask.
 """
 
 from bayesreg.design.build import from_arrays, from_formula
-from bayesreg.design.comparison import columns_match, observation_mismatch
+from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
 from bayesreg.design.design import Design
 from bayesreg.design.environment import Environment, capture
 from bayesreg.design.layout import TermColumns
@@ -27,4 +27,5 @@ __all__ = [
     "from_arrays",
     "from_formula",
     "observation_mismatch",
+    "pair_rows",
 ]

@@ -51,6 +51,11 @@ def from_formula(
     >>> from_formula("y ~ I(x^2)", {"y": [1, 3, 8], "x": [1, 2, 3]}, env={}).rows().X[:, 1]
     array([1., 4., 9.])
     """
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
+            "the data come second. For arrays, use FlatModel(y, X).fit()."
+        )
     check_progress(progress)
     source = _with_roles(inputs.open_source(data, subset), weights, absorb, cluster)
     binder = Binder(source, env if isinstance(env, ChainMap) else ChainMap(dict(env)))

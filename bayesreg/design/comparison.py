@@ -4,6 +4,7 @@ Each row gets a key, and a column's digest is Σ value·weight(key). That does n
 order of the rows, needs no row in memory, and tolerates rounding in the last digits.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Mask
+from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.design.checksum import (
     TOLERANCE,
     Hashes,
@@ -37,6 +38,9 @@ class _Key:
 
     hashes: Callable[[Rows, Table], Hashes]
     columns: tuple[str, ...] = ()  # the raw columns that it reads
+
+    def with_response(self, block: Rows, raw: Table) -> Hashes:
+        return scramble(self.hashes(block, raw) + number_hashes(block.y))
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,22 @@ def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Seq
     return True
 
 
+def pair_rows(a: Design, b: Design) -> Indices:
+    """For each of a's rows, its position among b's, which must be the same observations."""
+    key = _matching_key(a, b)
+    assert key is not None
+
+    def order(design: Design) -> Indices:
+        def keys(block: Rows, raw: Table) -> list[Hashes]:
+            return [key.with_response(block, raw)]
+
+        blocks: list[Hashes]
+        blocks = design.reader.fold(design.parts, keys, operator.add, key.columns, design.progress)
+        return np.argsort(np.concatenate(blocks), kind="stable")
+
+    return order(b)[np.argsort(order(a))]
+
+
 def _matching_key(a: Design, b: Design) -> _Key | None:
     """Return a way to pair the rows of two designs under which their responses agree."""
     if a.totals.identity.matches(b.totals.identity) and _positions_suffice(a, b):
@@ -147,8 +167,10 @@ def _positions_suffice(a: Design, b: Design) -> bool:
 
 
 def _keys(a: Design, b: Design) -> Iterator[_Key]:
-    yield _Key(_by_label)
-    frames = [part.source.head.columns for part in (*a.parts, *b.parts)]
+    sources = [part.source for part in (*a.parts, *b.parts)]
+    if all(source.head.index.is_unique for source in sources):  # a firm's name is not a row's
+        yield _Key(_by_label)
+    frames = [source.head.columns for source in sources]
     shared = set(frames[0]).intersection(*frames[1:])
     for design in (a, b):
         shared -= set(design.recipe.all_factors[0].variables)
@@ -192,7 +214,7 @@ def _digest(
     grouped, chosen = groups and design.absorbed is not None, list(columns)
 
     def digest(block: Rows, raw: Table) -> _Digest:
-        keys = scramble(key.hashes(block, raw) + number_hashes(block.y))
+        keys = key.with_response(block, raw)
         values = np.vstack([block.y, block.X.T[chosen]]).clip(-1e140, 1e140)
         sums = values @ np.column_stack([as_weights(keys), as_weights(scramble(keys))])
         by_level = None

@@ -25,6 +25,15 @@ UNSUPPORTED = (
     "x.isin([...]) for in; np.where for if; and define a function in place of a lambda."
 )
 
+_FOREIGN_FUNCTIONS = {
+    "ln": "log(x)",
+    "lag": "x.shift(1)",
+    "lead": "x.shift(-1)",
+    "diff": "x.diff()",
+    "as.factor": "C(x)",
+    "ifelse": "np.where(condition, a, b)",
+}
+
 
 def placeholder(position: int) -> str:
     """Name a factor's variable in its code, where a column's own name may not be valid Python."""
@@ -81,11 +90,7 @@ class Binder:
         """Return the terms of a formula without a response."""
         return self._parser(formula).terms()
 
-    def _parser(self, formula: object) -> Parser:
-        if not isinstance(formula, str):
-            raise FormulaError(
-                f'The formula must be text such as "y ~ x", not {type(formula).__name__}.'
-            )
+    def _parser(self, formula: str) -> Parser:
         self._formula = formula
         return Parser(formula, self._factor, self._others)
 
@@ -194,11 +199,22 @@ class Binder:
             value = resolve(name, self._env, called and not dotted)
             if not alone or (dotted and not isinstance(value, ModuleType)):
                 return value
+        if (meant := _foreign(token.text, called)) is not None:
+            raise self._fault(token, f"{token.text!r} is not known here. Write {meant}.")
         if called and not dotted:
             known = [*BUILTINS, *(key for key, value in self._env.items() if callable(value))]
             raise self._fault(token, f"There is no function {name!r}.{suggest(name, known)}")
         missing = token.text.rpartition(".")[0] if called else token.text
         raise self._fault(token, self.source.head.absent(missing))
+
+
+def _foreign(text: str, called: bool) -> str | None:
+    """Our spelling of an operator of Stata's or R's, which the nearest name would get wrong."""
+    if called:
+        return _FOREIGN_FUNCTIONS.get(text)
+    prefix, _, name = text.partition(".")
+    spellings = {"i": f"C({name})", "c": name, "l": f"{name}.shift(1)", "d": f"{name}.diff()"}
+    return spellings.get(prefix.lower()) if name else None
 
 
 def _unquoted(tokens: Sequence[Token]) -> list[Token]:

@@ -46,6 +46,9 @@ def with_roles(source: S, weights: Any, group: Any, argument: str) -> S:
         source = source.with_column(WEIGHTS, weights, "weights")
     if group is None:
         return source
+    if isinstance(group, str) and "+" in group and group not in source.head.columns:
+        names = [name.strip() for name in group.split("+")]
+        group = names if set(names) <= set(source.head.columns) else group
     if isinstance(group, list | tuple) and all(isinstance(name, str) for name in group[:3]):
         if len(group) == 1 and group[0] in source.head.columns:
             group = group[0]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.arrays import Array, Indices
+from bayesreg.arrays import Array
+from bayesreg.design import pair_rows
 from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
 from bayesreg.posterior.protocol import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
@@ -130,7 +131,10 @@ def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
     elpd = np.array([result.elpd for result in results])
     # The fits may hold the same rows in different orders.
     pointwise = np.array(
-        [r.pointwise.to_numpy()[_row_order(f)] for r, f in zip(results, fits, strict=True)]
+        [
+            r.pointwise.to_numpy()[pair_rows(fits[0].model.design, f.model.design)]
+            for r, f in zip(results, fits, strict=True)
+        ]
     )
     gaps = pointwise - pointwise[np.argmax(elpd)]
     return pd.DataFrame(
@@ -142,8 +146,3 @@ def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
             "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
         }
     )
-
-
-def _row_order(fit: Estimates) -> Indices:
-    index, y, _ = fit._fitted
-    return np.lexsort([pd.util.hash_pandas_object(index).to_numpy(), y])

@@ -324,6 +324,7 @@ def _differences(fits: Sequence[Estimates]) -> list[str]:
         [fit.model.design.formula or ", ".join(fit.model.design.names) for fit in fits],
         [_prior_name(fit.model.specification) for fit in fits],
         [problem.likelihood.description for problem in problems],
+        [f"{fit.model.design.absorbed or 'no'} effects" for fit in fits],
         [problem.restriction.text or "unrestricted" for problem in problems],
     )
     varying = [aspect for aspect in aspects if len(set(aspect)) > 1]

@@ -48,6 +48,20 @@ def test_undefined_comparisons(houses):
             br.bayes_ols(*first).bayes_factor(br.bayes_ols(*second))
 
 
+def test_rows_are_told_apart_where_labels_and_responses_tie(houses):
+    tied = houses.assign(price=(houses.price > 6e4) * 1.0)
+    i, j = tied.index[(tied.price == 0) & (tied.garage == 0)][[0, 9]]
+    gaps = tied.assign(a=tied.lotsize.drop(i), b=tied.lotsize.drop(j)).set_index("garage")
+    with pytest.raises(br.ComparisonError, match="different rows"):
+        br.bayes_ols("price ~ a", gaps, "g").bayes_factor(br.bayes_ols("price ~ b", gaps, "g"))
+    shuffled = tied.sample(frac=1, random_state=0).reset_index(drop=True)
+    tables = [
+        br.compare(br.bayes_ols(BIG, tied), br.bayes_ols(SMALL, d), method="loo")
+        for d in (tied, shuffled)
+    ]
+    assert_allclose(*tables)
+
+
 def test_bic_is_statsmodels(houses):
     fits = [br.bayes_ols(f, houses, weights="stories") for f in (BIG, SMALL)]
     big, small = (smf.wls(f, houses, weights=houses.stories).fit() for f in (BIG, SMALL))

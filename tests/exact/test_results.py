@@ -9,6 +9,7 @@ from scipy import stats
 import bayesreg as br
 
 FORMULA = "log(wage) ~ educ + exper + I(exper**2) + tenure"
+TINY = {"y": [1, 3, 2], "x": [1, 2, 3]}
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +166,11 @@ def test_levels_and_alphas_that_look_swapped(fit):
         (lambda fit: fit.fit(), r"drop \.fit"),
         (lambda fit: fit.f_test("educ = 0"), "bayes_factor"),
         (lambda fit: fit.confint(), "Did you mean 'conf_int'"),
+        (lambda fit: br.bayes_ols("y ~ ln(x)", TINY), r"log\(x\)"),
+        (lambda fit: br.bayes_ols("y ~ i.x", TINY), r"Write C\(x\)"),
+        (lambda fit: br.bayes_ols("y ~ as.factor(x)", TINY), r"Write C\(x\)"),
+        (lambda fit: br.bayes_ols("y ~ 1", TINY, absorb="x + y"), "takes one factor"),
+        (lambda fit: br.bayes_ols(TINY, "y ~ x"), "come second"),
         (lambda fit: br.ols, "bayes_ols"),
         (lambda fit: fit.bayes_factor("log(wage) ~ educ"), "is a formula"),
         (lambda fit: br.compare(fit, fit, method="aic"), '"loo"'),

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesreg.arrays import Array, Indices
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.errors.groups import split
 from bayesreg.inference.exact import infer_exactly
 from bayesreg.inference.loo import LeaveOneOut
 from bayesreg.inference.outcome import Inference, Simulation
@@ -163,14 +164,10 @@ def _within(
 
 def statistic_of(xy: Array, weights: Array, codes: Indices | None) -> Statistic:
     """The statistic of rows held whole."""
-    groups = None
-    if codes is not None:
-        totals = np.bincount(codes, weights).astype(float)
-        sums = np.column_stack([np.bincount(codes, weights * column) for column in xy.T])
-        groups = GroupMeans(totals, sums / totals[:, None])
-        xy = xy - groups.means[codes]
-    R = triangle(xy * np.sqrt(weights)[:, None])
-    return Statistic(R, len(xy), weights.sum(), np.log(weights).sum(), groups)
+    groups, rows = (
+        (None, xy * np.sqrt(weights)[:, None]) if codes is None else split(xy, weights, codes)
+    )
+    return Statistic(triangle(rows), len(xy), weights.sum(), np.log(weights).sum(), groups)
 
 
 def _predict(rows: Rows, groups: GroupMeans | None, beta: Array) -> Array:

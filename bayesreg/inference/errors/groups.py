@@ -26,23 +26,24 @@ class Grouped(Structure):
     size = 1
 
     def __init__(self, groups: GroupMeans, within: Array, name: str) -> None:
-        self.name, self._within = name, within
+        self.name, self._within = name, within.T
         order = np.argsort(groups.weights)
         self._totals, first, self._counts = np.unique(
             groups.weights[order], return_index=True, return_counts=True
         )
         rows = (groups.means * np.sqrt(groups.weights)[:, None])[order]
         blocks = [compress(block) for block in np.split(rows, first[1:])]
-        self._between = np.vstack(blocks)
+        self._between = np.ascontiguousarray(np.vstack(blocks).T)  # long runs multiply faster
         self._block = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
-        self.height = len(within) + len(self._between)
+        self.height = len(within) + len(self._block)
 
     def whiten(self, theta: Array) -> Whitened:
-        log_roots = np.logaddexp(0, theta + np.log(self._totals)) / -2
-        rows, top = np.empty((len(theta), self.height, self._between.shape[1])), len(self._within)
-        rows[:, :top] = self._within
-        rows[:, top:] = self._between * np.exp(log_roots)[:, self._block, None]
-        return Whitened(rows, log_roots @ self._counts)
+        inflation, (width, top) = 1 + np.exp(theta) * self._totals, self._within.shape
+        columns = np.empty((len(theta), width, self.height))
+        columns[:, :, :top] = self._within
+        roots = np.sqrt(inflation).take(self._block, axis=1)
+        np.divide(self._between, roots[:, None, :], out=columns[:, :, top:])
+        return Whitened(columns.mT, np.log(inflation) @ (self._counts / -2))
 
     def log_prior(self, theta: Array) -> Array:
         return HalfCauchyDensity().log_density(theta[:, 0])

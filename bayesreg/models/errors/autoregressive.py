@@ -11,7 +11,7 @@ from bayesreg.inference.errors import autoregression as ar
 from bayesreg.inference.errors.marginals import Bounded
 from bayesreg.inference.errors.quadrature import integrate_rho
 from bayesreg.inference.outcome import Inference
-from bayesreg.models.errors.base import Problem, RowLikelihood
+from bayesreg.models.errors.base import Reduced, RowLikelihood
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.empirical import Empirical
 from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
@@ -47,13 +47,13 @@ class Autoregressive(RowLikelihood):
         latest = -1 - np.arange(order)
         self._last_X, self._last_y = rows.X[latest], rows.y[latest]
 
-    def solve(self, problem: Problem) -> Inference:
-        structure = ar.Autoregression(problem.columns(self.xy), self.order)
-        if problem.prior.nu == 0:
+    def solve(self, reduced: Reduced) -> Inference:
+        structure = ar.Autoregression(reduced.columns(self.xy), self.order)
+        if reduced.prior.nu == 0:
             structure.refuse_exact_cycle()
-        if self.order == 1 and problem.conjugate:
-            return integrate_rho(problem.statistic, problem.prior, problem.frame, structure)
-        return problem.sample(problem.target(structure))
+        if self.order == 1 and reduced.conjugate:
+            return integrate_rho(reduced.statistic, reduced.prior, reduced.frame, structure)
+        return reduced.sample(reduced.target(structure))
 
     def _rho(self, given: Mapping[str, Array]) -> Array:
         return np.column_stack([given[name] for name in ar.rho_names(self.order)])

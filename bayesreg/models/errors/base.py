@@ -17,6 +17,7 @@ from bayesreg.inference.restriction import Reduction
 from bayesreg.inference.sampling.fit import check_proper, sample_posterior
 from bayesreg.inference.sampling.scales import Scales
 from bayesreg.inference.sampling.target import Target
+from bayesreg.models.normal_errors import row_weights
 from bayesreg.posterior.embedded import Embedded
 from bayesreg.posterior.protocol import Posterior, Sample
 from bayesreg.posterior.tails import log_t_pdf
@@ -28,7 +29,7 @@ PROPER_SIGMA = "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error vari
 
 
 @dataclass(frozen=True)
-class Problem:
+class Reduced:
     """One fit, with any equalities solved."""
 
     statistic: Statistic
@@ -58,10 +59,6 @@ class Problem:
         )
 
 
-def weights_of(rows: Rows) -> Array:
-    return np.ones(len(rows.X)) if rows.weights is None else rows.weights
-
-
 class RowLikelihood(Likelihood):
     """Rows are independent t or normal unless a subclass says otherwise."""
 
@@ -82,11 +79,11 @@ class RowLikelihood(Likelihood):
     def xy(self) -> Array:
         return np.column_stack([self.rows.X, self.rows.y])
 
-    def weighted_columns(self, problem: Problem) -> Array:
-        return np.asarray(problem.columns(self.xy) * np.sqrt(weights_of(self.rows))[:, None])
+    def weighted_columns(self, reduced: Reduced) -> Array:
+        return np.asarray(reduced.columns(self.xy) * np.sqrt(row_weights(self.rows))[:, None])
 
     @abstractmethod
-    def solve(self, problem: Problem) -> Inference: ...
+    def solve(self, reduced: Reduced) -> Inference: ...
 
     def infer(
         self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
@@ -97,7 +94,7 @@ class RowLikelihood(Likelihood):
         check_proper(statistic, prior)
         reduce = np.asarray if reduction is None else reduction.columns
         found = self.solve(
-            Problem(statistic, prior, reduce, coordinates(statistic, prior), simulation)
+            Reduced(statistic, prior, reduce, coordinates(statistic, prior), simulation)
         )
         if reduction is None:
             return found

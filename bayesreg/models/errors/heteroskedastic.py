@@ -9,10 +9,24 @@ from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, FormulaError, listing
 from bayesreg.inference.errors.structure import LogLinear
 from bayesreg.inference.outcome import Inference
-from bayesreg.models.errors.base import Problem, RowLikelihood, weights_of
+from bayesreg.models.errors.base import Reduced, RowLikelihood
+from bayesreg.models.normal_errors import row_weights
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.protocol import Forecast, Outlook
 from bayesreg.posterior.student import StudentMixture
+
+
+def _refuse_response(design: Design) -> None:
+    """A variance that depends on its own row's response gives no density. Lags of it do."""
+    recipe = design.recipe
+    assert recipe.response is not None
+    names = {name for term in recipe.variance or () for name in term}.difference(design.crossing)
+    for factor in recipe.factors:
+        if factor.name in names and set(recipe.response.variables) <= set(factor.variables):
+            raise FormulaError(
+                f"The variance cannot depend on the response, as {factor.name} makes it. Name "
+                "regressors or other columns in Heteroskedastic(...)."
+            )
 
 
 class UnequalVariance(RowLikelihood):
@@ -23,7 +37,8 @@ class UnequalVariance(RowLikelihood):
         super().__init__(design, f"heteroskedastic errors (variance by {listing(terms, 4)})")
         if not terms or self.rows.Z is None:
             raise FormulaError('Heteroskedastic needs a term besides the intercept, such as "z".')
-        Z, weights = self.rows.Z, weights_of(self.rows)
+        _refuse_response(design)
+        Z, weights = self.rows.Z, row_weights(self.rows)
         self.names = tuple(f"gamma[{term}]" for term in terms)
         self.centre = np.average(Z, axis=0, weights=weights)
         self.sd = np.sqrt(np.average((Z - self.centre) ** 2, axis=0, weights=weights))
@@ -37,14 +52,14 @@ class UnequalVariance(RowLikelihood):
         assert rows.Z is not None
         return np.asarray((rows.Z[part] - self.centre) / self.sd)
 
-    def solve(self, problem: Problem) -> Inference:
+    def solve(self, reduced: Reduced) -> Inference:
         Z = self._standardised(self.rows, slice(None))
-        return problem.sample(
-            problem.target(LogLinear(self.weighted_columns(problem), Z, self.names))
+        return reduced.sample(
+            reduced.target(LogLinear(self.weighted_columns(reduced), Z, self.names))
         )
 
     def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
-        X, Z, weights = rows.X[part], self._standardised(rows, part), weights_of(rows)[part]
+        X, Z, weights = rows.X[part], self._standardised(rows, part), row_weights(rows)[part]
 
         def outlook(given: Mapping[str, Array]) -> Outlook:
             if not obs:

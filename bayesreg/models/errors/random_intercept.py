@@ -14,12 +14,12 @@ from bayesreg.inference.errors.groups import Grouped, split
 from bayesreg.inference.errors.quadrature import integrate_tau
 from bayesreg.inference.least_squares import LeastSquares, column_norms, least_squares
 from bayesreg.inference.outcome import Inference
-from bayesreg.models.errors.base import PROPER_SIGMA, Problem, RowLikelihood, weights_of
+from bayesreg.models.errors.base import PROPER_SIGMA, Reduced, RowLikelihood
+from bayesreg.models.normal_errors import row_weights
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.positive import LogGrid
+from bayesreg.posterior.positive import BetaPrime
 from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
-from bayesreg.posterior.quadrature import Grid
 from bayesreg.posterior.slab_marginals import Stacked
 from bayesreg.posterior.tails import log_t_pdf
 from bayesreg.priors.hyper import HalfCauchyDensity
@@ -52,22 +52,22 @@ class RandomEffects(RowLikelihood):
         self.levels, self.column = design.levels, column
         if len(self.levels) < 2:
             raise DataError(f"{column} has one group, and random intercepts need at least two.")
-        self.groups, self.within = split(self.xy, weights_of(self.rows), _codes(self.rows))
+        self.groups, self.within = split(self.xy, row_weights(self.rows), _codes(self.rows))
         self._totals = np.append(self.groups.weights, 0)
         self._means = np.vstack([self.groups.means, np.zeros(self.within.shape[1])])
 
-    def solve(self, problem: Problem) -> Inference:
-        hyper, flat = problem.prior.hyper, problem.prior.flat
-        within = self._fit_within(problem, flat)
+    def solve(self, reduced: Reduced) -> Inference:
+        hyper, flat = reduced.prior.hyper, reduced.prior.flat
+        within = self._fit_within(reduced, flat)
         # Each group that the flat columns cannot absorb gives τ one more moment.
         spread = float(1 + len(self.levels) - flat.sum() + within.rank)
-        order = 1.0 if self._sigma_can_vanish(problem) else spread
+        order = 1.0 if self._sigma_can_vanish(reduced) else spread
         name = "tau_group" if hyper is not None and hyper.name == "tau" else "tau"
-        groups = GroupMeans(self.groups.weights, problem.columns(self.groups.means))
-        structure = Grouped(groups, problem.columns(self.within), name)
-        if problem.conjugate:
-            return integrate_tau(problem.statistic, problem.prior, problem.frame, structure, order)
-        found = problem.sample(problem.target(structure), {name: order})
+        groups = GroupMeans(self.groups.weights, reduced.columns(self.groups.means))
+        structure = Grouped(groups, reduced.columns(self.within), name)
+        if reduced.conjugate:
+            return integrate_tau(reduced.statistic, reduced.prior, reduced.frame, structure, order)
+        found = reduced.sample(reduced.target(structure), {name: order})
         if spread > 2:
             return found
         draws, between = found.posterior, flat.copy()
@@ -78,18 +78,18 @@ class RandomEffects(RowLikelihood):
         )
         return replace(found, posterior=heavy)
 
-    def _fit_within(self, problem: Problem, columns: Mask) -> LeastSquares:
+    def _fit_within(self, reduced: Reduced, columns: Mask) -> LeastSquares:
         kept = np.append(columns, True)
-        within = triangle(problem.reduce(self.within)[:, kept])
-        return least_squares(within, column_norms(problem.statistic)[kept])
+        within = triangle(reduced.reduce(self.within)[:, kept])
+        return least_squares(within, column_norms(reduced.statistic)[kept])
 
-    def _sigma_can_vanish(self, problem: Problem) -> bool:
+    def _sigma_can_vanish(self, reduced: Reduced) -> bool:
         """Whether σ can fall as τ grows with no loss of fit. Refuses a gain, which is improper."""
-        prior, G = problem.prior, len(self.levels)
-        fit = self._fit_within(problem, prior.flat | (not problem.conjugate))
+        prior, G = reduced.prior, len(self.levels)
+        fit = self._fit_within(reduced, prior.flat | (not reduced.conjugate))
         if prior.nu > 0 or fit.sse > 0:
             return False
-        if fit.rank < problem.statistic.n - G:
+        if fit.rank < reduced.statistic.n - G:
             raise IdentificationError(
                 f"The fit is perfect within the groups of {self.column}, so σ runs to zero and the "
                 f"posterior is improper. Fit one row a group, or use {PROPER_SIGMA}."
@@ -108,25 +108,26 @@ class RandomEffects(RowLikelihood):
         return outlook
 
     def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
-        return self._outlook(rows.X[part], _codes(rows)[part], obs / weights_of(rows)[part])
+        return self._outlook(rows.X[part], _codes(rows)[part], obs / row_weights(rows)[part])
 
-    def _effects(self, posterior: Posterior, codes: Indices) -> list[Distribution]:
+    def _effects(self, posterior: Posterior, codes: Indices, X: Array) -> list[Distribution]:
+        """x'β plus the effect of these groups, in blocks. X has a row for every group."""
         blocks = np.split(codes, np.arange(_GROUPS_AT_ONCE, len(codes), _GROUPS_AT_ONCE))
-        k = self.rows.X.shape[1]
-        return [
-            posterior.predictive(self._outlook(np.zeros((1, k)), block, 0.0)) for block in blocks
-        ]
+        return [posterior.predictive(self._outlook(X[block], block, 0.0)) for block in blocks]
 
     def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
-        codes, effects = _codes(rows), np.zeros(len(self._totals))
+        # The intercept and an effect can be far less certain than their sum, so find the sum: the
+        # group's level at its own mean x. Errors of simulation in each would not cancel.
+        codes, levels, means = _codes(rows), np.zeros(len(self._totals)), self._means[:, :-1]
         if len(known := np.unique(codes[codes >= 0])):
-            effects[known] = np.concatenate(
-                [_centre(part) for part in self._effects(posterior, known)]
+            levels[known] = np.concatenate(
+                [_centre(part) for part in self._effects(posterior, known, means)]
             )
-        return np.asarray(rows.X @ posterior.centre() + effects[codes])
+        return np.asarray((rows.X - means[codes]) @ posterior.centre() + levels[codes])
 
     def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
-        parts = self._effects(posterior, np.arange(len(self.levels)))
+        origin = np.zeros_like(self._means[:, :-1])
+        parts = self._effects(posterior, np.arange(len(self.levels)), origin)
         if len(parts) == 1:
             return self.levels, parts[0]
         columns = np.split(np.arange(len(self.levels)), _GROUPS_AT_ONCE * np.arange(1, len(parts)))
@@ -147,10 +148,10 @@ class RandomEffects(RowLikelihood):
         variance = 1 / (1 / _tau2(sample.parameters) + self._totals[groups])
         effects = rng.normal(variance * self._gaps(sample, groups), sigma * np.sqrt(variance))
         mean = sample.beta @ rows.X.T + effects[:, member]
-        return np.asarray(rng.normal(mean, sigma / np.sqrt(weights_of(rows))))
+        return np.asarray(rng.normal(mean, sigma / np.sqrt(row_weights(rows))))
 
     def log_likelihood(self, sample: Sample) -> Array:
-        codes, weights = _codes(self.rows), weights_of(self.rows)
+        codes, weights = _codes(self.rows), row_weights(self.rows)
         residuals = self.rows.y - sample.beta @ self.rows.X.T
         others = self._totals[codes] - weights
         variance = 1 / (1 / _tau2(sample.parameters) + others)
@@ -160,4 +161,4 @@ class RandomEffects(RowLikelihood):
 
     def prior_parameters(self) -> Mapping[str, Distribution]:
         density = HalfCauchyDensity()
-        return {"tau": LogGrid(Grid(density.log_density, (0.0, 0.0), 0.25), density.orders, 0.5)}
+        return {"tau": BetaPrime(density.orders, density.log_scale, density.power)}

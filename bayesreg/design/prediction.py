@@ -44,6 +44,11 @@ def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | 
 def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | None) -> Rows:
     """Return a row of X for each row of the source; it is NaN where an input is missing."""
     recipe = _for_prediction(reader, group_column)
+    if group_column is not None and not recipe.absorbs and group_column not in source.head.columns:
+        raise DataError(
+            f"Prediction needs each row's group in a column named {group_column!r}. Add that "
+            "column to the new data; a label that the fit has not seen predicts a new group."
+        )
     table = with_roles(source, weights, group_column, "The grouping factor").table(
         [*recipe.keys, *[WEIGHTS] * (weights is not None)]
     )

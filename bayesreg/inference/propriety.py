@@ -62,11 +62,17 @@ def _collinearity(statistic: Statistic, prior: BoundPrior, columns: list[int]) -
     )
 
 
+def _shrinks(prior: BoundPrior) -> bool:
+    return prior.scaled and not prior.zellner and not prior.flat.all()
+
+
 def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
     """The error for residuals of zero under p(σ²) ∝ 1/σ²."""
     k = len(prior.flat)
-    if free_rows(statistic) <= k:
+    if ols(statistic).rank >= free_rows(statistic) and not _shrinks(prior):
         hint = 'Use fewer terms, prior="ridge", or'
+    elif free_rows(statistic) <= k:
+        hint = "Check that the response varies and that no rows are repeated, or"
     else:
         hint = "Check that the response varies and is not among the regressors, or"
     stated = "Normal(..., nu=1, s2=1)" if not prior.scaled else "Conjugate(nu=1, s2=1)"
@@ -86,8 +92,7 @@ def check_residual(statistic: Statistic, prior: BoundPrior, fit: LeastSquares) -
     """
     if prior.nu > 0 or fit.sse > 0:
         return
-    shrinks = prior.scaled and not prior.zellner and not prior.flat.all()
-    if not (shrinks and fit.rank >= free_rows(statistic)):
+    if not (_shrinks(prior) and fit.rank >= free_rows(statistic)):
         raise perfect_fit(statistic, prior)
     columns = np.append(np.flatnonzero(prior.flat), len(prior.flat))
     if least_squares(triangle(statistic.R[:, columns]), column_norms(statistic)[columns]).sse == 0:

@@ -259,6 +259,12 @@ def test_default_priors_refuse_a_hidden_intercept(houses, prior):
     assert br.bayes_ols("price ~ 0 + lotsize", houses, prior).params.iloc[0] > 0
 
 
+def test_ridge_is_not_offered_where_it_is_refused():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 12))).add_prefix("x")
+    with pytest.raises(br.IdentificationError, match="no rows are repeated"):
+        br.bayes_ols("x0 ~ .", pd.concat([wide, wide[:1]]), "ridge")
+
+
 @pytest.mark.parametrize("prior", ["hyper-g", "ridge", {"x": (0, 1)}])
 def test_a_perfect_fit_is_refused(prior):
     data = pd.DataFrame({"x": np.arange(9.0), "y": 0.1 + 0.3 * np.arange(9.0)})

@@ -51,6 +51,7 @@ SAMPLED = {
     "ar2": lambda: ols(PROPER, errors=br.AR(2)),
     "heteroskedastic": lambda: ols("g", errors=br.Heteroskedastic("year")),
     "random": lambda: ols("g", errors=br.RandomIntercept("firm")),
+    "two taus": lambda: ols("ridge", errors=br.RandomIntercept("firm")),
     "lasso": lambda: ols("lasso"),
     "horseshoe": lambda: ols("horseshoe"),
 }

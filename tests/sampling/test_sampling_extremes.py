@@ -65,3 +65,10 @@ def test_the_variance_may_depend_on_past_responses_only(data):
     with pytest.raises(br.FormulaError, match="cannot depend on the response"):
         br.bayes_ols("y ~ x", data, errors=br.Heteroskedastic("x + abs(y)"))
     assert br.bayes_ols("y ~ x", data, errors=br.Heteroskedastic("abs(y.shift(1))")).nobs == 79
+
+
+def test_predicting_without_groups_says_how_to_ask_for_a_new_one(data):
+    fit = br.bayes_ols("y ~ x", data, errors=GROUPS)
+    with pytest.raises(br.DataError, match="has not seen predicts a new group"):
+        fit.predict({"x": [1.0]})
+    assert fit.predict({"x": [1.0], "g": [99]})[0] == pytest.approx(fit.params.sum())

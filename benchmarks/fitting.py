@@ -104,6 +104,6 @@ def run():
     yield from memory()
     compileall.compile_dir(br.__path__[0], quiet=1)  # as pip does on installing
     peer = import_time("import statsmodels.formula.api")
-    # The bare import defers its work, so the second row is the one that counts.
+    # The bare import defers its work, so the second row shows the cost of a first use.
     for statement in ("import bayesreg", "from bayesreg import bayes_ols"):
         yield Row(f"`{statement}`", import_time(statement), "statsmodels.formula.api", peer, 2)

@@ -111,7 +111,7 @@ def scale_mixture(statistic: Statistic, prior: BoundPrior, hyper: Hyperprior) ->
     span = min(knees) - math.log1p(df), max(knees) + math.log1p(signal)
     lower, upper = hyper.orders[0], hyper.orders[1] + (r / 2 if spectrum.sse > 0 else 0)
     spreads = spectrum.unseen > 0 and spectrum.sse > 0  # unseen directions keep variance λσ²
-    step = min(0.25, (r + 2 * hyper.orders[1] + 3) ** -0.5)
+    step = min(0.3, 1.15 / math.sqrt(r + 2 * hyper.orders[1] + 3))
     grid = Grid(given.log_density, span, step, tilts=(1.0,) if spreads and upper > 1 else ())
     directions = np.arange(len(prior.flat))
     unseen = (directions >= r) & (directions < r + spectrum.unseen)

@@ -39,18 +39,23 @@ class Spectrum:
     sse: float
     log_flat_determinant: float
 
+    @property
+    def _distinct(self) -> Array:
+        """s, or its one value where all directions are alike, as under a g-prior."""
+        return self.s[:1] if len(self.s) and self.s[0] == self.s[-1] else self.s
+
     def penalty(self, log_lambda: Array) -> tuple[Array, Array]:
         """Σ log(1 + λsᵢ²) and Σ zᵢ²/(1 + λsᵢ²) at each λ."""
-        s, z2, repeats = self.s, self.z**2, 1
-        if len(s) and s[0] == s[-1]:  # a g-prior treats all directions alike
-            s, z2, repeats = s[:1], z2.sum(keepdims=True), len(s)
+        s, z2, repeats = self._distinct, self.z**2, 1
+        if len(s) < len(z2):
+            z2, repeats = z2.sum(keepdims=True), len(z2)
         logs = np.logaddexp(0, log_lambda[:, None] + 2 * np.log(s))
         return repeats * logs.sum(axis=1), np.exp(-logs) @ z2
 
     def components(self, log_lambda: Array, s2: Array, df: float) -> Components:
         r = len(self.s)
         log_variance = np.zeros((len(log_lambda), self.basis.shape[1]))
-        log_variance[:, :r] = -np.logaddexp(-log_lambda[:, None], 2 * np.log(self.s))
+        log_variance[:, :r] = -np.logaddexp(-log_lambda[:, None], 2 * np.log(self._distinct))
         log_variance[:, r : r + self.unseen] = log_lambda[:, None]
         u = np.exp(log_variance[:, :r]) * (self.s * self.z)
         scales = np.exp((log_variance + np.log(s2)[:, None]) / 2)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from bayesreg.arrays import Array, Indices
 
@@ -109,21 +110,23 @@ def invert(
     start: Array,
     unit: Array,
 ) -> Array:
-    """Solve cdf(x) = q for flat arrays, by Newton's method on log cdf inside a bracket.
+    """Solve cdf(x) = q for flat arrays, by Newton's method inside a bracket.
 
+    It works on the probit of the cdf, which for a bell-shaped density is nearly a straight line.
     `cdf_and_pdf(x, which)` evaluates only the problems that are still open. `unit` is the width
     of the body of each distribution, which lets bisection cross heavy tails in a few steps.
     """
     x, (low, high) = start.copy(), (bracket[0].copy(), bracket[1].copy())
-    which = np.flatnonzero(low < high)
+    which, target = np.flatnonzero(low < high), special.ndtri(q)
     for attempt in range(200):
         if not len(which):
             break
         at, centre, width = x[which], start[which], unit[which]
         cdf, pdf = cdf_and_pdf(at, which)
         with np.errstate(all="ignore"):
-            gap = np.log(cdf / q[which])
-            newton = at - gap * cdf / pdf
+            z = special.ndtri(np.minimum(cdf, 1))
+            gap = z - target[which]
+            newton = at - gap * np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * pdf)
             a = low[which] = np.where(gap < 0, at, low[which])
             b = high[which] = np.where(gap < 0, high[which], at)
             middle = (np.arcsinh((a - centre) / width) + np.arcsinh((b - centre) / width)) / 2

@@ -76,14 +76,16 @@ class Grid:
     def _cover(self, spacing: float) -> tuple[Array, Array]:
         """Coarse nodes over the span, widened on each side until what lies beyond is negligible."""
         inside = int(np.ceil((self.span[1] - self.span[0]) / spacing))
-        left = right = int(24 / spacing)
+        left, right = int(22 / spacing), int(6 / spacing)  # the usual need, to save passes
         while True:
             t = self.span[0] + spacing * np.arange(-left, inside + right + 1)
             values = self.log_f(t)
             tilted = self._tilted(t, values)
             lower, upper = tilted[:, : left + 1], tilted[:, : -right - 2 : -1]
+            # Beside the peak for the integral, and beside the span's end for remote tail areas.
+            floor = tilted.max(axis=1) - _NEGLIGIBLE
             open_left, open_right = (
-                (side[:, 0] > side.max(axis=1) - _NEGLIGIBLE).any()
+                (side[:, 0] > np.minimum(floor, side.max(axis=1) - _NEGLIGIBLE / 2)).any()
                 and side.shape[1] * spacing < _REACH / 2
                 for side in (lower, upper)
             )

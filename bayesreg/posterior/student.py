@@ -3,7 +3,7 @@
 One component is the closed form, infinite df is the normal, and zero scale is a point mass.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -136,7 +136,7 @@ class StudentMixture(Distribution):
         )
 
     def _without_negligible(self, probability: float) -> "StudentMixture":
-        return self._with(np.where(self.weights > 1e-11 * probability, self.weights, 0))
+        return self._with(np.where(self.weights > 1e-10 * probability, self.weights, 0))
 
     def _condensed(self, q: Array) -> "StudentMixture":
         """A few components that give the same tail areas near q, where such a few exist.
@@ -186,13 +186,21 @@ class StudentMixture(Distribution):
             spread = np.sqrt(weights @ (scale**2 + (loc - centre) ** 2))
             start = np.fmax(np.fmin(centre + spread * z[np.argmax(weights) % len(z)], high), low)
 
-        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
-            part = StudentMixture(weights, loc[:, which], scale[:, which], df)
-            at = part._standardise(x)
-            densities = np.exp(log_t_pdf(at, df)) / np.where(part.scale, part.scale, 1)
-            return weights @ t_cdf(at, df), weights @ densities
+        continuous = scale.all()
 
-        if not scale.all():  # a quantile inside a point mass's jump is that point, exactly
+        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
+            part = (
+                self
+                if len(which) == len(q)
+                else replace(self, loc=loc[:, which], scale=scale[:, which])
+            )
+            at, widths = (
+                part._standardise(x),
+                part.scale if continuous else np.where(part.scale, part.scale, 1),
+            )
+            return weights @ t_cdf(at, df), weights @ (np.exp(log_t_pdf(at, df)) / widths)
+
+        if not continuous:  # a quantile inside a point mass's jump is that point, exactly
             atom = loc[np.argmax(weights[:, None] * (scale == 0), axis=0), np.arange(len(q))]
             below, mass = self.cdf(atom), self.mass(atom)
             inside = (q > 0) & (below - mass <= q) & (q <= below)

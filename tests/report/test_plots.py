@@ -81,7 +81,7 @@ def test_every_kind_of_fit(kind):
 def test_priors_and_sensitivity_draw_or_refuse(kind):
     fit = fit_of(kind)
     if kind in ("flat", "absorb", "average"):
-        with pytest.raises(br.PriorError, match="state a proper prior|no prior distribution"):
+        with pytest.raises(br.PriorError, match=r"state a proper prior|no prior distribution"):
             fit.prior.plot()
     else:
         assert all(ax.lines for ax in fit.prior.plot().axes)

@@ -88,7 +88,9 @@ def pymc_horseshoe(data):
         local, z = pymc.HalfCauchy("local", 1, shape=len(X.T)), pymc.Normal("z", shape=len(X.T))
         beta = pymc.Deterministic("beta", np.exp(log_sigma) * tau * local * z)
         pymc.Normal("y", pymc.Flat("alpha") + X @ beta, np.exp(log_sigma), observed=y)
-    return nuts(model, lambda s: [s["beta"], s["log_sigma"], np.log(s["tau"])])
+    # With more columns than rows, the default step size leaves the chains stuck.
+    options = {"target_accept": 0.99} if len(X.T) > len(X) else {}
+    return nuts(model, lambda s: [s["beta"], s["log_sigma"], np.log(s["tau"])], **options)
 
 
 def compare(work, mine, peer, theirs, target):

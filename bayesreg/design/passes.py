@@ -30,6 +30,7 @@ from bayesreg.design.transforms import Lesson
 from bayesreg.design.values import is_numeric
 from bayesreg.exceptions import DataError, FormulaError, listing
 from bayesreg.progress import Progress
+from bayesreg.threads import threads_for
 
 K = TypeVar("K")
 M = TypeVar("M", Seen, Lesson)
@@ -143,7 +144,8 @@ class _Pass:
             if not self._recipe.absorbs:
                 totals = replace(totals, clusters=labels[occurs])
             elif (codings := self._codings(found)) is not None:
-                moments = Within.of(partial(self._blocks, pieces, codings), totals.n, labels)
+                with threads_for(totals.n, len(self.layout(codings).names)):
+                    moments = Within.of(partial(self._blocks, pieces, codings), totals.n, labels)
                 totals = replace(totals, moments=moments)
         return replace(found, totals=totals, sizes=(len(table),), checksum=checksum)
 
@@ -159,7 +161,8 @@ class _Pass:
         y = np.zeros(piece.n) if codings is None else piece.response()
         moments = None
         if codings is not None and not self._recipe.absorbs:
-            moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
+            with threads_for(piece.n, len(self.layout(codings).names)):
+                moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
         weights = piece.weights
         sums = (piece.n, 0.0) if weights is None else (weights.sum(), np.log(weights).sum())
         totals = Totals(

@@ -23,6 +23,7 @@ from bayesreg.posterior.truncation import Truncation, merge_parallel
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.results.fitted import Likelihood
 from bayesreg.sufficient import GroupMeans, Statistic, triangle
+from bayesreg.threads import one_blas_thread
 
 
 def infer(
@@ -132,6 +133,7 @@ class NormalErrors(Likelihood):
             )
         return densities
 
+    @one_blas_thread()
     def _refit(
         self, densities: Array, reduction: Reduction | None, log_ratio: Callable[[Statistic], float]
     ) -> None:

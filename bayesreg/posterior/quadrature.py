@@ -19,6 +19,7 @@ LogDensity: TypeAlias = Callable[[Array], Array]
 
 _DEPTH = 700.0  # nodes further below the peak than this would underflow as weights
 _NEGLIGIBLE = 40.0  # e^−40 is under the rounding error
+_REMOTE = 1e-8  # only tail areas under this need the many cells far from the peak
 _COARSE_STEP = 0.3
 _BINS = 64  # to a cell, for drawing
 _REACH = 600.0  # beyond this distance exp(t) nears overflow
@@ -122,26 +123,40 @@ class Grid:
         t = a[..., None] + (b - a)[..., None] * _CELL_NODES
         return np.asarray(np.exp(self.logpdf(t)) @ _CELL_WEIGHTS * np.abs(b - a))
 
+    def _cells(self, least_weight: float) -> Array:
+        cells, kept = np.zeros(len(self.nodes)), self.weights >= least_weight
+        cells[kept] = self._between(
+            self.nodes[kept] - self.step / 2, self.nodes[kept] + self.step / 2
+        )
+        return cells
+
     @cached_property
-    def _cells(self) -> Array:
-        return self._between(self.nodes - self.step / 2, self.nodes + self.step / 2)
+    def _near_cells(self) -> Array:
+        return self._cells(1e-11 * _REMOTE)
 
-    def _from_end(self, sign: int) -> tuple[Array, Array]:
+    @cached_property
+    def _all_cells(self) -> Array:
+        return self._cells(0.0)
+
+    def _from_end(self, sign: int, remote: bool) -> tuple[Array, Array]:
         """Cell edges in the variable sign·t, ascending, and the probability before each."""
+        cells = self._all_cells if remote else self._near_cells
         edges = (sign * self.nodes - self.step / 2)[::sign]
-        return edges, np.concatenate([[0], np.cumsum(self._cells[::sign])])
+        return edges, np.concatenate([[0], np.cumsum(cells[::sign])])
 
-    def tail(self, t: Array, sign: int) -> Array:
+    def tail(self, t: Array, sign: int, remote: bool = False) -> Array:
         """Pr(T ≤ t) for sign 1, and Pr(T ≥ t) for sign −1."""
-        edges, before = self._from_end(sign)
+        edges, before = self._from_end(sign, remote)
         cell = np.maximum(np.searchsorted(edges, sign * t, side="right") - 1, 0)
         stop = np.clip(sign * t, edges[cell], edges[cell] + self.step)
-        inside = self._between(sign * edges[cell], sign * stop)
-        return np.asarray(np.minimum((before[cell] + inside) / before[-1], 1))
+        area = (before[cell] + self._between(sign * edges[cell], sign * stop)) / before[-1]
+        if not remote and ((area < _REMOTE) & (cell > 0)).any():
+            return self.tail(t, sign, remote=True)
+        return np.asarray(np.minimum(area, 1))
 
     def quantile(self, q: Array, sign: int) -> Array:
         """The inverse of `tail`."""
-        edges, before = self._from_end(sign)
+        edges, before = self._from_end(sign, bool(((q > 0) & (q < _REMOTE)).any()))
         levels = q.ravel()
         cell = np.clip(np.searchsorted(before, levels * before[-1]) - 1, 0, len(edges) - 1)
 
@@ -149,7 +164,7 @@ class Grid:
             return self.tail(sign * x, sign), np.exp(self.logpdf(sign * x))
 
         low, width = edges[cell], np.full(len(levels), self.step)
-        x = invert(cdf_and_pdf, levels, (low, low + width), low + width / 2, width)
+        x = invert(cdf_and_pdf, levels, (low, low + width * (levels > 0)), low + width / 2, width)
         x = np.select([levels == 0, levels == 1, np.isnan(levels)], [-np.inf, np.inf, np.nan], x)
         return np.asarray(sign * x).reshape(q.shape)
 

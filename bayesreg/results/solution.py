@@ -13,6 +13,7 @@ from bayesreg.posterior.embedded import Subspace
 from bayesreg.posterior.protocol import Estimate, Posterior, Region
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.results.fitted import Likelihood
+from bayesreg.threads import threads_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,15 @@ class Problem:
 
     def solve(self, unbounded: Inference | None = None) -> "Solution":
         """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
+        k = len(self.prior.flat)
+        with threads_for(k, k):
+            inference = unbounded or self.likelihood.infer(
+                self.prior, self.reduction, self.simulation
+            )
+            return self._bounded(inference)
+
+    def _bounded(self, inference: Inference) -> "Solution":
         region = self.region
-        inference = unbounded or self.likelihood.infer(self.prior, self.reduction, self.simulation)
         if region is None:
             return Solution(self, inference, inference.posterior, Estimate(0.0))
         rng = self.simulation.rng("truncate")

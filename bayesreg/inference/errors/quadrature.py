@@ -18,6 +18,7 @@ from bayesreg.posterior.mixture import Components, LogMixing, Mixture
 from bayesreg.posterior.quadrature import Grid
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.sufficient import Statistic
+from bayesreg.threads import one_blas_thread
 
 _NUMBERS_AT_ONCE = 2**19
 
@@ -47,6 +48,7 @@ class _Given:
             rows = np.hstack([whitened.rows, np.broadcast_to(extra, (len(theta), k + 1, k + 1))])
             yield factor(rows), whitened.log_jacobian + self.structure.log_prior(theta)
 
+    @one_blas_thread()
     @np.errstate(divide="ignore", invalid="ignore")
     def log_density(self, t: Array) -> Array:
         values = [np.zeros(0)]
@@ -57,6 +59,7 @@ class _Given:
             values.append(np.where(rest > -np.inf, value, rest))
         return np.concatenate(values) - self.slope * np.maximum(t - self.ceiling, 0)
 
+    @one_blas_thread()
     def __call__(self, t: Array) -> Components:
         bins, which = np.unique(np.floor(t / self.bin_width), return_inverse=True)
         if 3 * len(bins) < len(t):

@@ -28,6 +28,7 @@ from bayesreg.posterior.protocol import Sample
 from bayesreg.priors.bound import BoundPrior
 from bayesreg.progress import progress_bar
 from bayesreg.sufficient import Statistic
+from bayesreg.threads import one_blas_thread
 
 
 def check_proper(statistic: Statistic, prior: BoundPrior) -> None:
@@ -90,6 +91,7 @@ def _parts(target: Target, states: Array) -> State:
     return State(*np.split(states, np.cumsum(target.widths[:-1]), axis=1))
 
 
+@one_blas_thread()
 @np.errstate(all="ignore")
 def _draw(
     target: Target, report: Callable[[Array], Sample], simulation: Simulation

@@ -27,12 +27,13 @@ def sparse_data(n, k):
 
 
 def summarise(draws, seconds):
-    """From (chains, draws, columns): the cost, and each column's mean and its error."""
+    """From (chains, draws, columns): the cost, the means, their errors, and the least ESS."""
     from arviz_stats.base import array_stats
 
     columns = np.moveaxis(draws, 2, 0)
-    cost = 1000 * seconds / array_stats.ess(columns, method="bulk").min()
-    return cost, columns.mean(axis=(1, 2)), array_stats.mcse(columns, method="mean")
+    fewest = array_stats.ess(columns, method="bulk").min()
+    errors = array_stats.mcse(columns, method="mean")
+    return 1000 * seconds / fewest, columns.mean(axis=(1, 2)), errors, fewest
 
 
 def ours(formula, data, **options):
@@ -93,12 +94,17 @@ def pymc_horseshoe(data):
     return nuts(model, lambda s: [s["beta"], s["log_sigma"], np.log(s["tau"])], **options)
 
 
+def best_of(measure, repeats=3):
+    return min((measure() for _ in range(repeats)), key=lambda result: result[0])
+
+
 def compare(work, mine, peer, theirs, target):
     if theirs is None:
         return Row(work, mine[0], peer, None, target, UNIT)
     gap = np.abs((mine[1] - theirs[1]) / np.hypot(mine[2], theirs[2])).max()
     verdict = "agree" if gap < 5 else "**disagree**"
-    work += f" (means {verdict}: within {gap:.1f} Monte Carlo errors)"
+    work += f" (means {verdict}: within {gap:.1f} Monte Carlo errors; "
+    work += f"effective draws {mine[3]:,.0f} and {theirs[3]:,.0f})"
     return Row(work, mine[0], peer, theirs[0], target, UNIT)
 
 
@@ -108,8 +114,9 @@ def run() -> Iterator[Row]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         houses = br.datasets.load("houses")
-        theirs = bambi_student(houses) if installed("bambi") and installed("nutpie") else None
-        mine = ours(HOUSES, houses, errors="t")
+        present = installed("bambi") and installed("nutpie")
+        theirs = best_of(lambda: bambi_student(houses)) if present else None
+        mine = best_of(lambda: ours(HOUSES, houses, errors="t"))
         yield compare("Student t, house data", mine, "Bambi with nutpie", theirs, 20)
         for n, k in ((500, 100), (100, 1000)):
             data = sparse_data(n, k)

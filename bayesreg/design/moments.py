@@ -38,6 +38,7 @@ Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many
 
 # LAPACK's reflections are fastest in the nearest cache; products want fewer, longer calls.
 _REFLECTION_CELLS = 45_000
+_GATHER_ROWS = 4096
 _PRODUCT_CELLS = 300_000
 
 
@@ -161,10 +162,13 @@ class Within:
         present = totals > 0
         means /= np.where(present, totals, 1.0)
 
+        by_group = np.ascontiguousarray(means.T)  # one miss of the cache a row, not one a cell
+
         def centre(block: Block) -> None:
-            for column, origin, group_means in zip(block.columns, shift, means, strict=True):
-                column -= origin
-                column -= group_means.take(block.codes, mode="clip")
+            np.subtract(block.columns, shift[:, None], out=block.columns)
+            for start in range(0, len(block.codes), _GATHER_ROWS):
+                rows = slice(start, start + _GATHER_ROWS)
+                block.columns[:, rows] -= by_group.take(block.codes[rows], axis=0, mode="clip").T
 
         R = _factor(blocks, centre, n)
         if present.all():

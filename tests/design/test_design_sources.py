@@ -177,7 +177,8 @@ def test_dask_reads_only_the_columns_used(data):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": 50}
-    with LocalCluster(dashboard_address=None, **options) as cluster:
+    # Any free port: with None the scheduler still takes 8787, which two test processes would share.
+    with LocalCluster(dashboard_address="127.0.0.1:0", **options) as cluster:
         yield cluster
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.design import capture
+from bayesreg.design import RowOptions, capture, from_formula
 from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
-from bayesreg.models.base import check_cov_type, read_simulation
+from bayesreg.models.base import check_cov_type, read_simulation, with_errors
 from bayesreg.models.families import model_class
 from bayesreg.models.robust_errors import read_cov_type
 from bayesreg.priors.errors import read_errors
@@ -28,6 +28,8 @@ def bayes_ols(
     subset: Any = None,
     missing: str = "drop",
     absorb: Any = None,
+    time: Any = None,
+    unit: Any = None,
     cov_type: str = "nonrobust",
     cov_kwds: Any = None,
     draws: int = 4000,
@@ -58,6 +60,9 @@ def bayes_ols(
         What to do with a row that lacks a value that the model uses.
     absorb : str or values, optional
         A factor whose fixed effects are integrated out, without forming dummies.
+    time, unit : str, optional
+        The columns or index levels that give each row's period and its unit in a panel. `lag`,
+        `lead`, `diff`, AR errors and HAC follow them. A date index is the default `time`.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
         A sandwich posterior, for the flat and `Normal` priors.
     cov_kwds : dict, optional
@@ -86,23 +91,16 @@ def bayes_ols(
     >>> fit.bayes_factor("iq = 0").evidence()
     'very strong'
     """
-    specification = read_prior(prior)
     # Whatever can be refused without the data is refused before they are read.
-    check_cov_type(read_cov_type(cov_type, cov_kwds)[0], specification, read_errors(errors))
-    seed = read_simulation(draws, seed, progress).seed
-    model = model_class(specification).from_formula(
-        formula,
-        data,
-        specification,
-        errors=errors,
-        weights=weights,
-        subset=subset,
-        missing=missing,
-        absorb=absorb,
-        progress=progress,
-        eval_env=capture(eval_env, 1),
-    )
-    return model.fit(cov_type, cov_kwds, draws=draws, seed=seed, progress=progress)
+    specification, error_model = read_prior(prior), read_errors(errors)
+    kind, keywords = read_cov_type(cov_type, cov_kwds)
+    check_cov_type(kind, specification, error_model)
+    simulation = read_simulation(draws, seed, progress)
+    options = RowOptions(weights, subset, missing, absorb, time, unit, keywords.get("groups"))
+    options = with_errors(options, error_model)
+    design = from_formula(formula, data, options, capture(eval_env, 1), progress)
+    model = model_class(specification).from_design(design, specification, error_model)
+    return model.solve(kind, keywords, simulation)
 
 
 def compare(

@@ -9,7 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Mask
+
+#: Columns of unit length are dependent below this singular value. Dummy traps and rounded sums
+#: give at most 2e-14, and NIST's Filip, which is solvable, 6e-10.
+SINGULAR = 1e-13
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class GroupMeans:
 
     weights: Array  # (G,) total weight of each level
     means: Array  # (G, k + 1)
+    singletons: Mask  # (G,) the levels that have one row
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,24 @@ class Statistic:
     weight_sum: float
     log_weight_sum: float
     groups: GroupMeans | None = None
+    #: (k,) how many times coarser than double precision each column of X was stored, if any was.
+    coarseness: Array | None = None
+
+    @property
+    def singletons(self) -> int:
+        """The rows that are alone in their absorbed level, and so say nothing of β or σ²."""
+        return 0 if self.groups is None else int(np.count_nonzero(self.groups.singletons))
+
+    @property
+    def informative_rows(self) -> int:
+        """The sample size for whatever is scaled by it, such as g = n: the rows less singletons."""
+        return self.n - self.singletons
+
+    @property
+    def mean_weight(self) -> float:
+        """The average weight of those rows."""
+        alone = 0.0 if self.groups is None else self.groups.weights[self.groups.singletons].sum()
+        return float(self.weight_sum - alone) / max(self.informative_rows, 1)
 
 
 def add_rows(R: Array, rows: Array, *, overwrite: bool = False) -> Array:
@@ -72,3 +95,26 @@ def triangle_if_well_conditioned(products: Array) -> Array | None:
 def triangle(rows: Array) -> Array:
     """Return the square triangular factor of a matrix of any shape."""
     return add_rows(np.zeros((rows.shape[1],) * 2, order="F"), rows)
+
+
+def column_norms(statistic: Statistic) -> Array:
+    """The length of each column of [X y], before any demeaning."""
+    squares = np.einsum("ij,ij->j", statistic.R, statistic.R)
+    if statistic.groups is not None:
+        means = statistic.groups.means
+        squares += np.einsum("g,gj,gj->j", statistic.groups.weights, means, means)
+    return np.asarray(np.sqrt(squares))
+
+
+def inverse(R: Array) -> Array:
+    """R⁻¹ for a nonsingular upper triangle: the root of a covariance, as R is of a precision."""
+    return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R
+
+
+def inverse_if_regular(R: Array, lengths: Array) -> Array | None:
+    """R⁻¹ if its norm proves full rank, which spares nearly every fit an SVD."""
+    if (np.abs(np.diag(R)) <= SINGULAR * lengths).any():
+        return None
+    basis = inverse(R)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return basis if np.linalg.norm(basis * lengths[:, None]) < 1 / SINGULAR else None

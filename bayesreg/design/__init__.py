@@ -10,7 +10,7 @@
 This is the only layer that knows patsy, polars or Dask.
 """
 
-from bayesreg.design.build import from_arrays, from_formula
+from bayesreg.design.build import RowOptions, from_arrays, from_formula
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
 from bayesreg.design.design import Design
 from bayesreg.design.environment import Environment, capture
@@ -20,6 +20,7 @@ from bayesreg.design.rows import Rows
 __all__ = [
     "Design",
     "Environment",
+    "RowOptions",
     "Rows",
     "TermColumns",
     "capture",

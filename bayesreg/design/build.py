@@ -1,54 +1,58 @@
 """The two ways to make a design: from a formula and data, or from arrays."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from bayesreg.design import inputs
 from bayesreg.design.design import Arrays, Design
+from bayesreg.design.environment import Environment
 from bayesreg.design.factors import Binder, Factor
-from bayesreg.design.passes import read
 from bayesreg.design.recipe import Recipe
 from bayesreg.design.sources import Memory, Source
 from bayesreg.design.table import GROUP
 from bayesreg.design.terms import MAX_COLUMNS, Term, too_many_columns
-from bayesreg.exceptions import DataError, FormulaError, check_choice
-from bayesreg.progress import Progress, check_progress
+from bayesreg.exceptions import FormulaError, check_choice
+from bayesreg.progress import Progress
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """Which rows to use, and the columns that describe them beside the formula's.
+
+    The first six are the arguments of `bayes_ols`. A column is given by its name or its values.
+    """
+
+    weights: Any = None
+    subset: Any = None
+    missing: str = "drop"
+    absorb: Any = None
+    time: Any = None
+    unit: Any = None
+    clusters: Any = None  # one or two columns, for a clustered covariance
+    groups: str | None = None  # of random intercepts
+    variance: str | None = None  # a right-hand side, whose columns become `Rows.Z`
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "raise"))
+
+    @property
+    def group(self) -> Any:
+        """The absorbed factor, or else the groups of random intercepts."""
+        return self.groups if self.absorb is None else self.absorb
 
 
 def from_formula(
-    formula: str,
-    data: Any,
-    *,
-    env: Mapping[str, Any],
-    weights: Any = None,
-    subset: Any = None,
-    missing: str = "drop",
-    absorb: Any = None,
-    cluster: Any = None,
-    variance: str | None = None,
-    progress: Progress = "auto",
+    formula: str, data: Any, options: RowOptions, env: Environment, progress: Progress = "auto"
 ) -> Design:
     """Read the data as often as the formula needs, and return the design.
 
-    Parameters
-    ----------
-    formula : str
-        Such as ``"log(wage) ~ educ + C(region)"``.
-    data : frame, dict, Dask frame, or function that returns an iterator of frames
-    env : mapping
-        Functions and constants that the formula may use; see `capture`.
-    weights, absorb, cluster : column name or values, optional
-        Precision weights; a factor whose effects are removed; a factor that only labels rows.
-    subset : boolean mask or index labels, optional
-    missing : {"drop", "raise"}
-    variance : str, optional
-        A right-hand side whose columns become `Rows.Z`.
-    progress : bool or "auto"
+    `env` has the functions and constants that the formula may use; see `capture`.
 
     Examples
     --------
-    >>> from_formula("y ~ I(x^2)", {"y": [1, 3, 8], "x": [1, 2, 3]}, env={}).rows().X[:, 1]
+    >>> data = {"y": [1, 3, 8], "x": [1, 2, 3]}
+    >>> from_formula("y ~ I(x^2)", data, RowOptions(), ChainMap()).rows().X[:, 1]
     array([1., 4., 9.])
     """
     if not isinstance(formula, str):
@@ -56,34 +60,19 @@ def from_formula(
             f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
             "the data come second. For arrays, use FlatModel(y, X).fit()."
         )
-    check_progress(progress)
-    source = _with_roles(inputs.open_source(data, subset), weights, absorb, cluster)
-    binder = Binder(source, env if isinstance(env, ChainMap) else ChainMap(dict(env)))
+    binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
     response, terms = binder.model(formula)
-    if absorb is not None and () not in terms:
+    if options.absorb is not None and () not in terms:
         terms.insert(0, ())  # the absorbed effects span an intercept
-    recipe = _recipe(binder, response, terms, weights, missing, absorb, cluster, variance)
-    return _design(formula, recipe, binder.source, None, progress)
+    return _design(formula, binder, response, terms, options, None, progress)
 
 
-def from_arrays(
-    endog: Any,
-    exog: Any,
-    *,
-    weights: Any = None,
-    subset: Any = None,
-    missing: str = "drop",
-    absorb: Any = None,
-    cluster: Any = None,
-    variance: str | None = None,
-) -> Design:
+def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
     """Return the design of a response and a matrix or frame of regressors; no constant is added.
-
-    The other arguments are those of `from_formula`.
 
     Examples
     --------
-    >>> from_arrays([1, 3, 8], [[1, 0.5], [1, 2], [1, 3]]).names
+    >>> from_arrays([1, 3, 8], [[1, 0.5], [1, 2], [1, 3]], RowOptions()).names
     ('const', 'x1')
     """
     name, y = inputs.endog_column(endog)
@@ -91,70 +80,54 @@ def from_arrays(
     if len(columns) > MAX_COLUMNS + 1:
         raise too_many_columns("exog")
     key = f"{name} (response)" if name in columns else name
-    source = _with_roles(Memory({key: y, **columns}, subset), weights, absorb, cluster)
+    source = _with_roles(Memory({key: y, **columns}, options.subset), options)
     constant = next((c for c, values in columns.items() if inputs.is_constant_one(values)), None)
-    left_out = {constant if absorb is not None else None}
-    left_out.update(group for group in (absorb, cluster) if isinstance(group, str))
+    left_out = {constant if options.absorb is not None else None}
+    if isinstance(options.group, str):
+        left_out.add(options.group)
     binder = Binder(source, ChainMap())
     binder.factors = {c: Factor(c, (c,), numeric=True) for c in columns if c not in left_out}
     terms: list[Term] = [(column,) for column in binder.factors]
-    response = Factor(name, (key,), numeric=True)
-    recipe = _recipe(binder, response, terms, weights, missing, absorb, cluster, variance)
     arrays = Arrays(tuple(columns), inputs.is_labelled(exog), constant)
-    return _design(None, recipe, source, arrays, False)
+    return _design(None, binder, Factor(name, (key,), numeric=True), terms, options, arrays, False)
 
 
-def _with_roles(source: Source, weights: Any, absorb: Any, cluster: Any) -> Source:
-    if absorb is None:
-        return inputs.with_roles(source, weights, cluster, "The grouping factor")
-    if cluster is not None:
-        raise DataError("A model cannot have both absorbed effects and random intercepts.")
-    return inputs.with_roles(source, weights, absorb, "absorb")
-
-
-def _recipe(
-    binder: Binder,
-    response: Factor,
-    terms: list[Term],
-    weights: Any,
-    missing: str,
-    absorb: Any,
-    cluster: Any,
-    variance: str | None,
-) -> Recipe:
-    check_choice("missing", missing, ("drop", "raise"))
-    variance_terms = None if variance is None else ((), *filter(None, binder.right_side(variance)))
-    names = dict.fromkeys(name for term in (*terms, *(variance_terms or ())) for name in term)
-    group = cluster if absorb is None else absorb
-    label = binder.source.aliases.get(GROUP, getattr(group, "name", None) or "group")
-    return Recipe(
-        response,
-        tuple(binder.factors[name] for name in names),
-        tuple(terms),
-        variance_terms,
-        weighted=weights is not None,
-        group=None if group is None else str(label),
-        absorbs=absorb is not None,
-        missing=missing,
-    )
+def _with_roles(source: Source, options: RowOptions) -> Source:
+    argument = "The grouping factor" if options.absorb is None else "absorb"
+    return inputs.with_roles(source, options.weights, options.group, argument)
 
 
 def _design(
-    formula: str | None, recipe: Recipe, source: Source, arrays: Arrays | None, progress: Progress
+    formula: str | None,
+    binder: Binder,
+    response: Factor,
+    terms: list[Term],
+    options: RowOptions,
+    arrays: Arrays | None,
+    progress: Progress,
 ) -> Design:
-    reading = read(recipe, source, progress)
-    if not (reading.layout.names or recipe.absorbs):
-        raise FormulaError('The model has no columns. For the mean alone, write "y ~ 1".')
-    design = Design(
-        formula,
-        reading.recipe,
-        reading.layout,
-        reading.totals,
-        (reading.part,),
-        reading.crossing,
-        arrays,
-        progress,
+    variance = None
+    if options.variance is not None:
+        variance = ((), *filter(None, binder.right_side(options.variance)))
+    names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
+    source, roles = inputs.with_clusters(binder.source, options.clusters)
+    if options.group is not None:
+        label = source.aliases.get(GROUP, getattr(options.group, "name", None) or "group")
+        roles = {GROUP: str(label), **roles}
+    recipe = Recipe(
+        response,
+        tuple(binder.factors[name] for name in names),
+        tuple(terms),
+        variance,
+        weighted=options.weights is not None,
+        weights_column=inputs.weights_column(source, options.weights),
+        roles=roles,
+        absorbs=options.absorb is not None,
+        missing=options.missing,
     )
-    if recipe.variance is not None and not design.variance_names:
+    design = Design.read(formula, recipe, source, arrays, progress)
+    if not (design.names or recipe.absorbs):
+        raise FormulaError('The model has no columns. For the mean alone, write "y ~ 1".')
+    if variance is not None and not design.variance_names:
         raise FormulaError("The variance formula has no columns that vary. Name at least one.")
     return design

@@ -72,9 +72,9 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
 
     Examples
     --------
-    >>> from bayesreg.design import from_formula
+    >>> from bayesreg import FlatModel
     >>> data = {"y": [1.0, 3.0, 2.0], "x": [1.0, None, 3.0]}
-    >>> a, b = (from_formula(formula, data, env={}) for formula in ("y ~ 1", "y ~ x"))
+    >>> a, b = (FlatModel.from_formula(f, data).design for f in ("y ~ 1", "y ~ x"))
     >>> observation_mismatch(a, b)
     'they use different rows (3 and 2, after dropping 0 and 1 with missing values)'
     """
@@ -100,9 +100,9 @@ def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Seq
 
     Examples
     --------
-    >>> from bayesreg.design import from_formula
+    >>> from bayesreg import FlatModel
     >>> data = {"y": [1.0, 3.0, 2.0], "x": [1.0, 5.0, 3.0]}
-    >>> a, b = (from_formula(formula, data, env={}) for formula in ("y ~ x", "y ~ I(1 * x)"))
+    >>> a, b = (FlatModel.from_formula(f, data).design for f in ("y ~ x", "y ~ I(1 * x)"))
     >>> columns_match(a, [0, 1], b, [1, 0]), columns_match(a, [0], b, [1])
     (True, False)
     """
@@ -139,7 +139,7 @@ def pair_rows(a: Design, b: Design) -> Indices:
             return [key.with_response(block, raw)]
 
         blocks: list[Hashes]
-        blocks = design.reader.fold(design.parts, keys, operator.add, key.columns, design.progress)
+        blocks = design.fold(keys, operator.add, key.columns)
         return np.argsort(np.concatenate(blocks), kind="stable")
 
     return order(b)[np.argsort(order(a))]
@@ -222,4 +222,4 @@ def _digest(
             by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.codes).sum()
         return _Digest(int(keys.sum()), sums, (values**2).sum(axis=1), by_level)
 
-    return design.reader.fold(design.parts, digest, _Digest.merge, key.columns, design.progress)
+    return design.fold(digest, _Digest.merge, key.columns)

@@ -2,7 +2,7 @@
 
 import operator
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -12,20 +12,22 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices
-from bayesreg.design import inputs, prediction
-from bayesreg.design.clusters import fold_with_groups
+from bayesreg.design import inputs, precision, prediction
+from bayesreg.design.checksum import table_checksum
 from bayesreg.design.diagnosis import refuse_padding
 from bayesreg.design.layout import Layout, TermColumns, term_name
 from bayesreg.design.locality import refuse_crossing
-from bayesreg.design.passes import Part, Totals, read
+from bayesreg.design.part import Part
+from bayesreg.design.passes import Totals, read
 from bayesreg.design.recipe import Recipe, variables_of
+from bayesreg.design.reread import reread
 from bayesreg.design.rows import Reader, Rows, stack
 from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import GROUP, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.table import CLUSTERS, GROUP, WEIGHTS, Frame, Table, is_frame
 from bayesreg.design.terms import Term
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.progress import Progress
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.sufficient import Statistic, column_norms, triangle
 
 T = TypeVar("T")
 
@@ -45,9 +47,9 @@ class Design:
 
     Examples
     --------
-    >>> from bayesreg.design import from_formula
+    >>> import bayesreg as br
     >>> data = {"y": [1.0, 3.0, 2.0, None], "x": [1, 2, 3, 4], "g": ["a", "b", "a", "c"]}
-    >>> design = from_formula("y ~ log(x) + g", data, env={})
+    >>> design = br.FlatModel.from_formula("y ~ log(x) + g", data).design
     >>> design.names, design.statistic.n, design.n_dropped
     (('Intercept', 'g[T.b]', 'log(x)'), 3, 1)
     """
@@ -60,18 +62,52 @@ class Design:
     crossing: frozenset[str]  # factors that read other rows
     arrays: Arrays | None
     progress: Progress
+    rounding: dict[str, float]  # the relative error of variables stored in less than double
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.statistic.R).all() or not np.isfinite(self.totals.weight_sum):
             raise DataError("The data are so large that their sums overflow. Rescale them.")
-        if self.levels is not None:
-            refuse_padding(str(self.recipe.group), self.levels)
-        if self.recipe.absorbs and len(constant := self.totals.moments.constant_columns()):
+        for key, labels in self.reader.labels.items():
+            refuse_padding(self.recipe.roles[key], labels)
+        absorbed = set(self._absorbed_columns.tolist())
+        if plain := [term.name for term in self.plain_terms if term.columns[0] in absorbed]:
             raise IdentificationError(
-                f"{listing([self.names[j] for j in constant])} does not vary within the levels of "
-                f"{self.absorbed}, so the absorbed effects leave nothing to estimate it from. Drop "
-                "it, interact it with a column that varies, or use RandomIntercept errors."
+                f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
+                "absorbed effects leave nothing to estimate it from. Drop it, interact it with a "
+                f"column that varies, or use errors=RandomIntercept({self.absorbed!r}) in place "
+                "of absorb."
             )
+
+    @classmethod
+    def read(
+        cls,
+        formula: str | None,
+        recipe: Recipe,
+        source: Source,
+        arrays: Arrays | None,
+        progress: Progress,
+    ) -> "Design":
+        """The design that a recipe gives on a source."""
+        found = read(recipe, source, progress)
+        parts = found.recipe, found.layout, found.totals, (found.part,), found.crossing
+        design = cls(formula, *parts, arrays, progress, {})
+        with np.errstate(all="ignore"):
+            near = precision.may_be_rounding(design.statistic.R, column_norms(design.statistic))
+        if near and (rounding := precision.rounding_errors(found.samples)):
+            return replace(design, rounding=rounding)
+        return design
+
+    def with_clusters(self, groups: Any) -> "Design":
+        """The same model with these clusters. It is read afresh, since a label may be missing."""
+        if len(self.parts) > 1:
+            raise DataError("cov_type needs one source. Join the old and new rows, and fit again.")
+        (part,), recipe = self.parts, self.recipe
+        if isinstance(part.source, Memory):
+            part.verify(table_checksum(part.source.table(recipe.keys), recipe.keys))
+        source, ways = inputs.with_clusters(part.source, groups)
+        roles = {key: name for key, name in recipe.roles.items() if key not in CLUSTERS} | ways
+        recipe = replace(recipe, roles=roles, learnt={}, codings={})
+        return self.read(self.formula, recipe, source, self.arrays, self.progress)
 
     def __repr__(self) -> str:
         return f"<Design of {self.response}: {self.totals.n:,} rows, {len(self.names):,} columns>"
@@ -111,6 +147,13 @@ class Design:
         )
 
     @cached_property
+    def plain_terms(self) -> tuple[TermColumns, ...]:
+        """The terms that are one numeric column, and take part in no interaction."""
+        interacted = {name for term in self.terms if len(term.factors) > 1 for name in term.factors}
+        plain = {name for name, coding in self.recipe.codings.items() if coding == 1} - interacted
+        return tuple(term for term in self.terms if term.factors and term.factors <= plain)
+
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns of the data that X is computed from."""
         used = set(self.layout.factors)
@@ -128,15 +171,20 @@ class Design:
 
     @property
     def levels(self) -> pd.Index | None:
-        """The levels of the absorbed or cluster factor, sorted."""
+        """The levels of the absorbed factor or the groups of random intercepts, sorted."""
         return None if self.recipe.group is None else self._sorted_levels[0]
 
     @cached_property
     def _sorted_levels(self) -> tuple[pd.Index, Indices]:
-        levels = self.totals.moments.levels if self.recipe.absorbs else self.totals.clusters
-        assert levels is not None
+        levels = self.totals.moments.levels if self.recipe.absorbs else self.totals.labels[GROUP]
         order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
         return levels[order].set_names([self.recipe.group]), order
+
+    @property
+    def clusters(self) -> list[tuple[str, pd.Index]]:
+        """The name and the labels of each way of clustering."""
+        roles = self.recipe.roles
+        return [(roles[key], self.totals.labels[key]) for key in CLUSTERS if key in roles]
 
     @property
     def weighted(self) -> bool:
@@ -160,9 +208,33 @@ class Design:
         totals, moments = self.totals, self.totals.moments
         if self.recipe.absorbs:
             R, groups = moments.R, moments.groups(self._sorted_levels[1])
+            if len(self._absorbed_columns):  # what is left of them is rounding error
+                R = triangle(R * ~np.isin(np.arange(len(R)), self._absorbed_columns))
         else:
             R, groups = moments.factor(self.layout.has_intercept), None
-        return Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
+        statistic = Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
+        if not self.rounding:
+            return statistic
+        ratios = precision.coarseness(R, column_norms(statistic), self._sources(), self.rounding)
+        return replace(statistic, coarseness=ratios)
+
+    @cached_property
+    def _absorbed_columns(self) -> Indices:
+        """The columns that are constant within every absorbed level."""
+        return self.totals.moments.constant_columns() if self.recipe.absorbs else np.arange(0)
+
+    def _sources(self) -> list[frozenset[str]]:
+        """The numeric variables that each column is computed from."""
+        codings = self.recipe.codings
+        numeric = [
+            factor for factor in self.recipe.factors if isinstance(codings[factor.name], int)
+        ]
+        read_by = {factor.name: factor.variables for factor in numeric}
+        return [
+            frozenset(variable for name in term.factors for variable in read_by.get(name, ()))
+            for term in self.terms
+            for _ in term.columns
+        ]
 
     def ones_on_columns(self) -> Array:
         """The triangular factor of [X 1], for a design with no intercept and nothing absorbed."""
@@ -174,21 +246,28 @@ class Design:
         """What turns the sources' tables into rows."""
         terms, codings = self.recipe.variance, self.recipe.codings
         variance = None if terms is None else Layout.of(terms, codings).without_intercept()
-        return Reader(self.recipe, self.layout, variance, self.levels)
+        levels = {} if self.levels is None else {GROUP: self.levels}
+        return Reader(self.recipe, self.layout, variance, self.totals.labels | levels)
+
+    def fold(
+        self,
+        function: Callable[[Rows, Table], T],
+        merge: Callable[[T, T], T],
+        keys: Sequence[str] = (),
+        *,
+        ordered: bool = True,
+    ) -> T:
+        """Apply `function` to blocks of the kept rows with their raw columns, and merge in order.
+
+        The raw columns include `keys`. Unless the result is `ordered`, a stream may shuffle.
+        """
+        return reread(self.reader, self.parts, function, merge, keys, self.progress, ordered)
 
     def reduce(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], *, groups: Any = None
+        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], *, ordered: bool = True
     ) -> T:
-        """Apply `function` to blocks of the kept rows and merge the results in data order.
-
-        `groups` is one or two column names or columns of labels, for `block.groups`. Labels are
-        equal across blocks where the groups are; those of data in memory are integer codes.
-        """
-        if groups is not None:
-            return fold_with_groups(self.reader, self.parts, function, merge, groups, self.progress)
-        return self.reader.fold(
-            self.parts, lambda rows, _: function(rows), merge, (), self.progress
-        )
+        """`fold`, for a function of the rows alone."""
+        return self.fold(lambda rows, _: function(rows), merge, ordered=ordered)
 
     def rows(self) -> Rows:
         """Return all kept rows."""
@@ -204,11 +283,14 @@ class Design:
             return [pd.DataFrame(values, index=raw.index)]
 
         blocks: list[pd.DataFrame]
-        blocks = self.reader.fold(self.parts, columns, operator.add, (), self.progress)
+        blocks = self.fold(columns, operator.add)
         return pd.concat(blocks)
 
     def new_rows(self, exog: Any, *, weights: Any = None) -> Rows:
-        """Return rows to predict, on the index of `exog`; NaN where an input is missing."""
+        """Return rows to predict, on the index of `exog`; NaN where an input is missing.
+
+        Without `weights`, a weighted fit's column is looked up, or else they have its mean weight.
+        """
         refuse_crossing(self.crossing.intersection(self.reader.factors), "on new data")
         positional = None if self.arrays is None else self._positional_names(exog)
         if positional is not None and is_frame(exog) and not self._named_in(exog):
@@ -216,7 +298,11 @@ class Design:
         source = prediction.new_source(exog, self.variables, positional)
         group = self.recipe.group
         named = group in source.head.columns or GROUP in self.parts[0].source.aliases
-        return prediction.new_rows(self.reader, source, weights, group if named else None)
+        rows = prediction.new_rows(self.reader, source, weights, group if named else None)
+        if weights is not None or not self.weighted:
+            return rows
+        usual = np.full(len(rows.X), self.statistic.mean_weight)
+        return replace(rows, weights=prediction.own_weights(source, self.recipe, usual))
 
     def _positional_names(self, exog: Any) -> tuple[str, ...]:
         """Name an array's columns: all of the first exog's, or only those in this design."""
@@ -236,6 +322,8 @@ class Design:
         weights = self._again(WEIGHTS, weights, "weights", self.weighted)
         absorb = self._again(GROUP, absorb, "absorb", self.recipe.group is not None)
         source = inputs.with_roles(source, weights, absorb, "absorb")
+        for key in self.recipe.roles.keys() - {GROUP}:
+            source = source.with_column(key, self._again(key, None, "groups", True), "groups")
         reading = read(self.recipe, source, self.progress, self.layout)
         with np.errstate(all="ignore"):
             totals = self.totals.merge(reading.totals)

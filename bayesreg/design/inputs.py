@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg.design.partitions import Partitions
 from bayesreg.design.sources import Chunks, Memory, Source
-from bayesreg.design.table import GROUP, WEIGHTS, Frame, is_frame
+from bayesreg.design.table import CLUSTERS, GROUP, WEIGHTS, Frame, is_frame
 from bayesreg.design.values import Values, as_float, clean, is_numeric, library
 from bayesreg.exceptions import DataError
 
@@ -58,6 +58,37 @@ def with_roles(source: S, weights: Any, group: Any, argument: str) -> S:
                 "others in the formula, as in + C(year)."
             )
     return source.with_column(GROUP, group, argument)
+
+
+def with_clusters(source: S, groups: Any) -> tuple[S, dict[str, str]]:
+    """Add one or two ways of clustering. Also return the name of each, by its key."""
+    ways = [] if groups is None else _ways(groups)
+    if len(ways) > len(CLUSTERS):
+        raise DataError(f"Clusters can run one way or two, not {len(ways)}. Give fewer columns.")
+    names = {}
+    for key, way in zip(CLUSTERS, ways, strict=False):
+        source = source.with_column(key, way, "groups")
+        names[key] = str(way if isinstance(way, str) else getattr(way, "name", None) or "groups")
+    return source, names
+
+
+def _ways(groups: Any) -> list[Any]:
+    if isinstance(groups, pd.DataFrame):
+        return [groups.iloc[:, j] for j in range(groups.shape[1])]
+    if isinstance(groups, np.ndarray) and groups.ndim == 2:
+        return list(groups.T)
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= 2:
+        return list(groups) if all(isinstance(g, str) or np.ndim(g) for g in groups) else [groups]
+    return [groups]
+
+
+def weights_column(source: Source, weights: Any) -> str | None:
+    """The column of the data that the weights are, whether given by name or as `data["w"]`."""
+    name = getattr(weights, "name", None)
+    if isinstance(source, Memory) and isinstance(name, str) and name in source.head.columns:
+        given, own = source.attached[WEIGHTS], source.head.column(name)
+        return name if pd.Series(given).equals(pd.Series(own)) else None
+    return source.aliases.get(WEIGHTS)
 
 
 def is_constant_one(column: Any) -> bool:

@@ -144,22 +144,23 @@ class Within:
     R: Array
     shift: Array
     levels: pd.Index
+    counts: Indices  # (G,) rows in each level
     weights: Array  # (G,)
     means: Array  # (k + 1, G)
 
     @classmethod
-    def of(cls, blocks: Blocks, n: int, labels: pd.Index) -> Self:
-        """Factor `n` rows of [X y], going through them once for the means and again for R."""
+    def of(cls, blocks: Blocks, counts: Indices, labels: pd.Index) -> Self:
+        """Factor rows of [X y], going through them once for the means and again for R."""
         shift = _typical(next(blocks(_REFLECTION_CELLS)))
         totals, means = np.zeros(len(labels)), np.zeros((len(shift), len(labels)))
         for columns, weights, codes in blocks(_PRODUCT_CELLS):
             columns -= shift[:, None]
             if weights is not None:
                 columns *= weights
-            _add_by_group(totals, codes, np.ones(len(codes)) if weights is None else weights)
+                _add_by_group(totals, codes, weights)
             for sums, column in zip(means, columns, strict=True):
                 _add_by_group(sums, codes, column)
-        present = totals > 0
+        present, totals = counts > 0, totals if totals.any() else counts.astype(float)
         means /= np.where(present, totals, 1.0)
 
         by_group = np.ascontiguousarray(means.T)  # one miss of the cache a row, not one a cell
@@ -170,16 +171,18 @@ class Within:
                 rows = slice(start, start + _GATHER_ROWS)
                 block.columns[:, rows] -= by_group.take(block.codes[rows], axis=0, mode="clip").T
 
-        R = _factor(blocks, centre, n)
+        R = _factor(blocks, centre, int(counts.sum()))
         if present.all():
-            return cls(R, shift, labels, totals, means)
-        return cls(R, shift, labels[present], totals[present], means[:, present])
+            return cls(R, shift, labels, counts, totals, means)
+        return cls(R, shift, labels[present], counts[present], totals[present], means[:, present])
 
     def merge(self, other: Self) -> Self:
         """Pool with other rows. A group in both adds one row: the gap between its two means."""
         levels, at = join(self.levels, other.levels, "The absorbed factor")
         weights, means = np.zeros(len(levels)), np.zeros((len(self.shift), len(levels)))
         weights[: len(self.levels)], means[:, : len(self.levels)] = self.weights, self.means
+        counts = np.pad(self.counts, (0, len(levels) - len(self.levels)))
+        counts[at] += other.counts
         earlier = weights[at]
         weights[at] += other.weights
         share = other.weights / weights[at]
@@ -190,7 +193,7 @@ class Within:
         R = merge_triangles(self.R, other.R)
         if shared.any():
             R = merge_triangles(R, _factor(partial(_cut, rows), lambda _: None, rows.shape[1]))
-        return type(self)(R, self.shift, levels, weights, means)
+        return type(self)(R, self.shift, levels, counts, weights, means)
 
     def select(self, columns: list[int]) -> Self:
         """Keep some of X's columns, and y."""
@@ -200,7 +203,8 @@ class Within:
 
     def groups(self, order: Indices) -> GroupMeans:
         """Return the group means of the columns as they were given."""
-        return GroupMeans(self.weights[order], self.means.take(order, axis=1).T + self.shift)
+        means = self.means.take(order, axis=1).T + self.shift
+        return GroupMeans(self.weights[order], means, self.counts[order] == 1)
 
     def constant_columns(self) -> Indices:
         """Return the columns of X whose variation within groups is only rounding error."""

@@ -23,6 +23,8 @@ from bayesreg.design.levels import Coding, Seen, join
 from bayesreg.design.locality import reads_other_rows, refuse_crossing
 from bayesreg.design.moments import Block, Pooled, Within, block_rows
 from bayesreg.design.operations import Column
+from bayesreg.design.part import Part
+from bayesreg.design.precision import merge_samples, sample_floats
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.sources import ONE_SHOT, Source, merge_all
 from bayesreg.design.table import GROUP, Table
@@ -46,18 +48,18 @@ class Totals:
     log_weight_sum: float = 0.0
     identity: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
     moments: Any = None  # Pooled or Within; None if some rows could not be factored yet
-    clusters: pd.Index | None = None
+    labels: dict[str, pd.Index] = field(default_factory=dict)  # of each role but the absorbed one
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
         """Add later rows. Their factors merge only if their columns are `compatible`."""
-        moments, clusters = (
-            (self.moments, self.clusters) if self.n else (other.moments, other.clusters)
-        )
+        moments, labels = (self.moments, self.labels) if self.n else (other.moments, other.labels)
         if self.n and other.n:
             both = compatible and self.moments is not None and other.moments is not None
             moments = self.moments.merge(other.moments) if both else None
-            if self.clusters is not None and other.clusters is not None:
-                clusters = join(self.clusters, other.clusters, "The grouping factor")[0]
+            labels = {
+                key: join(own, other.labels[key], "The grouping factor")[0]
+                for key, own in labels.items()
+            }
         return type(self)(
             self.n + other.n,
             self.n_dropped + other.n_dropped,
@@ -65,7 +67,7 @@ class Totals:
             self.log_weight_sum + other.log_weight_sum,
             self.identity.merge(other.identity),
             moments,
-            clusters,
+            labels,
         )
 
 
@@ -81,6 +83,7 @@ class Findings:
     gap_counts: Counter[str] = field(default_factory=Counter)
     sizes: tuple[int, ...] = ()
     checksum: Checksum = NO_ROWS
+    samples: dict[str, Array] = field(default_factory=dict)  # some values of each float column
 
     def merge(self, other: Self) -> Self:
         """Add what later rows showed."""
@@ -96,6 +99,7 @@ class Findings:
             self.gap_counts + other.gap_counts,
             self.sizes + other.sizes,
             self.checksum.merge(other.checksum),
+            merge_samples(self.samples, other.samples),
         )
 
 
@@ -126,28 +130,32 @@ class _Pass:
     def __call__(self, table: Table) -> Findings:
         checksum = table_checksum(table, self._recipe.keys) if self._audit else NO_ROWS
         pieces = Pieces(self._recipe, table)
-        grouped = self._recipe.group is not None and len(table) > 0
-        occurs = np.zeros(len(table.coded(GROUP)[1]) if grouped else 0, dtype=bool)
+        roles = [key for key in self._recipe.roles if len(table)]
+        counts = {key: np.zeros(len(table.coded(key)[1]), dtype=np.intp) for key in roles}
 
         def findings() -> Iterator[Findings]:
             for piece in pieces:
                 yield self._examine(piece)
-                if grouped:
-                    occurs[piece.kept(piece.table.coded(GROUP)[0])] = True
+                for key, count in counts.items():
+                    np.add.at(count, piece.kept(piece.table.coded(key)[0]), 1)
                 if table.advance:
                     table.advance(len(piece.table))
 
         found = merge_all(findings(), Findings.merge) or Findings()
         totals = found.totals
-        if grouped and totals.n:
-            labels = table.coded(GROUP)[1]
-            if not self._recipe.absorbs:
-                totals = replace(totals, clusters=labels[occurs])
-            elif (codings := self._codings(found)) is not None:
+        if totals.n and self._recipe.absorbs:
+            levels, rows = table.coded(GROUP)[1], counts.pop(GROUP)
+            if (codings := self._codings(found)) is not None:
                 with threads_for(totals.n, len(self.layout(codings).names)):
-                    moments = Within.of(partial(self._blocks, pieces, codings), totals.n, labels)
+                    moments = Within.of(partial(self._blocks, pieces, codings), rows, levels)
                 totals = replace(totals, moments=moments)
-        return replace(found, totals=totals, sizes=(len(table),), checksum=checksum)
+        if counts:
+            labels = {key: table.coded(key)[1][count > 0] for key, count in counts.items()}
+            totals = replace(totals, labels=labels)
+        samples = sample_floats(table)
+        return replace(
+            found, totals=totals, sizes=(len(table),), checksum=checksum, samples=samples
+        )
 
     def _examine(self, piece: Piece) -> Findings:
         found = self._survey(piece)
@@ -252,29 +260,6 @@ def _identity(piece: Piece, y: Array) -> Checksum:
 
 
 @dataclass(frozen=True)
-class Part:
-    """A source that has been read, and how to recognise its rows."""
-
-    source: Source
-    sizes: tuple[int, ...]
-    checksum: Checksum
-
-    def verify(self, checksum: Checksum) -> None:
-        """Refuse a later pass that saw other rows."""
-        if self.checksum.matches(checksum):
-            return
-        if not self.source.streamed:
-            raise DataError(
-                "The data have been edited since the fit, and this needs them. Fit again."
-            )
-        raise DataError(
-            f"The source yielded different rows on a later pass ({checksum.rows:,} rows, after "
-            f"{self.checksum.rows:,} at first). It must start afresh and give the same rows in the "
-            "same order each time: seed any sampling, sort a query, persist a shuffled Dask frame."
-        )
-
-
-@dataclass(frozen=True)
 class Reading:
     """The outcome of all passes over a source."""
 
@@ -283,6 +268,7 @@ class Reading:
     totals: Totals
     part: Part
     crossing: frozenset[str]
+    samples: dict[str, Array]
 
 
 def read(
@@ -301,7 +287,8 @@ def read(
             raise _no_rows(found)
         learner, recipe = recipe, _learn(recipe, found)
         if found.totals.moments is not None or not found.totals.n:
-            return Reading(recipe, visit.layout(recipe.codings), found.totals, part, found.crossing)
+            columns = visit.layout(recipe.codings)
+            return Reading(recipe, columns, found.totals, part, found.crossing, found.samples)
         if (len(recipe.learnt), len(recipe.codings)) == (len(learner.learnt), len(learner.codings)):
             raise FormulaError("A transform in the formula has no complete rows to learn from.")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices
-from bayesreg.design.diagnosis import name_rows
+from bayesreg.design.diagnosis import name_rows, refuse_padding, refuse_two_encodings
 from bayesreg.design.inputs import exog_columns, with_roles
 from bayesreg.design.layout import Layout
 from bayesreg.design.levels import locate, unseen_level
@@ -87,9 +87,17 @@ def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
         response=None,
         factors=tuple(factor for factor in recipe.factors if factor.name in needed),
         weighted=False,
-        group=None if group_column is None else recipe.group,
+        roles={} if recipe.group is None or group_column is None else {GROUP: recipe.group},
         missing="drop",
     )
+
+
+def own_weights(source: Memory, recipe: Recipe, usual: Array) -> Array:
+    """The fit's column of weights in new rows, NaN unless positive; `usual` if they lack it."""
+    if recipe.weights_column not in source.head.columns:
+        return usual
+    weights = checked_weights(with_roles(source, recipe.weights_column, None, "").table([WEIGHTS]))
+    return np.where(weights > 0, weights, np.nan)
 
 
 def _positive_weights(table: Table) -> Array:
@@ -103,12 +111,19 @@ def _positive_weights(table: Table) -> Array:
 
 
 def _codes(reader: Reader, table: Table) -> Indices:
+    """Each row's level: -1 if it is missing, and past the fitted levels if it is a new group."""
     assert reader.levels is not None
+    levels, name = reader.levels, str(reader.recipe.group)
     if GROUP not in table.columns:
-        return np.full(len(table), -1)
+        return np.full(len(table), len(levels))
     codes, labels = table.coded(GROUP)
-    positions = np.append(locate(reader.levels, labels), -1)[codes]
-    if reader.recipe.absorbs and (unseen := (positions < 0) & (codes >= 0)).any():
-        name = str(reader.recipe.group)
-        raise unseen_level(name, labels[np.unique(codes[unseen])], reader.levels)
-    return positions
+    positions = locate(levels, labels)
+    unseen = (positions < 0) & np.isin(np.arange(len(labels)), codes)
+    if unseen.any():
+        together = levels.append(labels[unseen])
+        refuse_padding(name, together)
+        refuse_two_encodings(name, together.tolist())
+        if reader.recipe.absorbs:
+            raise unseen_level(name, labels[unseen], levels)
+        positions[unseen] = len(levels) + np.arange(unseen.sum())
+    return np.append(positions, -1)[codes]

@@ -1,5 +1,6 @@
 """A model's instructions for turning raw rows into numbers, and their use on one piece of data."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,14 @@ from bayesreg.design.terms import Term
 from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.exceptions import BayesRegError, DataError
 
+#: Why an expression of each form can be undefined.
+_CAUSES = {
+    r"\blog(?:2|10|1p)?\b": "A logarithm needs positive numbers. ",
+    r"\bsqrt\b": "A square root needs numbers that are not negative. ",
+    "/": "A divisor may be zero. ",
+    r"\bbs\b": "A spline ends at the range it was fitted to: see its lower_bound and upper_bound. ",
+}
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -30,7 +39,8 @@ class Recipe:
     terms: tuple[Term, ...]
     variance: tuple[Term, ...] | None = None
     weighted: bool = False
-    group: str | None = None  # the label of the absorbed or cluster factor
+    weights_column: str | None = None  # where new rows have their weights
+    roles: dict[str, str] = field(default_factory=dict)  # names of columns of labels, by key
     absorbs: bool = False
     missing: str = "drop"
     learnt: Learnt = field(default_factory=dict)
@@ -41,11 +51,16 @@ class Recipe:
         """The response, if any, and then the other factors."""
         return self.factors if self.response is None else (self.response, *self.factors)
 
+    @property
+    def group(self) -> str | None:
+        """The name of the absorbed factor, or of the groups of random intercepts."""
+        return self.roles.get(GROUP)
+
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns to read."""
-        roles = [WEIGHTS] * self.weighted + [GROUP] * (self.group is not None)
-        return (*variables_of(self.all_factors), *roles)
+        weights = [WEIGHTS] if self.weighted else []
+        return (*variables_of(self.all_factors), *weights, *self.roles)
 
 
 def variables_of(factors: Iterable[Factor]) -> tuple[str, ...]:
@@ -70,8 +85,9 @@ class Piece:
         weights = checked_weights(table) if recipe.weighted else None
         if weights is not None and (mask := by_row(np.isnan(weights))) is not None:
             gaps["weights"] = mask
-        if recipe.group is not None and (mask := by_row(table.coded(GROUP)[0] < 0)) is not None:
-            gaps[recipe.group] = mask
+        for key, name in recipe.roles.items():
+            if (mask := by_row(table.coded(key)[0] < 0)) is not None:
+                gaps[name] = mask
         weightless = None if weights is None else by_row(weights == 0)
         if weightless is not None:
             gaps = {name: mask & ~weightless for name, mask in gaps.items()}
@@ -100,15 +116,9 @@ class Piece:
         flagged = undefined if self.keep is None else undefined & self.keep
         if not flagged.any():
             return
-        causes = {
-            "log": "A logarithm needs positive numbers. ",
-            "sqrt": "A square root needs numbers that are not negative. ",
-            "/": "A divisor may be zero. ",
-            "bs(": "A spline ends at the range it was fitted to: see its lower_bound and "
-            "upper_bound. ",
-        }
-        computed = self._by_name[name].factor.code is not None
-        cause = "".join(text for word, text in causes.items() if computed and word in name)
+        code = self._by_name[name].factor.code  # it holds no column's name
+        computed = code is not None
+        cause = "".join(text for form, text in _CAUSES.items() if re.search(form, code or ""))
         raise DataError(
             f"{name} is {'infinite or undefined' if computed else 'infinite'} in "
             f"{name_rows(self.table.index, flagged)}. {cause}Leave those rows out, or correct them."
@@ -195,9 +205,9 @@ class Pieces:
 
     def __init__(self, recipe: Recipe, table: Table) -> None:
         self._recipe, self._table = recipe, table
-        if recipe.group is not None and len(table):
-            table.coded(GROUP)  # once, so that every slice has the same codes
-        bare = recipe.group is None and not any(factor.code for factor in recipe.all_factors)
+        for key in recipe.roles if len(table) else ():
+            table.coded(key)  # once, so that every slice has the same codes
+        bare = not recipe.roles and not any(factor.code for factor in recipe.all_factors)
         whole_rows = not recipe.weighted and table.complete.issuperset(table.columns)
         self._slices = list(table.slices(only_viewed=bare and whole_rows))
         self._whole = None

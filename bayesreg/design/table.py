@@ -14,7 +14,8 @@ from bayesreg.exceptions import DataError
 
 # Keys of the columns that a table holds beside the formula's variables.
 WEIGHTS = "(weights)"
-GROUP = "(group)"
+GROUP = "(group)"  # the absorbed factor, or the groups of random intercepts
+CLUSTERS = ("(clusters)", "(second clusters)")
 
 _SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
@@ -62,9 +63,8 @@ class Table:
     def coded(self, name: str) -> tuple[Indices, pd.Index]:
         """Return a column's codes and labels. Slices taken afterwards share the labels."""
         if name not in self._coded:
-            self._coded[name] = factorize(
-                self.columns[name], "The grouping factor" if name == GROUP else name
-            )
+            shown = "The grouping factor" if name in (GROUP, *CLUSTERS) else name
+            self._coded[name] = factorize(self.columns[name], shown)
         return self._coded[name]
 
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesreg.arrays import Array, Mask
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.sufficient import SINGULAR as SINGULAR
+from bayesreg.sufficient import Statistic, inverse_if_regular, triangle
+from bayesreg.sufficient import column_norms as column_norms
+from bayesreg.sufficient import inverse as inverse
 
-#: Columns of unit length are dependent below this singular value. Dummy traps and rounded sums
-#: give at most 2e-14, and NIST's Filip, which is solvable, 6e-10.
-SINGULAR = 1e-13
 #: A residual this small beside the numbers that were subtracted to get it is rounding error.
 PERFECT = 3e-14
 
@@ -24,20 +24,6 @@ def log_jacobian(statistic: Statistic) -> float:
     """What weights and absorbed effects add to log p(y)."""
     absorbed = 0.0 if statistic.groups is None else np.log(statistic.groups.weights).sum()
     return float(statistic.log_weight_sum - absorbed) / 2
-
-
-def column_norms(statistic: Statistic) -> Array:
-    """The length of each column of [X y], before any demeaning."""
-    squares = np.einsum("ij,ij->j", statistic.R, statistic.R)
-    if statistic.groups is not None:
-        means = statistic.groups.means
-        squares += np.einsum("g,gj,gj->j", statistic.groups.weights, means, means)
-    return np.asarray(np.sqrt(squares))
-
-
-def inverse(R: Array) -> Array:
-    """R⁻¹ for a nonsingular upper triangle: the root of a covariance, as R is of a precision."""
-    return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R
 
 
 def solve(R: Array, right: Array, *, transposed: bool = False) -> Array:
@@ -65,7 +51,7 @@ def least_squares(R: Array, norms: Array) -> LeastSquares:
     """Regress the last column of the triangle R on the others, given their uncentred lengths."""
     k = len(R) - 1
     lengths = np.where(norms[:k] > 0, norms[:k], 1.0)
-    if (basis := _inverse_if_regular(R[:k, :k], lengths)) is not None:
+    if (basis := inverse_if_regular(R[:k, :k], lengths)) is not None:
         b, residual, dependent = solve(R[:k, :k], R[:k, k]), abs(R[k, k]), np.zeros(k, dtype=bool)
     else:
         scaled = R[:, :k] / lengths
@@ -81,15 +67,6 @@ def least_squares(R: Array, norms: Array) -> LeastSquares:
     return LeastSquares(
         b, 0.0 if perfect else float(residual**2), basis.shape[1], dependent, basis, R
     )
-
-
-def _inverse_if_regular(R: Array, lengths: Array) -> Array | None:
-    """R⁻¹ if its norm proves full rank, which spares nearly every fit an SVD."""
-    if (np.abs(np.diag(R)) <= SINGULAR * lengths).any():
-        return None
-    basis = inverse(R)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return basis if np.linalg.norm(basis * lengths[:, None]) < 1 / SINGULAR else None
 
 
 def ols(statistic: Statistic) -> LeastSquares:

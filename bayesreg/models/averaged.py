@@ -60,6 +60,8 @@ def bma(
     subset: Any = None,
     missing: str = "drop",
     absorb: Any = None,
+    time: Any = None,
+    unit: Any = None,
     errors: Any = "normal",
     cov_type: str = "nonrobust",
     cov_kwds: Any = None,
@@ -91,7 +93,7 @@ def bma(
     method : {"auto", "enumerate", "mcmc"}
         "enumerate" is exact, for up to 2³⁰ models. "mcmc" searches, and reports its Monte Carlo
         error. "auto" enumerates whatever takes a few seconds, which is about 25 terms.
-    weights, subset, missing, absorb, seed, progress, eval_env
+    weights, subset, missing, absorb, time, unit, seed, progress, eval_env
         As in `bayes_ols`.
     errors, cov_type, cov_kwds
         Only the defaults: averaging rests on the closed form for independent normal errors.
@@ -116,6 +118,7 @@ def bma(
     _check_plain(read_errors(errors), cov_type, cov_kwds)
     _read_settings(model_prior, method, draws, seed, progress)
     rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
+    rows |= {"time": time, "unit": unit}
     env = capture(eval_env, 1)
     model = AveragedModel.from_formula(
         formula, data, prior, progress=progress, eval_env=env, **rows

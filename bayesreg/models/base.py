@@ -1,13 +1,14 @@
 """What all model classes share: building the design, binding the prior, and `fit`."""
 
 import numbers
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesreg.arrays import LARGEST, Array
-from bayesreg.design import Design, capture, from_arrays, from_formula
+from bayesreg.design import Design, RowOptions, capture, from_arrays, from_formula
 from bayesreg.exceptions import DataError, PriorError, listing
 from bayesreg.inference.least_squares import least_squares, ols
 from bayesreg.inference.outcome import Simulation
@@ -59,7 +60,7 @@ class BayesModel:
         The response.
     exog : array or frame
         The regressors. No constant is added.
-    prior, errors, weights, subset, missing, absorb
+    prior, errors, weights, subset, missing, absorb, time, unit
         As in `bayes_ols`.
     """
 
@@ -78,10 +79,12 @@ class BayesModel:
         subset: Any = None,
         missing: str = "drop",
         absorb: Any = None,
+        time: Any = None,
+        unit: Any = None,
     ) -> None:
         specification, model = self._read(prior), read_errors(errors)
-        rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
-        self._join(from_arrays(endog, exog, **rows, **_needs(model, absorb)), specification, model)
+        options = with_errors(RowOptions(weights, subset, missing, absorb, time, unit), model)
+        self._join(from_arrays(endog, exog, options), specification, model)
 
     @classmethod
     def from_formula(
@@ -95,17 +98,16 @@ class BayesModel:
         subset: Any = None,
         missing: str = "drop",
         absorb: Any = None,
+        time: Any = None,
+        unit: Any = None,
         progress: Progress = "auto",
         eval_env: Any = 0,
     ) -> Self:
         """Build the model from a formula, with the arguments of `bayes_ols`."""
         specification, model = cls._read(prior), read_errors(errors)
         check_progress(progress)
-        rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
-        env = capture(eval_env, 1)
-        design = from_formula(
-            formula, data, env=env, progress=progress, **rows, **_needs(model, absorb)
-        )
+        options = with_errors(RowOptions(weights, subset, missing, absorb, time, unit), model)
+        design = from_formula(formula, data, options, capture(eval_env, 1), progress)
         return cls.from_design(design, specification, model)
 
     @classmethod
@@ -219,11 +221,19 @@ class BayesModel:
         progress: Progress = "auto",
     ) -> BayesRegressionResults:
         """Compute the posterior, with the arguments of `bayes_ols`. The model is not changed."""
-        simulation, (kind, keywords) = (
-            read_simulation(draws, seed, progress),
-            read_cov_type(cov_type, cov_kwds),
-        )
+        simulation = read_simulation(draws, seed, progress)
+        kind, keywords = read_cov_type(cov_type, cov_kwds)
         check_cov_type(kind, self.specification, self.errors)
+        model = self
+        if kind == "cluster":
+            design = self.design.with_clusters(keywords["groups"])
+            model = self.from_design(design, self.specification)
+        return model.solve(kind, keywords, simulation)
+
+    def solve(
+        self, kind: str, keywords: dict[str, Any], simulation: Simulation
+    ) -> BayesRegressionResults:
+        """`fit`, for arguments that have been checked and a design that has any clusters."""
         likelihood = self.likelihood
         if kind != "nonrobust":
             likelihood = robust_errors(self.design, self.bound_prior, kind, keywords)
@@ -247,12 +257,12 @@ def _check_units(design: Design) -> None:
         )
 
 
-def _needs(errors: ErrorModel | None, absorb: Any) -> dict[str, Any]:
-    """The further columns that an error model reads."""
+def with_errors(options: RowOptions, errors: ErrorModel | None) -> RowOptions:
+    """Add the further columns that an error model reads."""
     if errors is None:
-        return {}
-    if absorb is not None:
+        return options
+    if options.absorb is not None:
         raise PriorError(
             f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as C(g)."
         )
-    return {"cluster": errors.cluster, "variance": errors.variance}
+    return replace(options, groups=errors.cluster, variance=errors.variance)

@@ -177,14 +177,12 @@ def _clustered(
     design: Design, scores: Callable[[Rows], Array], residual_df: int, keywords: dict[str, Any]
 ) -> tuple[Array, float, str]:
     def block(rows: Rows) -> list[ClusterSums]:
-        labels, values = [pd.Index(labels) for labels in rows.groups or ()], scores(rows)
+        labels, values = [pd.Index(labels) for labels in np.asarray(rows.clusters).T], scores(rows)
         if len(labels) == 2:  # two-way: each way, less their intersection
             labels.append(pd.MultiIndex.from_arrays(labels))
         return [ClusterSums.of(way, values) for way in labels]
 
-    ways = design.reduce(
-        block, lambda a, b: list(map(ClusterSums.merge, a, b)), groups=keywords["groups"]
-    )
+    ways = design.reduce(block, lambda a, b: list(map(ClusterSums.merge, a, b)), ordered=False)
     sums = [way.pooled().sums[0] for way in ways]
     counts = [len(way) for way in sums]
     if min(counts) < 2:

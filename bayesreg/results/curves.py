@@ -39,7 +39,7 @@ def _thin(share: float, names: tuple[str, ...], rows: Rows, raw: Table) -> list[
 def some_rows(design: Design, most: int, names: tuple[str, ...] = ()) -> tuple[Rows, Any]:
     """About `most` rows from all through the data, and their raw columns `names`."""
     thin = partial(_thin, most / design.statistic.n, names)
-    blocks = design.reader.fold(design.parts, thin, operator.add, (), design.progress)
+    blocks = design.fold(thin, operator.add, ())
     columns = {name: _joined([raw[name] for _, raw in blocks]) for name in names}
     return stack([rows for rows, _ in blocks]), columns
 

@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from bayesreg.design import capture, from_formula
+from bayesreg.design import RowOptions, capture, from_formula
 
 
-def build(formula, data, **options):
-    return from_formula(formula, data, env=capture(0, 1), **options)
+def build(formula, data, cluster=None, progress="auto", **options):
+    options = RowOptions(groups=cluster, **options)
+    return from_formula(formula, data, options, capture(0, 1), progress)
 
 
 def chunked(frame, size):

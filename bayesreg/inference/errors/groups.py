@@ -1,4 +1,4 @@
-"""Random intercepts, through θ = log τ². A group of weight W keeps 1/(1 + τ²W) of its mean."""
+"""Random intercepts, through θ = log τ². A group worth W rows keeps 1/(1 + τ²W) of its mean."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def split(xy: Array, weights: Array, codes: Indices) -> tuple[GroupMeans, Array]
     offsets = np.column_stack([np.bincount(codes, weights * gap) for gap in gaps.T])
     offsets = offsets / totals[:, None]
     within = (gaps - offsets[codes]) * np.sqrt(weights)[:, None]
-    return GroupMeans(totals, xy[member] + offsets), compress(within)
+    return GroupMeans(totals, xy[member] + offsets, np.bincount(codes) == 1), compress(within)
 
 
 class Grouped(Structure):
@@ -25,11 +25,11 @@ class Grouped(Structure):
 
     size = 1
 
-    def __init__(self, groups: GroupMeans, within: Array, name: str) -> None:
+    def __init__(self, groups: GroupMeans, within: Array, name: str, mean_weight: float) -> None:
         self.name, self._within = name, within.T
         order = np.argsort(groups.weights)
         self._totals, first, self._counts = np.unique(
-            groups.weights[order], return_index=True, return_counts=True
+            groups.weights[order] / mean_weight, return_index=True, return_counts=True
         )
         rows = (groups.means * np.sqrt(groups.weights)[:, None])[order]
         blocks = [compress(block) for block in np.split(rows, first[1:])]

@@ -23,13 +23,9 @@ from bayesreg.posterior.protocol import Forecast, Outlook, Posterior, Sample
 from bayesreg.posterior.slab_marginals import Stacked
 from bayesreg.posterior.tails import log_t_pdf
 from bayesreg.priors.hyper import HalfCauchyDensity
-from bayesreg.sufficient import GroupMeans, triangle
+from bayesreg.sufficient import triangle
 
 _GROUPS_AT_ONCE = 256
-
-
-def _tau2(given: Mapping[str, Array]) -> Array:
-    return given["tau_group" if "tau_group" in given else "tau"][:, None] ** 2
 
 
 def _centre(effects: Distribution) -> Array:
@@ -38,13 +34,12 @@ def _centre(effects: Distribution) -> Array:
     return mean if np.isfinite(mean).all() else effects.ppf(np.array([0.5]))
 
 
-def _codes(rows: Rows) -> Indices:
-    assert rows.codes is not None
-    return rows.codes
-
-
 class RandomEffects(RowLikelihood):
-    """A new group, whose code is −1, is one of no weight."""
+    """The random-intercept model: y = Xβ + the group's effect + noise.
+
+    An effect has τ² times the variance of a row of average weight, so the weights' units cancel.
+    A group that the fit has not seen is treated as one of weight zero.
+    """
 
     def __init__(self, design: Design, column: str) -> None:
         super().__init__(design, f"random intercepts by {column}")
@@ -52,9 +47,19 @@ class RandomEffects(RowLikelihood):
         self.levels, self.column = design.levels, column
         if len(self.levels) < 2:
             raise DataError(f"{column} has one group, and random intercepts need at least two.")
-        self.groups, self.within = split(self.xy, row_weights(self.rows), _codes(self.rows))
+        self.groups, self.within = split(self.xy, row_weights(self.rows), self._codes(self.rows))
         self._totals = np.append(self.groups.weights, 0)
         self._means = np.vstack([self.groups.means, np.zeros(self.within.shape[1])])
+
+    def _codes(self, rows: Rows) -> Indices:
+        """Each row's group, where all unseen groups share the last place."""
+        assert rows.codes is not None
+        return np.where(rows.codes < 0, len(self.levels), rows.codes.clip(max=len(self.levels)))
+
+    def _tau2(self, given: Mapping[str, Array]) -> Array:
+        """The variance of an effect over σ²."""
+        tau = given["tau_group" if "tau_group" in given else "tau"]
+        return tau[:, None] ** 2 / self.statistic.mean_weight
 
     def solve(self, reduced: Reduced) -> Inference:
         hyper, flat = reduced.prior.hyper, reduced.prior.flat
@@ -63,8 +68,8 @@ class RandomEffects(RowLikelihood):
         spread = float(1 + len(self.levels) - flat.sum() + within.rank)
         order = 1.0 if self._sigma_can_vanish(reduced) else spread
         name = "tau_group" if hyper is not None and hyper.name == "tau" else "tau"
-        groups = GroupMeans(self.groups.weights, reduced.columns(self.groups.means))
-        structure = Grouped(groups, reduced.columns(self.within), name)
+        groups = replace(self.groups, means=reduced.columns(self.groups.means))
+        structure = Grouped(groups, reduced.columns(self.within), name, self.statistic.mean_weight)
         if reduced.conjugate:
             return integrate_tau(reduced.statistic, reduced.prior, reduced.frame, structure, order)
         found = reduced.sample(reduced.target(structure), {name: order})
@@ -100,7 +105,7 @@ class RandomEffects(RowLikelihood):
         totals, means = self._totals[codes], self._means[codes]
 
         def outlook(given: Mapping[str, Array]) -> Outlook:
-            variance = 1 / (1 / _tau2(given) + totals)
+            variance = 1 / (1 / self._tau2(given) + totals)
             share = variance * totals
             A = X - share[:, :, None] * means[:, :-1]
             return Outlook(A, share * means[:, -1], variance + noise)
@@ -108,7 +113,7 @@ class RandomEffects(RowLikelihood):
         return outlook
 
     def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
-        return self._outlook(rows.X[part], _codes(rows)[part], obs / row_weights(rows)[part])
+        return self._outlook(rows.X[part], self._codes(rows)[part], obs / row_weights(rows)[part])
 
     def _effects(self, posterior: Posterior, codes: Indices, X: Array) -> list[Distribution]:
         """x'β plus the effect of these groups, in blocks. X has a row for every group."""
@@ -118,8 +123,8 @@ class RandomEffects(RowLikelihood):
     def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
         # The intercept and an effect can be far less certain than their sum, so find the sum: the
         # group's level at its own mean x. Errors of simulation in each would not cancel.
-        codes, levels, means = _codes(rows), np.zeros(len(self._totals)), self._means[:, :-1]
-        if len(known := np.unique(codes[codes >= 0])):
+        codes, levels, means = self._codes(rows), np.zeros(len(self._totals)), self._means[:, :-1]
+        if len(known := np.unique(codes[codes < len(self.levels)])):
             levels[known] = np.concatenate(
                 [_centre(part) for part in self._effects(posterior, known, means)]
             )
@@ -141,20 +146,18 @@ class RandomEffects(RowLikelihood):
     def simulate(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
-        codes = _codes(rows)
-        own = np.where(codes < 0, -1 - np.arange(len(codes)), codes)  # each new row is a new group
-        groups, member = np.unique(own, return_inverse=True)
-        groups, sigma = groups.clip(-1), np.sqrt(sample.parameters["sigma2"])[:, None]
-        variance = 1 / (1 / _tau2(sample.parameters) + self._totals[groups])
+        _, first, member = np.unique(np.asarray(rows.codes), return_index=True, return_inverse=True)
+        groups, sigma = self._codes(rows)[first], np.sqrt(sample.parameters["sigma2"])[:, None]
+        variance = 1 / (1 / self._tau2(sample.parameters) + self._totals[groups])
         effects = rng.normal(variance * self._gaps(sample, groups), sigma * np.sqrt(variance))
         mean = sample.beta @ rows.X.T + effects[:, member]
         return np.asarray(rng.normal(mean, sigma / np.sqrt(row_weights(rows))))
 
     def log_likelihood(self, sample: Sample) -> Array:
-        codes, weights = _codes(self.rows), row_weights(self.rows)
+        codes, weights = self._codes(self.rows), row_weights(self.rows)
         residuals = self.rows.y - sample.beta @ self.rows.X.T
         others = self._totals[codes] - weights
-        variance = 1 / (1 / _tau2(sample.parameters) + others)
+        variance = 1 / (1 / self._tau2(sample.parameters) + others)
         effects = variance * (self._gaps(sample, codes) - weights * residuals) * (others > 0)
         scale = np.sqrt(sample.parameters["sigma2"][:, None] * (variance + 1 / weights))
         return np.asarray(log_t_pdf((residuals - effects) / scale, np.inf) - np.log(scale))

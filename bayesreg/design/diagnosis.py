@@ -10,10 +10,12 @@ import pandas as pd
 
 from bayesreg.arrays import Mask
 from bayesreg.design.tokens import canonical, quote
-from bayesreg.design.values import Values
+from bayesreg.design.values import Values, is_mixed
 from bayesreg.exceptions import DataError, listing, suggest, warn
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)"
+HANDFUL = 10  # up to so many doses, months or times of day are ordinary labels
+
+_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|Rs\.?|kr\.?)"
 _NUMBER = re.compile(
     rf"""['"=(\s]*+[-+−–]?{_CURRENCY}?\s*+[-+−–]?[.,]?\d[\d.,'’_\s]*+(?:[eE][-+]?\d+)?
     (?:%|{_CURRENCY})?[-")*\s]*+""",
@@ -21,6 +23,33 @@ _NUMBER = re.compile(
 )
 _MARKER = re.compile(
     r"[-–—.?*\s]*|\.[a-z]|\#.*|n[./]?[ad]\.?|nan|null|none|missing|unknown|<na>", re.IGNORECASE
+)
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
+# A number and then a unit: 70 kg, $1.2M, 5'11", 1h 30m. Ranks and ranges are labels: 1st, 18-24.
+_MEASUREMENT = re.compile(
+    rf"""(?!.*\d\D*(?:[-–]|\bto|\bthrough)\s*\D?\d)
+    [-+−<>≤≥~\s]*+ {_CURRENCY}? \s*+ \.?\d[\d.,]*+
+    (?!(?:st|nd|rd|th)\b) \s*+ (?:[^\W\d]|[°'′%/]) .* (?<![A-Z]\d)""",
+    re.VERBOSE,
+)
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_YEAR = r"(?:1[6-9]|2[01])\d\d"
+_DAY = re.compile(  # 2020-01-31, 1/31/20, 31jan2020, Jan 31, 2020; any time may follow
+    rf"""(?:[a-z]{{3,9}},?\ )?
+    (?: {_YEAR}[-/.年](?:\d\d?|{_MONTH})[-/.月]\d\d?日? | \d\d?([-/.])\d\d?\1(?:{_YEAR}|\d\d)
+    | (?:\d\d?(?:st|nd|rd|th|\.)?[-/\ ]?{_MONTH} | {_MONTH}[-/\ ]\d\d?(?:st|nd|rd|th)?\b)
+      ,?[-/\ ]?(?:{_YEAR}|\d\d)
+    ) (?:[T:,\ ]+\d\d?:\d\d.*)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_PERIOD = re.compile(  # 2020-01, 2020q1, Q1 2020, Jan-20, 31 Jan, 17:30
+    rf"""{_YEAR}(?:[-/](?:0?\d|1[0-2]) | [-/:\ ]?(?:[hqmw]\d\d?|{_MONTH}))
+    | (?:q\d|\d\d?)[-/\ ]{_YEAR} | {_MONTH}[-/\ ]?\d{{1,4}} | \d\d?[-\ ]{_MONTH}
+    | (?:\d+\ days?,?\ )?\d+:\d\d[\d:.]*\ ?(?:[ap]m)?""",
+    re.VERBOSE | re.IGNORECASE,
 )
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
 _SEPARATORS = {";": 'sep=";" (and decimal="," for decimal commas)', "\t": r'sep="\t"'}
@@ -48,25 +77,93 @@ def tally(values: Values) -> Counter[Any]:
 def refuse_disguised(name: str, counts: Mapping[Any, int], *, factor_allowed: bool = True) -> None:
     """Refuse labels that are dates, or mostly numbers, which dummies would misrepresent."""
     way_out = f", or write C({name}) for one dummy a value." if factor_allowed else "."
-    if any(isinstance(label, _DATES) for label in counts):
+    if (time := next((label for label in counts if isinstance(label, _DATES)), None)) is not None:
         raise DataError(
             f"{name} holds dates or times. Use a numeric transform of it, such as "
-            f"{name}.dt.year or I(({name} - pd.Timestamp('2000')).dt.days){way_out}"
+            f"{_numeric_transform(name, time)}{way_out}"
         )
-    stated = {k: n for k, n in counts.items() if not _MARKER.fullmatch(str(k).strip())}
-    numbers = {k: n for k, n in stated.items() if _NUMBER.fullmatch(str(k))}
-    if 2 * len(numbers) > len(stated) or 2 * sum(numbers.values()) > sum(stated.values()):
-        odd = [label for label in counts if label not in numbers][:2]
-        odd += sorted(numbers, key=lambda k: bool(re.fullmatch(r"-?\d*\.?\d*", str(k))))
+    stated = _stated(counts)
+    periods = _mostly(stated, _PERIOD)
+    if dates := _mostly(stated, _DAY) or (periods if len(periods) > HANDFUL else []):
         raise DataError(
-            f"{name} is text, but mostly numbers: {samples(odd)}. Convert it with pd.to_numeric "
-            f"or with read_csv's decimal=, thousands= and na_values={way_out}"
+            f"{name} is text, but mostly numbers that spell dates or times: {samples(dates)}. "
+            "Convert it with pd.to_datetime, stating its format=, and use a numeric transform "
+            f"such as {name}.dt.year or {name}.dt.hour{way_out}"
+        )
+    if numbers := _mostly(stated, _NUMBER) or _measurements(stated):
+        odd = sorted(set(map(str, counts)).difference(numbers))[:2]
+        odd += sorted(numbers, key=lambda text: bool(re.fullmatch(r"-?\d*\.?\d*", text)))
+        raise DataError(
+            f"{name} is text, but mostly numbers: {samples(odd)}. Remove any unit with "
+            ".str.replace and convert it with pd.to_numeric, or read the file with read_csv's "
+            f"decimal=, thousands= and na_values={way_out}"
+        )
+
+
+def _numeric_transform(name: str, time: object) -> str:
+    if isinstance(time, datetime.timedelta):
+        return f"I({name} / pd.Timedelta(days=1))"
+    if isinstance(time, datetime.time):
+        return f"pd.to_timedelta({name}.astype(str)).dt.total_seconds()"
+    if isinstance(time, pd.Period):
+        return f"{name}.dt.year"
+    zone = "" if getattr(time, "tzinfo", None) is None else ", tz='UTC'"
+    name = name if isinstance(time, datetime.datetime) else f"pd.to_datetime({name})"
+    return f"{name}.dt.year or I(({name} - pd.Timestamp('2000'{zone})).dt.days)"
+
+
+def _stated(counts: Mapping[Any, int]) -> dict[str, int]:
+    """Return the labels as text, without those that mark a missing value."""
+    return {str(k): n for k, n in counts.items() if not _MARKER.fullmatch(str(k).strip())}
+
+
+def _mostly(counts: Mapping[str, int], pattern: re.Pattern[str]) -> list[str]:
+    """Return the labels that match, if they are most of the labels or fill most of the rows."""
+    found = [label for label in counts if pattern.fullmatch(label.strip())]
+    rows = sum(counts[label] for label in found)
+    return found if 2 * len(found) > len(counts) or 2 * rows > sum(counts.values()) else []
+
+
+def _measurements(counts: Mapping[str, int]) -> list[str]:
+    """Return the labels, if they are many numbers in a unit or two. Addresses have many more."""
+    found = _mostly(counts, _MEASUREMENT)
+    units = Counter(_DIGITS.sub("", label).strip().casefold() for label in found)
+    usual = sum(count for _, count in units.most_common(2))
+    return found if usual > max(HANDFUL, len(found) / 2) else []
+
+
+def refuse_partly_labelled(
+    name: str, counts: Mapping[Any, int], categories: pd.Index, *, factor_allowed: bool = True
+) -> None:
+    """Refuse a Categorical of numbers with a few words among them, as Stata's labels give."""
+    numbers = _mostly(_stated(counts), _NUMBER)
+    words = [c for c in categories if isinstance(c, str) and not _NUMBER.fullmatch(c)]
+    # Categories that are all text, such as "0", "1", "2+", were chosen if they are few.
+    if numbers and words and (is_mixed(categories) or len(numbers) > HANDFUL):
+        way_out = f", or write C({name}) for one dummy a value." if factor_allowed else "."
+        raise DataError(
+            f"{name} is text, but mostly numbers: {samples([*words[:2], *numbers])}. Read a Stata "
+            "file with convert_categoricals=False and recode any codes for missing values, or "
+            f'make the words missing with pd.to_numeric({name}, errors="coerce"){way_out}'
+        )
+
+
+def refuse_identifier(name: str, labels: pd.Index, rows: int) -> None:
+    """Refuse nearly one level a row. The unit of a two-period panel has one for every two."""
+    if len(labels) > max(5, 0.8 * rows):
+        raise DataError(
+            f"{name} has {len(labels):,} levels in {rows:,} rows, such as "
+            f"{samples(labels[:3].tolist())}, so it is a name or an ID, whose dummies would fit "
+            f'any response. Leave it out; after ".", write - {name}. If the dummies are meant, '
+            f"write C({name}) and give them a proper prior."
         )
 
 
 def not_numbers(name: str, values: Values) -> DataError:
     """Return the error for a column that must be numeric and is not."""
     counts = tally(values)
+    if isinstance(values, pd.Categorical):
+        refuse_partly_labelled(name, counts, values.categories, factor_allowed=False)
     refuse_disguised(name, counts, factor_allowed=False)
     first = next(iter(counts), "yes")
     return DataError(

@@ -5,7 +5,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Number
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -171,9 +172,30 @@ def _width(coding: Coding, full: bool) -> int:
     return coding if isinstance(coding, int) else len(coding.labels) - (not full)
 
 
+def _refuse_position(name: str, coding: Levels) -> None:
+    """Refuse a reference that is meant as a level, where patsy would take it for a position."""
+    labels, contrast = coding.labels, coding.contrast
+    contrast = contrast() if isinstance(contrast, partial) else contrast  # see `portable`
+    reference = getattr(contrast, "reference", getattr(contrast, "omit", None))
+    if not isinstance(reference, int) or reference in labels:
+        return
+    if any(isinstance(label, Number) and not isinstance(label, bool) for label in labels):
+        raise FormulaError(
+            f"{name} names the level {reference}, which the rows used do not have. Choose one of "
+            f"their levels: {listing([repr(label) for label in labels], 20)}."
+        )
+    text = str(reference)
+    if text in labels and labels.index(text) not in (reference, reference + len(labels)):
+        raise FormulaError(
+            f"In {name}, {reference} could be a position or the level {text!r}, since the levels "
+            f"are text. Write the level in quotes, as in {text!r}."
+        )
+
+
 def _part(name: str, coding: Coding, full: bool) -> _Part:
     if not isinstance(coding, Levels):
         return _Part(name, (name,) if coding == 1 else tuple(f"{name}[{j}]" for j in range(coding)))
+    _refuse_position(name, coding)
     try:
         coded = code_contrast_matrix(full, coding.labels, coding.contrast, default=Treatment)
         matrix = np.ascontiguousarray(coded.matrix.T, dtype=float)

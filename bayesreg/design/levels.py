@@ -13,7 +13,9 @@ from bayesreg.arrays import Indices, Mask
 from bayesreg.design.diagnosis import (
     not_numbers,
     refuse_disguised,
+    refuse_identifier,
     refuse_padding,
+    refuse_partly_labelled,
     refuse_two_encodings,
     samples,
     twins,
@@ -23,7 +25,7 @@ from bayesreg.design.factors import Factor
 from bayesreg.design.operations import Column
 from bayesreg.design.table import Table
 from bayesreg.design.terms import MAX_COLUMNS, too_many_columns
-from bayesreg.design.values import as_text, factorize, is_numeric
+from bayesreg.design.values import as_text, as_times, factorize, is_mixed, is_numeric
 from bayesreg.exceptions import DataError, FormulaError
 
 
@@ -87,9 +89,10 @@ class Seen:
             return cls(factor, table.place, 1 if values.ndim == 1 else values.shape[1])
         codes, labels = coded(factor, column, table)
         counts = np.bincount(codes if keep is None else codes[keep], minlength=len(labels))
-        order = labels if isinstance(values, pd.Categorical) else None
-        deliberate = column.as_factor or order is not None
-        found = (labels[counts > 0], counts[counts > 0], order, column.contrast, deliberate)
+        order = None
+        if isinstance(values, pd.Categorical):  # the labels spell numbers among words as text
+            order = values.categories if len(values.categories) == len(labels) else labels
+        found = (labels[counts > 0], counts[counts > 0], order, column.contrast, column.as_factor)
         return cls(factor, table.place, None, *found)._within_limit()
 
     def merge(self, other: Self) -> Self:
@@ -140,18 +143,24 @@ class Seen:
         return self
 
     def _refuse_disguised(self) -> None:
-        if not self.deliberate:
-            counts = zip(self.labels[:MAX_COLUMNS].tolist(), self.counts.tolist(), strict=False)
-            refuse_disguised(self.factor.text, dict(counts))
+        if self.deliberate:
+            return
+        counts = dict(zip(self.labels[:MAX_COLUMNS].tolist(), self.counts.tolist(), strict=False))
+        if self.order is None:
+            refuse_disguised(self.factor.text, counts)
+        else:
+            refuse_partly_labelled(self.factor.text, counts, self.order)
 
     def finish(self) -> Coding:
         """Return the coding, once every row has been seen."""
         if self.coding is not None:
             return self.coding
         self._refuse_disguised()
+        if not self.deliberate:
+            refuse_identifier(self.factor.text, self.labels, int(self.counts.sum()))
         refuse_padding(self.factor.name, self.labels)
         refuse_two_encodings(self.factor.name, self.labels.tolist())
-        if not self.deliberate:
+        if not self.deliberate and self.order is None:
             warn_of_case(self.factor.text, self.labels.tolist())
         if self.order is not None and (positions := locate(self.order, self.labels)).min() >= 0:
             return Levels(tuple(self.order[np.sort(positions)].tolist()), self.contrast)
@@ -163,12 +172,29 @@ def _comparable(left: pd.Index, right: pd.Index) -> tuple[pd.Index, pd.Index]:
     kinds = {labels.dtype.kind for labels in (left, right)}
     if len(kinds) == 2 and "b" in kinds and kinds <= set("fiub"):
         return left.astype(float), right.astype(float)
+    if kinds == {"M", "O"}:
+        return pd.Index(as_times(left.to_numpy())), pd.Index(as_times(right.to_numpy()))
+    if is_mixed(left) or is_mixed(right):
+        return left.map(as_text), right.map(as_text)
+    _refuse_rounded(left, right)
     texts = [labels.inferred_type == "string" for labels in (left, right)]
     if texts == [True, False] and right.dtype.kind in "fiub":
         return left, right.map(as_text)
     if texts == [False, True] and left.dtype.kind in "fiub":
         return left.map(as_text), right
     return left, right
+
+
+def _refuse_rounded(left: pd.Index, right: pd.Index) -> None:
+    """Refuse to match whole labels with floats so large that each stands for several."""
+    for floats, exact in ((left, right), (right, left)):
+        whole = floats.dtype.kind == "f" and exact.inferred_type in ("integer", "decimal")
+        long = floats[np.abs(floats) >= 2.0**53] if whole else floats[:0]
+        if len(long) and not exact.astype(float).is_unique:
+            raise DataError(
+                f"Labels such as {samples(long[:2].tolist())} are floats here and integers "
+                "elsewhere, and floats round such long IDs. Read the column as text everywhere."
+            )
 
 
 def locate(levels: pd.Index, labels: pd.Index) -> Indices:

@@ -4,6 +4,8 @@ Numbers and booleans become NumPy arrays, except that integers and booleans with
 nullable pandas arrays. Text, categories and dates stay what they are.
 """
 
+import datetime
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, TypeAlias
@@ -11,11 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
+from pandas.api.types import infer_dtype
 
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.exceptions import DataError
 
 Values: TypeAlias = Any  # a NumPy array or a pandas extension array, as `clean` returns it
+
+_TIMES = (datetime.datetime, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def library(value: object) -> str:
@@ -34,7 +39,7 @@ def clean(values: Any) -> Values:
     if isinstance(values, ExtensionArray):
         return _from_extension(values)
     if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
+        return _from_masked(values)
     # Through objects, since NumPy would turn [1, "a", nan] into text.
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.dtype.kind in "Mm" and array.ndim == 1:
@@ -42,18 +47,45 @@ def clean(values: Any) -> Values:
     return _from_objects(array.astype(object, copy=False)) if array.dtype.kind in "OUST" else array
 
 
+def _from_masked(array: Values) -> Values:
+    present = ~np.ma.getmaskarray(array)
+    if present.all():
+        return clean(array.data)
+    if array.ndim != 1:
+        return clean(np.where(present, array.data, np.nan))
+    return spread(clean(array.data[present]), present)
+
+
 def _from_arrow(array: Any) -> Values:
+    if hasattr(array.type, "index_type"):
+        return _from_dictionary(array)
     # Arrow and polars would turn integers with gaps into floats, which merges long IDs.
     whole = pd.ArrowDtype(array.type).kind in "iu"
     return clean(pd.arrays.ArrowExtensionArray(array) if whole else array.to_pandas())
 
 
+def _from_dictionary(array: Any) -> Values:
+    """Decode an Arrow dictionary. Unless it is ordered, its order is an accident of the rows."""
+    text = "string" in str(array.type.value_type)
+    values = clean(array.cast(array.type.value_type))
+    if not array.type.ordered:
+        return values if text else pd.Categorical(values)
+    dictionaries = (clean(chunk.dictionary) for chunk in getattr(array, "chunks", [array]))
+    levels = pd.Index([label for labels in dictionaries for label in labels])
+    return pd.Categorical(values, levels.dropna().unique(), ordered=True)
+
+
 def _from_polars(series: Any) -> Values:
+    kind = type(series.dtype).__name__
+    if kind in ("Int128", "UInt128"):  # NumPy has no such type
+        return clean(series.to_list())
     if series.dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    if type(series.dtype).__name__ == "Enum":
-        return pd.Categorical(series.to_numpy(), categories=series.dtype.categories.to_list())
-    return clean(series.to_numpy())
+    if kind == "Enum":
+        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list(), ordered=True)
+    values = clean(series.to_numpy())
+    zone = series.dtype.time_zone if kind == "Datetime" else None
+    return values.tz_localize("UTC").tz_convert(zone) if zone else values
 
 
 def _from_extension(values: Any) -> Values:
@@ -80,14 +112,46 @@ def _from_objects(array: Values) -> Values:
     kinds = set(map(type, present))
     if kinds and kinds <= {bool, np.bool_}:
         return clean(pd.arrays.BooleanArray(np.where(gaps, False, array).astype(bool), gaps))
+    if kinds and all(issubclass(kind, _TIMES) for kind in kinds):
+        times = pd.Series(np.where(gaps, None, array)).infer_objects()
+        return times.array if times.dtype.kind in "Mm" else array  # several zones stay objects
     if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
         return array
     numbers = np.full(len(array), np.nan)
     numbers[~gaps] = present
     whole = kinds and all(issubclass(kind, int | np.integer) for kind in kinds)
-    if whole and np.abs(numbers[~gaps]).max() < 2.0**63:
-        return clean(pd.arrays.IntegerArray(np.where(gaps, 0, array).astype(np.int64), gaps))
-    return numbers
+    if kinds == {Decimal} and 2.0**53 <= np.abs(numbers[~gaps]).max() < np.inf:
+        whole = all(value == int(value) for value in present)  # a database's long IDs
+    return _from_integers(array, numbers, gaps) if whole else numbers
+
+
+def _from_integers(array: Values, numbers: Array, gaps: Mask) -> Values:
+    """Return Python's integers in 64 bits, or as floats, or as labels if floats merge some."""
+    for dtype in (np.int64, np.uint64):
+        with suppress(OverflowError):
+            return clean(pd.arrays.IntegerArray(np.where(gaps, 0, array).astype(dtype), gaps))
+    return numbers if len(pd.unique(numbers[~gaps])) == len(set(array[~gaps])) else array
+
+
+def as_times(value: Any) -> Any:
+    """Turn a `datetime.date`, or a plain column of them, into pandas' times.
+
+    `clean` leaves dates alone, since a user's `d.isin(holidays)` would find none among times.
+    """
+    if type(value) is datetime.date:
+        return pd.Timestamp(value)
+    objects = isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
+    return pd.to_datetime(value).array if objects and infer_dtype(value) == "date" else value
+
+
+def without_blanks(values: Values) -> Values:
+    """Make empty text missing, which is what it means in Stata and SAS files."""
+    if isinstance(values, pd.Categorical):
+        return values.remove_categories([""]) if "" in values.categories else values
+    if values.dtype.kind != "O" or values.ndim != 1:
+        return values
+    blank = pd.Series(values, dtype=values.dtype, copy=False).isin([""]).to_numpy()
+    return clean(spread(values[~blank], ~blank)) if blank.any() else values
 
 
 def is_numeric(values: Values) -> bool:
@@ -139,22 +203,29 @@ def spread(values: Values, present: Mask) -> Values:
 
 def factorize(values: Values, name: str) -> tuple[Indices, pd.Index]:
     """Return codes (-1 for missing) and the labels they stand for, which may not all occur."""
-    if isinstance(values, pd.Categorical):
-        return values.codes.astype(np.intp), values.categories
     if values.ndim > 1:
         raise DataError(f"{name} has several columns, but a factor has one label a row.")
+    labels: Values
     try:
-        codes, labels = pd.factorize(values, size_hint=1024)
+        if isinstance(values, pd.Categorical):
+            codes, labels = values.codes.astype(np.intp), values.categories
+        else:
+            codes, labels = pd.factorize(values, size_hint=1024)
     except TypeError:
         raise DataError(
             f"{name} holds lists or other containers. Give it one number or label a row."
         ) from None
-    if labels.dtype.kind in "iu" and not isinstance(labels, np.ndarray):
+    if labels.dtype.kind in "iu" and not isinstance(labels.dtype, np.dtype):
         labels = clean(labels)
-    if labels.dtype == object and {isinstance(label, str) for label in labels} == {True, False}:
+    if is_mixed(labels):
         merged, labels = pd.factorize(np.array([as_text(label) for label in labels], dtype=object))
         codes = np.append(merged, -1)[codes]
     return codes, pd.Index(labels, tupleize_cols=False)
+
+
+def is_mixed(labels: Values) -> bool:
+    """Tell whether some labels are text and others not, as in a partly labelled Stata column."""
+    return labels.dtype == object and len({isinstance(label, str) for label in labels}) == 2
 
 
 def as_text(label: object) -> str:

@@ -3,12 +3,14 @@
 import numpy as np
 import patsy
 import pytest
-from design_checks import assert_factor_of, build
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import bayesreg as br
 from bayesreg.exceptions import FormulaError
+
+PROPER = br.Conjugate(0, V=1, nu=3, s2=1)  # it fits collinear columns too
 
 FACTORS = [
     *["x", "z", "k", "g", "h", "b", "C(k)", "np.log( z )", "I(x**2)", "I(x*z-1)", "I(x > 0)"],
@@ -32,25 +34,28 @@ RIGHT_SIDES = st.tuples(
 
 def assert_like_patsy(formula, data):
     y, X = patsy.dmatrices(formula, data)
-    design = build(formula, data)
-    rows = design.rows()
-    assert list(design.names) == X.design_info.column_names
-    assert design.response == y.design_info.column_names[0]
-    assert {term.name: term.columns for term in design.terms} == {
+    fit = br.bayes_ols(formula, data, PROPER)
+    assert fit.model.exog_names == X.design_info.column_names
+    assert fit.model.endog_names == y.design_info.column_names[0]
+    assert {term.name: term.columns for term in fit.model.design.terms} == {
         name: tuple(range(span.start, span.stop))
         for name, span in X.design_info.term_name_slices.items()
         if span.stop > span.start
     }
-    assert_allclose(rows.X, X, atol=1e-11)
-    assert_allclose(design.new_rows(data.loc[rows.index[:9]]).X, X[:9], atol=1e-11)
-    assert_factor_of(design.statistic.R, np.column_stack([X, y]))
+    assert_allclose(fit.model.exog, X, atol=1e-11)
+    new = data.loc[fit.fittedvalues.index[:9]]
+    assert_allclose(fit.predict(new), X[:9] @ fit.params.to_numpy(), atol=1e-11)
+    # Under this prior the posterior mean solves ridge's normal equations.
+    left = (X.T @ X + np.eye(X.shape[1])) @ fit.params.to_numpy()
+    scale = np.linalg.norm(X, axis=0) * np.linalg.norm(y) + 1e-300
+    assert_allclose(left / scale, X.T @ np.ravel(y) / scale, atol=1e-11)
 
 
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(RIGHT_SIDES)
 def test_random_formulas(pristine, right):
     try:
-        build(f"y ~ {right}", pristine)
+        br.bayes_ols(f"y ~ {right}", pristine, PROPER)
     except FormulaError as error:
         # We refuse only a term that vanishes, and a model with no columns.
         assume("with itself" not in str(error) and "no columns" not in str(error))
@@ -89,7 +94,7 @@ def test_chosen_formulas_with_missing_rows(formula, holed):
 )
 def test_transforms(formula, data):
     y, X = patsy.dmatrices(formula, data)
-    design = build(formula, data)
-    assert list(design.names) == X.design_info.column_names
-    assert_allclose(design.rows().X, X, atol=1e-11)
-    assert_allclose(design.rows().y, np.ravel(y), atol=1e-11)
+    model = br.bayes_ols(formula, data, PROPER).model
+    assert model.exog_names == X.design_info.column_names
+    assert_allclose(model.exog, X, atol=1e-11)
+    assert_allclose(model.endog, np.ravel(y), atol=1e-11)

@@ -6,11 +6,14 @@ import string
 import numpy as np
 import pandas as pd
 import pytest
-from design_checks import assert_same, build
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
+import bayesreg as br
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
+
+PROPER = br.Conjugate(0, V=1, nu=3, s2=1)  # it fits collinear columns too
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 )
 def test_bad_formulas(formula, message, data):
     with pytest.raises(FormulaError, match=message):
-        build(formula, data)
+        br.bayes_ols(formula, data)
 
 
 @pytest.mark.parametrize("cell", ["1,5", "$1,200", " 3", ".", "n/a", "12%", "(4.5)", "1 200,5 €"])
@@ -60,16 +63,16 @@ def test_bad_formulas(formula, message, data):
 def test_numbers_as_text(cell, formula, data):
     data["v"] = [cell, *data.z.round(2).astype(str)[1:]]
     with pytest.raises(DataError, match="v is text, but mostly numbers") as caught:
-        build(formula, data)
+        br.bayes_ols(formula, data)
     assert repr(cell) in str(caught.value)
 
 
 def test_numbers_as_text_may_be_a_factor_on_request(data):
     data["v"] = data.k.astype(str)
     data["band"] = data.k.map({1: "18-24", 2: "25-34", 3: "35-64", 4: "65+"})
-    assert len(build("y ~ C(v) + band", data).names) == 7
+    assert len(br.bayes_ols("y ~ C(v) + band", data, PROPER).params) == 7
     with pytest.raises(DataError, match=r"C\(v\)"):
-        build("y ~ v", data)
+        br.bayes_ols("y ~ v", data)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +108,7 @@ def test_bad_data(formula, message, data):
     data = data.assign(day=day, date=day.date, big=data.x, empty=None, lists=[[1]] * len(data))
     data.loc[5, "big"] = np.inf
     with pytest.raises(DataError, match=message):
-        build(formula, data)
+        br.bayes_ols(formula, data)
 
 
 @pytest.mark.parametrize(
@@ -128,13 +131,13 @@ def test_bad_data(formula, message, data):
 )
 def test_bad_options(options, message, holed):
     with pytest.raises(BayesRegError, match=message):
-        build("y ~ x", holed, **options)
+        br.bayes_ols("y ~ x", holed, **options)
 
 
 @pytest.mark.parametrize("source", ["wages.csv", None, np.ones((3, 2)), lambda: 3, lambda: [3], []])
 def test_what_is_not_data(source):
     with pytest.raises(DataError):
-        build("y ~ x", source)
+        br.bayes_ols("y ~ x", source)
 
 
 def test_too_many_columns():
@@ -143,11 +146,11 @@ def test_too_many_columns():
     frame["b"] = frame.id // 100
     for term in ("C(id)", "C(a):C(b)"):
         with pytest.raises(FormulaError, match="absorb=") as caught:
-            build(f"y ~ {term}", frame)
+            br.bayes_ols(f"y ~ {term}", frame)
         assert term in str(caught.value)
     letters = dict.fromkeys([*string.ascii_lowercase, "Y"], (1.0, 2.0))
     with pytest.raises(FormulaError, match=r"\*\*20.*absorb="):
-        build(f"Y ~ ({' + '.join(string.ascii_lowercase)})**20", letters)
+        br.bayes_ols(f"Y ~ ({' + '.join(string.ascii_lowercase)})**20", letters)
 
 
 PIECES = [*"xzkgbhy()[]()+-*/:^~,.`'\"=<>|&!01 ", "**", "I(", "C(", "log(", "center(", "poly("]
@@ -156,13 +159,13 @@ PIECES += ["bs(", "np.", ".shift(", ".str", "Q(", "2", "1e999", "'a'", "None", "
 
 @settings(max_examples=600, deadline=None, derandomize=True, database=None)
 @given(st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
-def test_any_text_gives_a_design_or_a_named_error(pristine, text):
+def test_any_text_gives_a_fit_or_a_named_error(pristine, text):
     for formula in (text, f"y ~ {text}", f"y ~ I({text})"):
         try:
-            design = build(formula, pristine)
+            fit = br.bayes_ols(formula, pristine, PROPER)
         except BayesRegError:
             continue
-        assert np.isfinite(design.statistic.R).all()
+        assert np.isfinite(fit.params).all()
 
 
 def as_saved(frame, **options):
@@ -200,8 +203,10 @@ def test_messy_files(mess, holed):
     clean = holed[["y", "x", "z", "g"]].round(2)
     frame = pd.read_csv(io.StringIO(save(clean)))
     if message is None:
-        assert_same(build("y ~ x + z + g", frame.dropna(how="all")), build("y ~ x + z + g", clean))
-        assert build("y ~ x + z + g", frame).statistic.n == 234
+        fit, expected = (br.bayes_ols("y ~ x + z + g", d) for d in (frame, clean))
+        assert fit.model.exog_names == expected.model.exog_names
+        assert_allclose(fit.params, expected.params, rtol=1e-11)
+        assert fit.nobs == 234
     else:
         with pytest.raises(BayesRegError, match=message):
-            build("y ~ x + z + g", frame)
+            br.bayes_ols("y ~ x + z + g", frame)

@@ -52,6 +52,7 @@ _PERIOD = re.compile(  # 2020-01, 2020q1, Q1 2020, Jan-20, 31 Jan, 17:30
     re.VERBOSE | re.IGNORECASE,
 )
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period)
+_INVISIBLE = "[\u200b\ufeff]"  # a space of no width, and a byte order mark
 _SEPARATORS = {";": 'sep=";" (and decimal="," for decimal commas)', "\t": r'sep="\t"'}
 _SEPARATORS |= {"|": 'sep="|"', ",": 'sep=","', " ": r'sep=r"\s+"'}
 
@@ -177,16 +178,24 @@ def refuse_padding(name: str, levels: pd.Index) -> None:
     if levels.inferred_type != "string":
         return
     stripped = levels.str.strip()
-    padded = stripped != levels
-    if not padded.any():
-        return
-    stray = stripped.duplicated(keep=False) | (padded & stripped.str.fullmatch(_MARKER))
-    if stray.any():
-        shown = sorted(levels[stray], key=str.strip)
+    if (padded := stripped != levels).any():
+        stray = stripped.duplicated(keep=False) | (padded & stripped.str.fullmatch(_MARKER))
+        if stray.any():
+            shown = sorted(levels[stray], key=str.strip)
+            raise DataError(
+                f"{name} has levels that come from stray spaces: {samples(shown)}. Clean the "
+                "column with .str.strip(), and set its blank cells to missing."
+            )
+    text = "|".join(levels.tolist())
+    if ("  " in text or not text.isprintable()) and (pair := twins(levels, _evenly_spaced)):
         raise DataError(
-            f"{name} has levels that come from stray spaces: {samples(shown)}. Clean the column "
-            "with .str.strip(), and set its blank cells to missing."
+            f"{name} has levels that come from stray spaces: {pair[0]!a}, {pair[1]!a}. Clean the "
+            f'column with .str.replace({_INVISIBLE!a}, "", regex=True).str.split().str.join(" ").'
         )
+
+
+def _evenly_spaced(label: str) -> str:
+    return " ".join(re.sub(_INVISIBLE, "", label).split())
 
 
 def twins(labels: Iterable[object], plain: Callable[[str], str]) -> tuple[str, str] | None:

@@ -258,6 +258,19 @@ def test_labels_with_digits_are_dummies(labels, data):
     assert_like_ols(br.bayes_ols("y ~ v", data), "y ~ v", data)
 
 
+@pytest.mark.parametrize("space", ["\xa0", "  ", "\t", "\n", " \u200b"])
+def test_a_label_split_by_another_kind_of_space(space):
+    frame = br.datasets.load("grunfeld").astype({"firm": str})
+    messy = frame.copy()
+    messy.loc[0, "firm"] = f"General{space}Motors"
+    for formula, options in (("invest ~ firm", {}), ("invest ~ value", {"absorb": "firm"})):
+        with pytest.raises(DataError, match="firm has levels that come from stray") as caught:
+            br.bayes_ols(formula, messy, **options)
+    advice = str(caught.value).partition("column with ")[2].rstrip(".")
+    messy["firm"] = eval(f"messy.firm{advice}")
+    assert_like_ols(br.bayes_ols("invest ~ firm", messy), "invest ~ firm", frame)
+
+
 def test_a_stata_number_with_one_labelled_value(wage):
     labels = {"IQ": {145: "145 or more"}}
     frame = through_stata(wage, labels)

@@ -186,7 +186,7 @@ def refuse_padding(name: str, levels: pd.Index) -> None:
                 f"{name} has levels that come from stray spaces: {samples(shown)}. Clean the "
                 "column with .str.strip(), and set its blank cells to missing."
             )
-    text = "|".join(levels.tolist())
+    text = "|".join(levels.to_numpy())
     if ("  " in text or not text.isprintable()) and (pair := twins(levels, _evenly_spaced)):
         raise DataError(
             f"{name} has levels that come from stray spaces: {pair[0]!a}, {pair[1]!a}. Clean the "

@@ -150,7 +150,10 @@ def without_blanks(values: Values) -> Values:
         return values.remove_categories([""]) if "" in values.categories else values
     if values.dtype.kind != "O" or values.ndim != 1:
         return values
-    blank = pd.Series(values, dtype=values.dtype, copy=False).isin([""]).to_numpy()
+    if isinstance(values.dtype, pd.StringDtype) and values.dtype.na_value is not pd.NA:
+        blank = values == ""  # quicker, but it cannot answer for pd.NA
+    else:
+        blank = pd.Index(values, dtype=values.dtype, copy=False).isin([""])
     return clean(spread(values[~blank], ~blank)) if blank.any() else values
 
 
@@ -225,7 +228,8 @@ def factorize(values: Values, name: str) -> tuple[Indices, pd.Index]:
 
 def is_mixed(labels: Values) -> bool:
     """Tell whether some labels are text and others not, as in a partly labelled Stata column."""
-    return labels.dtype == object and len({isinstance(label, str) for label in labels}) == 2
+    mixed = labels.dtype == object and infer_dtype(labels).startswith("mixed")
+    return mixed and any(isinstance(label, str) for label in labels)
 
 
 def as_text(label: object) -> str:

@@ -1,21 +1,29 @@
 """The caller's names that a formula may use, and copies of them that later edits cannot reach."""
 
-import copy
 import inspect
+import io
+import pickle
+import sys
+import sysconfig
+from abc import ABCMeta
 from collections import ChainMap
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
-from types import CellType, CodeType, FunctionType, ModuleType
+from pathlib import Path
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any, TypeAlias
 
+import cloudpickle
 from patsy import EvalEnvironment
 from patsy.util import no_pickling
 
 from bayesreg.exceptions import FormulaError
 
 Environment: TypeAlias = ChainMap[str, Any]
+
+_CONTAINERS = (bytes, dict, frozenset, int, list, set, str, tuple, type(None))
+_IMPORT_DETAILS = ("__builtins__", "__loader__", "__name__", "__spec__")
 
 
 def capture(eval_env: object, depth: int) -> Environment:
@@ -54,26 +62,115 @@ def capture(eval_env: object, depth: int) -> Environment:
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-def names_used(code: CodeType) -> set[str]:
-    """Return the global and attribute names in a function's code, inner functions included."""
-    inner = (names_used(const) for const in code.co_consts if isinstance(const, CodeType))
-    return set(code.co_names).union(*inner)
+def freeze(value: Any, name: str) -> Any:
+    """Copy a constant, or one of the caller's functions together with everything that it reads.
 
-
-def freeze(value: Any, env: Environment, copies: dict[int, Any] | None = None) -> Any:
-    """Copy a constant, or one of the caller's functions together with the constants it reads."""
-    copies = {} if copies is None else copies
-    if id(value) in copies:
-        return copies[id(value)]
-    if isinstance(value, FunctionType):
-        own = "<" in value.__qualname__ or any(value.__globals__ is names for names in env.maps)
-        return _freeze_function(value, env, copies) if own else value
-    if isinstance(value, ModuleType):
+    Examples
+    --------
+    >>> rates = {"low": 0.1}
+    >>> rate = freeze(lambda band: rates[band], "rate")
+    >>> rates["low"] = 0.2
+    >>> rate("low")
+    0.1
+    """
+    if isinstance(value, FunctionType | ModuleType) and not _is_callers(value):
         return value
+    stream = io.BytesIO()
+    copier = _Copier(stream)
     try:
-        return copy.deepcopy(portable(value))
-    except Exception:  # a connection or a lock, say, which has no value to keep
-        return value
+        copier.dump(portable(value))
+        stream.seek(0)
+        return _Loader(stream, copier.shared).load()
+    except Exception as error:
+        raise FormulaError(
+            f"{name} cannot be copied ({type(error).__name__}: {error}), so later edits could "
+            "change the fit. Compute the term as a column of the data."
+        ) from error
+
+
+def _is_callers(code: FunctionType | ModuleType | type) -> bool:
+    """Tell the caller's functions, classes and modules from those of an installed library."""
+    name = code.__name__ if isinstance(code, ModuleType) else str(code.__module__)
+    module = code if isinstance(code, ModuleType) else sys.modules.get(name)
+    if name.partition(".")[0] == "bayesreg" or name in sys.builtin_module_names:
+        return False
+    details = getattr(module, "__dict__", {})
+    file = details.get("__file__") or next(iter(details.get("__path__", ())), None)
+    return name == "__main__" or file is None or not _is_installed(str(file))
+
+
+@cache
+def _is_installed(file: str) -> bool:
+    path = Path(file)
+    packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    compiled = path.suffix in (".so", ".pyd")
+    return packaged or compiled or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles the caller's code by value, even where an import would find it."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.shared: list[object] = []  # what the copy has in common with the original
+
+    def persistent_id(self, value: object) -> int | None:
+        if self._can_copy(value):
+            return None
+        self.shared.append(value)
+        return len(self.shared) - 1
+
+    def _can_copy(self, value: object) -> bool:
+        if isinstance(value, type):  # the members of an Enum, say, are compared by identity
+            return type(value) in (type, ABCMeta) and _is_callers(value)
+        if isinstance(value, FunctionType | ModuleType):
+            return _is_callers(value)
+        if type(value) in _CONTAINERS or type(value) in self.dispatch_table or _is_cached(value):
+            return True
+        try:  # A name stands for a singleton, and `is np.nan` must stay true.
+            return not isinstance(value, float) and not isinstance(value.__reduce_ex__(5), str)
+        except Exception:  # a connection or a lock, say, which has no value to keep
+            return False
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType):  # no import finds this twin
+            twin = FunctionType(
+                value.__code__, value.__globals__, None, value.__defaults__, value.__closure__
+            )
+            twin.__kwdefaults__, twin.__dict__ = value.__kwdefaults__, value.__dict__
+            return super().reducer_override(twin)
+        if isinstance(value, ModuleType):  # renamed, or a pickled fit would import the original
+            names = {key: item for key, item in vars(value).items() if key not in _IMPORT_DETAILS}
+            return ModuleType, (f"copy of {value.__name__}",), names
+        if isinstance(value, type):
+            return _class_by_value(value)
+        return (partial, (value.__wrapped__,)) if _is_cached(value) else NotImplemented
+
+
+class _Loader(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, shared: list[object]) -> None:
+        super().__init__(stream)
+        self._shared = shared
+
+    def persistent_load(self, position: int) -> object:
+        return self._shared[position]
+
+
+def _is_cached(value: object) -> bool:
+    return type(value) is type(_is_installed)
+
+
+def _class_by_value(kind: type) -> tuple[object, ...]:
+    """Reduce a class to a new one; cloudpickle would load the original, and write to it."""
+    names = {
+        key: item
+        for key, item in vars(kind).items()
+        if not isinstance(item, GetSetDescriptorType | MemberDescriptorType) and key != "_abc_impl"
+    }
+    header = {
+        key: names[key] for key in ("__module__", "__slots__", "__orig_bases__") if key in names
+    }
+    return type(kind), (kind.__name__, kind.__bases__, header), (None, names)
 
 
 def portable(value: Any) -> Any:
@@ -88,20 +185,3 @@ def rebuild(kind: type, state: dict[str, Any]) -> Any:
     instance: Any = object.__new__(kind)
     vars(instance).update(state)
     return instance
-
-
-def _freeze_function(function: FunctionType, env: Environment, copies: dict[int, Any]) -> Any:
-    scope: dict[str, Any] = {"__name__": function.__module__}
-    originals = function.__closure__ or ()
-    cells = tuple(CellType() for _ in originals)
-    frozen = FunctionType(function.__code__, scope, function.__name__, None, cells)
-    copies[id(function)] = frozen  # before its contents, since it may call itself
-    frozen.__dict__.update(function.__dict__)
-    frozen.__defaults__ = freeze(function.__defaults__, env, copies)
-    frozen.__kwdefaults__ = freeze(function.__kwdefaults__, env, copies)
-    for name in names_used(function.__code__) & function.__globals__.keys():
-        scope[name] = freeze(function.__globals__[name], env, copies)
-    for cell, original in zip(cells, originals, strict=True):
-        with suppress(ValueError):  # an empty cell is a name not yet assigned
-            cell.cell_contents = freeze(original.cell_contents, env, copies)
-    return frozen

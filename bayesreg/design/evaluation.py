@@ -7,6 +7,8 @@ Python's `eval` would give the same numbers on clean data. Stepping through the 
 import ast
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -14,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import patsy.builtins
+from pandas.api.typing import SeriesGroupBy
 
 from bayesreg.arrays import Mask
 from bayesreg.design import operations
@@ -23,13 +26,17 @@ from bayesreg.design.factors import UNSUPPORTED, Factor, placeholder
 from bayesreg.design.functions import (
     Habit,
     as_transform,
+    drop_missing,
     function_habit,
+    is_users,
+    keep_missing,
     method_habit,
-    tests_for_gaps,
 )
-from bayesreg.design.operations import Call, Column, Pending, widen
+from bayesreg.design.operations import Call, Column, Pending, labelled, retyped, widen
+from bayesreg.design.overflow import run_without_wrapping
 from bayesreg.design.table import Table
 from bayesreg.design.transforms import Transform
+from bayesreg.design.user_functions import filled_rows, run_as_stored
 from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 
@@ -37,6 +44,7 @@ Site: TypeAlias = tuple[str, int, int]  # a factor's name, and the span of a cal
 Learnt: TypeAlias = Mapping[Site, Callable[..., Any]]
 
 _APPLIERS = ("apply", "map", "pipe", "transform")
+_KINDS = "(kinds)"  # in a factor's scope, the dtype kinds of its columns when first read
 
 
 class Evaluation:
@@ -49,13 +57,19 @@ class Evaluation:
         self.crosses = False  # it certainly reads other rows
         self.opaque = False  # it calls something that might
         self.provisional = False  # its gaps are unknown until its transforms are learnt
+        self.filled: Mask | None = None  # rows blanked since a user's function filled their gaps
+        self._gap_rule: object = None  # keep_missing or drop_missing, while inside one
+        self._grouping: tuple[object, Call] | None = None  # the last groupby, and its call
         self._table = table
         self._learnt = learnt
         self.inputs = [Column(table.columns[name]) for name in factor.variables]
         self.result: Column | Pending = self.inputs[0] if factor.code is None else self._evaluate()
 
     def _evaluate(self) -> Column | Pending:
-        columns = (Column(widen(c.values), stored=c.values.dtype.type) for c in self.inputs)
+        # New rows take the types of the first: a gap makes floats of integers, and 33 "33.0".
+        kinds = self.factor.scope.setdefault(_KINDS, [c.values.dtype.kind for c in self.inputs])
+        stored = (retyped(c.values, kind) for c, kind in zip(self.inputs, kinds, strict=True))
+        columns = (Column(widen(values), stored=values.dtype.type) for values in stored)
         self._names = self.factor.scope | {placeholder(i): c for i, c in enumerate(columns)}
         try:
             return self._as_column(self._value(self.factor.tree))
@@ -151,10 +165,19 @@ class Evaluation:
         habit = Habit.UNKNOWN if isinstance(op, ast.MatMult) else Habit.ARITHMETIC
         if habit is Habit.ARITHMETIC and any(isinstance(v, Column) for v in operands):
             operands = tuple(self._as_column(v) if self._has_rows(v) else v for v in operands)
-        logical = all(isinstance(v, Column) and v.values.dtype.kind == "b" for v in operands)
-        if logical and isinstance(op, ast.BitAnd | ast.BitOr) and tests_for_gaps(self.factor.name):
-            habit = Habit.FILLS  # x.isna() | (x > 0) is True where x is missing
-        return self._apply(Call(operations.OPERATORS[type(op)], operands, {}), habit)
+        call = Call(operations.OPERATORS[type(op)], operands, {})
+        tested = either(*(v.tested for v in operands if isinstance(v, Column)))
+        if tested is None:
+            return self._apply(call, habit)
+        logical = all(isinstance(c, Pending) or c.values.dtype.kind == "b" for c in call.columns)
+        if logical and isinstance(op, ast.BitAnd | ast.BitOr):
+            # x.isna() | (x > 0) is True where x is missing; any other gap stays a gap.
+            gaps = either(*(column.gaps for column in call.columns))
+            untested = None if gaps is None else by_row(gaps & ~tested)
+            result = self._blanked(self._apply(call, Habit.FILLS), untested)
+        else:
+            result = self._apply(call, habit)
+        return replace(result, tested=tested) if isinstance(result, Column) else result
 
     def _receiver(self, node: ast.expr) -> tuple[Any, list[str]]:
         path: list[str] = []
@@ -190,6 +213,11 @@ class Evaluation:
             function = operator.attrgetter(".".join(path))(owner)
         if function is np.where and len(node.args) == 3:
             return self._where(node.args)
+        if (function is keep_missing or function is drop_missing) and len(node.args) == 1:
+            outer, self._gap_rule = self._gap_rule, function
+            term, self._gap_rule = self._value(node.args[0]), outer
+            return term
+        grouping = self._grouping
         args = tuple(self._value(arg) for arg in node.args)
         kwargs = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
         if method and path[0] in _APPLIERS and not kwargs and list(map(type, args)) == [np.ufunc]:
@@ -200,7 +228,14 @@ class Evaluation:
                 self.undefined = undefined  # the caller is choosing the rows to blank
                 return self._keep_where(function, owner, *args, **kwargs)
             call = Call(function, (owner, *args), kwargs)
-            return self._apply(call, method_habit(path, call))
+            result = self._apply(call, method_habit(path, call))
+            self._grouping = (result, call) if isinstance(result, SeriesGroupBy) else grouping
+            return result
+        if grouping and owner is grouping[0] and any(callable(a) and is_users(a) for a in args):
+            # x.groupby(g).transform(f) is one function of x and g.
+            group, then = grouping[1], operator.methodcaller(path[0], *args, **kwargs)
+            whole = Call(lambda *a, **k: then(group.function(*a, **k)), group.args, group.kwargs)
+            return self._apply(whole, Habit.USERS)
         if function is patsy.builtins.I:
             return function(*args, **kwargs)
         if function is patsy.builtins.C:
@@ -274,19 +309,47 @@ class Evaluation:
             self.opaque |= self._has_rows(result)
             return result
         self.crosses |= habit in (Habit.CROSSES, Habit.RECODES)
-        self.opaque |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS)
+        self.opaque |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS, Habit.USERS)
         gaps = either(*(column.gaps for column in call.columns))
         rowwise = habit in (Habit.ARITHMETIC, Habit.ROWWISE)
         if any(isinstance(column, Pending) for column in call.columns):
             self.provisional |= not rowwise
             return Pending(gaps if rowwise else None)
+        if habit is Habit.USERS:
+            return self._users(call.in_single_precision() or call, gaps)
         run = self._on_complete_rows if rowwise else self._on_all_rows
         result = run(call, gaps, habit)
         # Tests and bins use a column's own precision: widened, a float32 0.1 exceeds 0.1.
         discrete = isinstance(result, Column) and result.values.dtype.kind != "f"
         if discrete and (as_stored := call.in_single_precision()):
-            return run(as_stored, gaps, habit)
-        return result
+            result = run(as_stored, gaps, habit)
+        return replace(result, tested=gaps) if discrete and habit is Habit.TESTS else result
+
+    def _users(self, call: Call, gaps: Mask | None) -> Any:
+        """Call a user's function, and blank the rows in which it hides a missing input."""
+        index = self._table.index
+        try:
+            result = self._on_all_rows(call, gaps, Habit.USERS)
+        except Exception as error:
+            complete = None
+            with suppress(Exception):
+                if gaps is not None:
+                    values = clean(run_as_stored(call.on_rows(~gaps), index[~gaps]))
+                    complete = Column(spread(widen(values), ~gaps))
+            if complete is None:
+                raise
+            if self._gap_rule is drop_missing:
+                return complete
+            raise DataError(
+                f"It fails on missing values ({type(error).__name__}: {str(error)[:300]}). "
+                f"To drop those rows, write drop_missing({self.factor.name})."
+            ) from error
+        if self._gap_rule is keep_missing or not isinstance(result, Column):
+            return result
+        filled = filled_rows(call, result, lambda other: self._column(run_as_stored(other, index)))
+        if self._gap_rule is None:
+            self.filled = either(self.filled, filled)
+        return self._blanked(result, filled)
 
     def _on_complete_rows(self, call: Call, gaps: Mask | None, habit: Habit) -> Any:
         if gaps is not None and gaps.all():
@@ -297,9 +360,9 @@ class Evaluation:
             if gaps is not None:
                 values = values[~gaps] if values.dtype.kind == "f" else widen(clean(values[~gaps]))
             bare = habit is Habit.ARITHMETIC and is_numeric(values)
-            return values if bare else _labelled(values, index)
+            return values if bare else labelled(values, index)
 
-        values = widen(clean(call.run_without_wrapping(convert)))
+        values = widen(clean(run_without_wrapping(call, convert, known=True)))
         if values.shape[:1] != (len(index),):
             raise FormulaError("Each of its parts must give one value a row.")
         values = values[:, 0] if values.shape[1:] == (1,) else values  # or it would broadcast
@@ -316,11 +379,14 @@ class Evaluation:
                 elif habit is Habit.UNKNOWN:
                     values = values.to_numpy(dtype=bool, na_value=False)
             # A copy, since an unknown function may write to its argument.
-            return _labelled(values.copy(), self._table.index)
+            return labelled(values.copy(), self._table.index)
 
         troubles: list[str] = []
         with np.errstate(invalid="call", call=lambda kind, _: troubles.append(kind)):
-            value = call.run_without_wrapping(convert)
+            if habit is Habit.USERS:
+                value = run_as_stored(call, self._table.index)
+            else:
+                value = run_without_wrapping(call, convert)
         if not self._has_rows(value):
             self.crosses = True  # a summary, such as x.mean()
             return value
@@ -344,10 +410,6 @@ class Evaluation:
 def infinities(values: Values) -> Mask | None:
     """Flag the rows that are infinite."""
     return by_row(np.isinf(values)) if values.dtype.kind == "f" else None
-
-
-def _labelled(values: Values, index: pd.Index) -> Any:
-    return pd.Series(values, index, copy=False) if values.ndim == 1 else values
 
 
 def _method(path: list[str]) -> Callable[..., Any]:

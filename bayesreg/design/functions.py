@@ -2,9 +2,6 @@
 
 import builtins
 import enum
-import re
-from functools import partial
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -12,7 +9,7 @@ import pandas as pd
 import patsy.builtins
 
 from bayesreg.design import transforms
-from bayesreg.design.environment import Environment, freeze, names_used
+from bayesreg.design.environment import Environment, freeze
 from bayesreg.design.operations import Call, power
 from bayesreg.design.terms import MAX_COLUMNS
 
@@ -23,10 +20,12 @@ class Habit(enum.Enum):
     ARITHMETIC = enum.auto()  # row by row; a gap stays a gap, and a new NaN is an error
     ROWWISE = enum.auto()  # row by row; a gap stays a gap
     FILLS = enum.auto()  # row by row; it decides what a gap becomes
+    TESTS = enum.auto()  # row by row; it asks whether there is a gap
     CROSSES = enum.auto()  # reads other rows; it decides what a gap becomes
     RECODES = enum.auto()  # reads other rows for their levels; a gap stays a gap
     UNKNOWN = enum.auto()  # may read other rows; a gap stays a gap
     UNKNOWN_FILLS = enum.auto()  # may read other rows; it decides what a gap becomes
+    USERS = enum.auto()  # the caller's own: only running it shows what it does
 
 
 def _words(text: str) -> frozenset[str]:
@@ -38,21 +37,33 @@ _ROWWISE = _words(
     "to_numpy truediv values"
 )
 _GAP_TESTS = _words("isfinite isna isnan isnull notna notnull")
-_FILLS = _GAP_TESTS | _words("combine_first fillna fmax fmin map nan_to_num replace")
+_FILLS = _words("combine_first fillna fmax fmin map nan_to_num replace")
 _CROSSES = _words(
     "bfill cummax cummin cumprod cumsum diff ewm expanding factorize ffill groupby interpolate "
     "pct_change qcut rank roll rolling shift"
 )
-_MINDS_GAPS = _FILLS - {"map", "replace"} | _CROSSES | _words("nan NA dropna nansum nanmean")
 _FILL_KEYWORDS = _words("fill_value na na_value")
 
-_NUMPY = _words("abs exp expm1 log log10 log1p log2 sqrt sin cos tan tanh floor ceil sign round pi")
+_NUMPY = _words(
+    "abs acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh ceil cos "
+    "cosh exp expm1 floor log10 log1p log2 pi round sign sin sinh sqrt tan tanh"
+)
 _PYTHON = _words("bool dict float int len list max min sorted str sum tuple")
 
 
 def log(x: Any, base: float | None = None) -> Any:
     """R's logarithm: NumPy's would take `base` for the array to write to."""
     return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+def keep_missing(term: Any) -> Any:
+    """Mark a term in which the value that a user's function gives for a missing input counts."""
+    return term
+
+
+def drop_missing(term: Any) -> Any:
+    """Mark a term that is missing wherever the input of a user's function is."""
+    return term
 
 
 def _range(*bounds: int) -> range:
@@ -79,6 +90,9 @@ BUILTINS: dict[str, Any] = {
     "ifelse": np.where,
     "factor": patsy.builtins.C,
     "poly": transforms.poly,
+    "ns": transforms.ns,
+    "keep_missing": keep_missing,
+    "drop_missing": drop_missing,
     "TRUE": True,
     "FALSE": False,
 }
@@ -91,7 +105,7 @@ def resolve(name: str, env: Environment, called: bool) -> Any:
     value = env[name]
     # A variable named C, or math.log, is not what C(g) or log(x) means.
     unfit = not callable(value) or getattr(value, "__module__", None) == "math"
-    return BUILTINS[name] if called and unfit and name in BUILTINS else freeze(value, env)
+    return BUILTINS[name] if called and unfit and name in BUILTINS else freeze(value, name)
 
 
 def as_transform(function: Any) -> transforms.Transform | None:
@@ -108,14 +122,19 @@ def as_transform(function: Any) -> transforms.Transform | None:
 
 def method_habit(path: list[str], call: Call) -> Habit:
     """Classify a chain of attributes of a column, such as ["dt", "year"]."""
+    applied = [arg for arg in (*call.args, *call.kwargs.values()) if callable(arg)]
+    if path[0] not in _ROWWISE and any(map(is_users, applied)):
+        return Habit.USERS
+    if _GAP_TESTS.intersection([path[0], *(getattr(f, "__name__", "") for f in applied)]):
+        return Habit.TESTS
     looks_up = path[0] in ("isin", "map", "replace") and len(call.columns) > 1
     carries = path[0] in ("fillna", "replace") and call.kwargs.keys() & {"method", "limit"}
     if looks_up or carries or _CROSSES.intersection(path):
         return Habit.CROSSES
     if path[-1] == "codes" or path == ["str", "get_dummies"]:
         return Habit.RECODES
-    if path[0] not in _ROWWISE and (applied := [arg for arg in call.args if callable(arg)]):
-        return _unknown(applied[0])
+    if path[0] not in _ROWWISE and applied:
+        return Habit.UNKNOWN
     if path[0] in _FILLS or (path[0] in _ROWWISE and _FILL_KEYWORDS & call.kwargs.keys()):
         return Habit.FILLS
     return Habit.ROWWISE if path[0] in _ROWWISE else Habit.UNKNOWN
@@ -125,38 +144,20 @@ def function_habit(call: Call) -> Habit:
     """Classify a function that is called on columns."""
     function = call.function
     name = getattr(function, "__name__", "")
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    if isinstance(function, np.ufunc) and function.signature is None:
-        return Habit.FILLS if name in _FILLS else Habit.ARITHMETIC
     if any(function is known for known in (log, power, transforms.raw_powers)):
         return Habit.ARITHMETIC
-    if package in ("numpy", "pandas", "builtins"):
-        return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name], call)
-    return _unknown(function)
+    if is_users(function):
+        return Habit.USERS
+    if isinstance(function, np.ufunc) and function.signature is None:
+        return method_habit([name], call) if name in _FILLS | _GAP_TESTS else Habit.ARITHMETIC
+    return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name], call)
 
 
-def _unknown(function: Any) -> Habit:
-    return Habit.UNKNOWN_FILLS if _minds_gaps(function, set()) else Habit.UNKNOWN
-
-
-def _minds_gaps(function: Any, seen: set[int]) -> bool:
-    """Tell whether a function, or a helper from its own module, deals with gaps or lags."""
-    if isinstance(function, partial):
-        return _minds_gaps(function.func, seen)
-    if not isinstance(function, FunctionType):
-        return getattr(function, "__name__", None) in _GAP_TESTS
-    seen.add(id(function))
-    names = names_used(function.__code__)
-    helpers = (function.__globals__.get(name) for name in names)
-    return bool(_MINDS_GAPS & names) or any(
-        isinstance(helper, FunctionType)
-        and helper.__module__ == function.__module__
-        and id(helper) not in seen
-        and _minds_gaps(helper, seen)
-        for helper in helpers
-    )
-
-
-def tests_for_gaps(code: str) -> bool:
-    """Tell whether an expression asks if something is missing."""
-    return not _GAP_TESTS.isdisjoint(re.findall(r"\w+", code))
+def is_users(function: object) -> bool:
+    """Tell whether a function is other than ours, Python's, NumPy's and pandas', which we know."""
+    if isinstance(function, np.ufunc):  # np.frompyfunc makes one that takes only objects
+        return all("O" in signature for signature in function.types)
+    owner = getattr(function, "__objclass__", function)  # the class of str.lower
+    package = str(getattr(owner, "__module__", "")).partition(".")[0]
+    known = package in ("bayesreg", "builtins", "math", "numpy", "pandas")
+    return not known or isinstance(function, np.vectorize)

@@ -6,18 +6,22 @@ They fit on a whole frame, but would be silently wrong on a chunk or on new data
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from bayesreg.arrays import Indices
+from bayesreg.design.diagnosis import name_rows
 from bayesreg.design.evaluation import Evaluation, Learnt
-from bayesreg.design.operations import Column
+from bayesreg.design.operations import Column, differing
 from bayesreg.design.table import Table
-from bayesreg.design.values import Values, as_float, is_numeric
-from bayesreg.exceptions import BayesRegError, FormulaError, listing
+from bayesreg.design.values import as_float, is_numeric
+from bayesreg.exceptions import BayesRegError, DataError, FormulaError, listing
 
 
 def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Learnt) -> bool:
-    """Tell whether a factor reads other rows. An unknown function is tried on a few rows alone."""
+    """Tell whether a factor reads other rows, and refuse one whose sample is ambiguous.
+
+    An unknown function is tried on the rows shuffled, and on some of them alone.
+    """
+    _refuse_filled(evaluation, table)
     whole = evaluation.result
     if evaluation.crosses or not (evaluation.opaque and isinstance(whole, Column)):
         return evaluation.crosses
@@ -27,13 +31,13 @@ def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Learnt) -> bo
             part = Evaluation(evaluation.factor, table.take(rows), learnt).result
         except BayesRegError:
             return True
-        if not (isinstance(part, Column) and _agree(whole.values[rows], part.values)):
+        if not isinstance(part, Column) or differing(whole.values[rows], part.values).any():
             return True
     return False
 
 
 def _trials(columns: list[Column], n: int) -> list[Indices]:
-    """Pick rows in reverse order, then singly those that trimming or imputing would change."""
+    """Pick single rows that trimming or imputing would change, then ever more in random order."""
     singles = {n // 2}
     for column in columns[:6]:
         if column.gaps is not None:
@@ -42,17 +46,20 @@ def _trials(columns: list[Column], n: int) -> list[Indices]:
             numbers = as_float(column.values)
             if not np.isnan(numbers).all():
                 singles.update((int(np.nanargmin(numbers)), int(np.nanargmax(numbers))))
-    return [np.arange(n - 1, -1, -max(2, n // 50)), *(np.array([row]) for row in singles)]
+    shuffled = np.random.default_rng(0).permutation(n)
+    parts = [shuffled[:50], shuffled[: (n + 1) // 2], shuffled]
+    return [*(np.array([row]) for row in singles), *parts]
 
 
-def _agree(left: Values, right: Values) -> bool:
-    if left.shape != right.shape:
-        return False
-    if is_numeric(left) and is_numeric(right):
-        return np.allclose(as_float(left), as_float(right), rtol=1e-9, atol=1e-300, equal_nan=True)
-    present = ~pd.isna(left)
-    same_gaps = np.array_equal(present, ~pd.isna(right))
-    return same_gaps and list(left[present]) == list(right[present])
+def _refuse_filled(evaluation: Evaluation, table: Table) -> None:
+    if evaluation.filled is not None:
+        name = evaluation.factor.name
+        raise DataError(
+            f"{name} gives a value where its input is missing, in "
+            f"{name_rows(table.index, evaluation.filled)}, which may or may not be meant. "
+            f"To keep those rows, write keep_missing({name}). "
+            f"To drop them, write drop_missing({name})."
+        )
 
 
 def refuse_crossing(names: Iterable[str], setting: str) -> None:

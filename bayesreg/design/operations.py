@@ -1,4 +1,4 @@
-"""Applies one function to columns so that gaps stay gaps and integers do not wrap around."""
+"""Columns, calls of functions on them, and the operators of a formula."""
 
 import ast
 import operator
@@ -25,6 +25,7 @@ class Column:
     levels: tuple[Any, ...] | None = None
     stored: Any = None  # the scalar type of a column of the data, before it was widened
     unaligned: Any = None  # the Series that it came from, if that had the rows in another order
+    tested: Mask | None = None  # rows in which a test such as isna, which it rests on, found a gap
 
     @cached_property
     def gaps(self) -> Mask | None:
@@ -54,43 +55,37 @@ class Call:
 
     def run(self, convert: Callable[[Values], Any]) -> Any:
         """Call the function with each column converted."""
-        kwargs = {key: _converted(value, convert) for key, value in self.kwargs.items()}
-        return self.function(*_converted(self.args, convert), **kwargs)
+        call = self.mapped(lambda column: convert(column.values))
+        return call.function(*call.args, **call.kwargs)
+
+    def mapped(self, change: Callable[[Column], Any]) -> "Call":
+        """Return the call with each column changed."""
+        args, values = _mapped((self.args, [*self.kwargs.values()]), change)
+        return Call(self.function, args, dict(zip(self.kwargs, values, strict=True)))
+
+    def on_rows(self, rows: Mask) -> "Call":
+        """Return the call on some rows."""
+        return self.mapped(lambda column: Column(clean(column.values[rows])))
 
     def in_single_precision(self) -> "Call | None":
         """Return the call with float32 columns as the data hold them, or None if it has none."""
-        narrow = [isinstance(a, Column) and a.stored in (np.float32, np.float16) for a in self.args]
-        if not any(narrow):
+        narrow = (np.float32, np.float16)
+        if not any(column.stored in narrow for column in self.columns):
             return None
-        pairs = zip(self.args, narrow, strict=True)
-        args = tuple(Column(a.values.astype(a.stored)) if short else a for a, short in pairs)
-        return Call(self.function, args, self.kwargs)
-
-    def run_without_wrapping(self, convert: Callable[[Values], Any]) -> Any:
-        """Call the function, in floats if that changes the answer: integers wrap silently."""
-        if not any(column.values.dtype.kind in "iu" for column in self.columns):
-            return self.run(convert)
-        try:
-            rounded = self.run(lambda v: convert(as_float(v) if v.dtype.kind in "iu" else v))
-        except Exception:  # it needs integers, as an index or a bitwise operator does
-            return self.run(convert)
-        try:
-            exact = self.run(convert)
-        except (ValueError, OverflowError):  # a negative power, say
-            return rounded
-        return rounded if _wrapped(exact, rounded) else exact
+        return self.mapped(lambda c: Column(c.values.astype(c.stored)) if c.stored in narrow else c)
 
 
-def _wrapped(exact: Any, rounded: Any) -> bool:
-    if not all(isinstance(result, np.ndarray | pd.Series) for result in (exact, rounded)):
-        return False
-    exact, rounded = clean(exact), clean(rounded)
-    if not (is_numeric(exact) and rounded.dtype.kind == "f" and exact.shape == rounded.shape):
-        return False
-    if exact.dtype.kind in "iu" and np.all(np.abs(rounded) < 2.0**63):
-        # A small gap is the rounding of a long integer, and then the integer is right.
-        return bool(np.any(np.abs(as_float(exact) - rounded) > 2.0**12))
-    return not np.allclose(as_float(exact), rounded, rtol=1e-6, atol=0, equal_nan=True)
+def differing(left: Values, right: Values) -> Mask:
+    """Flag the rows in which two columns differ by more than rounding."""
+    if left.shape != right.shape:
+        return np.ones(len(left), dtype=bool)
+    if is_numeric(left) and is_numeric(right):
+        same = np.isclose(as_float(left), as_float(right), rtol=1e-9, atol=1e-300, equal_nan=True)
+    else:
+        gaps, other_gaps = np.asarray(pd.isna(left)), np.asarray(pd.isna(right))
+        same, both = gaps & other_gaps, ~(gaps | other_gaps)
+        same[both] = np.asarray(left[both], dtype=object) == np.asarray(right[both], dtype=object)
+    return np.asarray(~same.all(axis=tuple(range(1, same.ndim))))
 
 
 def _columns_in(value: Any) -> Iterator[Column | Pending]:
@@ -101,12 +96,17 @@ def _columns_in(value: Any) -> Iterator[Column | Pending]:
             yield from _columns_in(item)
 
 
-def _converted(value: Any, convert: Callable[[Values], Any]) -> Any:
+def _mapped(value: Any, convert: Callable[[Column], Any]) -> Any:
     if isinstance(value, Column):
-        return convert(value.values)
+        return convert(value)
     if type(value) in (list, tuple):
-        return type(value)(_converted(item, convert) for item in value)
+        return type(value)(_mapped(item, convert) for item in value)
     return value
+
+
+def labelled(values: Values, index: pd.Index) -> Any:
+    """Return a column as a Series, unless it is a matrix."""
+    return pd.Series(values, index, copy=False) if values.ndim == 1 else values
 
 
 def widen(values: Values) -> Values:
@@ -118,6 +118,16 @@ def widen(values: Values) -> Values:
     wide = np.ascontiguousarray(values, dtype=dtype).view()
     wide.flags.writeable = False  # it may be the caller's memory
     return wide
+
+
+def retyped(values: Values, kind: str) -> Values:
+    """Return whole numbers as integers or as floats, whichever the dtype kind `kind` is."""
+    if values.ndim > 1 or {kind, values.dtype.kind} not in ({"f", "i"}, {"f", "u"}):
+        return values
+    floats = as_float(values)
+    if np.any((np.abs(floats) >= 2.0**53) | (floats % 1 > 0)):
+        return values
+    return floats if kind == "f" else clean(pd.Series(floats, dtype="Int64"))
 
 
 def _is_text(value: Any) -> bool:

@@ -5,7 +5,7 @@ Each learns through a lesson: a summary of some rows that merges with the lesson
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -183,6 +183,60 @@ class _Memorized:
         return basis
 
 
+class _NaturalSpline:
+    """R's splines::ns: a cubic spline that is linear beyond its bounds, without an intercept.
+
+    It has the three methods of patsy's stateful transforms.
+    """
+
+    def __init__(self) -> None:
+        self._chunks: list[Array] = []
+
+    def memorize_chunk(
+        self,
+        x: Array,
+        df: int | None = None,
+        knots: Sequence[float] | None = None,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+    ) -> None:
+        if df is not None and df not in range(1, MAX_SPLINE_COLUMNS + 1):
+            raise FormulaError(f"df must be an integer from 1 to {MAX_SPLINE_COLUMNS:,}.")
+        if df is not None and knots is not None and df != np.size(knots) + 1:
+            raise FormulaError("Give either df or knots.")
+        self._chunks.append(x)
+        self._options = int(df or 1), knots, lower_bound, upper_bound
+
+    def memorize_finish(self) -> None:
+        from scipy.interpolate import BSpline  # slow to import
+
+        x, self._chunks = np.concatenate(self._chunks), []
+        df, knots, lower, upper = self._options
+        lower = x.min() if lower is None else lower
+        upper = x.max() if upper is None else upper
+        x = x[(lower <= x) & (x <= upper)]
+        inner = np.quantile(x, np.arange(1, df) / df) if knots is None else np.unique(knots)
+        self._bounds = np.array([lower, upper], dtype=float)
+        if not np.all(np.diff(np.r_[lower, inner, upper]) > 0):
+            raise DataError(
+                f"Its knots must be distinct and lie strictly between {lower:g} and {upper:g}, "
+                f"but they are {inner[:20].tolist()}. Choose such knots with knots=[...]."
+            )
+        all_knots = np.r_[[lower] * 4, inner, [upper] * 4]
+        basis = np.eye(len(inner) + 4)[:, 1:]  # the first B-spline goes with the intercept
+        curvature = BSpline(all_knots, basis, 3)(self._bounds, nu=2)
+        natural = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
+        self._spline = BSpline(all_knots, basis @ natural, 3)
+
+    def transform(self, x: Array, *args: object, **kwargs: object) -> Array:
+        x = np.asarray(x, dtype=float)
+        inside = np.clip(x, *self._bounds)
+        basis: Array = self._spline(inside)
+        beyond = inside != x
+        basis[beyond] += (x - inside)[beyond, None] * self._spline(inside[beyond], nu=1)
+        return basis
+
+
 def from_patsy(kind: type) -> Transform:
     """Wrap the class behind one of patsy's stateful transforms, or behind a user's own."""
 
@@ -207,3 +261,4 @@ def _spline_width(args: tuple[Any, ...], kwargs: dict[str, Any]) -> float:
 center = Transform(_Mean.study)
 standardize = Transform(_Moments.study)
 poly = Transform(_Polynomials.study, raw_powers)
+ns = from_patsy(_NaturalSpline)

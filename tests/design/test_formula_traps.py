@@ -1,8 +1,5 @@
 """Expressions that are easy to evaluate into something other than what their author meant."""
 
-import math
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,25 +10,6 @@ from design_checks import chunked
 from numpy.testing import assert_allclose
 
 import bayesreg as br
-
-
-def fill(x, value=0):
-    return x.fillna(value)
-
-
-def fill_through_a_helper(x):
-    return 2 * fill(x)
-
-
-def fill_one(value):
-    return 0.0 if math.isnan(value) else value
-
-
-def positive(value):
-    return 1.0 if value > 0 else 0.0
-
-
-fill_with_one = partial(fill, value=1)
 
 
 def assert_as_statsmodels(formula, data, reference_data=None):
@@ -53,11 +31,7 @@ def assert_as_statsmodels(formula, data, reference_data=None):
         "I(x * np.arange(len(x)))",
         "x.add(z, fill_value=0)",
         "g.str.contains('we', na=False)",
-        "fill_through_a_helper(x)",
-        "fill_with_one(x)",
-        "x.apply(fill_one)",
-        "x.map(fill_one)",
-        "x.pipe(fill)",
+        "x.apply(pd.isna)",
         "z.apply(np.log)",
         "I(x * pow(10, 20) / 1e20)",
     ],
@@ -66,13 +40,30 @@ def test_as_statsmodels(term, holed):
     assert_as_statsmodels(f"y ~ {term}", holed)
 
 
-@pytest.mark.parametrize(
-    "term", ["I((x > 0) & (z > 3))", "I((x > 0) | b)", "x.map(positive)", "x.apply(positive)"]
-)
+@pytest.mark.parametrize("term", ["I((x > 0) & (z > 3))", "I((x > 0) | b)"])
 def test_a_gap_drops_its_row_whatever_the_other_columns_hold(term, holed):
     holed.loc[[3, 50], ["z", "b"]] = 1.0, True
     fit = assert_as_statsmodels(f"y ~ {term}", holed, holed.dropna(subset="x"))
     assert fit.predict(holed.loc[[3, 50]]).isna().all()
+
+
+@pytest.mark.parametrize(
+    ("term", "dropped"),
+    [
+        ("I(x.isna() | (x > 0))", []),
+        ("I(~pd.isna(x) & (x > 0))", []),
+        ("I((x > 0) | b | np.isnan(x))", []),
+        ("I(x.notna() & (x > 0) & (g == 'west'))", ["g"]),
+        ("I(z.notna() & b & (x > 0))", ["x"]),
+        ("I(isna & (x > 0))", ["x"]),
+        ("I((g == 'isnull') & (x > 0))", ["x", "g"]),
+    ],
+)
+def test_only_a_test_of_the_gap_keeps_its_row(term, dropped, holed):
+    holed["b"] = holed["isna"] = holed.b & holed.x.notna()
+    if "isnull" in term:
+        holed["g"] = holed.g.replace("west", "isnull")
+    assert_as_statsmodels(f"y ~ {term}", holed, holed.dropna(subset=dropped))
 
 
 def test_a_missing_category_has_no_code(holed):
@@ -113,10 +104,10 @@ def test_dummies_made_by_pandas_depend_on_the_rows(data):
 def test_numbers_spelt_as_text_cannot_split_a_level_between_chunks(data):
     chunks = [data[:120], data[120:].astype({"k": float})]
     for term in ("C(k.astype(str))", "I(k.astype(str) + g)"):
-        with pytest.raises(br.DataError, match="integers in some chunks"):
-            br.bayes_ols(f"y ~ {term}", chunks)
-        whole, cut = (br.bayes_ols(f"y ~ {term}", d) for d in (data, chunked(data, 7)))
-        pd.testing.assert_series_equal(whole.params, cut.params, rtol=1e-9)
+        whole = br.bayes_ols(f"y ~ {term}", data)
+        for source in (chunks, chunked(data, 7)):
+            cut = br.bayes_ols(f"y ~ {term}", source)
+            pd.testing.assert_series_equal(whole.params, cut.params, rtol=1e-9)
 
 
 def test_levels_that_differ_in_case_stay_apart(data):

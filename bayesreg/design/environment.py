@@ -1,5 +1,6 @@
 """The caller's names that a formula may use, and copies of them that later edits cannot reach."""
 
+import gc
 import inspect
 import io
 import pickle
@@ -15,6 +16,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Modu
 from typing import Any, TypeAlias
 
 import cloudpickle
+import numpy as np
 from patsy import EvalEnvironment
 from patsy.util import no_pickling
 
@@ -68,7 +70,7 @@ def freeze(value: Any, name: str) -> Any:
     Examples
     --------
     >>> rates = {"low": 0.1}
-    >>> rate = freeze(lambda band: rates[band], "rate")
+    >>> rate = freeze(rates.get, "rate")
     >>> rates["low"] = 0.2
     >>> rate("low")
     0.1
@@ -90,8 +92,16 @@ def freeze(value: Any, name: str) -> Any:
 
 def _is_callers(code: FunctionType | ModuleType | type) -> bool:
     """Tell the caller's functions, classes and modules from those of an installed library."""
-    name = code.__name__ if isinstance(code, ModuleType) else str(code.__module__)
-    module = code if isinstance(code, ModuleType) else sys.modules.get(name)
+    if isinstance(code, ModuleType):
+        return _is_callers_module(code.__name__, code)
+    # A decorator gives a function the __module__ of the one that it wraps.
+    homes = {str(code.__module__)}
+    if isinstance(code, FunctionType):
+        homes.add(code.__globals__.get("__name__", ""))
+    return any(_is_callers_module(name, sys.modules.get(name)) for name in homes)
+
+
+def _is_callers_module(name: str, module: ModuleType | None) -> bool:
     if name.partition(".")[0] == "bayesreg" or name in sys.builtin_module_names:
         return False
     details = getattr(module, "__dict__", {})
@@ -125,6 +135,8 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
             return type(value) in (type, ABCMeta) and _is_callers(value)
         if isinstance(value, FunctionType | ModuleType):
             return _is_callers(value)
+        if isinstance(value, np.ufunc):
+            return _inner_function(value) is not None
         if type(value) in _CONTAINERS or type(value) in self.dispatch_table or _is_cached(value):
             return True
         try:  # A name stands for a singleton, and `is np.nan` must stay true.
@@ -144,6 +156,8 @@ class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
             return ModuleType, (f"copy of {value.__name__}",), names
         if isinstance(value, type):
             return _class_by_value(value)
+        if isinstance(value, np.ufunc):
+            return np.frompyfunc, (_inner_function(value), value.nin, value.nout)
         return (partial, (value.__wrapped__,)) if _is_cached(value) else NotImplemented
 
 
@@ -158,6 +172,11 @@ class _Loader(pickle.Unpickler):
 
 def _is_cached(value: object) -> bool:
     return type(value) is type(_is_installed)
+
+
+def _inner_function(ufunc: np.ufunc) -> FunctionType | None:
+    """Return the function given to np.frompyfunc, which has no attribute for it."""
+    return next((item for item in gc.get_referents(ufunc) if isinstance(item, FunctionType)), None)
 
 
 def _class_by_value(kind: type) -> tuple[object, ...]:

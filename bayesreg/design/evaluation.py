@@ -7,9 +7,7 @@ Python's `eval` would give the same numbers on clean data. Stepping through the 
 import ast
 import operator
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -30,13 +28,14 @@ from bayesreg.design.functions import (
     function_habit,
     is_users,
     keep_missing,
+    may_see_types,
     method_habit,
 )
-from bayesreg.design.operations import Call, Column, Pending, labelled, retyped, widen
+from bayesreg.design.operations import Call, Column, Pending, labelled, method_at, retyped, widen
 from bayesreg.design.overflow import run_without_wrapping
 from bayesreg.design.table import Table
 from bayesreg.design.transforms import Transform
-from bayesreg.design.user_functions import filled_rows, run_as_stored
+from bayesreg.design.user_functions import filled_rows, on_complete_rows, run_as_stored
 from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 
@@ -66,10 +65,7 @@ class Evaluation:
         self.result: Column | Pending = self.inputs[0] if factor.code is None else self._evaluate()
 
     def _evaluate(self) -> Column | Pending:
-        # New rows take the types of the first: a gap makes floats of integers, and 33 "33.0".
-        kinds = self.factor.scope.setdefault(_KINDS, [c.values.dtype.kind for c in self.inputs])
-        stored = (retyped(c.values, kind) for c, kind in zip(self.inputs, kinds, strict=True))
-        columns = (Column(widen(values), stored=values.dtype.type) for values in stored)
+        columns = (Column(widen(v), stored=v.dtype.type) for v in self._as_first_read())
         self._names = self.factor.scope | {placeholder(i): c for i, c in enumerate(columns)}
         try:
             return self._as_column(self._value(self.factor.tree))
@@ -79,6 +75,15 @@ class Evaluation:
                 self.opaque = True
                 return self._all_missing()
             raise failure(self.factor, self._table, error) from error
+
+    def _as_first_read(self) -> list[Values]:
+        """Give new rows the types of the first: a gap makes floats of integers, and 33 "33.0"."""
+        stored = [column.values for column in self.inputs]
+        kinds = [values.dtype.kind for values in stored]
+        first = self.factor.scope.setdefault(_KINDS, kinds)
+        if first == kinds or not may_see_types(self.factor.tree, self.factor.scope):
+            return stored
+        return list(map(retyped, stored, first))
 
     def _all_missing(self) -> Column:
         return Column(np.full(len(self._table), np.nan))
@@ -199,7 +204,7 @@ class Evaluation:
         key = self._value(node.slice)
         owner, path = self._receiver(node.value)
         if path and isinstance(owner, Column | Pending):  # such as name.str[0]
-            call = Call(_method([*path, "__getitem__"]), (owner, key), {})
+            call = Call(method_at([*path, "__getitem__"]), (owner, key), {})
             return self._apply(call, Habit.ROWWISE if path == ["str"] else Habit.UNKNOWN)
         owner = self._attribute(owner, path) if path else owner
         return self._apply(Call(operator.getitem, (owner, key), {}), Habit.UNKNOWN)
@@ -208,7 +213,7 @@ class Evaluation:
         undefined = self.undefined
         owner, path = self._receiver(node.func)
         method = bool(path) and isinstance(owner, Column | Pending)
-        function = _method(path) if method else owner
+        function = method_at(path) if method else owner
         if path and not method:
             function = operator.attrgetter(".".join(path))(owner)
         if function is np.where and len(node.args) == 3:
@@ -331,11 +336,7 @@ class Evaluation:
         try:
             result = self._on_all_rows(call, gaps, Habit.USERS)
         except Exception as error:
-            complete = None
-            with suppress(Exception):
-                if gaps is not None:
-                    values = clean(run_as_stored(call.on_rows(~gaps), index[~gaps]))
-                    complete = Column(spread(widen(values), ~gaps))
+            complete = on_complete_rows(call, index)
             if complete is None:
                 raise
             if self._gap_rule is drop_missing:
@@ -410,14 +411,6 @@ class Evaluation:
 def infinities(values: Values) -> Mask | None:
     """Flag the rows that are infinite."""
     return by_row(np.isinf(values)) if values.dtype.kind == "f" else None
-
-
-def _method(path: list[str]) -> Callable[..., Any]:
-    return partial(_call_method, operator.attrgetter(".".join(path)))
-
-
-def _call_method(get: Callable[[Any], Any], owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return get(owner)(*args, **kwargs)
 
 
 def failure(factor: Factor, table: Table | None, error: Exception) -> BayesRegError:

@@ -1,5 +1,6 @@
 """The names that a formula has without an import, and what is known of how functions treat rows."""
 
+import ast
 import builtins
 import enum
 from typing import Any
@@ -153,11 +154,24 @@ def function_habit(call: Call) -> Habit:
     return Habit.UNKNOWN_FILLS if name.startswith("nan") else method_habit([name], call)
 
 
+def may_see_types(tree: ast.expr, scope: dict[str, Any]) -> bool:
+    """Tell whether code calls a method or a user's function, to which 1 and 1.0 may differ."""
+    methods = any(isinstance(node, ast.Attribute) for node in ast.walk(tree))
+    return methods or any(map(is_users, filter(callable, scope.values())))
+
+
 def is_users(function: object) -> bool:
-    """Tell whether a function is other than ours, Python's, NumPy's and pandas', which we know."""
+    """Tell whether a function is from outside the few libraries whose functions we know."""
     if isinstance(function, np.ufunc):  # np.frompyfunc makes one that takes only objects
         return all("O" in signature for signature in function.types)
     owner = getattr(function, "__objclass__", function)  # the class of str.lower
-    package = str(getattr(owner, "__module__", "")).partition(".")[0]
-    known = package in ("bayesreg", "builtins", "math", "numpy", "pandas")
+    home = getattr(owner, "__globals__", {}).get("__name__", getattr(owner, "__module__", ""))
+    known = str(home).partition(".")[0] in (
+        "bayesreg",
+        "builtins",
+        "math",
+        "numpy",
+        "pandas",
+        "patsy",
+    )
     return not known or isinstance(function, np.vectorize)

@@ -75,6 +75,12 @@ class Call:
         return self.mapped(lambda c: Column(c.values.astype(c.stored)) if c.stored in narrow else c)
 
 
+def method_at(path: list[str]) -> Callable[..., Any]:
+    """Return a method such as ["str", "lower"] as a function whose first argument is the column."""
+    get = operator.attrgetter(".".join(path))
+    return lambda owner, /, *args, **kwargs: get(owner)(*args, **kwargs)
+
+
 def differing(left: Values, right: Values) -> Mask:
     """Flag the rows in which two columns differ by more than rounding."""
     if left.shape != right.shape:

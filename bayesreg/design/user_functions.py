@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.design.operations import Call, Column, differing, labelled
+from bayesreg.design.operations import Call, Column, differing, labelled, widen
 from bayesreg.design.overflow import run_without_wrapping
-from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric
+from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
 
 
 def run_as_stored(call: Call, index: pd.Index) -> Any:
@@ -20,20 +20,28 @@ def run_as_stored(call: Call, index: pd.Index) -> Any:
         return _run(call, index)
     # Much code fails on pd.NA, and pandas' own map makes floats of such integers. So take the
     # first form of them that leaves the answer for the complete rows as it is.
-    part, expected = call.mapped(lambda column: Column(column.values[~gaps])), None
-    with suppress(Exception):
-        expected = clean(_run(call.on_rows(~gaps), index[~gaps]))
+    part = call.mapped(lambda column: Column(column.values[~gaps]))
+    complete = on_complete_rows(call, index)
     failure: Exception | None = None
     for kind in (None, float, object):
         try:
             value = _run(call, index, kind)
-            if expected is None or not np.ndim(value):
+            if complete is None or not np.ndim(value):
                 return value
-            if not differing(expected, clean(_run(part, index[~gaps], kind))).any():
+            if not differing(complete.values[~gaps], clean(_run(part, index[~gaps], kind))).any():
                 return value
         except Exception as error:
             failure = failure or error
     raise failure or TypeError("gaps in its integers change its other values")
+
+
+def on_complete_rows(call: Call, index: pd.Index) -> Column | None:
+    """Call a user's function without the rows that have gaps; None if that does not help."""
+    gaps = either(*(column.gaps for column in call.columns))
+    with suppress(Exception):
+        if gaps is not None:
+            return Column(spread(widen(clean(_run(call.on_rows(~gaps), index[~gaps]))), ~gaps))
+    return None
 
 
 def _run(call: Call, index: pd.Index, kind: type | None = None) -> Any:

@@ -108,11 +108,13 @@ def helpers(tmp_path, monkeypatch):
 
 
 def test_a_module_level_function_is_frozen(data, monkeypatch):
-    result = br.bayes_ols("y ~ raised(x)", data)
+    env = {"raised": raised, "each": np.frompyfunc(raised, 1, 1)}
+    results = [br.bayes_ols(f"y ~ {name}(x)", data, eval_env=env) for name in env]
     monkeypatch.setitem(globals(), "POWER", 3)
     expected = smf.ols("y ~ I(x**2)", data).fit()
-    assert_allclose(result.resid, expected.resid)
-    assert_allclose(result.predict(data), expected.fittedvalues)
+    for result in results:
+        assert_allclose(result.resid, expected.resid)
+        assert_allclose(result.predict(data), expected.fittedvalues)
 
 
 @pytest.mark.parametrize(

@@ -10,32 +10,32 @@ from functools import cache
 from threading import Lock
 from typing import Any
 
-_lock, _limit = Lock(), ExitStack()
-_users = 0  # the setting is the whole process's, so the last thread to leave restores it
+# OpenBLAS has one setting for the whole process, and threadpoolctl lets only the thread that set a
+# limit lift it. A second thread would also take the first one's limit for the user's setting.
+_limiting = Lock()
 
 
 @cache
 def _pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """A context, or a decorator, that restores the user's setting afterwards."""
-    global _users
-    with _lock:
-        if _users == 0:
-            _limit.enter_context(_pools().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
+    """A context, or a decorator, that restores the user's setting afterwards.
+
+    One caller at a time sets the limit and lifts it. Any other leaves the setting alone.
+    """
+    with ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            # A pool already on one thread may be under a user's limit that ends before ours.
+            threaded = [pool.filepath for pool in _pools().lib_controllers if pool.num_threads != 1]
+            if threaded:
+                stack.enter_context(_pools().select(filepath=threaded).limit(limits=1))
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
 
 
 def threads_for(rows: int, columns: int) -> AbstractContextManager[None]:

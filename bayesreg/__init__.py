@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesreg.habits import no_attribute
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from bayesreg.public import *  # noqa: F403

@@ -1,14 +1,21 @@
-"""Installed from a wheel or a git URL, away from the checkout, the README's example runs."""
+"""The sdist is whole, and what is installed from it or from git is licensed and runs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tarfile
+from importlib.metadata import Distribution
 
 import pytest
 from markdown_examples import ROOT, examples, trimmed
 
+import bayesreg as br
+
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
+FOLDERS = ".ci bayesreg benchmarks data docs examples licenses notebooks tests tools"
+FILES = "CHANGELOG.md LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.cfg"
 
 
 def run(*command, cwd, **environment):
@@ -27,8 +34,18 @@ def files(folder):
     return {path.relative_to(folder).as_posix() for path in found}
 
 
-def from_wheel(source):
-    pip("wheel", ".", "--wheel-dir", "dist", cwd=source)
+def everything(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def from_sdist(source):
+    """Check the sdist, and give the wheel that is built from it."""
+    expected = everything(source)
+    build = "from setuptools.build_meta import build_sdist; build_sdist('dist')"
+    run(sys.executable, "-c", build, cwd=source)
+    with tarfile.open(source / "dist" / f"bayesreg-{br.__version__}.tar.gz") as archive:
+        assert expected <= {name.partition("/")[2] for name in archive.getnames()}
+    pip("wheel", archive.name, "--wheel-dir", "dist", cwd=source)
     return str(next((source / "dist").glob("*.whl")))
 
 
@@ -41,18 +58,33 @@ def from_git(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("publish", [from_wheel, from_git])
+def assert_licensed(target):
+    installed = Distribution.at(target / f"bayesreg-{br.__version__}.dist-info")
+    declared = installed.metadata["License-Expression"].split(" AND ")
+    assert declared == ["BSD-3-Clause", "GPL-3.0-only", "MIT"]
+    for name in br.datasets.names():
+        description = (target / "bayesreg" / "data" / f"{name}.txt").read_text(encoding="utf-8")
+        if "Public domain" not in description:
+            (text,) = re.findall(r"licenses/\S+\.txt", description)
+            assert text.removeprefix("licenses/")[:3] in {spdx[:3] for spdx in declared}
+            assert "Copyright" in installed.read_text(f"licenses/{text}")
+
+
+@pytest.mark.parametrize("publish", [from_sdist, from_git])
 def test_installed_package(publish, tmp_path):
     # Build from a copy, so that nothing is left in the checkout or picked up from it.
     source, target = tmp_path / "source", tmp_path / "target"
-    for folder in ["bayesreg", "data"]:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ["pyproject.toml", "setup.cfg", "README.md", "LICENSE"]:
+    for folder in FOLDERS.split():
+        shutil.copytree(
+            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("*.pyc", ".*")
+        )
+    for name in FILES.split():
         shutil.copy(ROOT / name, source)
     pip("install", publish(source), "--target", str(target), "--no-compile", cwd=tmp_path)
 
     expected = files(source / "bayesreg") | {f"data/{name}" for name in files(source / "data")}
     assert files(target / "bayesreg") == expected, "see `packages` in setup.cfg"
+    assert_licensed(target)
 
     example = next(examples(ROOT / "README.md"))
     code = f"import bayesreg; print(bayesreg.__file__)\n{example.code}"

@@ -4,7 +4,7 @@ from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
-from bayesreg.design import inputs
+from bayesreg.design import inputs, panel
 from bayesreg.design.design import Arrays, Design
 from bayesreg.design.environment import Environment
 from bayesreg.design.factors import Binder, Factor
@@ -60,11 +60,12 @@ def from_formula(
             f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
             "the data come second. For arrays, use FlatModel(y, X).fit()."
         )
-    binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
+    source, roles = _with_roles(inputs.open_source(data, options.subset), options)
+    binder = Binder(source, env)
     response, terms = binder.model(formula)
     if options.absorb is not None and () not in terms:
         terms.insert(0, ())  # the absorbed effects span an intercept
-    return _design(formula, binder, response, terms, options, None, progress)
+    return _design(formula, binder, response, terms, options, roles, None, progress)
 
 
 def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
@@ -80,21 +81,22 @@ def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
     if len(columns) > MAX_COLUMNS + 1:
         raise too_many_columns("exog")
     key = f"{name} (response)" if name in columns else name
-    source = _with_roles(Memory({key: y, **columns}, options.subset), options)
+    source, roles = _with_roles(Memory({key: y, **columns}, options.subset), options)
     constant = next((c for c, values in columns.items() if inputs.is_constant_one(values)), None)
     left_out = {constant if options.absorb is not None else None}
-    if isinstance(options.group, str):
-        left_out.add(options.group)
+    left_out.update(name for name in (options.group, options.unit) if isinstance(name, str))
     binder = Binder(source, ChainMap())
     binder.factors = {c: Factor(c, (c,), numeric=True) for c in columns if c not in left_out}
     terms: list[Term] = [(column,) for column in binder.factors]
     arrays = Arrays(tuple(columns), inputs.is_labelled(exog), constant)
-    return _design(None, binder, Factor(name, (key,), numeric=True), terms, options, arrays, False)
+    response = Factor(name, (key,), numeric=True)
+    return _design(None, binder, response, terms, options, roles, arrays, False)
 
 
-def _with_roles(source: Source, options: RowOptions) -> Source:
+def _with_roles(source: Source, options: RowOptions) -> tuple[Source, dict[str, str]]:
     argument = "The grouping factor" if options.absorb is None else "absorb"
-    return inputs.with_roles(source, options.weights, options.group, argument)
+    source = inputs.with_roles(source, options.weights, options.group, argument)
+    return panel.with_panel(source, options.time, options.unit)
 
 
 def _design(
@@ -103,6 +105,7 @@ def _design(
     response: Factor,
     terms: list[Term],
     options: RowOptions,
+    roles: dict[str, str],
     arrays: Arrays | None,
     progress: Progress,
 ) -> Design:
@@ -110,7 +113,8 @@ def _design(
     if options.variance is not None:
         variance = ((), *filter(None, binder.right_side(options.variance)))
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
-    source, roles = inputs.with_clusters(binder.source, options.clusters)
+    source, ways = inputs.with_clusters(binder.source, options.clusters)
+    roles = ways | roles
     if options.group is not None:
         label = source.aliases.get(GROUP, getattr(options.group, "name", None) or "group")
         roles = {GROUP: str(label), **roles}

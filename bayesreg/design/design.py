@@ -12,18 +12,19 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices
-from bayesreg.design import inputs, precision, prediction
+from bayesreg.design import inputs, panel, precision, prediction
 from bayesreg.design.checksum import table_checksum
 from bayesreg.design.diagnosis import refuse_padding
 from bayesreg.design.layout import Layout, TermColumns, term_name
 from bayesreg.design.locality import refuse_crossing
 from bayesreg.design.part import Part
 from bayesreg.design.passes import Totals, read
+from bayesreg.design.periods import Calendar, calendar_of
 from bayesreg.design.recipe import Recipe, variables_of
 from bayesreg.design.reread import reread
 from bayesreg.design.rows import Reader, Rows, stack
 from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import CLUSTERS, GROUP, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
 from bayesreg.design.terms import Term
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.progress import Progress
@@ -99,13 +100,50 @@ class Design:
 
     def with_clusters(self, groups: Any) -> "Design":
         """The same model with these clusters. It is read afresh, since a label may be missing."""
+        source, ways = inputs.with_clusters(self.parts[0].source, groups)
+        roles = {key: name for key, name in self.recipe.roles.items() if key not in CLUSTERS}
+        return self._with_roles(source, roles | ways)
+
+    def with_time(self) -> "Design":
+        """The same model for errors that follow time, with `Rows.periods` if there is a time.
+
+        An index of dates is the default time. Without any, the rows are one series in order.
+        """
+        design, roles, source = self, self.recipe.roles, self.parts[0].source
+        if TIME not in roles and (index := panel.default_time(source.head)):
+            source, time = panel.with_panel(source, index, None)
+            design = self._with_roles(source, roles | time)
+        elif TIME not in roles:
+            if UNIT in roles:
+                raise panel.unit_without_time("serial correlation")
+            if self.absorbed is not None:
+                raise DataError(
+                    f"Serial correlation is ambiguous beside absorb={self.absorbed!r}: in row "
+                    f"order it would run from one unit into the next. {panel.DECLARE}"
+                )
+            return self
+        design._refuse_repeats()
+        return design
+
+    def _refuse_repeats(self) -> None:
+        labels, periods = self.totals.labels, self.reader.periods
+        assert periods is not None
+        distinct, first = np.unique(periods, return_index=True)
+
+        def cells(rows: Rows) -> list[Indices]:
+            times = np.searchsorted(distinct, np.asarray(rows.periods))
+            return [times if rows.units is None else rows.units * len(distinct) + times]
+
+        blocks: list[Indices] = self.reduce(cells, operator.add, ordered=False)
+        times = labels[TIME][first]
+        panel.refuse_repeats(self.recipe.roles, np.concatenate(blocks), times, labels.get(UNIT))
+
+    def _with_roles(self, source: Source, roles: dict[str, str]) -> "Design":
         if len(self.parts) > 1:
             raise DataError("cov_type needs one source. Join the old and new rows, and fit again.")
         (part,), recipe = self.parts, self.recipe
         if isinstance(part.source, Memory):
             part.verify(table_checksum(part.source.table(recipe.keys), recipe.keys))
-        source, ways = inputs.with_clusters(part.source, groups)
-        roles = {key: name for key, name in recipe.roles.items() if key not in CLUSTERS} | ways
         recipe = replace(recipe, roles=roles, learnt={}, codings={})
         return self.read(self.formula, recipe, source, self.arrays, self.progress)
 
@@ -187,6 +225,17 @@ class Design:
         return [(roles[key], self.totals.labels[key]) for key in CLUSTERS if key in roles]
 
     @property
+    def units(self) -> int:
+        """The number of units, or 0 without `unit=`."""
+        return len(self.totals.labels.get(UNIT, ()))
+
+    @cached_property
+    def calendar(self) -> Calendar | None:
+        """What numbers the periods, if there is a time."""
+        times = self.totals.labels.get(TIME)
+        return None if times is None else calendar_of(times, self.recipe.roles[TIME])
+
+    @property
     def weighted(self) -> bool:
         """Whether the rows have weights."""
         return self.recipe.weighted
@@ -247,7 +296,9 @@ class Design:
         terms, codings = self.recipe.variance, self.recipe.codings
         variance = None if terms is None else Layout.of(terms, codings).without_intercept()
         levels = {} if self.levels is None else {GROUP: self.levels}
-        return Reader(self.recipe, self.layout, variance, self.totals.labels | levels)
+        labels = self.totals.labels | levels
+        periods = None if self.calendar is None else self.calendar.number(labels[TIME])
+        return Reader(self.recipe, self.layout, variance, labels, periods)
 
     def fold(
         self,

@@ -27,7 +27,7 @@ from bayesreg.design.part import Part
 from bayesreg.design.precision import merge_samples, sample_floats
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.sources import ONE_SHOT, Source, merge_all
-from bayesreg.design.table import GROUP, Table
+from bayesreg.design.table import GROUP, TIME, Table
 from bayesreg.design.transforms import Lesson
 from bayesreg.design.values import is_numeric
 from bayesreg.exceptions import DataError, FormulaError, listing
@@ -52,14 +52,15 @@ class Totals:
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
         """Add later rows. Their factors merge only if their columns are `compatible`."""
-        moments, labels = (self.moments, self.labels) if self.n else (other.moments, other.labels)
+        moments, labels = self.moments if self.n else other.moments, self.labels | other.labels
         if self.n and other.n:
             both = compatible and self.moments is not None and other.moments is not None
             moments = self.moments.merge(other.moments) if both else None
-            labels = {
-                key: join(own, other.labels[key], "The grouping factor")[0]
-                for key, own in labels.items()
-            }
+        for key, own in self.labels.items():
+            if len(own) and len(theirs := other.labels.get(key, own[:0])):
+                labels[key] = join(own, theirs, "The grouping factor")[0]
+            elif len(own):
+                labels[key] = own
         return type(self)(
             self.n + other.n,
             self.n_dropped + other.n_dropped,
@@ -143,14 +144,16 @@ class _Pass:
 
         found = merge_all(findings(), Findings.merge) or Findings()
         totals = found.totals
-        if totals.n and self._recipe.absorbs:
+        if counts and self._recipe.absorbs:
             levels, rows = table.coded(GROUP)[1], counts.pop(GROUP)
-            if (codings := self._codings(found)) is not None:
+            if totals.n and (codings := self._codings(found)) is not None:
                 with threads_for(totals.n, len(self.layout(codings).names)):
                     moments = Within.of(partial(self._blocks, pieces, codings), rows, levels)
                 totals = replace(totals, moments=moments)
         if counts:
             labels = {key: table.coded(key)[1][count > 0] for key, count in counts.items()}
+            if TIME in labels:  # a period is one even if all its rows are left out
+                labels[TIME] = table.coded(TIME)[1]
             totals = replace(totals, labels=labels)
         samples = sample_floats(table)
         return replace(

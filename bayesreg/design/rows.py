@@ -11,7 +11,7 @@ from bayesreg.arrays import Array, Indices
 from bayesreg.design.layout import Layout
 from bayesreg.design.levels import locate
 from bayesreg.design.recipe import Piece, Pieces, Recipe
-from bayesreg.design.table import CLUSTERS, GROUP, Table
+from bayesreg.design.table import CLUSTERS, GROUP, TIME, UNIT, Table
 from bayesreg.exceptions import DataError
 
 _BLOCK_CELLS = 2**18
@@ -29,6 +29,8 @@ class Rows:
     codes: Indices | None = None  # levels of the absorbed factor, or groups of random intercepts
     Z: Array | None = None  # columns of the variance formula
     clusters: Indices | None = None  # (n, ways) positions among each way's labels
+    periods: Indices | None = None  # numbered on one clock for all units, with gaps kept
+    units: Indices | None = None  # positions among the units
 
 
 def stack(blocks: Sequence[Rows]) -> Rows:
@@ -59,6 +61,7 @@ class Reader:
     layout: Layout
     variance: Layout | None
     labels: dict[str, pd.Index]  # of each role
+    periods: Indices | None = None  # the number of each label of time
 
     @property
     def levels(self) -> pd.Index | None:
@@ -105,5 +108,7 @@ class Reader:
                 codes.get(GROUP),
                 None if self.variance is None else matrix(self.variance, values, rows, n),
                 np.column_stack(ways) if ways else None,
+                None if self.periods is None else self.periods[codes[TIME]],
+                codes.get(UNIT),
             )
             yield block, raw

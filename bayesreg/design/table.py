@@ -16,6 +16,9 @@ from bayesreg.exceptions import DataError
 WEIGHTS = "(weights)"
 GROUP = "(group)"  # the absorbed factor, or the groups of random intercepts
 CLUSTERS = ("(clusters)", "(second clusters)")
+TIME = "(time)"
+UNIT = "(unit)"
+INDEX = "(index)"  # stands for a frame's index where a column is named
 
 _SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
@@ -64,7 +67,11 @@ class Table:
         """Return a column's codes and labels. Slices taken afterwards share the labels."""
         if name not in self._coded:
             shown = "The grouping factor" if name in (GROUP, *CLUSTERS) else name
-            self._coded[name] = factorize(self.columns[name], shown)
+            values = self.columns[name]
+            codes, labels = factorize(values, shown)
+            if name == TIME and isinstance(values, pd.Categorical) and values.ordered:
+                labels = pd.CategoricalIndex(labels, dtype=values.dtype)
+            self._coded[name] = codes, labels
         return self._coded[name]
 
 
@@ -124,10 +131,16 @@ class Frame:
         head = self._data.iloc[:12, :200] if isinstance(self._data, pd.DataFrame) else None
         return absent_column(name, self.columns, head)
 
+    def has(self, name: str) -> bool:
+        """Tell whether `name` is a column or a level of the index."""
+        return name in self._labels or name == INDEX or name in self.index.names
+
     def raw(self, name: str) -> Any:
-        """Return one column as the data hold it."""
-        if name not in self._labels:
+        """Return one column, or else a level of the index, as the data hold it."""
+        if not self.has(name):
             raise DataError(self.absent(name))
+        if name not in self._labels:
+            return self.index if name == INDEX else self.index.get_level_values(name)
         if self._repeated and self._all_names.count(name) > 1:
             raise DataError(f"The data have several columns named {name!r}. Rename or drop one.")
         return self._data[self._labels[name]]

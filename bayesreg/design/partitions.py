@@ -2,18 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from bayesreg.design.sources import Source, merge_all, visit_chunk
 from bayesreg.design.table import Frame, Table
 from bayesreg.exceptions import DataError
 from bayesreg.progress import Progress, progress_bar
+from bayesreg.threads import one_blas_thread
 
 T = TypeVar("T")
 
 _FAN_IN = 4
+_FIRST_LABELS = 256  # of each partition, to see whether its index starts afresh
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,19 @@ class _Job(Generic[T]):
     names: dict[str, str]
     visit: Callable[[Table], T | None]
     merge: Callable[[T, T], T]
+    renumber: bool
 
-    def leaf(self, partition: Any, number: int, start: int) -> T | None:
-        return visit_chunk(Frame(partition), self.names, self.visit, start, f"partition {number}")
+    def leaf(self, partition: Any, number: int, start: int) -> tuple[T | None, list[int]]:
+        """The result for one partition, and its first labels if they may be row numbers."""
+        index = partition.index
+        counts = index.name is None and index.dtype.kind == "i" and index.is_monotonic_increasing
+        labels = index[:_FIRST_LABELS].tolist() if counts and index.is_unique else []
+        frame = Frame(partition.reset_index(drop=True) if self.renumber else partition)
+        return visit_chunk(frame, self.names, self.visit, start, f"partition {number}"), labels
 
-    def branch(self, *results: T | None) -> T | None:
-        return merge_all(results, self.merge)
+    def branch(self, *outcomes: tuple[T | None, list[int]]) -> tuple[T | None, list[int]]:
+        results, labels = zip(*outcomes, strict=True)
+        return merge_all(results, self.merge), list(itertools.chain(*labels))
 
 
 class Partitions(Source):
@@ -39,6 +49,7 @@ class Partitions(Source):
             raise DataError(f"Expected a Dask DataFrame, not a Dask {type(frame).__name__}.")
         super().__init__(Frame({name: [] for name in frame.columns}))
         self._frame = frame.copy()
+        self._restarts = False  # a filter hides that each partition's index began at 0
 
     def fold(
         self,
@@ -50,18 +61,29 @@ class Partitions(Source):
     ) -> T | None:
         from dask.delayed import delayed
 
-        job = _Job(self.lookup(keys), visit, merge)
+        job = _Job(self.lookup(keys), visit, merge, self._restarts)
         used = set(job.names.values())
         # Selecting columns lets Dask leave the others unread.
-        partitions = self._frame[[c for c in self._frame.columns if str(c) in used]].to_delayed()
+        partitions = _delayed(self._frame[[c for c in self._frame.columns if str(c) in used]])
         starts = itertools.chain(itertools.accumulate(sizes, initial=0), itertools.repeat(0))
         leaf, branch = (delayed(partial(task), pure=False) for task in (job.leaf, job.branch))
         level = leaves = [leaf(part, i, next(starts)) for i, part in enumerate(partitions)]
         while len(level) > 1:
             level = [branch(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         with progress_bar(progress, "Reading", len(leaves), " partitions") as advance:
-            result: T | None = _compute(level[0], leaves, advance)
-        return result
+            result, labels = _compute(level[0], leaves, advance)
+        self._restarts |= len(set(labels)) < len(labels)
+        return cast("T | None", result)
+
+
+def _delayed(frame: Any) -> list[Any]:
+    """The partitions that the user sees.
+
+    These are the steps of Dask's optimiser but for the one that joins Parquet partitions, which
+    would renumber them and put several indexes that start at 0 into one.
+    """
+    plan = frame.expr.simplify().lower_completely().simplify().fuse()
+    return list(type(frame)(plan).to_delayed(optimize_graph=False))
 
 
 def _compute(root: Any, leaves: Sequence[Any], advance: Callable[[float], object]) -> Any:
@@ -76,7 +98,9 @@ def _compute(root: Any, leaves: Sequence[Any], advance: Callable[[float], object
         keys = {leaf.key for leaf in leaves}
         watcher: Any = Callback
         hooks = watcher(posttask=lambda key, *_: advance(key in keys))
-        return root.compute(callbacks=[*watcher.active, hooks._callback], optimize_graph=False)
+        # Partitions already run side by side, and a limit set here lasts for all of them.
+        with one_blas_thread() if len(leaves) > 1 else nullcontext():
+            return root.compute(callbacks=[*watcher.active, hooks._callback], optimize_graph=False)
 
     from distributed import as_completed
 

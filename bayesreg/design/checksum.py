@@ -2,6 +2,9 @@
 
 A column's fingerprint is Σ xᵢ·exp(iθ·position). It changes with any value and with their order,
 does not depend on how the rows are cut into chunks, and tolerates a round trip through text.
+A stream may shuffle its rows, so each of its columns is also multiplied by the response and by the
+column before. Those sums change with any value, and when values move between rows that differ in
+the response or a neighbouring column, but not with the order of the rows.
 """
 
 from collections.abc import Sequence
@@ -12,13 +15,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bayesreg.arrays import Array, Indices
+from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.design.table import Table
 from bayesreg.design.values import as_float, as_text, is_numeric
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
 TOLERANCE = 1e-11  # relative to the column's norm
+_PRODUCT_TOLERANCE = 1e-13  # relative to both columns' norms
+_SHIFT = np.euler_gamma  # added to the response, so that rows where it is 0 count too
 _PERIOD = 2**31 - 1
 _STEP = 1_327_217_885  # θ/2π is the golden ratio, so that no two near rows have near phases
 
@@ -47,6 +52,13 @@ def _sum_runs(column: Array, out: Array) -> float:
     return float(squares)
 
 
+def _dot(left: Array, right: Array) -> float:
+    """An inner product by runs, which keeps its rounding error small."""
+    end = len(left) - len(left) % _RUN
+    runs = np.vecdot(left[:end].reshape(-1, _RUN), right[:end].reshape(-1, _RUN))
+    return float(runs.sum() + left[end:] @ right[end:])
+
+
 @dataclass(frozen=True)
 class Checksum:
     """The fingerprints of several columns over a run of rows."""
@@ -55,39 +67,68 @@ class Checksum:
     sums: NDArray[np.complex128]
     squares: Array
     gaps: Indices  # cells that are not finite, which the sums skip
+    products: Array  # of streams: Σ x·response, Σ x·(column before), Σ response at x's gaps
 
     @classmethod
-    def of(cls, columns: Sequence[Array | None], rows: int) -> Self:
+    def of(cls, columns: Sequence[Array | None], rows: int, streamed: bool = False) -> Self:
         """Fingerprint columns of so many rows; None is a column of zeros."""
         starts = np.arange(0, rows + 1, _RUN)
-        sums = np.zeros((len(columns), len(starts), 2))
+        sums, products = np.zeros((len(columns), len(starts), 2)), np.zeros((len(columns), 3))
         squares, gaps = np.zeros(len(columns)), np.zeros(len(columns), dtype=np.intp)
+        response = before = None
         for j, column in enumerate(columns):
             if column is None:
                 continue
             squares[j] = _sum_runs(column, sums[j])
             if not squares[j] < 1e280:
                 ordinary = np.abs(column) < 1e135
-                gaps[j] = rows - np.count_nonzero(ordinary)
-                squares[j] = _sum_runs(np.where(ordinary, column, 0.0), sums[j])
-        return cls(rows, (sums.view(complex)[..., 0] * _phase(starts)).sum(axis=1), squares, gaps)
+                gaps[j], column = rows - np.count_nonzero(ordinary), np.where(ordinary, column, 0.0)
+                squares[j] = _sum_runs(column, sums[j])
+            if streamed:
+                if response is None or before is None:
+                    response, before = column + _SHIFT, column
+                at_gaps = response[~ordinary].sum() if gaps[j] else 0.0
+                products[j], before = (
+                    (_dot(column, response), _dot(column, before), at_gaps),
+                    column,
+                )
+        waves = (sums.view(complex)[..., 0] * _phase(starts)).sum(axis=1)
+        return cls(rows, waves, squares, gaps, products)
 
     def merge(self, other: Self) -> Self:
         """Return the fingerprints of these rows followed by the other's."""
         if not (self.rows and other.rows):
             return self if self.rows else other
         sums = self.sums + other.sums * _phase(self.rows)
-        squares = self.squares + other.squares
-        return type(self)(self.rows + other.rows, sums, squares, self.gaps + other.gaps)
+        squares, gaps = self.squares + other.squares, self.gaps + other.gaps
+        return type(self)(
+            self.rows + other.rows, sums, squares, gaps, self.products + other.products
+        )
 
     def matches(self, other: Self) -> bool:
         """Tell whether both saw the same values in the same order."""
         if self.rows != other.rows or not np.array_equal(self.gaps, other.gaps):
             return False
+        if self.gaps.any() and not self._same_products(other)[:, 2].all():
+            return False  # the sums take a gap for a zero
         return bool(np.all(abs(self.sums - other.sums) <= TOLERANCE * np.sqrt(self.squares)))
 
+    def matches_in_any_order(self, other: Self) -> bool:
+        """Tell whether two passes over a stream saw the same rows."""
+        if self.rows != other.rows or not np.array_equal(self.gaps, other.gaps):
+            return False
+        return bool(self._same_products(other).all())
 
-NO_ROWS = Checksum(0, np.empty(0, dtype=complex), np.empty(0), np.empty(0, dtype=np.intp))
+    def _same_products(self, other: Self) -> Mask:
+        norms = np.sqrt(np.maximum(self.squares, other.squares))
+        response, before = norms[0] + _SHIFT * self.rows**0.5, np.append(norms[0], norms[:-1])
+        sizes = np.column_stack([norms * response, norms * before, self.gaps**0.5 * response])
+        return np.asarray(abs(self.products - other.products) <= _PRODUCT_TOLERANCE * sizes)
+
+
+NO_ROWS = Checksum(
+    0, np.empty(0, dtype=complex), np.empty(0), np.empty(0, dtype=np.intp), np.empty(0)
+)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -109,7 +150,8 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
             else:
                 values = as_float(table.columns[name][at])
                 columns.append(np.ascontiguousarray(values) if values.ndim == 1 else values.sum(1))
-        checksum = checksum.merge(Checksum.of(columns, len(range(len(table))[rows])))
+        size = len(range(len(table))[rows])
+        checksum = checksum.merge(Checksum.of(columns, size, streamed=bool(table.place)))
     table.complete.update(name for name, gaps in zip(names, checksum.gaps, strict=True) if not gaps)
     return checksum
 

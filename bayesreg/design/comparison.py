@@ -5,6 +5,7 @@ order of the rows, needs no row in memory, and tolerates rounding in the last di
 """
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,13 +24,15 @@ from bayesreg.design.checksum import (
     scramble,
 )
 from bayesreg.design.design import Design
+from bayesreg.design.recipe import Pieces
 from bayesreg.design.rows import Rows
-from bayesreg.design.sources import Memory
+from bayesreg.design.sources import Memory, merge_all
 from bayesreg.design.table import Table
-from bayesreg.design.values import as_float, is_numeric
-from bayesreg.exceptions import DataError
+from bayesreg.design.values import Values, as_float, is_numeric
+from bayesreg.exceptions import DataError, listing
 
 _MAX_SHARED = 200  # columns compared when labels cannot identify the rows
+_GAP = number_hashes(np.array([np.nan]))
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,19 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
     >>> data = {"y": [1.0, 3.0, 2.0], "x": [1.0, None, 3.0]}
     >>> a, b = (FlatModel.from_formula(f, data).design for f in ("y ~ 1", "y ~ x"))
     >>> observation_mismatch(a, b)
-    'they use different rows (3 and 2, after dropping 0 and 1 with missing values)'
+    'they use different rows (3 and 2, after dropping 0 and 1 with missing values of x)'
     """
     if a.totals.n != b.totals.n:
         return f"they use different rows ({a.totals.n:,} and {b.totals.n:,}{_dropped(a, b)})"
-    if _matching_key(a, b) is not None:
+    if next(_matching_keys(a, b), None) is not None:
         return None
     if a.response != b.response:
         return f"their responses differ ({a.response} and {b.response})"
+    if a.totals.identity.matches(b.totals.identity) and (columns := _disagreeing(a, b)):
+        return (
+            f"they use different rows ({a.response} agrees, but {listing(columns)} does not; if "
+            "you only edited a column, keep the original and give the edited one a new name)"
+        )
     return (
         f"they use different rows, or different values of {a.response} "
         f"({a.totals.n:,} rows each{_dropped(a, b)})"
@@ -91,8 +99,28 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
 
 
 def _dropped(a: Design, b: Design) -> str:
-    counts = f", after dropping {a.n_dropped:,} and {b.n_dropped:,} with missing values"
-    return counts if a.n_dropped or b.n_dropped else ""
+    if not (a.n_dropped or b.n_dropped):
+        return ""
+    try:
+        left, right = _gap_counts(a), _gap_counts(b)
+    except DataError:  # the rows cannot be read again
+        left = right = Counter()
+    causes = [name for name, _ in ((left - right) + (right - left) or left).most_common()]
+    named = f" of {listing(causes)}" if causes else ""
+    return f", after dropping {a.n_dropped:,} and {b.n_dropped:,} with missing values{named}"
+
+
+def _gap_counts(design: Design) -> Counter[str]:
+    """Read the rows again, to count those in which each variable is missing."""
+    recipe, total = design.recipe, Counter[str]()
+
+    @np.errstate(all="ignore")
+    def count(table: Table) -> Counter[str] | None:
+        return merge_all((piece.gap_counts for piece in Pieces(recipe, table)), operator.add)
+
+    for part in design.parts if design.n_dropped else ():
+        total += part.source.fold(recipe.keys, count, operator.add, design.progress) or Counter()
+    return total
 
 
 def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Sequence[int]) -> bool:
@@ -114,14 +142,19 @@ def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Seq
         return True
     if only_ones and a.absorbed is None:
         return True
-    key = _matching_key(a, b)
-    if key is None:
+    # Positions and renumbered labels may pair the rows of a shuffling stream on one pass only.
+    for key in _matching_keys(a, b):
+        left, right = _digest(a, key, columns_a, True), _digest(b, key, columns_b, True)
+        if left.keys == right.keys:
+            return _same_columns(left, right)
+    return False
+
+
+def _same_columns(left: _Digest, right: _Digest) -> bool:
+    if left.groups is not None and not np.array_equal(np.sort(left.groups), np.sort(right.groups)):
         return False
-    left, right = _digest(a, key, columns_a, True), _digest(b, key, columns_b, True)
-    if a.absorbed is not None and not np.array_equal(np.sort(left.groups), np.sort(right.groups)):
-        return False
-    free = np.arange(1 + len(columns_b)) > 0
-    for column in range(1, 1 + len(columns_a)):
+    free = np.arange(len(right.sums)) > 0
+    for column in range(1, len(left.sums)):
         candidates = np.flatnonzero(free & left.near(column, right))
         if not len(candidates):
             return False
@@ -131,8 +164,7 @@ def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Seq
 
 def pair_rows(a: Design, b: Design) -> Indices:
     """For each of a's rows, its position among b's, which must be the same observations."""
-    key = _matching_key(a, b)
-    assert key is not None
+    key = next(_matching_keys(a, b))
 
     def order(design: Design) -> Indices:
         def keys(block: Rows, raw: Table) -> list[Hashes]:
@@ -145,38 +177,93 @@ def pair_rows(a: Design, b: Design) -> Indices:
     return order(b)[np.argsort(order(a))]
 
 
-def _matching_key(a: Design, b: Design) -> _Key | None:
-    """Return a way to pair the rows of two designs under which their responses agree."""
-    if a.totals.identity.matches(b.totals.identity) and _positions_suffice(a, b):
-        return _Key(_by_position)
-    for key in _keys(a, b):
+def _matching_keys(a: Design, b: Design) -> Iterator[_Key]:
+    """Yield ways to pair the rows of two designs under which their responses agree."""
+    aligned = a.totals.identity.matches(b.totals.identity)
+    misleading = aligned and bool(_disagreeing(a, b))
+    if aligned and not misleading and _positions_suffice(a, b):
+        yield _Key(_by_position)
+    for key in _keys(a, b, labels=not misleading):
         left, right = _digest(a, key), _digest(b, key)
         if left.keys == right.keys and left.near(0, right)[0]:
-            return key
-    return None
+            yield key
+
+
+def _frames(a: Design, b: Design) -> list[Memory]:
+    """The two sources, if each design has just one and it is in memory."""
+    sources = [part.source for part in (*a.parts, *b.parts)]
+    frames = [source for source in sources if isinstance(source, Memory)]
+    return frames if len(frames) == len(sources) == 2 else []
 
 
 def _positions_suffice(a: Design, b: Design) -> bool:
     """Tell whether equal positions mean equal rows, or cannot be told apart without a pass."""
-    sources = [part.source for part in (*a.parts, *b.parts)]
-    tables = [source.table(()) for source in sources if isinstance(source, Memory)]
-    if len(sources) > 2 or len(tables) < 2:
-        return True
-    left, right = (table.take(slice(0, None)).index for table in tables)
-    return left.equals(right)
+    labels = [frame.table(()).take(slice(0, None)).index for frame in _frames(a, b)]
+    return not labels or labels[0].equals(labels[1])
 
 
-def _keys(a: Design, b: Design) -> Iterator[_Key]:
+def _disagreeing(a: Design, b: Design) -> list[str]:
+    """Name the columns which show that two renumbered frames, alike in y, hold different rows.
+
+    Where y has ties, `dropna().reset_index()` can leave the same y from different rows. Other
+    columns then agree in some rows and not in the rest. A rescaled column agrees in hardly any
+    row and a capped one loses distinct values, so neither is taken for that.
+    """
+    frames = _frames(a, b)
+    if not frames or frames[0].head.index.is_(frames[1].head.index):
+        return []
+    if not all(frame.head.index.equals(pd.RangeIndex(len(frame.head.index))) for frame in frames):
+        return []
+    same, differing = [], {}
+    for name in _shared_columns(a, b):
+        tables = [frame.table([name]).take(slice(0, None)) for frame in frames]
+        if _identical(*(table.columns[name] for table in tables)):
+            same.append(name)
+            continue
+        left, right = (_hash_columns([name], table) for table in tables)
+        present = (left != scramble(_GAP)) & (right != scramble(_GAP))
+        agree = left == right
+        if agree[present].all():
+            same.append(name)
+        elif _distinct(left[present & agree]) > 1 and (
+            _distinct(left[present]) == _distinct(right[present])
+        ):
+            differing[name] = agree
+    if not differing:
+        return []
+    response = a.recipe.all_factors[0].variables
+    table = frames[0].table([*same, *differing, *response]).take(slice(0, None))
+    y, by_same, by_differing = (_hash_columns(c, table) for c in (response, same, list(differing)))
+    replaced = _distinct(y) == len(y) and all(agree.mean() < 0.75 for agree in differing.values())
+    # Believe whichever set of columns tells more of the rows apart.
+    return [] if replaced or _distinct(by_same) >= _distinct(by_differing) else list(differing)
+
+
+def _identical(left: Values, right: Values) -> bool:
+    return is_numeric(left) and is_numeric(right) and np.array_equal(left, right)
+
+
+def _distinct(hashes: Hashes) -> int:
+    return len(pd.unique(hashes))
+
+
+def _shared_columns(a: Design, b: Design) -> tuple[str, ...]:
+    """The columns, other than the response, that all the sources have."""
     sources = [part.source for part in (*a.parts, *b.parts)]
-    if all(source.head.index.is_unique for source in sources):  # a firm's name is not a row's
-        yield _Key(_by_label)
     frames = [source.head.columns for source in sources]
     shared = set(frames[0]).intersection(*frames[1:])
     for design in (a, b):
         shared -= set(design.recipe.all_factors[0].variables)
         if design.arrays is not None and not design.arrays.labelled:
             shared.clear()
-    columns = tuple(sorted(shared)[:_MAX_SHARED])
+    return tuple(sorted(shared)[:_MAX_SHARED])
+
+
+def _keys(a: Design, b: Design, labels: bool) -> Iterator[_Key]:
+    heads = [part.source.head for part in (*a.parts, *b.parts)]
+    if labels and all(head.index.is_unique for head in heads):  # a firm's name is not a row's
+        yield _Key(_by_label)
+    columns = _shared_columns(a, b)
     # With nothing but the response to go by, dropped rows could hide behind ties.
     if columns or not (a.n_dropped or b.n_dropped):
         yield _Key(partial(_by_columns, columns), columns)
@@ -193,8 +280,11 @@ def _by_label(block: Rows, _: Table) -> Hashes:
 
 
 def _by_columns(columns: Sequence[str], _: Rows, raw: Table) -> Hashes:
+    return _hash_columns(columns, raw)
+
+
+def _hash_columns(columns: Sequence[str], raw: Table) -> Hashes:
     hashes = np.zeros(len(raw), dtype=np.uint64)
-    gap = number_hashes(np.array([np.nan]))
     for name in columns:
         values = raw.columns[name]
         if is_numeric(values) and values.ndim == 1:
@@ -204,7 +294,7 @@ def _by_columns(columns: Sequence[str], _: Rows, raw: Table) -> Hashes:
             codes, labels = raw.coded(name)
         except DataError:  # lists and matrices say nothing that other columns do not
             continue
-        hashes = scramble(hashes + np.append(label_hashes(labels), gap)[codes])
+        hashes = scramble(hashes + np.append(label_hashes(labels), _GAP)[codes])
     return hashes
 
 
@@ -222,4 +312,4 @@ def _digest(
             by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.codes).sum()
         return _Digest(int(keys.sum()), sums, (values**2).sum(axis=1), by_level)
 
-    return design.fold(digest, _Digest.merge, key.columns)
+    return design.fold(digest, _Digest.merge, key.columns, ordered=False)

@@ -34,7 +34,7 @@ def reread(
         wanted = tuple(dict.fromkeys([*reader.recipe.keys, *keys]))
         outcome = part.source.fold(wanted, job.visit, job.combine, progress, part.sizes)
         result, checksum = outcome or (None, NO_ROWS)
-        part.verify(checksum)
+        part.verify(checksum, ordered)
         results.append(result)
         offset += sum(part.sizes)
     merged = merge_all(results, merge)

@@ -1,107 +1,101 @@
-"""What a design can be asked: rows, new rows, selections, updates and comparisons."""
+"""What a fit can be asked about its rows: new rows, updates and comparisons."""
 
-import operator
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from design_checks import assert_factor_of, assert_same, build, chunked
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from design_checks import PROPER, assert_same, chunked
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesreg.design import columns_match, from_arrays, observation_mismatch
-from bayesreg.exceptions import DataError, FormulaError, IdentificationError
+import bayesreg as br
+from bayesreg import ComparisonError, DataError, FormulaError, IdentificationError
+
+
+def assert_least_squares(fit, model):
+    """The fit has the intervals of a statsmodels model's last coefficients."""
+    expected = np.asarray(model.fit().conf_int())[-len(fit.params) :]
+    assert_allclose(fit.conf_int(), expected, rtol=1e-9)
 
 
 def test_attributes(holed):
-    design = build("log(z) ~ x*g", holed, weights="w", cluster="firm", variance="k + h")
-    rows, kept = design.rows(), holed.dropna(subset=["x", "g"])
-    assert (design.response, design.intercept, design.n_dropped) == ("log(z)", 0, 5)
-    assert (design.variables, design.variance_names) == (("x", "g"), ("h[T.high]", "k"))
-    assert design.terms[-1].factors == {"x", "g"}
-    assert design.statistic.groups is None
-    assert_array_equal(design.levels[rows.codes], kept.firm)
-    assert_array_equal(rows.Z, np.column_stack([kept.h == "high", kept.k]))
-    assert_array_equal(rows.positions, kept.index)
-    assert_allclose(design.statistic.log_weight_sum, np.log(kept.w).sum())
-    assert_factor_of(design.statistic.R, np.c_[rows.X, rows.y] * np.sqrt(rows.weights)[:, None])
-    pd.testing.assert_frame_equal(design.frame(), kept[["x", "g"]])
+    fit, kept = br.bayes_ols("log(z) ~ x*g", holed, weights="w"), holed.dropna(subset=["x", "g"])
+    expected = smf.wls("np.log(z) ~ x*g", kept, weights=kept.w)
+    assert (fit.model.endog_names, fit.nobs) == ("log(z)", 235)
+    assert fit.model.exog_names == expected.exog_names
+    assert_array_equal(fit.model.exog, expected.exog)
+    assert_array_equal(fit.resid.index, kept.index)
+    assert_least_squares(fit, expected)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_absorb_demeans_within_levels(holed, weights):
     holed.loc[holed.firm == 105, "y"] = np.nan
-    design = build("y ~ 0 + x + g", holed, absorb="firm", weights=weights)
-    rows = design.rows()
-    assert (design.names, design.intercept) == (("g[T.south]", "g[T.west]", "x"), None)
-    assert list(design.levels) == [firm for firm in range(100, 120) if firm != 105]
-    roots = np.sqrt(rows.weights)[:, None] if weights else 1
-    columns, dummies = np.c_[rows.X, rows.y] * roots, np.eye(19)[rows.codes] * roots
-    means = np.linalg.lstsq(dummies, columns)[0]
-    assert_allclose(design.statistic.groups.means, means, atol=1e-12)
-    assert_factor_of(design.statistic.R, columns - dummies @ means)
+    fit, kept = br.bayes_ols("y ~ 0 + x + g", holed, absorb="firm", weights=weights), holed.dropna()
+    expected = smf.wls("y ~ C(firm) + g + x", kept, weights=kept.w if weights else 1.0)
+    assert fit.model.exog_names == ["g[T.south]", "g[T.west]", "x"]
+    assert_least_squares(fit, expected)
+    assert_allclose(fit.resid, expected.fit().resid, atol=1e-11)
 
 
 def test_absorb_names_a_column_that_is_constant_within_levels(data):
     for source in (data, chunked(data, 17)):
         with pytest.raises(IdentificationError, match=r"log\(firm\) does not vary.*firm"):
-            build("y ~ x + log(firm)", source, absorb="firm", weights="w")
-    assert build("y ~ I(1e9 + x)", data, absorb="firm").statistic.n == 240
+            br.bayes_ols("y ~ x + log(firm)", source, absorb="firm", weights="w")
+    assert br.bayes_ols("y ~ I(1e9 + x)", data, absorb="firm").nobs == 240
 
 
 def test_arrays(holed):
     X = np.column_stack([holed.x, np.ones(240), holed.z])
-    design = from_arrays(holed.y.to_numpy(), X, weights=holed.w, variance="x2")
-    assert (design.names, design.intercept, design.response) == (("x1", "const", "x2"), 1, "y")
-    assert [term.factors for term in design.terms] == [{"x1"}, set(), {"x2"}]
-    kept = (holed.x + holed.y).notna()
-    assert_factor_of(design.statistic.R, (np.c_[X, holed.y] * np.c_[holed.w] ** 0.5)[kept])
-    assert_array_equal(design.new_rows(X[:5]).X[:3], X[:3])
-    assert_array_equal(design.new_rows([2, 1, 3]).X, [[2, 1, 3]])
-    first = from_arrays(holed.y[:100], X[:100], weights=holed.w[:100])
-    assert_same(first.extend((holed.y[100:], X[100:]), weights=holed.w[100:]), design)
-    assert from_arrays(holed.y, X, absorb=holed.firm).names == ("x1", "x2")
+    fit = br.FlatModel(holed.y.to_numpy(), X, weights=holed.w).fit()
+    assert (fit.model.exog_names, fit.model.endog_names) == (["x1", "const", "x2"], "y")
+    assert_least_squares(fit, sm.WLS(holed.y, X, holed.w, missing="drop"))
+    assert_allclose(fit.predict(X[:5]), X[:5] @ fit.params)
+    assert_allclose(fit.predict([2, 1, 3]), fit.params @ [2, 1, 3])
+    first = br.FlatModel(holed.y[:100], X[:100], weights=holed.w[:100]).fit()
+    assert_same(first.update((holed.y[100:], X[100:]), weights=holed.w[100:]), fit)
+    assert br.FlatModel(holed.y, X, absorb=holed.firm).exog_names == ["x1", "x2"]
     with pytest.raises(DataError, match="2 columns, but the model has 3"):
-        design.new_rows(X[:, :2])
+        fit.predict(X[:, :2])
     with pytest.raises(DataError, match="has 239 values"):
-        from_arrays(np.ones(239), X)
+        br.FlatModel(np.ones(239), X)
 
 
 def test_labelled_arrays(data):
-    design = from_arrays(data.z, data[["x", "b", "y"]][::-1])
-    assert (design.response, design.names, design.intercept) == ("z", ("x", "b", "y"), None)
-    assert_array_equal(design.rows().X, data[["x", "b", "y"]].astype(float))
-    assert_array_equal(design.new_rows(data).X, design.rows().X)
+    fit = br.FlatModel(data.z, data[["x", "b", "y"]][::-1]).fit()
+    assert (fit.model.endog_names, fit.model.exog_names) == ("z", ["x", "b", "y"])
+    assert_array_equal(fit.model.exog, data[["x", "b", "y"]].astype(float))
+    assert_allclose(fit.predict(data), fit.model.exog @ fit.params)
     with pytest.raises(DataError, match="no column 'b'"):
-        design.new_rows(data[["x", "k", "y"]])
+        fit.predict(data[["x", "k", "y"]])
     with pytest.raises(DataError, match="g must be numeric"):
-        from_arrays(data.y, data[["x", "g"]])
+        br.FlatModel(data.y, data[["x", "g"]])
 
 
 def test_new_rows_in_any_form(data):
-    design = build("y ~ center(x) + g*h + C(k) + b", data)
-    expected, row = design.rows().X[[4]], data.iloc[[4]]
+    fit = br.bayes_ols("y ~ center(x) + g*h + C(k) + b", data)
+    expected, row = fit.model.exog[[4]] @ fit.params, data.iloc[[4]]
     fewer = row.assign(h=row.h.cat.remove_unused_categories(), g=row.g.astype("category"))
     recoded = row.assign(k=row.k.astype(float), b=row.b.astype(int))
     forms = [row[row.columns[::-1]], fewer, recoded, data.iloc[4], data.iloc[4].to_dict()]
     for exog in [*forms, row.to_dict("list"), row.to_dict("records")]:
-        assert_allclose(design.new_rows(exog).X, expected)
-    assert design.new_rows(data[:0]).X.shape == (0, len(design.names))
+        assert_allclose(fit.predict(exog), expected)
+    assert fit.predict(data[:0]).empty
 
 
 def test_new_rows_are_nan_where_an_input_is_missing(holed):
-    design = build("y ~ I(x > 0) + g + bs(z, df=4)", holed.dropna())
-    rows = design.new_rows(holed.drop(columns="y"), weights="w")
-    assert_array_equal(np.isnan(rows.X).all(axis=1), holed.x.isna() | holed.g.isna())
-    assert_array_equal(rows.weights, holed.w)
-    assert np.isnan(design.new_rows({"x": 1, "g": None, "z": None}).X).all()
+    fit = br.bayes_ols("y ~ I(x > 0) + g + bs(z, df=4)", holed.dropna())
+    assert_array_equal(fit.predict(holed.drop(columns="y")).isna(), holed.x.isna() | holed.g.isna())
+    assert_array_equal(fit.predict({"x": 1, "g": None, "z": None}), [np.nan])
 
 
 def test_new_rows_refusals(data):
     x = data.x  # noqa: F841 (never a substitute for the column)
-    design = build("y ~ x + g + bs(z, df=4)", data, absorb="firm")
-    row = {"x": 1, "g": "west", "z": 3, "firm": 101}
-    assert design.new_rows(row).codes == [1]
+    fit = br.bayes_ols("y ~ x + g + bs(z, df=4)", data, absorb="firm")
+    row = data.iloc[0].to_dict()
+    assert_allclose(fit.predict(row), fit.fittedvalues[0])
     for change, message in [
         ({"g": "east"}, "g has the level 'east'"),
         ({"firm": 7}, "firm has the level 7"),
@@ -109,10 +103,11 @@ def test_new_rows_refusals(data):
         ({"x": "a"}, "x must be numeric"),
     ]:
         with pytest.raises(DataError, match=message):
-            design.new_rows(row | change)
+            fit.predict(row | change)
     with pytest.raises(DataError, match="no column 'x'"):
-        design.new_rows(data.drop(columns="x"))
-    assert build("y ~ x", data, cluster="firm").new_rows({"x": 1, "firm": 7}).codes == [-1]
+        fit.predict(data.drop(columns="x"))
+    grouped = br.bayes_ols("y ~ x", data, errors=br.RandomIntercept("firm"))
+    assert_allclose(grouped.predict({"x": 1, "firm": 7}), grouped.params.sum())
 
 
 @pytest.mark.parametrize(
@@ -135,13 +130,13 @@ def test_terms_that_read_other_rows(term, data):
     def trim(x):
         return x.clip(upper=x.quantile(0.995))
 
-    design = build(f"y ~ {term}", data)
+    fit = br.bayes_ols(f"y ~ {term}", data, PROPER)
     with pytest.raises(FormulaError, match=r"center\(x\)"):
-        design.new_rows(data)
+        fit.predict(data)
     with pytest.raises(FormulaError, match="ready-made column"):
-        design.extend(data)
+        fit.update(data)
     with pytest.raises(FormulaError, match=r"other rows|one value for each"):
-        build(f"y ~ {term}", chunked(data, 60))
+        br.bayes_ols(f"y ~ {term}", chunked(data, 60))
 
 
 def test_long_frames_are_sliced_only_where_that_is_safe():
@@ -155,10 +150,10 @@ def test_long_frames_are_sliced_only_where_that_is_safe():
         ("demean(x)", demean(frame.x)),
         ("x.shift(1)", frame.x.shift(1)),
     ]:
-        design = build(f"y ~ g + {term}", frame)
+        fit = br.bayes_ols(f"y ~ g + {term}", frame)
         columns = np.c_[np.ones(70_000), frame.g == "late", expected, frame.y][expected.notna()]
-        assert_factor_of(design.statistic.R, columns)
-        assert_allclose(design.rows().X, columns[:, :3], atol=1e-12)
+        assert_least_squares(fit, sm.OLS(columns[:, 3], columns[:, :3]))
+        assert_allclose(fit.model.exog, columns[:, :3], atol=1e-12)
 
 
 def test_the_frame_is_never_copied():
@@ -166,100 +161,106 @@ def test_the_frame_is_never_copied():
     frame = pd.DataFrame(values, columns=["y", *(f"x{j}" for j in range(20))])
     frame.loc[::9, "x3"] = np.nan
     tracemalloc.start()
-    build("y ~ . + exp(x1) + x1:x2", frame, subset=frame.x0 < 2)
+    br.bayes_ols("y ~ . + exp(x1) + x1:x2", frame, subset=frame.x0 < 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.4 * values.nbytes
 
 
 def test_edits_after_the_fit(data):
-    design = build("y ~ x + g", data)
-    before = design.rows()
+    fit = br.bayes_ols("y ~ x + g", data)
+    X, y = fit.model.exog, fit.model.endog
     data.loc[0, ["x", "g"]] = 99, "west"
     data["y"] *= 2
     if pd.__version__.startswith("2."):  # no copy-on-write, so the edit reaches the fit's frame
         with pytest.raises(DataError, match="edited since the fit"):
-            design.rows()
+            _ = fit.resid
     else:
-        assert_array_equal(design.rows().X, before.X)
-        assert_array_equal(design.rows().y, before.y)
+        assert_array_equal(fit.model.exog, X)
+        assert_array_equal(fit.model.endog, y)
     for edit in (lambda v: v.sort(), lambda v: v.put(5, v[5] + 1e-6), lambda v: v.put(5, np.nan)):
         columns = {"y": data.y.to_numpy(copy=True), "x": data.x.to_numpy(copy=True)}
-        design = build("y ~ x", columns)
+        fit = br.bayes_ols("y ~ x", columns)
         edit(columns["x"])
         with pytest.raises(DataError, match="edited since the fit"):
-            design.rows()
+            _ = fit.resid
 
 
-def test_reduce_gives_groups_that_follow_dropped_rows(holed):
-    design, kept = build("y ~ x + g", holed), holed.dropna()
-    for groups in (["firm", "g"], holed[["firm", "g"]][::-1], holed[["firm", "g"]].to_numpy()):
-        (labels,) = design.reduce(lambda block: [block.groups], operator.add, groups=groups)
-        for found, name in zip(labels, ["firm", "g"], strict=True):
-            assert_array_equal(pd.factorize(found)[0], pd.factorize(kept[name])[0])
-    with pytest.raises(DataError, match="groups is missing in rows 7, 200"):
-        build("y ~ x", holed).reduce(id, max, groups="g")
+def test_clusters_follow_dropped_rows(holed):
+    def clustered(data, groups):
+        return br.bayes_ols("y ~ x", data, cov_type="cluster", cov_kwds={"groups": groups})
+
+    holed["k"] = (holed.index % 11).where(holed.g.notna())  # a missing label drops its row
+    kept, ways = holed.dropna(), ["firm", "k"]
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": kept[ways].to_numpy(dtype=int)}}
+    expected = smf.ols("y ~ x", kept).fit(use_t=True, **options).conf_int()
+    for groups in (ways, holed[ways][::-1], holed[ways].to_numpy()):
+        assert_allclose(clustered(holed, groups).conf_int(), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("absorb", [None, "firm"])
-def test_select_and_extend(holed, absorb):
-    options = {"weights": "w", "absorb": absorb}
+def test_update_from_any_source(holed, absorb):
+    options, formula = {"weights": "w", "absorb": absorb}, "y ~ x + g + log(z)"
     holed = holed.sort_values("firm")
-    full = build("y ~ x + g + log(z)", holed, **options)
-    first = build("y ~ x + g + log(z)", holed[:100], **options)
-    extended = first.extend(holed[100:150]).extend(holed[:0]).extend(chunked(holed[150:], 40))
-    assert_same(extended, full)
-    assert_allclose(extended.rows().X, full.rows().X)
-    assert observation_mismatch(extended, full) is None
-    smaller = extended.select(["log(z)", "g"])
-    assert smaller.formula == "y ~ g + log(z)"
-    refit = build(smaller.formula, holed.dropna(), **options)
-    assert_factor_of(smaller.statistic.R, refit.statistic.R)
-    assert_allclose(smaller.new_rows(holed.dropna().drop(columns="x")).X, refit.rows().X)
+    full, first = (br.bayes_ols(formula, rows, **options) for rows in (holed, holed[:100]))
+    updated = first.update(holed[100:150]).update(holed[:0]).update(chunked(holed[150:], 40))
+    assert_same(updated, full)
+    assert_allclose(updated.model.exog, full.model.exog)
+    assert_allclose(updated.bayes_factor(full, method="bic").log, 0, atol=1e-8)
 
 
-def test_extend_keeps_what_was_learnt(data):
-    first = build("y ~ center(x) + g", data[:100], weights=data.w)
-    both = first.extend(data[100:], weights=data.w)
-    assert_allclose(both.rows().X[:, -1], data.x - data.x[:100].mean())
+def test_update_keeps_what_was_learnt(data):
+    first = br.bayes_ols("y ~ center(x) + g", data[:100], weights=data.w)
+    both = first.update(data[100:], weights=data.w)
+    assert_allclose(both.model.exog[:, -1], data.x - data.x[:100].mean())
     with pytest.raises(DataError, match="pass weights="):
-        first.extend(data[100:])
+        first.update(data[100:])
     with pytest.raises(DataError, match="'east'"):
-        first.extend(data.assign(g="east"), weights="w")
+        first.update(data.assign(g="east"), weights="w")
 
 
 def test_same_observations(holed):
-    design, shuffled = build("y ~ x + z", holed), holed.sample(frac=1, random_state=0)
+    fit, shuffled = br.bayes_ols("y ~ x", holed), holed.sample(frac=1, random_state=0)
     for other in (
-        build("y ~ x", shuffled),
-        build("y ~ x", shuffled.reset_index(drop=True)),
-        build("y ~ 1", holed.dropna(subset="x").reset_index(drop=True)),
-        build("y ~ x", shuffled.assign(x=100 * shuffled.x), weights="w"),
-        build("y ~ x", chunked(shuffled, 50)),
-        build("Y ~ x", holed.rename(columns={"y": "Y"})),
-        from_arrays(holed.y.to_numpy(), holed.x.to_numpy()),
+        br.bayes_ols("y ~ x", shuffled),
+        br.bayes_ols("y ~ x", shuffled.reset_index(drop=True)),
+        br.bayes_ols("y ~ x", holed.dropna(subset="x").reset_index(drop=True)),
+        br.bayes_ols("y ~ x", chunked(shuffled, 50)),
+        br.bayes_ols("Y ~ x", holed.rename(columns={"y": "Y"})),
+        br.FlatModel(holed.y.to_numpy(), np.c_[np.ones(240), holed.x]).fit(),
     ):
-        assert observation_mismatch(design, other) is None
-        assert columns_match(design, [1], other, [len(other.names) - 1]) == (
-            other.names[-1] != "Intercept" and not other.weighted
-        )
+        assert_allclose(fit.bayes_factor(other).log, 0, atol=1e-9)
+    rescaled = br.bayes_ols("y ~ x", shuffled.assign(x=100 * shuffled.x))
+    assert_allclose(fit.bayes_factor(rescaled, method="bic").log, 0, atol=1e-9)
+    with pytest.raises(ComparisonError, match="flat"):  # the same rows, but another flat column
+        fit.bayes_factor(rescaled)
 
 
 def test_different_observations(data):
     data.loc[[3, 4], "y"] = 1.0
     data.loc[3, "x"] = data.loc[4, "z"] = np.nan
-    assert "different rows" in observation_mismatch(build("y ~ x", data), build("y ~ z", data))
-    assert "239 and 240" in observation_mismatch(build("y ~ x", data), build("y ~ k", data))
-    assert "w and log(w)" in observation_mismatch(build("w ~ k", data), build("log(w) ~ k", data))
-    assert observation_mismatch(build("y ~ k", data.drop(3)), build("y ~ k", data.drop(4)))
-    assert observation_mismatch(*(from_arrays(data.y.values, data[c].values) for c in "xz"))
     permuted = data.assign(y=data.y.to_numpy()[::-1])
-    assert observation_mismatch(build("y ~ k", data), build("y ~ k", permuted))
+    for first, second, message in [
+        (("y ~ x", data), ("y ~ z", data), "different rows.*of x"),
+        (("y ~ x", data), ("y ~ k", data), "239 and 240"),
+        (("w ~ k", data), ("log(w) ~ k", data), r"w and log\(w\)"),
+        (("y ~ k", data.drop(3)), ("y ~ k", data.drop(4)), "different rows"),
+        (("y ~ k", data), ("y ~ k", permuted), "different values of y"),
+    ]:
+        with pytest.raises(ComparisonError, match=message):
+            br.bayes_ols(*first, "g").bayes_factor(br.bayes_ols(*second, "g"))
+    first, second = (br.FlatModel(data.y.values, data[c].values).fit() for c in "xz")
+    with pytest.raises(ComparisonError, match="different rows"):
+        first.bayes_factor(second, method="bic")
 
 
 def test_absorbed_factors_match_as_partitions(data):
-    design = build("y ~ x", data, absorb="firm")
+    def against(rows, absorb):
+        fit = br.bayes_ols("y ~ x", data, "g", absorb="firm")
+        return fit.bayes_factor(br.bayes_ols("y ~ z", rows, "g", absorb=absorb)).log
+
     renamed = data.assign(firm="f" + (999 - data.firm).astype(str))[::-1]
-    assert columns_match(design, [], build("y ~ z", renamed, absorb="firm"), [])
-    assert not columns_match(design, [], build("y ~ z", data, absorb=data.firm[::-1].values), [])
-    assert not columns_match(design, [], build("y ~ z", data), [])
+    assert_allclose(against(renamed, "firm"), against(data, "firm"))
+    for absorb in (data.firm[::-1].values, None):
+        with pytest.raises(ComparisonError, match="flat"):
+            against(data, absorb)

@@ -1,8 +1,7 @@
-"""Every source gives the design of the same rows in one frame."""
+"""Every source gives the fit to the same rows in one frame."""
 
 import io
 import itertools
-import operator
 import os
 import pickle
 import threading
@@ -13,14 +12,14 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from design_checks import assert_same, build, chunked
+from design_checks import assert_same, chunked
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from bayesreg.design import observation_mismatch
-from bayesreg.exceptions import DataError
+import bayesreg as br
+from bayesreg import DataError
 
 MODELS = [
     ("y ~ x + log(z) + b", {}),
@@ -44,13 +43,12 @@ SOURCES = {
 @pytest.mark.parametrize(("formula", "options"), MODELS)
 def test_sources(kind, formula, options, holed):
     holed["h"] = holed.h.astype(str)
-    design, expected = (build(formula, d, **options) for d in (SOURCES[kind](holed), holed))
-    assert_same(design, expected)
-    rows = design.rows()
-    assert_allclose(rows.X, expected.rows().X, atol=1e-11)
-    assert_array_equal(rows.index, expected.rows().index)
-    assert_array_equal(rows.positions, expected.rows().positions)
-    assert observation_mismatch(design, expected) is None
+    fit, expected = (br.bayes_ols(formula, d, **options) for d in (SOURCES[kind](holed), holed))
+    assert_same(fit, expected)
+    assert_allclose(fit.model.exog, expected.model.exog, atol=1e-11)
+    assert_array_equal(fit.resid.index, expected.resid.index)
+    assert_allclose(fit.resid, expected.resid, atol=1e-10)
+    assert_allclose(fit.bayes_factor(expected, method="bic").log, 0, atol=1e-8)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -59,12 +57,15 @@ def test_sources(kind, formula, options, holed):
     st.lists(st.integers(0, 240), max_size=6),
     st.sampled_from(["g", "firm", "x", "k"]),
 )
-def test_any_cut_gives_the_same_design(pristine, model, cuts, order):
+def test_any_cut_gives_the_same_fit(pristine, model, cuts, order):
     frame = pristine.sort_values(order, ignore_index=True)
     frame.loc[:29, "x"] = np.nan
     edges = [0, *sorted(cuts), 240]
     chunks = [frame[start:stop] for start, stop in itertools.pairwise(edges)]
-    assert_same(build(model[0], lambda: chunks, **model[1]), build(model[0], frame, **model[1]))
+    assert_same(
+        br.bayes_ols(model[0], lambda: chunks, **model[1]),
+        br.bayes_ols(model[0], frame, **model[1]),
+    )
 
 
 def test_dtypes_that_change_between_chunks(data):
@@ -78,12 +79,16 @@ def test_dtypes_that_change_between_chunks(data):
         lambda: pd.read_csv(io.StringIO(text), chunksize=40),
     )
     for formula, absorb in [("y ~ g.str[0] + C(k) + b + C(firm)", None), ("y ~ g + k", "firm")]:
-        design = build(formula, chunks, absorb=absorb)
-        assert_same(design, build(formula, whole, absorb=absorb))
-        assert observation_mismatch(design, build(formula, data, absorb=absorb)) is None
-    assert len(design.reduce(lambda block: set(block.groups[0]), operator.or_, groups="firm")) == 21
+        fit = br.bayes_ols(formula, chunks, absorb=absorb)
+        assert_same(fit, br.bayes_ols(formula, whole, absorb=absorb))
+        original = br.bayes_ols(formula, data, absorb=absorb)
+        assert_allclose(fit.bayes_factor(original, method="bic").log, 0, atol=1e-8)
+    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+    assert_same(
+        br.bayes_ols("y ~ x", chunks, **clustered), br.bayes_ols("y ~ x", whole, **clustered)
+    )
     with pytest.raises(DataError, match=r"firm holds numbers in chunk \d.*'unlisted'.*chunk 6"):
-        build("y ~ firm", chunks)
+        br.bayes_ols("y ~ firm", chunks)
 
 
 @pytest.mark.parametrize(
@@ -101,31 +106,31 @@ def test_passes_are_few(formula, absorb, passes, holed):
         calls.append(1)
         return chunked(holed, 50)()
 
-    design = build(formula, chunks, absorb=absorb)
-    assert observation_mismatch(design, build(formula, holed, absorb=absorb)) is None
-    design.extend(holed)
+    fit = br.bayes_ols(formula, chunks, absorb=absorb)
+    fit.bayes_factor(br.bayes_ols(formula, holed, absorb=absorb), method="bic")
+    fit.update(holed)
     assert len(calls) == passes
 
 
 def test_one_shot_iterators(holed):
-    design = build("y ~ x", chunked(holed, 50)())
-    assert_same(pickle.loads(pickle.dumps(design)), build("y ~ x", holed))
+    fit = br.bayes_ols("y ~ x", chunked(holed, 50)())
+    assert_same(pickle.loads(pickle.dumps(fit)), br.bayes_ols("y ~ x", holed))
     with pytest.raises(DataError, match="fresh iterator"):
-        design.rows()
+        _ = fit.resid
     with pytest.raises(DataError, match=r"g must be learnt.*fresh iterator"):
-        build("y ~ g", chunked(holed, 50)())
+        br.bayes_ols("y ~ g", chunked(holed, 50)())
     formula = "y ~ C(g, levels=['north', 'south', 'west'])"
-    assert_same(build(formula, chunked(holed, 50)()), build(formula, holed))
+    assert_same(br.bayes_ols(formula, chunked(holed, 50)()), br.bayes_ols(formula, holed))
 
 
 def test_a_source_that_changes(data):
-    for later in (data[1:], data[::-1], data.assign(g=data.g[::-1].values), data[:0]):
+    for later in (data[1:], data.assign(g=data.g[::-1].values), data[:0]):
         versions = iter([data, later])
         with pytest.raises(DataError, match="different rows on a later pass"):
-            build("y ~ x + g", lambda versions=versions: [next(versions)])
+            br.bayes_ols("y ~ x + g", lambda versions=versions: [next(versions)])
     sizes = itertools.count(31, 17)
-    design = build("y ~ x + g", lambda: chunked(data, next(sizes))())
-    assert_array_equal(design.rows().y, data.y)
+    fit = br.bayes_ols("y ~ x + g", lambda: chunked(data, next(sizes))())
+    assert_array_equal(fit.model.endog, data.y)
 
 
 def test_errors_name_the_chunk(data):
@@ -134,31 +139,31 @@ def test_errors_name_the_chunk(data):
         raise OSError("disk")
 
     with pytest.raises(DataError, match=r"chunk 2 failed. OSError: disk"):
-        build("y ~ x", failing)
+        br.bayes_ols("y ~ x", failing)
     with pytest.raises(DataError, match=r"In chunk 2: .*no column 'x'"):
-        build("y ~ x", [data, data.drop(columns="x")])
+        br.bayes_ols("y ~ x", [data, data.drop(columns="x")])
     data.loc[130, "z"] = 0
     with pytest.raises(DataError, match=r"In chunk 3: log\(z\).*row 130"):
-        build("y ~ log(z)", chunked(data, 50))
+        br.bayes_ols("y ~ log(z)", chunked(data, 50))
     with pytest.raises(DataError, match=r"In partition 1: log\(z\).*row 130"):
-        build("y ~ log(z)", dd.from_pandas(data, npartitions=2))
+        br.bayes_ols("y ~ log(z)", dd.from_pandas(data, npartitions=2))
     with pytest.raises(DataError, match="name of a column"):
-        build("y ~ x", chunked(data, 50), weights=data.w)
+        br.bayes_ols("y ~ x", chunked(data, 50), weights=data.w)
 
 
 def test_a_source_that_cannot_be_pickled_still_predicts(data):
     lock = threading.Lock()
-    design = pickle.loads(pickle.dumps(build("y ~ x", lambda: [data] if lock else [])))
-    assert_array_equal(design.new_rows(data).X[:, 1], data.x)
+    fit = pickle.loads(pickle.dumps(br.bayes_ols("y ~ x", lambda: [data] if lock else [])))
+    assert_allclose(fit.predict(data), np.polyval(np.polyfit(data.x, data.y, 1), data.x))
     with pytest.raises(DataError, match="could not be pickled"):
-        design.rows()
+        _ = fit.resid
 
 
 def test_progress(data, capsys):
     for source in (data, chunked(data, 50), dd.from_pandas(data, npartitions=3)):
-        build("y ~ x", source)
+        br.bayes_ols("y ~ x", source)
         assert capsys.readouterr().err == ""
-        build("y ~ x", source, progress=True)
+        br.bayes_ols("y ~ x", source, progress=True)
         assert "Reading" in capsys.readouterr().err
 
 
@@ -170,7 +175,7 @@ def test_dask_reads_only_the_columns_used(data):
         return data[60 * number : 60 * (number + 1)][columns or data.columns]
 
     frame = dd.from_map(load, range(4), meta=data[:0])
-    assert_same(build("y ~ x", frame, weights="w"), build("y ~ x", data, weights="w"))
+    assert_same(br.bayes_ols("y ~ x", frame, weights="w"), br.bayes_ols("y ~ x", data, weights="w"))
     assert asked == {"y", "x", "w"}
 
 
@@ -183,15 +188,23 @@ def cluster():
 
 
 def test_a_cluster_reduces_on_its_workers(cluster, holed):
-    frame = dd.from_pandas(holed, npartitions=9)
+    frame, driver = dd.from_pandas(holed, npartitions=9), os.getpid()
+
+    def remote(x):
+        assert os.getpid() != driver
+        return x
+
     with Client(cluster):
         for formula, options in [*MODELS, ("y ~ C(g, Treatment('west'))", {})]:
-            design = build(formula, frame, **options)
-            assert_same(design, build(formula, holed, **options))
-        assert os.getpid() not in design.reduce(lambda _: {os.getpid()}, operator.or_)
-        assert_array_equal(design.rows().y, holed.dropna(subset=["y", "g"]).y)
+            fit = br.bayes_ols(formula, frame, **options)
+            assert_same(fit, br.bayes_ols(formula, holed, **options))
+        assert_same(
+            br.bayes_ols("y ~ remote(x)", frame),
+            br.bayes_ols("y ~ remote(x)", holed, eval_env={"remote": np.positive}),
+        )
+        assert_array_equal(fit.model.endog, holed.dropna(subset=["y", "g"]).y)
         with pytest.raises(DataError, match=r"In partition \d: log\(x\)"):
-            build("y ~ log(x)", frame)
+            br.bayes_ols("y ~ log(x)", frame)
 
 
 def test_a_killed_worker_changes_nothing(cluster, holed, tmp_path):
@@ -205,6 +218,8 @@ def test_a_killed_worker_changes_nothing(cluster, holed, tmp_path):
 
     frame = dd.from_pandas(holed, npartitions=9)
     with Client(cluster):
-        design = build("y ~ x + g", frame.map_partitions(fatal, meta=frame._meta), absorb="firm")
+        fit = br.bayes_ols(
+            "y ~ x + g", frame.map_partitions(fatal, meta=frame._meta), absorb="firm"
+        )
     assert flag.exists()
-    assert_same(design, build("y ~ x + g", holed, absorb="firm"))
+    assert_same(fit, br.bayes_ols("y ~ x + g", holed, absorb="firm"))

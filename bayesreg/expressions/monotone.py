@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from bayesreg.arrays import Array
-from bayesreg.expressions.tree import Call, Linear, Sum
+from bayesreg.expressions.tree import Call, Linear, Sum, spelling
 
 
 class _Step(NamedTuple):
@@ -45,6 +45,13 @@ _RULES = {
     ),
     "log1p": _Rule(
         lambda x, p: np.log1p(x), lambda y, p: np.expm1(y), lambda x, p: -np.log1p(x), -1, -_INF
+    ),
+    "share": _Rule(  # x / (1 + x), in forms that hold at 0 and at infinity
+        lambda x, p: np.where(x > 1, 1 / (1 + 1 / x), x / (1 + x)),
+        lambda y, p: np.where(y < -1, 1 / (1 / y - 1), y / np.maximum(1 - y, 0)),
+        lambda x, p: -2 * np.log1p(x),
+        -1,
+        -_INF,
     ),
     "^": _Rule(
         lambda x, p: np.abs(x) ** p,  # abs, since 1 / -0.0 is -inf
@@ -110,8 +117,9 @@ def find_monotone(tree: Sum, k: int, positive: Collection[str]) -> Monotone | No
         for done, step in enumerate(steps):
             least = _RULES[step.function].domain
             if image.min() < least:
-                # A whole power goes on below zero, where it turns or jumps.
-                if image.max() <= least or (step.function == "^" and step.exponent % 1 == 0):
+                # A whole power or a ratio goes on below its edge, where it turns or jumps.
+                goes_on = step.function in ("^", "share") and step.exponent % 1 == 0
+                if image.max() <= least or goes_on:
                     return None
                 end = image.argmin()
                 domain[end], image[end] = _undo(steps[:done], np.array(float(least))), least
@@ -130,6 +138,11 @@ def _peel(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
             return term, [_Step("same", 1.0, scale, tree.constant), *steps]
         if not isinstance(term, Call):
             break
+        if (share := _as_share(term)) is not None and scale:
+            inner, at_zero, rise = share
+            steps.insert(0, _Step("share", 1.0, scale * rise, tree.constant + scale * at_zero))
+            tree = inner
+            continue
         function, exponent = ("^", 0.5) if term.function == "sqrt" else (term.function, 1.0)
         if term.function == "^":
             exponent = 0.0 if term.arguments[1].terms else term.arguments[1].constant
@@ -139,6 +152,23 @@ def _peel(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
         tree = term.arguments[0]
     linear = tree.linear(k)
     return (linear, steps) if tree.terms and linear is not None else None
+
+
+def _as_share(call: Call) -> tuple[Sum, float, float] | None:
+    """Read (au + b) / (cu + d) as b/d + (a/c − b/d) x / (1 + x); return x = cu/d and those two."""
+    if call.function != "*" or len(call.arguments) != 2:
+        return None
+    for top, other in call.arguments, call.arguments[::-1]:
+        (term, weight), *more = other.terms.items()
+        if more or other.constant or not isinstance(term, Call) or term.function != "^":
+            continue
+        bottom, exponent = term.arguments
+        if exponent.terms or exponent.constant != -1 or len(top.terms) + len(bottom.terms) != 2:
+            continue
+        [(u, a)], [(v, c)], d = top.terms.items(), bottom.terms.items(), bottom.constant
+        if spelling(u) == spelling(v) and c and d and (rise := weight * (a / c - top.constant / d)):
+            return Sum({u: c / d}), weight * top.constant / d, rise
+    return None
 
 
 def _apply(step: _Step, x: Array) -> Array:

@@ -13,7 +13,7 @@ from bayesreg.exceptions import listing, suggest
 from bayesreg.expressions.tokens import Token, is_symbol, tokenize, unquote
 from bayesreg.expressions.tree import Variable
 
-POSITIVE = frozenset({"sigma2", "sigma", "precision", "df", "g", "tau", "lambda"})
+POSITIVE = frozenset({"sigma2", "sigma", "precision", "df", "g", "tau", "tau_group", "lambda"})
 
 
 class _Index(NamedTuple):

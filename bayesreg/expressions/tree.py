@@ -7,7 +7,8 @@ weights. Only what is not linear becomes a `Call`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
@@ -83,14 +84,70 @@ class Sum:
         total = np.full(len(beta), self.constant)
         for term, weight in self.terms.items():
             if isinstance(term, Call):
-                arguments = [argument.evaluate(beta, parameters) for argument in term.arguments]
-                total += weight * _OPERATIONS[term.function](*arguments)
+                total += weight * _evaluate(term, beta, parameters)
             else:
                 total += weight * (beta[:, term] if isinstance(term, int) else parameters[term])
         return total
 
     def is_finite(self) -> bool:
         return math.isfinite(self.constant) and all(map(math.isfinite, self.terms.values()))
+
+
+def spelling(node: Sum | Call | Variable) -> Hashable:
+    """What two parts of a tree share if they are written alike, in any order."""
+    if isinstance(node, Sum):
+        terms = Counter((spelling(term), weight) for term, weight in node.terms.items())
+        return frozenset(terms.items()), node.constant
+    if not isinstance(node, Call):
+        return node
+    arguments = tuple(map(spelling, node.arguments))
+    ordered = node.function == "^"
+    return node.function, arguments if ordered else frozenset(Counter(arguments).items())
+
+
+def _evaluate(call: Call, beta: Array, parameters: Mapping[str, Array]) -> Array:
+    """Rows where a part may have overflowed, as in exp(a) / (1 + exp(a)), are redone in logs."""
+    values = _OPERATIONS[call.function](*(a.evaluate(beta, parameters) for a in call.arguments))
+    lost = ~np.isfinite(values) | (values == 0)
+    inner = (t for argument in call.arguments for t in argument.walk() if isinstance(t, Call))
+    if lost.any() and any(term.function == "exp" for term in inner):
+        given = {name: draws[lost] for name, draws in parameters.items()}
+        logs, signs = _in_logs(call, beta[lost], given)
+        values[lost] = signs * np.exp(logs)
+    return values
+
+
+def _in_logs(
+    node: Sum | Call | Variable, beta: Array, parameters: Mapping[str, Array]
+) -> tuple[Array, Array]:
+    """The log of the absolute value, and the sign."""
+    if isinstance(node, Sum):
+        ones = np.ones(len(beta))
+        parts = [(0 * ones, ones), *(_in_logs(term, beta, parameters) for term in node.terms)]
+        logs, signs = np.stack(parts, axis=1)
+        signs = signs * np.array([node.constant, *node.terms.values()])[:, None]
+        logs = np.where(signs == 0, -np.inf, logs)
+        largest = np.nan_to_num(logs.max(axis=0), posinf=0, neginf=0)
+        total = (signs * np.exp(logs - largest)).sum(axis=0)
+        return largest + np.log(np.abs(total)), np.sign(total)
+    if isinstance(node, Call):
+        logs, signs = np.stack([_in_logs(a, beta, parameters) for a in node.arguments], axis=1)
+        plain = signs * np.exp(logs)
+        if node.function == "*":
+            return logs.sum(axis=0), signs.prod(axis=0)
+        if node.function == "exp":
+            return plain[0], np.ones(len(beta))
+        if node.function in ("^", "sqrt"):
+            exponent = np.array(node.arguments[1].constant if node.function == "^" else 0.5)
+            exponent = plain[1] if node.function == "^" and node.arguments[1].terms else exponent
+            sign = _power(signs[0], exponent)
+            return np.where(exponent == 0, 0.0, logs[0] * exponent) + 0 * sign, sign
+        values = _OPERATIONS[node.function](*plain)
+        if node.function == "log":
+            values = np.where(signs[0] > 0, logs[0], np.nan)
+    else:
+        values = beta[:, node] if isinstance(node, int) else parameters[node]
+    return np.log(np.abs(values)), np.sign(values)
 
 
 def add(parts: Iterable[tuple[float, Sum]]) -> Sum:

@@ -90,11 +90,7 @@ class Chains:
         dropping, widths = self.included[chains, terms], self.widths[terms]
         self.included[chains, terms] = ~dropping
         self.q[chains] += np.where(dropping, -widths, widths)
-        if (short := int(self.q.max()) - self.used.shape[1]) > 0:
-            more = (0, short + _SPARE_SLOTS)
-            self.Q = np.pad(self.Q, [(0, 0), more, (0, 0)])
-            self.W = np.pad(self.W, [(0, 0), more, more])
-            self.used = np.pad(self.used, [(0, 0), more])
+        self._make_room()
         shaken = np.zeros(len(self.q), dtype=bool)
         for offset in range(int(widths.max(initial=0))):
             columns, moving = self.starts[terms] + offset, widths > offset
@@ -112,6 +108,20 @@ class Chains:
         # Dropping a nearly dependent column leaves its large rounding errors behind.
         for chain in np.flatnonzero(shaken):
             self._refactor(int(chain))
+
+    def move(self, chains: Indices, models: Mask) -> None:
+        """Put each of these chains at a new model."""
+        self.included[chains], self.q[chains] = models, models @ self.widths
+        self._make_room()
+        for chain in chains.tolist():
+            self._refactor(chain)
+
+    def _make_room(self) -> None:
+        if (short := int(self.q.max()) - self.used.shape[1]) > 0:
+            more = (0, short + _SPARE_SLOTS)
+            self.Q = np.pad(self.Q, [(0, 0), more, (0, 0)])
+            self.W = np.pad(self.W, [(0, 0), more, more])
+            self.used = np.pad(self.used, [(0, 0), more])
 
     def _add(self, chains: Indices, columns: Indices) -> Array:
         """Extend the bases by Gram–Schmidt, done twice, and return the new directions."""

@@ -9,6 +9,7 @@ from scipy import special
 
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.inference.averaging.average import WeightedModels
+from bayesreg.inference.averaging.odds import log_weights_of
 from bayesreg.inference.averaging.sampling import pooled_share, thin
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
@@ -51,12 +52,7 @@ def bridge(
 
     def log_ratio(models: Mask) -> Array:
         chances = np.log(np.where(models, rates, 1 - rates)) * _eligible(space, models)
-        q, u = models @ space.widths, np.full(len(models), np.nan)
-        u[q <= space.df] = space.unexplained(models[q <= space.df])
-        ratios, valid = np.full(len(models), -np.inf), ~np.isnan(u)
-        log_prior = space.log_prior[models[valid].sum(axis=1) - space.forced]
-        ratios[valid] = shrinkage.log_bf(q[valid], u[valid]) + log_prior
-        return np.asarray(ratios - chances.sum(axis=1))
+        return np.asarray(log_weights_of(space, shrinkage, models) - chances.sum(axis=1))
 
     visited, proposed = log_ratio(sample.models), log_ratio(_draw(space, rates, _PROPOSALS, rng))
     value = float(np.median(visited))

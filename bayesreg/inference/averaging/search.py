@@ -7,6 +7,9 @@ the flip, so no step is rejected, and a state counts for its expected holding ti
 Flips alone cannot pass between two columns that exclude each other, such as duplicates. So an
 included term is also, at a rate of its own, replaced by one of all that could take its place, drawn
 by posterior probability × rate. That takes two steps, and the state between them has no weight.
+
+Nor can flips cross a deep valley between two modes. Where there are such modes, a chain also tries,
+at a constant rate, to flip at once all the terms in which two of them differ (a Metropolis step).
 """
 
 from dataclasses import dataclass
@@ -14,9 +17,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesreg.arrays import Array, Indices, Mask
+from bayesreg.arrays import Array, Indices
 from bayesreg.exceptions import IdentificationError
-from bayesreg.inference.averaging.chains import Chains
+from bayesreg.inference.averaging.modes import separate_modes
+from bayesreg.inference.averaging.odds import ScoredChains, log_weights_of
 from bayesreg.inference.averaging.shrinkage import Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
 from bayesreg.inference.averaging.tally import Tally
@@ -26,6 +30,7 @@ from bayesreg.inference.least_squares import least_squares
 # the growth data this gives two thirds of the variance that the usual √odds does.
 _TILT = 5.0
 _SWAP_RATES = 0.02, 1.0  # for a term like no other, and for one that has a duplicate
+_JUMP_RATE = 0.5
 _MAX_LOG_ODDS = 300.0  # keeps rates and holding times finite
 
 
@@ -46,11 +51,14 @@ class Search:
         self, space: ModelSpace, shrinkage: Shrinkage, count: int, rng: np.random.Generator
     ) -> None:
         self.space, self.shrinkage, self.rng = space, shrinkage, rng
-        self.chains = Chains(space, np.zeros((count, space.optional), dtype=bool))
+        self.chains = ScoredChains(space, shrinkage, np.zeros((count, space.optional), dtype=bool))
         self.swapping, self.swap_rates = np.zeros(count, dtype=bool), _swap_rates(space)
-        edges = [(t, p) for t, parents in enumerate(space.parents) for p in parents]
-        self.child, self.parent = np.array(edges, dtype=np.intp).reshape(-1, 2).T - space.forced
         self._scatter()
+        modes = separate_modes(space, shrinkage)
+        first, second = np.triu_indices(len(modes), 1)
+        self.jumps = np.unique(modes[first] ^ modes[second], axis=0)
+        if len(self.jumps):  # half of the chains start at the modes, so R-hat shows if jumps fail
+            self.chains.included[::2] = np.resize(modes, self.chains.included[::2].shape)
 
     def advance(self, steps: int, tally: Tally | None = None) -> Round:
         """Move every chain `steps` times."""
@@ -62,7 +70,7 @@ class Search:
         weights, log_weights = np.empty((2, steps, count))
         for step in range(steps):
             inside = states[step] = chains.included
-            log_weights[step], log_odds = self._odds()
+            log_weights[step], log_odds = self.chains.odds()
             possible = log_odds > -np.inf
             odds = np.exp(np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)) * possible
             flips = np.minimum(np.where(inside, _TILT * odds, odds), np.where(inside, 1.0, _TILT))
@@ -71,13 +79,19 @@ class Search:
                 entering = np.where(inside[self.swapping], -np.inf, log_odds[self.swapping])
                 rates[self.swapping] = self.swap_rates * special.softmax(entering, axis=1)
             chosen, total = self._choose(rates)
+            jumping = np.zeros(count, dtype=bool)
+            if len(self.jumps):
+                total = total + _JUMP_RATE * ~self.swapping
+                jumping = ~self.swapping & (self.rng.random(count) * total < _JUMP_RATE)
             weights[step] = ~self.swapping / total
             if tally is not None:
-                tally.add(inside, odds, flips, weights[step], chosen)
+                tally.add(inside, odds, flips, weights[step], chosen[~jumping])
             picked = everyone, chosen
             swap = self.rng.random(count) * rates[picked] > flips[picked]
-            self.swapping = swap & inside[picked]
-            chains.flip(everyone, chosen)
+            self.swapping = swap & inside[picked] & ~jumping
+            chains.flip(everyone[~jumping], chosen[~jumping])
+            if jumping.any():
+                self._jump(everyone[jumping], log_weights[step, jumping])
         return Round(np.packbits(states, axis=2), states.sum(axis=2), weights, log_weights)
 
     def rescue(self, recent: Round) -> bool:
@@ -95,17 +109,26 @@ class Search:
         self.swapping[lost] = self.swapping[guides]
         return bool(lost.any())
 
+    def _jump(self, chains: Indices, log_weights: Array) -> None:
+        """Offer each of these chains the difference between two modes."""
+        space, jumps = self.space, self.rng.choice(self.jumps, len(chains))
+        offers = self.chains.included[chains] ^ jumps
+        models = np.pad(offers, [(0, 0), (space.forced, 0)], constant_values=True)
+        log_odds = log_weights_of(space, self.shrinkage, models) - log_weights
+        accepted = log_odds + self.rng.standard_exponential(len(chains)) > 0
+        self.chains.move(chains[accepted], offers[accepted])
+
     def _scatter(self) -> None:
         """Give each chain a random model, so that agreement between chains means something."""
         count = len(self.swapping)
         sizes = self.rng.integers(min(self.space.optional, self.space.df // 4, 24) + 1, size=count)
-        if not np.isfinite(self._odds()[1]).any():
+        if not np.isfinite(self.chains.odds()[1]).any():
             raise IdentificationError(
                 "No candidate term can enter a model: each is constant, depends on the terms in "
                 "`always`, or has more columns than the rows allow. Fit with bayes_ols instead."
             )
         for size in range(sizes.max()):
-            open_terms = np.isfinite(self._odds()[1]) & ~self.chains.included
+            open_terms = np.isfinite(self.chains.odds()[1]) & ~self.chains.included
             growing = np.flatnonzero((sizes > size) & open_terms.any(axis=1))
             self.chains.flip(growing, self._choose(open_terms[growing].astype(float))[0])
 
@@ -114,32 +137,6 @@ class Search:
         running = rates.cumsum(axis=1)
         total = running[:, -1]
         return (running > (self.rng.random(len(total)) * total)[:, None]).argmax(axis=1), total
-
-    def _odds(self) -> tuple[Array, Array]:
-        """Each model's log weight, and the log odds of each flip (−∞ if it is barred)."""
-        space, chains, inside = self.space, self.chains, self.chains.included
-        direction = 1 - 2 * inside.astype(np.intp)
-        q, size = chains.q + chains.base, inside.sum(axis=1)
-        q_flipped = q[:, None] + direction * chains.widths
-        allowed = (q_flipped <= space.df) & ~self._barred(inside)
-        u, u_flipped = chains.neighbours(allowed)
-        allowed &= u_flipped >= 0
-        here = self.shrinkage.log_bf(q, u) + space.log_prior[size]
-        there = self.shrinkage.log_bf(
-            np.where(allowed, q_flipped, 0).ravel(), np.where(allowed, u_flipped, 1.0).ravel()
-        ).reshape(allowed.shape)
-        there += space.log_prior[size[:, None] + direction]
-        return here, np.where(allowed, there - here[:, None], -np.inf)
-
-    def _barred(self, inside: Mask) -> Mask:
-        """Heredity: a term cannot enter before its parents, nor leave before its children."""
-        barred = np.zeros_like(inside)
-        if len(self.child):
-            chain, edge = np.nonzero(~inside[:, self.parent])
-            barred[chain, self.child[edge]] = True
-            chain, edge = np.nonzero(inside[:, self.child])
-            barred[chain, self.parent[edge]] = True
-        return barred
 
 
 def _swap_rates(space: ModelSpace) -> Array:

@@ -59,12 +59,10 @@ def _own_parameters(prior: BoundPrior) -> dict[str, Distribution]:
         marginals["sigma2"] = _inverse_gamma(3.0, 1.0)
     elif not prior.scaled:
         marginals["sigma2"] = _inverse_gamma(prior.nu / 2, prior.nu * prior.s2 / 2)
-    if isinstance(prior.hyper, InverseGammaDensity):
-        marginals["g"] = _inverse_gamma(0.5, np.exp(prior.hyper.log_scale))
-    elif (hyper := prior.hyper) is not None:
+    if isinstance(hyper := prior.hyper, InverseGammaDensity):
+        marginals[hyper.name] = _inverse_gamma(hyper.shape, np.exp(hyper.log_scale), hyper.power)
+    elif hyper is not None:
         marginals[hyper.name] = BetaPrime(hyper.orders, hyper.log_scale, hyper.power)
-    if prior.local == "lasso":
-        marginals["lambda"] = _inverse_gamma(1.0, 1.0, power=-0.5)
     return marginals
 
 

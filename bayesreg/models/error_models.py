@@ -5,7 +5,7 @@ from bayesreg.models.errors.autoregressive import Autoregressive
 from bayesreg.models.errors.heteroskedastic import UnequalVariance
 from bayesreg.models.errors.random_intercept import RandomEffects
 from bayesreg.models.errors.student import HeavyTailed
-from bayesreg.priors.errors import AR, ErrorModel, RandomIntercept, StudentT
+from bayesreg.priors.errors import AR, ErrorModel, Heteroskedastic, RandomIntercept, StudentT
 from bayesreg.results.fitted import Likelihood
 
 
@@ -17,4 +17,5 @@ def likelihood_for(errors: ErrorModel, design: Design) -> Likelihood:
         return Autoregressive(design, errors.order)
     if isinstance(errors, RandomIntercept):
         return RandomEffects(design, errors.groups)
-    return UnequalVariance(design)
+    assert isinstance(errors, Heteroskedastic)
+    return UnequalVariance(design, errors.sd)

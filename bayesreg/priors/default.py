@@ -4,16 +4,24 @@ All leave the intercept flat, take p(σ²) ∝ 1/σ², and centre the slopes on 
 here the variance of a row of average weight, so the scale of the weights does not matter either.
 """
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from bayesreg.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError, PriorError, listing, suggest
 from bayesreg.priors.bound import BoundPrior, Columns, Prior
-from bayesreg.priors.hyper import HalfCauchyDensity, HyperGDensity, Hyperprior, InverseGammaDensity
+from bayesreg.priors.hyper import (
+    GammaPenalty,
+    HalfCauchyDensity,
+    HalfCauchyPenalty,
+    HyperGDensity,
+    Hyperprior,
+    InverseGammaDensity,
+)
 from bayesreg.priors.values import number
 from bayesreg.sufficient import triangle
 
@@ -33,7 +41,12 @@ def centred_slopes(columns: Columns) -> tuple[Mask, Array]:
 
 def _in_words(slopes: str, columns: Columns) -> str:
     intercept = "" if columns.intercept is None else "; flat intercept"
-    return f"{slopes}{intercept}; p(σ²) ∝ 1/σ²"
+    return f"{slopes}{intercept}; p(sigma^2) ~ 1/sigma^2"
+
+
+def _count_slopes(columns: Columns) -> int:
+    """p, or 1 where there are no slopes."""
+    return max(len(columns.names) - (columns.intercept is not None), 1)
 
 
 class ZellnerPrior(Prior):
@@ -45,7 +58,7 @@ class ZellnerPrior(Prior):
 
     def bind(self, columns: Columns) -> BoundPrior:
         flat, root = centred_slopes(columns)
-        g = self.choose_g(columns.statistic.n, max(len(root), 1))
+        g = self.choose_g(columns.statistic.n, _count_slopes(columns))
         mean = np.zeros(len(flat))
         if isinstance(g, Hyperprior):
             return BoundPrior(columns.names, flat, mean, root, hyper=g, zellner=True)
@@ -86,8 +99,7 @@ class GPrior(ZellnerPrior):
         return self.g
 
     def describe(self, columns: Columns) -> str:
-        p = len(columns.names) - (columns.intercept is not None)
-        g = self.choose_g(columns.statistic.n, max(p, 1))
+        g = self.choose_g(columns.statistic.n, _count_slopes(columns))
         rule = f" ({self.g})" if isinstance(self.g, str) else ""
         return _in_words(f"Zellner's g-prior on the slopes, g = {g:.8g}{rule}", columns)
 
@@ -164,7 +176,11 @@ class ZellnerSiow(ZellnerPrior):
 class ShrinkagePrior(Prior):
     """Independent priors on the standardised slopes, whose common scale is learnt."""
 
-    _form: ClassVar[dict[str, Any]]
+    _local: ClassVar[Literal["lasso", "horseshoe"] | None] = None
+
+    def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
+        """The prior of the common scale of p slopes, and the same in words."""
+        raise NotImplementedError
 
     def bind(self, columns: Columns) -> BoundPrior:
         flat, centred = centred_slopes(columns)
@@ -177,16 +193,32 @@ class ShrinkagePrior(Prior):
                 f"{type(self).__name__} prior. Drop it from the formula."
             )
         root = np.diag(lengths / np.sqrt(columns.statistic.n))
-        return BoundPrior(columns.names, flat, np.zeros(len(flat)), root, **self._form)
+        mean, (hyper, _) = np.zeros(len(flat)), self.hyperprior(_count_slopes(columns))
+        return BoundPrior(columns.names, flat, mean, root, hyper=hyper, local=self._local)
 
     def describe(self, columns: Columns) -> str:
-        name = type(self).__name__.lower()
-        return _in_words(f"{name} prior on the standardised slopes, its strength learnt", columns)
+        name, (_, words) = type(self).__name__.lower(), self.hyperprior(_count_slopes(columns))
+        return _in_words(f"{name} prior on the standardised slopes, {words}", columns)
+
+    def _check_stated(self, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                self._store(name, number(name, value))
+
+
+def _half_cauchy_tau(scale: float) -> tuple[Hyperprior, str]:
+    return HalfCauchyDensity(2 * math.log(scale)), f"tau ~ half-Cauchy(0, {scale:.4g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ridge(ShrinkagePrior):
-    """Standardised slopes ~ N(0, σ²τ²), with τ half-Cauchy(0, 1). Exact, also for k > n.
+    """Standardised slopes ~ N(0, σ²τ²), with τ half-Cauchy(0, scale). Exact, also for k > n.
+
+    Parameters
+    ----------
+    scale : float, optional
+        The prior median of τ. With p slopes the default is 1/√p, which centres the prior of R² on
+        a half however many there are.
 
     Examples
     --------
@@ -196,12 +228,26 @@ class Ridge(ShrinkagePrior):
     0.0
     """
 
-    _form: ClassVar[dict[str, Any]] = {"hyper": HalfCauchyDensity()}
+    scale: float | None = None
+
+    def __post_init__(self) -> None:
+        self._check_stated("scale")
+
+    def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
+        return _half_cauchy_tau(self.scale or p**-0.5)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Lasso(ShrinkagePrior):
-    """Park and Casella's Bayesian lasso on standardised slopes, with λ² ~ gamma(1, rate 1).
+    """The Bayesian lasso: standardised slopes ~ Laplace(0, σ/λ), with 1/λ half-Cauchy(0, scale).
+
+    Parameters
+    ----------
+    scale : float, optional
+        The prior median of 1/λ. With p slopes the default is 1/√(2p), which gives them the
+        variance that they have under `Ridge`.
+    shape, rate : float, optional
+        Give both, in place of `scale`, for Park and Casella's λ² ~ gamma(shape, rate).
 
     Examples
     --------
@@ -211,12 +257,37 @@ class Lasso(ShrinkagePrior):
     True
     """
 
-    _form: ClassVar[dict[str, Any]] = {"local": "lasso"}
+    scale: float | None = None
+    shape: float | None = None
+    rate: float | None = None
+    _local = "lasso"
+
+    def __post_init__(self) -> None:
+        self._check_stated("scale", "shape", "rate")
+        if (self.shape is None) != (self.rate is None) or (self.scale and self.rate):
+            raise PriorError(
+                "Lasso takes either scale, or both shape and rate. Write Lasso(scale=1) for a "
+                "half-Cauchy prior on 1/lambda, or Lasso(shape=1, rate=1) for a gamma prior on "
+                "lambda^2."
+            )
+
+    def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
+        if self.shape and self.rate:
+            words = f"lambda^2 ~ gamma({self.shape:.4g}, rate {self.rate:.4g})"
+            return GammaPenalty(math.log(self.rate), self.shape), words
+        scale = self.scale or (2 * p) ** -0.5
+        return HalfCauchyPenalty(2 * math.log(scale)), f"1/lambda ~ half-Cauchy(0, {scale:.4g})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Horseshoe(ShrinkagePrior):
-    """Standardised slopes ~ N(0, σ²τ²λⱼ²), with τ and each λⱼ half-Cauchy(0, 1).
+    """Standardised slopes ~ N(0, σ²τ²λⱼ²), with τ half-Cauchy(0, scale) and λⱼ half-Cauchy(0, 1).
+
+    Parameters
+    ----------
+    scale : float, optional
+        The prior median of τ. With p slopes the default is 1/p: the sum of the λⱼ² grows like p²,
+        so the prior of R² then stays the same however many there are.
 
     Examples
     --------
@@ -226,4 +297,11 @@ class Horseshoe(ShrinkagePrior):
     True
     """
 
-    _form: ClassVar[dict[str, Any]] = {"hyper": HalfCauchyDensity(), "local": "horseshoe"}
+    scale: float | None = None
+    _local = "horseshoe"
+
+    def __post_init__(self) -> None:
+        self._check_stated("scale")
+
+    def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
+        return _half_cauchy_tau(self.scale or 1 / p)

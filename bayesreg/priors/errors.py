@@ -52,8 +52,9 @@ class StudentT(ErrorModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AR(ErrorModel):
-    """Stationary errors εₜ = ρ₁εₜ₋₁ + … + uₜ, in the order of the rows. σ² is the variance of uₜ.
+    """Stationary errors εₜ = ρ₁εₜ₋₁ + … + uₜ. σ² is the variance of uₜ.
 
+    The errors follow `time=` within each `unit=`, and otherwise the order of the rows.
     Each partial autocorrelation φ has prior density ∝ 1 − φ².
 
     Parameters
@@ -84,12 +85,15 @@ class AR(ErrorModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Heteroskedastic(ErrorModel):
-    """Normal errors with variance σ² exp(z′γ), for standardised z and γ ~ N(0, 1).
+    """Normal errors with variance σ² exp(z′γ), for standardised z and γ ~ N(0, sd²).
 
     Parameters
     ----------
     terms : str
         The right-hand side of a formula for z. σ² stands in for its intercept.
+    sd : float, optional
+        The prior sd of each γ. The default is twice the ratio of z's sd to its robust sd (from the
+        median absolute deviation), kept between 2 and 10. So it is wider for a skewed z.
 
     Examples
     --------
@@ -101,8 +105,11 @@ class Heteroskedastic(ErrorModel):
     """
 
     terms: str
+    sd: float | None = None
 
     def __post_init__(self) -> None:
+        if self.sd is not None:
+            self._store("sd", number("sd", self.sd))
         if not isinstance(self.terms, str) or not self.terms.strip().removeprefix("~").strip():
             raise PriorError(
                 "Heteroskedastic takes the terms that the variance depends on as one string, "

@@ -1,10 +1,11 @@
-"""Priors on λ, the one number (g or τ²) that scales the variance of all slopes.
+"""Priors on λ, the one number (g, τ² or the lasso's 1/λ²) that scales the variance of all slopes.
 
 Each is a density of t = log λ, the variable that quadrature runs over.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from math import lgamma
 
 import numpy as np
 
@@ -46,22 +47,23 @@ class HyperGDensity(Hyperprior):
 
 @dataclass(frozen=True)
 class InverseGammaDensity(Hyperprior):
-    """g ~ inverse gamma(1/2, scale), which makes the slopes Cauchy."""
+    """g ~ inverse gamma(shape, scale). A shape of 1/2 makes the slopes Cauchy."""
 
     log_scale: float
+    shape: float = 0.5
 
     @property
     def orders(self) -> tuple[float, float]:
-        return np.inf, 0.5
+        return np.inf, self.shape
 
     def log_density(self, t: Array) -> Array:
         u = t - self.log_scale
-        return np.asarray(-u / 2 - np.exp(np.minimum(-u, 700)) - np.log(np.pi) / 2)
+        return np.asarray(-self.shape * u - np.exp(np.minimum(-u, 700)) - lgamma(self.shape))
 
 
 @dataclass(frozen=True)
 class HalfCauchyDensity(Hyperprior):
-    """τ = √λ ~ half-Cauchy(0, 1)."""
+    """τ = √λ ~ half-Cauchy, with scale exp(log_scale / 2)."""
 
     name = "tau"
     power = 0.5
@@ -74,3 +76,17 @@ class HalfCauchyDensity(Hyperprior):
     def log_density(self, t: Array) -> Array:
         u = t - self.log_scale
         return np.asarray(u / 2 - np.logaddexp(0, u) - np.log(np.pi))
+
+
+class HalfCauchyPenalty(HalfCauchyDensity):
+    """The lasso's penalty, whose reciprocal is half-Cauchy."""
+
+    name = "lambda"
+    power = -0.5
+
+
+class GammaPenalty(InverseGammaDensity):
+    """The lasso's penalty, whose square is gamma with rate exp(log_scale)."""
+
+    name = "lambda"
+    power = -0.5

@@ -143,7 +143,7 @@ def test_ridge(n, p):
     variances = np.append(np.inf, 1 / X[:, 1:].var(axis=0))
 
     def half_cauchy(t):
-        return t / 2 - mp.log(mp.pi * (1 + mp.exp(t)))
+        return (t + mp.log(p)) / 2 - mp.log(mp.pi * (1 + p * mp.exp(t)))
 
     nodes = np.arange(-60, 60 if p >= n else 16, 0.5 if p >= n else 0.4)
     expected = brute_force(X, y, np.zeros(p + 1), variances, half_cauchy, nodes, scaled=True)

@@ -61,7 +61,9 @@ def draw_covariances(errors, data, w, size, rng):
         diagonal *= df / rng.chisquare(df, (size, N))
     if isinstance(errors, br.Heteroskedastic):
         z = data.z.to_numpy() - np.average(data.z, weights=w)
-        diagonal *= np.exp(rng.normal(size=(size, 1)) * z / np.sqrt(np.average(z**2, weights=w)))
+        diagonal *= np.exp(
+            rng.normal(0, errors.sd, (size, 1)) * z / np.sqrt(np.average(z**2, weights=w))
+        )
     covariance = diagonal[:, :, None] * np.eye(N)
     if isinstance(errors, br.RandomIntercept):
         same = data.g.to_numpy() == data.g.to_numpy()[:, None]
@@ -76,25 +78,28 @@ def draw_slope_variances(prior, X, w, size, rng):
         g = N / (rng.chisquare(1, (size, 1, 1)) if prior != "g" else np.ones((size, 1, 1)))
         return g * np.linalg.inv(gram)
     variances = {
-        "ridge": rng.standard_cauchy((size, 1)) ** 2,
-        "lasso": rng.exponential(2, (size, k)) / rng.exponential(size=(size, 1)),
-        "horseshoe": (rng.standard_cauchy((size, 1)) * rng.standard_cauchy((size, k))) ** 2,
+        "ridge": rng.standard_cauchy((size, 1)) ** 2 / k,
+        "lasso": rng.exponential(2, (size, k)) * rng.standard_cauchy((size, 1)) ** 2 / (2 * k),
+        GAMMA_LASSO: rng.exponential(2, (size, k)) / rng.gamma(3, 1 / 2, (size, 1)),
+        "horseshoe": (rng.standard_cauchy((size, 1)) / k * rng.standard_cauchy((size, k))) ** 2,
     }[prior]
     return (np.minimum(variances, 1e9) * N / np.diag(gram))[:, :, None] * np.eye(k)
 
 
+GAMMA_LASSO = br.Lasso(shape=3, rate=2)
 ERRORS = [
     "normal",
     br.StudentT(),
     br.StudentT(4),
     br.AR(1),
     br.AR(2),
-    br.Heteroskedastic("z"),
+    br.Heteroskedastic("z", sd=1.5),
     br.RandomIntercept("g"),
 ]
 CASES = [(p, e, 2) for p in ("g", "zellner-siow", "normal", "lasso", "horseshoe") for e in ERRORS]
 CASES += [("ridge", ERRORS[-1], 2), ("ridge", ERRORS[1], 15), ("ridge", ERRORS[3], 15)]
 CASES += [("lasso", "normal", 15), ("horseshoe", "normal", 15), ("lasso", ERRORS[-2], 15)]
+CASES += [(GAMMA_LASSO, "normal", 2), (GAMMA_LASSO, "normal", 15)]
 
 
 @pytest.mark.parametrize(("prior", "errors", "k"), CASES, ids=str)

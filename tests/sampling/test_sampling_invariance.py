@@ -19,7 +19,7 @@ from bayesreg.inference.sampling.scales import HorseshoeLocal, LassoLocal, Scale
 from bayesreg.inference.sampling.student import StudentTarget
 from bayesreg.inference.sampling.target import State, Target
 from bayesreg.priors.bound import BoundPrior
-from bayesreg.priors.hyper import HalfCauchyDensity
+from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity
 
 N, NU, LIMIT = 6, 6.0, 4.0
 CODES, Z = np.array([0, 0, 0, 1, 1, 2]), np.linspace(-1, 1, N)[:, None]
@@ -27,7 +27,7 @@ FORMS = {
     "conjugate": {},
     "normal": {"scaled": False},
     "ridge": {"hyper": HalfCauchyDensity()},
-    "lasso": {"local": "lasso"},
+    "lasso": {"hyper": GammaPenalty(0.0, 1.0), "local": "lasso"},
     "horseshoe": {"hyper": HalfCauchyDensity(), "local": "horseshoe"},
 }
 
@@ -80,7 +80,7 @@ def make_target(prior, errors, X, y):
     structure = {
         "normal": lambda: Independent(rows),
         "ar": lambda: Autoregression(rows, 2),
-        "variance": lambda: LogLinear(rows, Z, ("z",)),
+        "variance": lambda: LogLinear(rows, Z, ("z",), np.ones(1)),
         "groups": lambda: Grouped(*split(rows, np.ones(N), CODES), "tau"),
     }[errors]()
     return Target(structure, scales, k)

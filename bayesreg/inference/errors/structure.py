@@ -70,11 +70,11 @@ class Independent(Structure):
 
 
 class LogLinear(Structure):
-    """Ω = diag(exp(Zγ)), with γ ~ N(0, I)."""
+    """Ω = diag(exp(Zγ)), with independent γ ~ N(0, sd²)."""
 
-    def __init__(self, rows: Array, Z: Array, names: tuple[str, ...]) -> None:
+    def __init__(self, rows: Array, Z: Array, names: tuple[str, ...], sd: Array) -> None:
         self._columns, self._Z, self._names = np.ascontiguousarray(rows.T), Z, names
-        self.size, self.height = len(names), len(rows)
+        self.size, self.height, self._sd = len(names), len(rows), sd
 
     def whiten(self, theta: Array) -> Whitened:
         log_roots = (theta / -2) @ self._Z.T
@@ -82,7 +82,7 @@ class LogLinear(Structure):
         return Whitened(columns.transpose(0, 2, 1), log_roots.sum(axis=1))
 
     def log_prior(self, theta: Array) -> Array:
-        return np.asarray(-(theta**2 + np.log(2 * np.pi)).sum(axis=1) / 2)
+        return np.asarray(-((theta / self._sd) ** 2 + np.log(2 * np.pi * self._sd**2)).sum(1) / 2)
 
     def named(self, theta: Array) -> dict[str, Array]:
         return dict(zip(self._names, theta.T, strict=True))

@@ -71,10 +71,12 @@ def sample_posterior(
 
     states, sample, checks = _draw(target, report, simulation)
     scales, orders = target.scales, {"sigma2": target.scales.df / 2, **(orders or {})}
-    if scales.hyper is not None and scales.hyper.power > 0:
-        # The likelihood falls as λ grows, unless the columns can fit any response.
+    if (hyper := scales.hyper) is not None:
+        # The likelihood is level as the slopes' variance vanishes. It falls as that grows, unless
+        # the columns can fit any response.
         seen = scales.p if target.k < free_rows(statistic) else 0
-        orders[scales.hyper.name] = (scales.hyper.orders[1] + seen / 2) / scales.hyper.power
+        tail = hyper.orders[1] + seen / 2 if hyper.power > 0 else hyper.orders[0]
+        orders[hyper.name] = tail / abs(hyper.power)
     bounded = not (scales.scaled or prior.flat.any())
     posterior = Draws(sample, np.inf if bounded else scales.df, orders)
     dimension = sum(target.widths) - (0 if isinstance(target, StudentTarget) else target.k)

@@ -16,22 +16,6 @@ from bayesreg.priors.bound import BoundPrior
 from bayesreg.priors.hyper import Hyperprior
 
 
-@dataclass(frozen=True)
-class LassoDensity(Hyperprior):
-    """The lasso's penalty λ, whose square is gamma(1, rate 1) and divides the variance."""
-
-    name = "lambda"
-    power = -0.5
-    log_scale: float = 0.0
-
-    @property
-    def orders(self) -> tuple[float, float]:
-        return np.inf, 1.0
-
-    def log_density(self, t: Array) -> Array:
-        return np.asarray(-t - np.exp(np.minimum(-t, 700)))
-
-
 class Local(ABC):
     """The prior of each coefficient's own variance."""
 
@@ -88,7 +72,7 @@ class Scales:
         p, hyper = len(prior.root), prior.hyper
         local: Local | None = None
         if prior.local == "lasso":
-            hyper, local = LassoDensity(), LassoLocal()
+            local = LassoLocal()
         elif prior.local == "horseshoe":
             local = HorseshoeLocal()
         return cls(p, df, prior.nu * prior.s2, prior.scaled or not p, hyper, local if p else None)

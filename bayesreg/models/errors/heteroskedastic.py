@@ -29,10 +29,22 @@ def _refuse_response(design: Design) -> None:
             )
 
 
+def _default_prior_sd(z: Array) -> float:
+    """2 for each robust sd of a standardised z, but between 2 and 10 for each ordinary one.
+
+    A few large values inflate the ordinary sd, so that most rows lie within a fraction of it and
+    γ must be large to tell them apart. The median absolute deviation is not inflated. The upper
+    limit already allows variance ratios of e⁵⁰, and more would only tilt Bayes factors.
+    """
+    deviations = np.abs(z - np.median(z))
+    robust_sd = 1.4826 * np.median(deviations[deviations > 1e-6])  # ties at the median left out
+    return float(np.clip(2 / robust_sd, 2, 10))
+
+
 class UnequalVariance(RowLikelihood):
     """σ² is the variance where z is at its mean."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, prior_sd: float | None) -> None:
         terms = design.variance_names
         super().__init__(design, f"heteroskedastic errors (variance by {listing(terms, 4)})")
         if not terms or self.rows.Z is None:
@@ -47,6 +59,10 @@ class UnequalVariance(RowLikelihood):
                 f"{listing(np.array(terms)[constant].tolist())} does not vary, so the variance "
                 "cannot depend on it. Drop it from Heteroskedastic(...)."
             )
+        standardised = self._standardised(self.rows, slice(None)).T
+        self.prior_sd = np.array([prior_sd or _default_prior_sd(z) for z in standardised])
+        sds = ", ".join(f"{sd:.3g}" for sd in self.prior_sd[:4]) + ", ..." * (len(terms) > 4)
+        self.description += f", gamma normal with prior sd {sds}"
 
     def _standardised(self, rows: Rows, part: slice) -> Array:
         assert rows.Z is not None
@@ -55,7 +71,7 @@ class UnequalVariance(RowLikelihood):
     def solve(self, reduced: Reduced) -> Inference:
         Z = self._standardised(self.rows, slice(None))
         return reduced.sample(
-            reduced.target(LogLinear(self.weighted_columns(reduced), Z, self.names))
+            reduced.target(LogLinear(self.weighted_columns(reduced), Z, self.names, self.prior_sd))
         )
 
     def forecast(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Forecast:
@@ -70,5 +86,7 @@ class UnequalVariance(RowLikelihood):
         return outlook
 
     def prior_parameters(self) -> Mapping[str, Distribution]:
-        normal = StudentMixture(np.ones(1), np.zeros((1, 1)), np.ones((1, 1)), np.inf)
-        return dict.fromkeys(self.names, normal)
+        return {
+            name: StudentMixture(np.ones(1), np.zeros((1, 1)), np.full((1, 1), sd), np.inf)
+            for name, sd in zip(self.names, self.prior_sd, strict=True)
+        }

@@ -9,8 +9,8 @@ import pandas as pd
 from bayesreg.design import RowOptions, capture, from_formula
 from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
 from bayesreg.models.base import check_cov_type, read_simulation, with_errors
+from bayesreg.models.cov_type import read_cov_type
 from bayesreg.models.families import model_class
-from bayesreg.models.robust_errors import read_cov_type
 from bayesreg.priors.errors import read_errors
 from bayesreg.priors.shorthand import read_prior
 from bayesreg.progress import Progress

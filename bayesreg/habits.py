@@ -11,9 +11,9 @@ _INSTEAD = {
         'Use bayes_factor("a = 0 & b = 0"), under a prior such as "g".'
     ),
     "aic bic": 'Use compare(fit1, fit2, method="loo") or method="bic".',
-    "llf": "Use log_marginal_likelihood, or loo() under an improper prior.",
+    "llf": "A posterior has no maximised likelihood. To compare fits, use bayes_factor or loo.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
-    "mse_resid": "Use scale, the posterior mean of σ².",
+    "mse_resid": "Use scale.",
     "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": 'Fit with cov_type="HC3" or "cluster".',
     "coef coefficients": "Use params.",
     "residuals": "Use resid.",

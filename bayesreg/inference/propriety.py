@@ -5,13 +5,11 @@ import numpy as np
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.least_squares import (
     LeastSquares,
-    column_norms,
     free_rows,
-    least_squares,
     ols,
 )
 from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.sufficient import Statistic
 
 _PROPER = "prior=Conjugate(0, V=1, nu=3, s2=1), with numbers that suit your units"
 
@@ -35,31 +33,14 @@ def check_identified(statistic: Statistic, prior: BoundPrior) -> LeastSquares:
             f"Too few rows: {_counts(statistic, len(needed), what)} leave the posterior improper. "
             f'Use fewer terms, prior="ridge", or a proper prior such as {_PROPER}.'
         )
-    if len(needed) == len(prior.flat):
-        fit = ols(statistic)
-    else:
-        columns = np.append(needed, len(prior.flat))
-        fit = least_squares(triangle(statistic.R[:, columns]), column_norms(statistic)[columns])
+    fit = ols(statistic, prior.flat | prior.zellner)
     if fit.rank < len(needed):
-        raise IdentificationError(_collinearity(statistic, prior, needed[fit.dependent].tolist()))
+        names = [prior.names[j] for j in needed[fit.dependent]]
+        raise IdentificationError(
+            f"Too few rows: {_counts(statistic, len(needed), what)} cannot tell "
+            f"{listing(names)} apart. Use fewer terms, or a proper prior such as {_PROPER}."
+        )
     return fit
-
-
-def _collinearity(statistic: Statistic, prior: BoundPrior, columns: list[int]) -> str:
-    norms = column_norms(statistic)
-    empty = [prior.names[j] for j in columns if norms[j] == 0]
-    related = [prior.names[j] for j in columns if norms[j] > 0]
-    causes = []
-    if empty:
-        causes.append(f"{listing(empty)} is zero in every row (in an interaction, an empty cell)")
-    if related:
-        absorbed = "" if statistic.groups is None else " and the absorbed effects"
-        causes.append(f"the columns {listing(related, 12)}{absorbed} are collinear")
-    return (
-        f"The data cannot identify every coefficient: {'; '.join(causes)}. Drop a term or merge "
-        f"levels, or give those coefficients a proper prior, such as "
-        f"prior={{{prior.names[columns[-1]]!r}: (0, 1)}} with a mean and sd that suit your units."
-    )
 
 
 def _shrinks(prior: BoundPrior) -> bool:
@@ -80,8 +61,8 @@ def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
         stated = "Conjugate(0, V=1, nu=1, s2=1)"
     return IdentificationError(
         f"The model is a perfect fit ({_counts(statistic, k, 'coefficients')}, and every residual "
-        f"is zero), so under p(σ²) ∝ 1/σ² the posterior is improper. {hint} give σ² a proper "
-        f"prior, as in prior={stated} with s2 your guess of the error variance."
+        f"is zero), so without a prior on sigma^2 the posterior is improper. {hint} give "
+        f"sigma^2 a prior, as in prior={stated} with s2 your guess of the error variance."
     )
 
 
@@ -94,6 +75,5 @@ def check_residual(statistic: Statistic, prior: BoundPrior, fit: LeastSquares) -
         return
     if not (_shrinks(prior) and fit.rank >= free_rows(statistic)):
         raise perfect_fit(statistic, prior)
-    columns = np.append(np.flatnonzero(prior.flat), len(prior.flat))
-    if least_squares(triangle(statistic.R[:, columns]), column_norms(statistic)[columns]).sse == 0:
+    if ols(statistic, prior.flat).sse == 0:
         raise perfect_fit(statistic, prior)

@@ -129,8 +129,11 @@ class Reduction:
         groups = statistic.groups
         if groups is not None:
             groups = replace(groups, means=self.columns(groups.means))
+        coarseness = statistic.coarseness
+        if coarseness is not None:
+            coarseness = (coarseness[:, None] * (self.space.basis != 0)).max(axis=0)
         R = triangle(self.columns(statistic.R))
-        return Statistic(R, statistic.n, statistic.weight_sum, statistic.log_weight_sum, groups)
+        return replace(statistic, R=R, groups=groups, coarseness=coarseness)
 
     def prior(self, prior: BoundPrior) -> BoundPrior:
         """The prior of θ: that of β conditioned on the equalities, given σ² and λ."""
@@ -155,7 +158,8 @@ def reduce(restriction: Restriction, prior: BoundPrior) -> Reduction | None:
         return None
     k = len(prior.flat)
     vagueness = np.ones(k)
-    vagueness[~prior.flat] = 1 / np.linalg.norm(prior.root, axis=0)
+    precision = np.linalg.norm(prior.root, axis=0)  # zero for an empty column under a g-prior
+    vagueness[~prior.flat] = 1 / np.where(precision > 0, precision, 1)
     rows, pivots = restriction.equalities.copy(), {}
     for i, row in enumerate(rows):
         sizes = np.abs(row[:-1]) * vagueness

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesreg.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.identification import BlindSpots
 from bayesreg.inference.least_squares import inverse
 from bayesreg.posterior.embedded import Subspace
 from bayesreg.priors.bound import BoundPrior
@@ -33,6 +34,8 @@ class Sandwich:
     root: Array  # (k, k)
     s2: float
     df: float
+    blind_spots: BlindSpots
+    description: str
 
     def problem(self, prior: BoundPrior, involved: Mask) -> SandwichProblem:
         """Only the coefficients that a prior or restriction involves need Σ̂ to be invertible."""
@@ -49,6 +52,11 @@ class Sandwich:
         space = Subspace(self.b - basis @ known, basis)
         return SandwichProblem(statistic, replace(prior, nu=self.df, s2=self.s2), space)
 
+    def embedded(self, space: Subspace) -> "Sandwich":
+        """The same estimate and covariance, for all the coefficients."""
+        root = np.pad(space.basis @ self.root, [(0, 0), (0, len(space.origin) - len(self.b))])
+        return replace(self, b=space.origin + space.basis @ self.b, root=root)
+
     def _check_regular(self, involved: Mask, names: tuple[str, ...]) -> None:
         rows = self.root[involved]
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
@@ -59,6 +67,6 @@ class Sandwich:
         chosen = [name for name, used in zip(names, involved, strict=True) if used]
         raise IdentificationError(
             f"The sandwich covariance of {listing(chosen)} is singular, as happens with few "
-            "clusters, so it cannot carry a joint prior or restriction on them. Involve fewer "
+            "clusters, so it cannot carry a joint prior or Bayes factor on them. Involve fewer "
             "coefficients, or use finer clusters or cov_type='HC1'."
         )

@@ -1,12 +1,11 @@
 """The meat of a sandwich, Σ score score', gathered block by block from any source."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Indices
 
 
 @dataclass(frozen=True)
@@ -44,25 +43,38 @@ class LaggedMeat:
         )
 
 
-@dataclass(frozen=True)
-class ClusterSums:
-    """Scores summed within clusters. Pieces are pooled only once they outgrow the last pooling."""
+def lagged_meat(periods: Indices, scores: Array, kernel: Array) -> Array:
+    """The same sum for one score a period, where the periods may have gaps and any order."""
+    index, total = pd.Index(periods), kernel[0] * scores.T @ scores
+    for lag in range(1, len(kernel)):
+        earlier = index.get_indexer(pd.Index(periods - lag))
+        cross = kernel[lag] * scores[earlier >= 0].T @ scores[earlier[earlier >= 0]]
+        total += cross + cross.T
+    return np.asarray(total)
 
-    labels: tuple[pd.Index, ...]
+
+@dataclass(frozen=True)
+class SumsByKey:
+    """Rows summed by an integer key. Pieces are pooled only once they outgrow the last pooling."""
+
+    keys: tuple[Indices, ...]
     sums: tuple[Array, ...]
 
     @classmethod
-    def of(cls, labels: Any, scores: Array) -> "ClusterSums":
-        codes, distinct = labels.factorize()
-        sums = [np.bincount(codes, column, len(distinct)) for column in scores.T]
-        return cls((distinct,), (np.array(sums, dtype=float).reshape(-1, len(distinct)).T,))
+    def of(cls, keys: Indices, values: Array) -> "SumsByKey":
+        codes, distinct = pd.factorize(keys)
+        sums = [np.bincount(codes, column, len(distinct)) for column in values.T]
+        return cls((distinct,), (np.array(sums, dtype=float).reshape(len(sums), len(distinct)).T,))
 
-    def pooled(self) -> "ClusterSums":
+    def pooled(self) -> tuple[Indices, Array]:
+        """The distinct keys, and the sum for each."""
         if len(self.sums) == 1:
-            return self
-        return self.of(self.labels[0].append(list(self.labels[1:])), np.concatenate(self.sums))
+            return self.keys[0], self.sums[0]
+        return self.of(np.concatenate(self.keys), np.concatenate(self.sums)).pooled()
 
-    def merge(self, later: "ClusterSums") -> "ClusterSums":
-        both = ClusterSums(self.labels + later.labels, self.sums + later.sums)
-        waiting = sum(map(len, both.sums[1:]))
-        return both.pooled() if waiting > max(2 * len(both.sums[0]), 100_000) else both
+    def merge(self, later: "SumsByKey") -> "SumsByKey":
+        both = SumsByKey(self.keys + later.keys, self.sums + later.sums)
+        if sum(map(len, both.sums[1:])) <= max(2 * len(both.sums[0]), 100_000):
+            return both
+        keys, sums = both.pooled()
+        return SumsByKey((keys,), (sums,))

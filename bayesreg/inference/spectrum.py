@@ -16,9 +16,9 @@ from bayesreg.arrays import Array
 from bayesreg.inference.conjugate import about_prior_mean
 from bayesreg.inference.least_squares import (
     SINGULAR,
-    column_norms,
     inverse,
     log_determinant,
+    rank_norms,
     solve,
 )
 from bayesreg.posterior.embedded import exact_product
@@ -75,7 +75,7 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
         s, z, slopes = np.full(k - f, ratio), R[f:k, k], inverse(R[f:k, f:k]) * ratio
         leftover = 0.0
     else:
-        noise = SINGULAR * (column_norms(statistic)[order[f:]] @ np.abs(prior_sd))
+        noise = SINGULAR * (rank_norms(statistic)[order[f:]] @ np.abs(prior_sd))
         s, z, V, leftover = _graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
         slopes = prior_sd @ V
     loadings, unseen = R[:f, f:k] @ slopes, slopes[:, len(s) :]

@@ -1,13 +1,14 @@
 """Bayesian model averaging: `bma`, and the model that it fits."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayesreg.arrays import Array
-from bayesreg.design import Design, TermColumns, capture
+from bayesreg.arrays import Array, Mask
+from bayesreg.design import Design, capture
 from bayesreg.exceptions import (
     BayesRegError,
     ComparisonError,
@@ -27,12 +28,18 @@ from bayesreg.inference.averaging.posterior import AveragedPosterior
 from bayesreg.inference.averaging.shrinkage import FixedG, MixedG, Shrinkage
 from bayesreg.inference.averaging.space import ModelSpace
 from bayesreg.inference.conjugate import log_residual_evidence
+from bayesreg.inference.identification import Estimability, Normalisation
 from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.restriction import Reduction
 from bayesreg.models.base import BayesModel, read_simulation
+from bayesreg.models.candidates import (
+    lower_order,
+    refuse_borrowed_margins,
+    without_redundant_columns,
+)
+from bayesreg.models.cov_type import read_cov_type
 from bayesreg.models.families import GPriorModel
 from bayesreg.models.normal_errors import NormalErrors
-from bayesreg.models.robust_errors import read_cov_type
 from bayesreg.posterior.protocol import Estimate, Region
 from bayesreg.priors.bound import BoundPrior, Prior
 from bayesreg.priors.default import GPrior, ZellnerPrior
@@ -44,6 +51,7 @@ from bayesreg.progress import Progress
 from bayesreg.results.averaged import AveragedResults, unavailable
 from bayesreg.results.averaged_questions import AveragedPrior
 from bayesreg.results.regression import BayesRegressionResults
+from bayesreg.results.unanswered import unanswered_notes
 
 _AUTO_SECONDS = 5.0  # "auto" enumerates whatever should take less
 
@@ -168,7 +176,8 @@ class AveragedModel(BayesModel):
     def _g(self) -> float | Hyperprior:
         """g or its prior, where rules such as "benchmark" count all the candidate columns."""
         assert isinstance(self.specification, ZellnerPrior)
-        return self.specification.choose_g(self.design.statistic.n, len(self.bound_prior.root))
+        columns = sum(len(term.columns) for term in self.terms)
+        return self.specification.choose_g(self.design.statistic.informative_rows, columns)
 
     @property
     def prior(self) -> AveragedPrior:
@@ -190,7 +199,23 @@ class AveragedModel(BayesModel):
         """Compute the posterior, with the arguments of `bma`. The model is not changed."""
         _check_plain(None, cov_type, cov_kwds)
         over_models, simulation = _read_settings(model_prior, method, draws, seed, progress)
-        space, g = self._space(over_models, always), self._g
+        forced = {self.terms[position].name for position in self._find(always)}
+        refuse_borrowed_margins(self.design, self.terms)
+        model = copy.copy(self)
+        model.terms, estimability = without_redundant_columns(self.design, self.terms, forced)
+        steps = None if draws is None else simulation.draws
+        return model._average(over_models, forced, estimability, method, steps, simulation)
+
+    def _average(
+        self,
+        over_models: ModelPrior,
+        forced: set[str],
+        estimability: Estimability,
+        method: str,
+        steps: int | None,
+        simulation: Simulation,
+    ) -> AveragedResults:
+        space, g, progress = self._space(over_models, forced), self._g, simulation.progress
         shrinkage: Shrinkage = (
             MixedG(g, space.df, len(space.columns), space.perfect)
             if isinstance(g, Hyperprior)
@@ -201,16 +226,15 @@ class AveragedModel(BayesModel):
         if _enumerates(method, space, shrinkage):
             average = Enumeration(space, shrinkage, rng, progress)
         else:
-            steps = None if draws is None else simulation.draws
             average = Exploration(space, shrinkage, rng, progress, steps)
         # `draws` counted steps between models; simulated answers take the usual number.
         problem = self._problem(
-            _Averaging(self.design, self.bound_prior, average),
+            _Averaging(self.design, self.bound_prior, average, estimability),
             replace(simulation, draws=Simulation.draws),
         )
         results = AveragedResults(self, problem.solve(), over_models)
-        if (warning := results.search_warning) is not None:
-            warn(warning)
+        if notes := [*unanswered_notes(problem), *filter(None, [results.search_warning])]:
+            warn(" ".join(notes))
         return results
 
     def fit_terms(self, names: Iterable[str], simulation: Simulation) -> BayesRegressionResults:
@@ -221,14 +245,14 @@ class AveragedModel(BayesModel):
         model = GPriorModel.from_design(design, prior)
         return model.fit(seed=simulation.seed, progress=simulation.progress)
 
-    def _space(self, over_models: ModelPrior, always: str | Iterable[str]) -> ModelSpace:
+    def _space(self, over_models: ModelPrior, forced: set[str]) -> ModelSpace:
         terms, design = self.terms, self.design
         space = ModelSpace.build(
             design.statistic,
             design.intercept,
             [term.columns for term in terms],
-            [_lower_order(term, terms) for term in terms],
-            self._find(always),
+            [lower_order(term, terms) for term in terms],
+            [position for position, term in enumerate(terms) if term.name in forced],
             over_models.log_probs,
         )
         if space.df < 1 or not space.factor[:, -1].any():
@@ -271,8 +295,15 @@ class _Averaging(NormalErrors):
 
     prior: BoundPrior
     average: ModelAverage
+    redundant: Estimability
     description = "normal errors, averaged over models"
     iid_normal = False  # no one least-squares fit stands for the average
+
+    def unaided(self, prior: BoundPrior) -> Mask:
+        return np.zeros_like(prior.flat)  # no model with collinear columns has any weight
+
+    def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
+        return self.redundant
 
     def infer(
         self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
@@ -308,12 +339,6 @@ class _Evidence:
             )
         value = self.empty_model + total.value - allowed.value
         return Estimate(value, float(np.hypot(total.mcse, allowed.mcse)))
-
-
-def _lower_order(term: TermColumns, terms: tuple[TermColumns, ...]) -> list[int]:
-    if len(term.factors) == 1:
-        return []
-    return [position for position, other in enumerate(terms) if other.factors < term.factors]
 
 
 def _check_plain(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> None:

@@ -9,12 +9,13 @@ import numpy as np
 
 from bayesreg.arrays import LARGEST, Array
 from bayesreg.design import Design, RowOptions, capture, from_arrays, from_formula
-from bayesreg.exceptions import DataError, PriorError, listing
+from bayesreg.exceptions import DataError, PriorError, listing, warn
 from bayesreg.inference.least_squares import least_squares, ols
 from bayesreg.inference.outcome import Simulation
 from bayesreg.inference.restriction import Restriction
+from bayesreg.models.cov_type import read_cov_type
 from bayesreg.models.normal_errors import NormalErrors
-from bayesreg.models.robust_errors import read_cov_type, robust_errors
+from bayesreg.models.robust_errors import RobustErrors
 from bayesreg.posterior.marginal import check_count, generator
 from bayesreg.priors.bound import Columns, Prior
 from bayesreg.priors.default import ShrinkagePrior, ZellnerPrior
@@ -25,6 +26,7 @@ from bayesreg.progress import Progress, check_progress
 from bayesreg.results.fitted import Likelihood
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.solution import Problem
+from bayesreg.results.unanswered import refuse_plain_terms, unanswered_notes
 from bayesreg.results.views import PriorView
 
 
@@ -48,6 +50,11 @@ def check_cov_type(kind: str, prior: Prior, errors: ErrorModel | None) -> None:
             f"cov_type={kind!r} needs the Flat or Normal prior, since {type(prior).__name__} is "
             "scaled by a single error variance. Use prior={'x': (mean, sd)}, or model the errors "
             "with errors=."
+        )
+    if kind != "nonrobust" and isinstance(prior, Normal) and prior.nu > 0:
+        raise PriorError(
+            f"cov_type={kind!r} takes the errors' variance from the residuals, so the prior's nu "
+            "and s2 would have no effect. Leave them out, or fit without cov_type."
         )
 
 
@@ -234,10 +241,18 @@ class BayesModel:
         self, kind: str, keywords: dict[str, Any], simulation: Simulation
     ) -> BayesRegressionResults:
         """`fit`, for arguments that have been checked and a design that has any clusters."""
+        if kind == "HAC" and (timed := self.design.with_time()) is not self.design:
+            return self.from_design(timed, self.specification).solve(kind, keywords, simulation)
         likelihood = self.likelihood
         if kind != "nonrobust":
-            likelihood = robust_errors(self.design, self.bound_prior, kind, keywords)
-        return BayesRegressionResults(self, self._problem(likelihood, simulation).solve())
+            options = {key: value for key, value in keywords.items() if key != "groups"}
+            likelihood = RobustErrors(self.design, kind, options)
+        problem = self._problem(likelihood, simulation)
+        refuse_plain_terms(problem)
+        results = BayesRegressionResults(self, problem.solve())
+        if notes := unanswered_notes(problem):
+            warn(" ".join(notes))
+        return results
 
     def __repr__(self) -> str:
         subject = self.design.formula or self.design.response

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
+from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.errors.groups import split
@@ -107,11 +107,15 @@ class NormalErrors(Likelihood):
         rows = self.design.rows()
         mean, weights = expected_response(rows, self._groups), row_weights(rows)
         left = 1 - weights * mean.noise  # the share of a row that its absorbed effect leaves
-        if (alone := left < 1e-12).any():
-            raise _indispensable(rows.index[alone])
+        left[self._singletons(rows)] = np.nan
         variance = sample.parameters["sigma2"][:, None] / (weights * left)
         errors = (rows.y - mean.shift - sample.beta @ mean.A.T) / left
         return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
+
+    def _singletons(self, rows: Rows) -> Mask:
+        """The rows that are alone in their absorbed level, which nothing else can predict."""
+        groups = self._groups
+        return np.zeros(len(rows.X), bool) if groups is None else groups.singletons[rows.codes]
 
     def exact_loo(
         self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
@@ -126,7 +130,7 @@ class NormalErrors(Likelihood):
         posterior, whole = _within(statistic, prior, region)
         block = partial(_loo_block, LeaveOneOut.of(posterior, region), self._groups, reduction)
         densities = np.concatenate(self.design.reduce(block, operator.add))
-        if np.isnan(densities).any():
+        if statistic.singletons or np.isnan(densities).any():
             unlinked = replace(prior, zellner=False)
             self._refit(
                 densities, reduction, lambda others: whole - _within(others, unlinked, region)[1]
@@ -141,9 +145,9 @@ class NormalErrors(Likelihood):
         rows = self.design.rows()
         xy = np.column_stack([rows.X, rows.y])
         xy, weights = xy if reduction is None else reduction.columns(xy), row_weights(rows)
-        if rows.codes is not None and (alone := np.bincount(rows.codes)[rows.codes] == 1).any():
-            raise _indispensable(rows.index[alone])
-        for i in np.flatnonzero(np.isnan(densities)).tolist():
+        singletons = self._singletons(rows)
+        densities[singletons] = np.nan
+        for i in np.flatnonzero(np.isnan(densities) & ~singletons).tolist():
             kept = np.arange(len(xy)) != i
             codes = None if rows.codes is None else rows.codes[kept]
             try:
@@ -198,6 +202,6 @@ def _loo_block(
 def _indispensable(labels: pd.Index) -> IdentificationError:
     return IdentificationError(
         f"Without row {listing(labels.tolist())} the posterior is improper, as when a row is alone "
-        "in its level or group, so that row cannot be predicted from the others. Drop such rows, "
+        "in its level, so that row cannot be predicted from the others. Drop such rows, "
         "or give their coefficients a proper prior."
     )

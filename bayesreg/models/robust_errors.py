@@ -1,98 +1,123 @@
-"""`cov_type`: robust, clustered and autocorrelation-consistent covariances, as in statsmodels."""
+"""`cov_type`: a posterior about least squares that allows for errors of unknown form."""
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesreg.arrays import Array
-from bayesreg.design import Design, Rows
-from bayesreg.exceptions import (
-    BayesRegError,
-    DataError,
-    IdentificationError,
-    check_choice,
-    listing,
-    warn,
-)
+from bayesreg.arrays import Array, Mask
+from bayesreg.exceptions import BayesRegError, ComparisonError, IdentificationError, listing
 from bayesreg.inference.conjugate import conjugate
-from bayesreg.inference.least_squares import LeastSquares, free_rows
+from bayesreg.inference.identification import Estimability, Normalisation, normalise
 from bayesreg.inference.outcome import Inference, Simulation
-from bayesreg.inference.propriety import check_identified, perfect_fit
-from bayesreg.inference.restriction import Reduction
+from bayesreg.inference.restriction import Reduction, Restriction
 from bayesreg.inference.sandwich import Sandwich
-from bayesreg.inference.scores import ClusterSums, LaggedMeat
-from bayesreg.models.normal_errors import NormalErrors, expected_response, infer, row_weights
-from bayesreg.posterior.embedded import WithIndependent
-from bayesreg.posterior.marginal import check_count
+from bayesreg.models.meat import estimate_sandwich
+from bayesreg.models.normal_errors import NormalErrors, infer
+from bayesreg.posterior.embedded import Embedded, WithIndependent
 from bayesreg.posterior.protocol import Region, Sample
 from bayesreg.priors.bound import BoundPrior, flat_prior
 from bayesreg.results.fitted import Likelihood
-from bayesreg.sufficient import GroupMeans, Statistic
-
-_KEYWORDS = {
-    "nonrobust": (),
-    **dict.fromkeys(("HC0", "HC1", "HC2", "HC3"), ()),
-    "cluster": ("groups", "use_correction", "df_correction"),
-    "HAC": ("maxlags", "kernel", "weights_func", "use_correction"),
-}
-
-
-def read_cov_type(cov_type: Any, cov_kwds: Any) -> tuple[str, dict[str, Any]]:
-    """The canonical name and its checked keywords."""
-    kind = {name.lower(): name for name in _KEYWORDS}.get(str(cov_type).lower(), cov_type)
-    if str(kind).lower() in ("robust", "hc", "white"):
-        raise BayesRegError(f'Say which: cov_type="HC1" (Stata\'s robust) or "HC3", not {kind!r}.')
-    check_choice("cov_type", kind, tuple(_KEYWORDS))
-    if not isinstance(cov_kwds, Mapping | None):
-        raise BayesRegError(
-            f"cov_kwds must be a dict, such as {{'groups': 'firm'}}, not {cov_kwds!r:.60}."
-        )
-    keywords, known = dict(cov_kwds or {}), _KEYWORDS[kind]
-    if unknown := [repr(key) for key in keywords if key not in known]:
-        takes = f"only {listing(known)}" if known else "none; choose the cov_type that does"
-        raise BayesRegError(
-            f"cov_kwds has {listing(unknown)}, but cov_type={kind!r} takes {takes}."
-        )
-    if known and keywords.get(known[0]) is None:
-        example = "{'groups': 'firm'}" if kind == "cluster" else "{'maxlags': 4}"
-        raise BayesRegError(f"cov_type={kind!r} needs {known[0]}, as in cov_kwds={example}.")
-    return kind, keywords
+from bayesreg.sufficient import Statistic
 
 
 @dataclass(frozen=True)
 class RobustErrors(NormalErrors):
-    """The sandwich likelihood. Prediction is as for normal errors."""
+    """The sandwich likelihood b ~ N(β, λΣ̂). Prediction is as for normal errors.
 
-    sandwich: Sandwich
-    description: str = ""
+    Under equalities, b and Σ̂ are those of the restricted regression.
+    """
+
     cov_type: str = ""
+    keywords: dict[str, Any] = field(default_factory=dict)
+    _sandwiches: dict[bytes, Sandwich] = field(default_factory=dict)
     iid_normal = False
+
+    def _sandwich(self, reduction: Reduction | None) -> Sandwich:
+        space = None if reduction is None else reduction.space
+        key = b"" if space is None else space.origin.tobytes() + space.basis.tobytes()
+        if key not in self._sandwiches:
+            found = estimate_sandwich(self.design, reduction, self.cov_type, self.keywords)
+            self._sandwiches[key] = found
+        return self._sandwiches[key]
+
+    @cached_property
+    def _unrestricted(self) -> Normalisation:
+        every = np.ones(len(self.design.names), dtype=bool)
+        return normalise(self.design.statistic, every, None, self.design.intercept)
+
+    @cached_property
+    def full_sandwich(self) -> Sandwich:  # type: ignore[override]
+        reduction = self._unrestricted.reduction
+        sandwich = self._sandwich(reduction)
+        return sandwich if reduction is None else sandwich.embedded(reduction.space)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return self.full_sandwich.description
 
     @cached_property
     def family(self) -> Hashable:  # type: ignore[override]
-        return self.sandwich.b.tobytes(), self.sandwich.root.tobytes(), self.sandwich.df
+        sandwich = self.full_sandwich
+        return sandwich.b.tobytes(), sandwich.root.tobytes(), sandwich.df
+
+    def unaided(self, prior: BoundPrior) -> Mask:
+        return np.ones_like(prior.flat)
+
+    def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
+        spots = self._sandwich(normalisation.reduction).blind_spots
+        estimability = replace(normalisation.estimability, blind_spots=spots)
+        stated = np.flatnonzero(~prior.flat)
+        weights = np.eye(len(prior.flat))[stated]
+        if (lacking := estimability.lacks_spread(weights)).any():
+            raise IdentificationError(
+                f"The prior on {listing([prior.names[j] for j in stated[lacking]])} cannot be "
+                f"weighed against the data: {estimability.reason(weights)}. Leave it out of the "
+                "prior, or fit without cov_type."
+            )
+        return estimability
 
     def infer(
         self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
     ) -> Inference:
-        involved = ~prior.flat
+        statistic = self.design.statistic
         if reduction is not None:
-            involved = involved | reduction.tied
-        problem = self.sandwich.problem(prior, involved)
-        inner = infer(problem.statistic, problem.prior, reduction, simulation)
-        flat = conjugate(self.design.statistic, flat_prior(prior.names))
+            statistic, prior = reduction.statistic(statistic), reduction.prior(prior)
+        problem = self._sandwich(reduction).problem(prior, ~prior.flat)
+        inner = infer(problem.statistic, problem.prior, None, simulation)
+        flat = conjugate(statistic, flat_prior(prior.names))
         variance = {"sigma2": flat.posterior.parameter("sigma2")}
-        return replace(inner, posterior=WithIndependent(inner.posterior, problem.space, variance))
+        free = WithIndependent(inner.posterior, problem.space, variance)
+        return replace(
+            inner, posterior=free if reduction is None else Embedded(free, reduction.space)
+        )
 
-    def robust_covariance(self) -> tuple[Array, float]:
-        return self.sandwich.root @ self.sandwich.root.T, self.sandwich.df
+    def for_evidence(self, restriction: Restriction) -> tuple[Likelihood, Restriction]:
+        """Two sandwiches are likelihoods of different data, so hypotheses share the full one."""
+        normalisation, k = self._unrestricted, len(self.design.names)
+        estimability = replace(
+            normalisation.estimability, blind_spots=self.full_sandwich.blind_spots
+        )
+        weights = np.vstack([restriction.equalities, restriction.inequalities])[:, :-1]
+        if estimability.lacks_spread(weights).any():
+            raise ComparisonError(
+                f"{restriction.text!r} has no Bayes factor: {estimability.reason(weights)}."
+            )
+        if normalisation.reduction is not None:  # the sandwich has the other coefficients at zero
+            kept = np.isin(np.arange(k + 1), [*normalisation.reduction.free, k])
+            restriction = replace(
+                restriction,
+                equalities=restriction.equalities * kept,
+                inequalities=restriction.inequalities * kept,
+            )
+        return _FullSandwich(self.design, self.full_sandwich), restriction
 
-    def conflict_problem(self, design: Design, prior: BoundPrior) -> tuple[Statistic, BoundPrior]:
-        problem = self.sandwich.problem(prior, ~prior.flat)
+    def conflict_problem(
+        self, prior: BoundPrior, reduction: Reduction | None
+    ) -> tuple[Statistic, BoundPrior]:
+        problem = self.full_sandwich.problem(prior, ~prior.flat)
         return problem.statistic, problem.prior
 
     def check_update(self) -> None:
@@ -113,100 +138,19 @@ class RobustErrors(NormalErrors):
         )
 
 
-def robust_errors(
-    design: Design, prior: BoundPrior, kind: str, keywords: dict[str, Any]
-) -> RobustErrors:
-    """Read the rows again for their scores, and form Σ̂ = (X'X)⁻¹ meat (X'X)⁻¹."""
-    statistic = design.statistic
-    flat = flat_prior(prior.names)
-    fit = check_identified(statistic, flat)
-    if fit.sse == 0:
-        raise perfect_fit(statistic, flat)
-    residual_df = free_rows(statistic) - len(fit.b)
-    scores = partial(_scores, fit, statistic.groups, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0))
-    if kind == "cluster":
-        meat, df, description = _clustered(design, scores, residual_df, keywords)
-    else:
-        kernel = _kernel(keywords, statistic.n) if kind == "HAC" else np.ones(1)
-        meat = design.reduce(
-            lambda rows: LaggedMeat.of(scores(rows), kernel), LaggedMeat.merge
-        ).total
-        if keywords.get("use_correction", kind == "HC1"):
-            meat = meat * statistic.n / residual_df
-        lags = f" with {len(kernel) - 1} lags" if kind == "HAC" else ""
-        df, description = residual_df, f"robust errors ({kind}{lags})"
-    root, s2 = fit.basis @ _root(meat), fit.sse / residual_df
-    # Scores that cancel within every cluster leave only rounding error, which is no variance.
-    root[(root**2).sum(axis=1) < 1e-22 * s2 * (fit.basis**2).sum(axis=1)] = 0
-    sandwich = Sandwich(fit.b, root, s2, float(df))
-    return RobustErrors(design, sandwich, description, kind)
+@dataclass(frozen=True)
+class _FullSandwich(NormalErrors):
+    """The unrestricted fit's sandwich likelihood, with equalities imposed on β alone."""
 
+    sandwich: Sandwich
 
-def _scores(fit: LeastSquares, groups: GroupMeans | None, power: float, rows: Rows) -> Array:
-    """weight · x · residual / (1 − leverage)^power, on orthonormal columns to keep the digits."""
-    mean, weights = expected_response(rows, groups), row_weights(rows)
-    Q, residuals = mean.A @ fit.basis, rows.y - mean.shift - mean.A @ fit.b
-    if power:
-        own = weights * np.einsum("ij,ij->i", Q, Q)
-        left = 1 - own - weights * mean.noise
-        # A row alone in its absorbed group says nothing of β, and its score is zero.
-        if (exact := (left < 1e-10) & (own > 1e-10)).any():
-            raise IdentificationError(
-                f"HC2 and HC3 divide by one minus the leverage, which is zero for row "
-                f"{listing(rows.index[exact].tolist())}. Drop such rows, or use cov_type='HC1'."
-            )
-        residuals /= np.maximum(left, 1e-10) ** power
-    return np.asarray(Q * (weights * residuals)[:, None])
+    def unaided(self, prior: BoundPrior) -> Mask:
+        return np.zeros_like(prior.flat)
 
-
-def _kernel(keywords: dict[str, Any], n: int) -> Array:
-    lags = check_count("maxlags", keywords["maxlags"], 0)
-    if lags >= n:
-        raise DataError(f"maxlags = {lags:,} must be less than the {n:,} rows.")
-    kernel = keywords.get("kernel") or keywords.get("weights_func") or "bartlett"
-    if callable(kernel):
-        weights = np.asarray(kernel(lags))
-        if weights.dtype.kind not in "fiu" or weights.shape != (lags + 1,):
-            raise BayesRegError(f"kernel({lags}) must return {lags + 1} weights, from lag 0 on.")
-        return weights.astype(float)
-    check_choice("kernel", kernel, ("bartlett", "uniform"))
-    return np.ones(lags + 1) if kernel == "uniform" else 1 - np.arange(lags + 1) / (lags + 1)
-
-
-def _clustered(
-    design: Design, scores: Callable[[Rows], Array], residual_df: int, keywords: dict[str, Any]
-) -> tuple[Array, float, str]:
-    def block(rows: Rows) -> list[ClusterSums]:
-        labels, values = [pd.Index(labels) for labels in np.asarray(rows.clusters).T], scores(rows)
-        if len(labels) == 2:  # two-way: each way, less their intersection
-            labels.append(pd.MultiIndex.from_arrays(labels))
-        return [ClusterSums.of(way, values) for way in labels]
-
-    ways = design.reduce(block, lambda a, b: list(map(ClusterSums.merge, a, b)), ordered=False)
-    sums = [way.pooled().sums[0] for way in ways]
-    counts = [len(way) for way in sums]
-    if min(counts) < 2:
-        raise DataError("Clustering needs at least two groups, but every row is in the same one.")
-    meat = np.zeros((len(design.names),) * 2)
-    for sign, way, count in zip((1, 1, -1), sums, counts, strict=False):
-        correction = count / (count - 1) * (design.statistic.n - 1) / residual_df
-        meat += sign * way.T @ way * (correction if keywords.get("use_correction", True) else 1)
-    df = residual_df if keywords.get("df_correction") is False else min(counts) - 1
-    return (
-        meat,
-        df,
-        f"clustered errors ({' and '.join(f'{c:,}' for c in counts[:2])} groups, t on {df:,} df)",
-    )
-
-
-def _root(meat: Array) -> Array:
-    values, vectors = np.linalg.eigh(meat)
-    if values.min(initial=0) < -1e-10 * values.max(initial=0):
-        warn(
-            "This sandwich gives some combination of coefficients a negative variance, which is "
-            "set to zero (Cameron, Gelbach and Miller 2011), so intervals are wider than "
-            "statsmodels'. One-way clusters and the Bartlett kernel never need this."
-        )
-    return np.asarray(
-        vectors * np.sqrt(np.where(values > 1e-15 * values.max(initial=0), values, 0))
-    )
+    def infer(
+        self, prior: BoundPrior, reduction: Reduction | None, simulation: Simulation
+    ) -> Inference:
+        involved = ~prior.flat if reduction is None else ~prior.flat | reduction.tied
+        problem = self.sandwich.problem(prior, involved)
+        inner = infer(problem.statistic, problem.prior, reduction, simulation)
+        return replace(inner, posterior=Embedded(inner.posterior, problem.space))

@@ -29,7 +29,7 @@ class Flat(Prior):
         return flat_prior(columns.names)
 
     def describe(self, columns: Columns) -> str:
-        return "flat on every coefficient; p(σ²) ∝ 1/σ²"
+        return "flat on every coefficient; p(sigma^2) ~ 1/sigma^2"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +71,7 @@ class _NormalCoefficients(Prior):
             if self.s2 is not None:
                 raise PriorError(
                     "s2 has no effect while nu = 0. Give nu, the number of observations that your "
-                    "guess of σ² is worth, or leave s2 out."
+                    "guess of sigma^2 is worth, or leave s2 out."
                 )
             self._store("nu", 0.0)
             return
@@ -126,12 +126,13 @@ class _NormalCoefficients(Prior):
                 where = positions("sd", self.sd, bound.names)
                 sd = dict(zip(where, np.broadcast_to(entries(self.sd), len(where)), strict=True))
                 proper = np.flatnonzero(~bound.flat).tolist()
-                stated = [f"{bound.names[j]} = {bound.mean[j]:.4g} ± {sd[j]:.4g}" for j in proper]
+                stated = [f"{bound.names[j]} = {bound.mean[j]:.4g} +/- {sd[j]:.4g}" for j in proper]
             rest = ", flat on the rest" if bound.flat.any() else ""
             coefficients = f"{family} on {listing(stated, 4)}{rest}"
         if self.s2 is None:
-            return f"{coefficients}; p(σ²) ∝ 1/σ²"
-        return f"{coefficients}; σ² ~ scaled inverse χ²(nu = {self.nu:.4g}, s2 = {self.s2:.4g})"
+            return f"{coefficients}; p(sigma^2) ~ 1/sigma^2"
+        variance = f"scaled inverse chi^2(nu = {self.nu:.4g}, s2 = {self.s2:.4g})"
+        return f"{coefficients}; sigma^2 ~ {variance}"
 
 
 def _check_entries(argument: str, values: Array) -> None:
@@ -207,8 +208,8 @@ class Conjugate(_NormalCoefficients):
         self._validate("V")
         if self.sd is not None and self.nu <= 2:
             raise PriorError(
-                f"Conjugate(sd=...) needs nu > 2 and s2, but nu = {self.nu:g}: β then has no prior "
-                "sd. Give V, or use Normal(mean, sd=...), which needs no prior on σ²."
+                f"Conjugate(sd=...) needs nu > 2 and s2, but nu = {self.nu:g}: the coefficients "
+                "then have no prior sd. Give V, or use Normal(mean, sd=...), which needs no nu."
             )
 
     @classmethod
@@ -231,8 +232,8 @@ class Conjugate(_NormalCoefficients):
         """
         if (scale is None) == (inverse_scale is None):
             raise PriorError(
-                "Give one of scale (SciPy's: density ∝ exp(−scale/σ²)) and inverse_scale "
-                "(Tobias's b: density ∝ exp(−1/(bσ²)))."
+                "Give one of scale (SciPy's: exp(-scale/x) in the density) and inverse_scale "
+                "(Tobias's b: exp(-1/(bx)))."
             )
         c = 1 / number("inverse_scale", inverse_scale) if scale is None else number("scale", scale)
         a = number("shape", shape)

@@ -21,7 +21,7 @@ from bayesreg.results.averaged_questions import AveragedPrior, AveragedQuestions
 from bayesreg.results.fitted import Model
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.solution import Solution
-from bayesreg.results.summaries import data_facts, estimate_tables, model_lines
+from bayesreg.results.summaries import data_facts, estimate_tables, model_lines, rsquared_fact
 from bayesreg.results.views import PosteriorView
 
 if TYPE_CHECKING:
@@ -220,7 +220,7 @@ class AveragedResults(BayesRegressionResults):
         frames, missing_moments = estimate_tables(self, ["sigma"], alpha)
         inclusion = np.ones(len(frames[0]))
         inclusion[space.columns] = average.inclusion[space.term_of_column]
-        frames[0]["Pr(in)"] = inclusion
+        frames[0]["Pr(in)"] = np.where(self._no_spread, np.nan, inclusion)
         title, notes = "Bayesian Model Averaging Results", self._notes(alpha) + missing_moments
         return build_summary(title, self._facts(), self._lines(), frames, notes)
 
@@ -236,7 +236,7 @@ class AveragedResults(BayesRegressionResults):
             method = [("Method", "enumeration"), ("Models", f"{average.count:,}")]
         return [
             *data_facts(self),
-            ("R-squared", f"{self.rsquared:.3f}"),
+            rsquared_fact(self),
             *method,
             ("Candidate terms", f"{len(self.model.terms):,}"),
             ("Mean model size", f"{self.model_size:.2f}"),

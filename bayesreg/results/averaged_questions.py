@@ -27,6 +27,13 @@ class AveragedQuestions(Questions):
 
     joint: AveragedPosterior
 
+    def has_mass(self, difference: Quantity) -> bool:
+        space = self.joint.space
+        optional = space.columns[space.forced_columns :]
+        if difference.linear is None or difference.linear.constant != 0:
+            return super().has_mass(difference)
+        return set(difference.coefficients) <= set(optional.tolist())
+
     def probability(self, statement: Statement) -> Probability:
         space, average = self.joint.space, self.joint.average
         if not all(_asks_if_zero(statement, space.columns)):
@@ -74,9 +81,10 @@ class AveragedPrior(PriorView):
     def _require(self, asked: Quantity | Statement | None) -> None:
         if asked is None or asked.coefficients or set(asked.parameters) - {"g"}:
             raise PriorError(
-                "Under a model average a slope is 0, or is spread by a σ² whose prior is improper, "
-                "so the coefficients and σ² have no prior distribution. Ask the posterior, or ask "
-                'a fit how probable it is that a term is in: fit.prior.prob("x != 0").'
+                "Under a model average a slope is 0, or is spread by a sigma whose prior is "
+                "improper, so the coefficients and sigma have no prior distribution. Ask the "
+                "posterior, or ask a fit how probable it is that a term is in: "
+                'fit.prior.prob("x != 0").'
             )
 
     def prob(self, expr: str) -> Probability:
@@ -119,7 +127,7 @@ def _terms(statement: Statement, space: ModelSpace) -> Indices:
 
 def _holds(statement: Statement, space: ModelSpace, models: Mask) -> Array:
     """1 for each model in which the statement is true."""
-    beta = np.zeros((len(models), len(space.columns) + (space.intercept is not None)))
+    beta = np.zeros((len(models), space.k))
     beta[:, space.columns] = models[:, space.term_of_column]
     return statement.holds(beta, {}).astype(float)
 

@@ -4,9 +4,13 @@ import bisect
 import math
 import numbers
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import DTypeLike
 from scipy import special
 
+from bayesreg.arrays import Array
 from bayesreg.exceptions import BayesRegError, check_choice
 
 _BARE = "not worth more than a bare mention"
@@ -68,6 +72,17 @@ class BayesFactor:
     def __float__(self) -> float:
         return math.exp(self.log) if self.log < 709.78 else math.inf
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(float(self), dtype=dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy sees a float, but its logarithms are exact also where that would overflow."""
+        bases = {"log": math.e, "log2": 2, "log10": 10}
+        if method == "__call__" and ufunc.__name__ in bases and not options:
+            return self.log / math.log(bases[ufunc.__name__])
+        plain = (float(value) if isinstance(value, BayesFactor) else value for value in inputs)
+        return getattr(ufunc, method)(*plain, **options)
+
     def _excess(self, other: object) -> float:
         """A number with the sign of self − other; NaN if they cannot be compared."""
         if isinstance(other, BayesFactor):
@@ -127,7 +142,7 @@ class BayesFactor:
         return words[bisect.bisect_right(cuts, abs(self.log))]
 
     def __repr__(self) -> str:
-        error = f" ± {self.mcse:.2g}" if self.mcse else ""
+        error = f" +/- {self.mcse:.2g}" if self.mcse else ""
         if abs(self.log) < 1e-9:
             verdict = "The data favour neither model."
         else:

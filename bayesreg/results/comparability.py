@@ -93,8 +93,8 @@ def _undefined(fit: Estimates, cause: str, coefficients: list[str]) -> Compariso
 def _check_variance(a: Estimates, b: Estimates) -> None:
     if (a._solution.problem.prior.nu == 0) != (b._solution.problem.prior.nu == 0):
         raise ComparisonError(
-            "This Bayes factor is undefined: one model has the improper prior 1/σ², whose "
-            "arbitrary constant does not cancel against the other's proper prior on σ². Give "
+            "This Bayes factor is undefined: one model has the improper prior 1/sigma^2, whose "
+            "arbitrary constant does not cancel against the other's proper prior on it. Give "
             'both priors nu and s2, or neither, or use method="bic".'
         )
 
@@ -121,15 +121,19 @@ def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     if least.rank >= free_rows(statistic) or least.sse == 0:
         return
     s = np.sqrt(least.sse / (free_rows(statistic) - least.rank))
-    spread = np.zeros(len(tested))
-    spread[~prior.flat] = np.linalg.norm(inverse(prior.root), axis=1) * (s if prior.scaled else 1)
+    spread, reduction = np.zeros(len(tested)), fit._solution.problem.unrestricted.reduction
+    free = prior if reduction is None else reduction.prior(prior)
+    stated = ~prior.flat if reduction is None else reduction.free[~free.flat]
+    spread[stated] = np.linalg.norm(inverse(free.root), axis=1) * (s if prior.scaled else 1)
     spread *= 1 if prior.hyper is None else np.exp(prior.hyper.log_scale / 2)
     errors = s * np.linalg.norm(least.basis, axis=1)
-    vague = tested & ~least.dependent & (spread > 100 * np.sqrt(statistic.n) * errors)
+    vague = (
+        tested & ~least.dependent & (spread > 100 * np.sqrt(statistic.informative_rows) * errors)
+    )
     if vague.any():
         warn(
             f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "
-            "100√n OLS standard errors wide, which by itself favours the model without it "
+            "100 sqrt(n) OLS standard errors wide, which alone favours the model without it "
             '(Bartlett\'s paradox). Use a prior that you believe, or prior="g", and see '
             "fit.sensitivity(other)."
         )

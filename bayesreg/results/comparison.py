@@ -45,13 +45,23 @@ def log_evidences(fits: Sequence[Estimates], method: str) -> list[Estimate]:
         return [fit._solution.log_evidence for fit in fits]
     for fit in fits:
         _check_least_squares(fit, method)
-    largest = max(fit.nobs - fit.df_resid for fit in fits)
-    if method == "fractional" and largest + 1 >= fits[0].nobs:
+    sizes, columns, _ = zip(*map(_counts, fits), strict=True)
+    n, largest = sizes[0], max(columns)
+    if len(set(sizes)) > 1:
+        raise _different_singletons()
+    if method == "fractional" and largest + 1 >= n:
         raise ComparisonError(
-            f"The fractional Bayes factor trains on k + 1 = {largest + 1} of the {fits[0].nobs} "
+            f"The fractional Bayes factor trains on k + 1 = {largest + 1} of the {n} "
             'rows, which leaves none to compare on. Use fewer terms, or prior="g".'
         )
     return [Estimate(_bic(fit) if method == "bic" else _fractional(fit, largest)) for fit in fits]
+
+
+def _different_singletons() -> ComparisonError:
+    return ComparisonError(
+        "The fits have different singletons, rows that are alone in an absorbed level and so "
+        "are fitted exactly. Drop those rows from the data, and fit both again."
+    )
 
 
 def _check_least_squares(fit: Estimates, method: str) -> None:
@@ -70,18 +80,26 @@ def _check_least_squares(fit: Estimates, method: str) -> None:
     )
 
 
+def _counts(fit: Estimates) -> tuple[int, int, float]:
+    """The rows, the coefficients and Σ log weight, all without singletons and their effects."""
+    statistic = fit.model.design.statistic
+    n, groups, weights = statistic.informative_rows, statistic.groups, statistic.log_weight_sum
+    if groups is not None:
+        weights -= np.log(groups.weights[groups.singletons]).sum()
+    return n, n - fit.df_resid, weights
+
+
 def _bic(fit: Estimates) -> float:
     """−BIC/2."""
-    n, k = fit.nobs, fit.nobs - fit.df_resid
-    weights = fit.model.design.statistic.log_weight_sum
+    n, k, weights = _counts(fit)
     return float(weights - n * np.log(fit._least_squares.sse) - k * np.log(n)) / 2
 
 
 def _fractional(fit: Estimates, largest: int) -> float:
     """O'Hagan's ∫L / ∫Lᵇ under 1/σ², with b = (largest + 1)/n."""
-    n, k, training = fit.nobs, fit.nobs - fit.df_resid, largest + 1
+    (n, k, weights), training = _counts(fit), largest + 1
     gammas = special.gammaln((n - k) / 2) - special.gammaln((training - k) / 2)
-    per_row = fit.model.design.statistic.log_weight_sum / n - np.log(fit._least_squares.sse)
+    per_row = weights / n - np.log(fit._least_squares.sse)
     return float(gammas + (n - training) / 2 * per_row)
 
 
@@ -136,7 +154,10 @@ def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
             for r, f in zip(results, fits, strict=True)
         ]
     )
-    gaps = pointwise - pointwise[np.argmax(elpd)]
+    scored = ~np.isnan(pointwise)
+    if (scored != scored[0]).any():
+        raise _different_singletons()
+    gaps = (pointwise - pointwise[np.argmax(elpd)])[:, scored[0]]
     return pd.DataFrame(
         {
             "elpd": elpd,

@@ -15,7 +15,7 @@ from bayesreg.design.levels import Levels
 from bayesreg.design.recipe import variables_of
 from bayesreg.design.rows import stack
 from bayesreg.design.table import Table
-from bayesreg.exceptions import BayesRegError, FormulaError, listing, suggest
+from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.report.data_plots import Curve
 from bayesreg.report.figures import short
 from bayesreg.results.estimates import Estimates
@@ -39,7 +39,7 @@ def _thin(share: float, names: tuple[str, ...], rows: Rows, raw: Table) -> list[
 def some_rows(design: Design, most: int, names: tuple[str, ...] = ()) -> tuple[Rows, Any]:
     """About `most` rows from all through the data, and their raw columns `names`."""
     thin = partial(_thin, most / design.statistic.n, names)
-    blocks = design.fold(thin, operator.add, ())
+    blocks = design.fold(thin, operator.add, ordered=False)
     columns = {name: _joined([raw[name] for _, raw in blocks]) for name in names}
     return stack([rows for rows, _ in blocks]), columns
 
@@ -78,10 +78,14 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     grid, levels = _grid(x, raw[x], x in categorical)
     new = rows_at(grid)
     if design.weighted:
-        weight = design.statistic.weight_sum / design.statistic.n
-        new = replace(new, weights=np.full(len(grid), weight))
+        new = replace(new, weights=np.full(len(grid), design.statistic.mean_weight))
     # As rows of the fit, or AR errors would read the grid as the periods that follow it.
     table = PredictionResults(fit._solution, new, fitted=True).summary_frame(alpha)
+    if table["mean"].isna().all():
+        raise IdentificationError(
+            f"The data do not identify the curve at {listing(_shown(design, held), 6)}. Use at= to "
+            "hold those columns at values that occur together."
+        )
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
         y = y - _expected(fit, rows, held) + _expected(fit, rows_at(raw[x]), held)
@@ -175,8 +179,7 @@ def replicates(
     design, solution = fit.model.design, fit._solution
     likelihood = solution.problem.likelihood
     # An error model may tie rows to each other, and holds them all in memory anyway.
-    independent = likelihood.iid_normal or likelihood.robust_covariance() is not None
-    rows = some_rows(design, _MOST_REPLICATED)[0] if independent else design.rows()
+    rows = some_rows(design, _MOST_REPLICATED)[0] if fit.model.errors is None else design.rows()
     sample, step = solution.posterior.sample(count, rng), max(2**21 // len(rows.y), 1)
     blocks = (
         likelihood.simulate(rows, sample.take(slice(start, start + step)), rng, fitted=True)

@@ -41,6 +41,8 @@ class Ecosystem(Estimates):
         # Copies, so that editing the tree cannot change a sampler's stored draws.
         draws = [column.reshape(sample.chains, -1).copy() for column in values]
         groups = {"posterior": dict(zip(names, draws, strict=True))}
+        for name in self._index[self._no_spread]:
+            del groups["posterior"][name]
         with suppress(PriorError):
             prior = self.prior.sample(len(sample.beta), rng)
             groups["prior"] = {str(name): np.array([prior[name]]) for name in prior}
@@ -61,6 +63,7 @@ class Ecosystem(Estimates):
         likelihood, rows = self._solution.problem.likelihood, self.model.design.rows()
         groups = {"posterior_predictive": likelihood.simulate(rows, sample, rng, fitted=True)}
         with suppress(BayesRegError):
-            groups["log_likelihood"] = likelihood.log_likelihood(sample)
+            if not np.isnan(values := likelihood.log_likelihood(sample)).any():
+                groups["log_likelihood"] = values
         shape = sample.chains, -1, self.nobs
         return {"observed_data": rows.y, **{g: v.reshape(shape) for g, v in groups.items()}}

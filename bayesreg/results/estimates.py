@@ -14,7 +14,7 @@ from bayesreg.posterior.marginal import Marginal, check_probability
 from bayesreg.results.fitted import Model
 from bayesreg.results.questions import Probability
 from bayesreg.results.solution import Solution
-from bayesreg.results.views import COLUMNS, PosteriorView, PriorView, describe
+from bayesreg.results.views import COLUMNS, PosteriorView, PriorView, describe_coefficients
 
 
 class Estimates:
@@ -38,8 +38,12 @@ class Estimates:
         formula = design.formula or f"{design.response} ~ {' + '.join(design.names)}"
         return f"{formula} with {text}" if text else formula
 
-    def _series(self, values: Array) -> "pd.Series[float]":
-        return pd.Series(values, self._index.view(), copy=True)
+    def _series(self, values: Array, unknown: Mask) -> "pd.Series[float]":
+        return pd.Series(np.where(unknown, np.nan, values), self._index.view(), copy=False)
+
+    @property
+    def _no_spread(self) -> Mask:
+        return self._solution.problem.unanswered[1]
 
     @cached_property
     def _coefficients(self) -> Distribution:
@@ -62,17 +66,18 @@ class Estimates:
 
     @property
     def params(self) -> "pd.Series[float]":
-        """Posterior means."""
-        return self._series(self._coefficients.mean())
+        """Posterior means; NaN where the data do not identify the coefficient."""
+        return self._series(self._coefficients.mean(), self._solution.problem.unanswered[0])
 
     @property
     def bse(self) -> "pd.Series[float]":
         """Posterior sds. Under `Flat` they are OLS's standard errors times √(ν/(ν − 2))."""
-        return self._series(self._coefficients.std())
+        return self._series(self._coefficients.std(), self._no_spread)
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the coefficients."""
-        cov = self._solution.posterior.cov()
+        unknown = self._no_spread | self._no_spread[:, None]
+        cov = np.where(unknown, np.nan, self._solution.posterior.cov())
         return pd.DataFrame(cov, self._index.view(), self._index.view(), copy=True)
 
     @property
@@ -85,7 +90,7 @@ class Estimates:
         """2 min(Pr(β ≤ 0), Pr(β ≥ 0)), which under `Flat` is OLS's p-value; NaN as in `tvalues`."""
         beta, zero = self._coefficients, np.zeros(len(self._index))
         tail = np.minimum(beta.cdf(zero), beta.sf(zero) + beta.mass(zero))
-        return self._series(np.where(self._pinned, np.nan, np.minimum(2 * tail, 1)))
+        return self._series(np.minimum(2 * tail, 1), self._pinned | self._no_spread)
 
     def conf_int(self, alpha: float = 0.05, kind: str = "equal-tailed") -> pd.DataFrame:
         """Credible intervals that leave out probability `alpha`, in columns 0 and 1.
@@ -117,11 +122,14 @@ class Estimates:
             )
             warn(message)
         ends = (self._coefficients.hpd if kind == "hpd" else self._coefficients.interval)(alpha)
-        return pd.DataFrame(np.column_stack(ends), self._index.view(), copy=False)
+        table = np.column_stack(ends)
+        table[self._no_spread] = np.nan
+        return pd.DataFrame(table, self._index.view(), copy=False)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each coefficient's `mean`, `sd`, `ci_lower`, `ci_upper` and `prob_positive`."""
-        return pd.DataFrame(describe(self._coefficients, alpha), self._index.view(), COLUMNS)
+        table = describe_coefficients(self._solution.problem, self._coefficients, alpha)
+        return pd.DataFrame(table, self._index.view(), COLUMNS)
 
     @property
     def sigma2(self) -> Marginal:
@@ -140,8 +148,8 @@ class Estimates:
 
     @property
     def scale(self) -> float:
-        """The posterior mean of σ². Under `Flat` it is SSE/(ν − 2), where OLS reports SSE/ν."""
-        return self.sigma2.mean()
+        """1/E(1/σ²), which under `Flat` is OLS's SSE/ν. The mean of σ² is ``sigma2.mean()``."""
+        return 1 / self.precision.mean()
 
     def marginal(self, expr: str) -> Marginal:
         """The posterior of a coefficient, another parameter, or any function of them.
@@ -202,9 +210,8 @@ class Estimates:
 
     @property
     def ssr(self) -> float:
-        """The weighted sum of squares of y − Xβ at the posterior mean."""
-        residuals = self.model.design.statistic.R @ np.append(self._solution.posterior.centre(), -1)
-        return float(residuals @ residuals)
+        """The weighted sum of squares of `resid`."""
+        return self._solution.problem.likelihood.ssr(self._solution.posterior)
 
     @cached_property
     def rsquared(self) -> float:

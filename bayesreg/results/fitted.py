@@ -7,14 +7,17 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Mask
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError
+from bayesreg.inference.identification import Estimability, Normalisation
 from bayesreg.inference.outcome import Inference, Simulation
-from bayesreg.inference.restriction import Reduction
+from bayesreg.inference.restriction import Reduction, Restriction
+from bayesreg.inference.sandwich import Sandwich
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.protocol import Forecast, Posterior, Region, Sample
 from bayesreg.priors.bound import BoundPrior, Prior
+from bayesreg.priors.errors import ErrorModel
 from bayesreg.sufficient import Statistic
 
 
@@ -28,6 +31,9 @@ class Likelihood(ABC):
     #: Whether least squares is the maximum likelihood fit, as "bic" and "fractional" assume.
     iid_normal = False
     cov_type = "nonrobust"
+    #: Under `cov_type`, unrestricted least squares with its sandwich covariance.
+    full_sandwich: Sandwich | None = None
+    design: Design
 
     @abstractmethod
     def infer(
@@ -61,13 +67,30 @@ class Likelihood(ABC):
         rows = design.rows()
         return rows.index, rows.y, self.point_prediction(rows, posterior, fitted=True)
 
-    def robust_covariance(self) -> tuple[Array, float] | None:
-        """The sandwich covariance of OLS and its degrees of freedom, under `cov_type`."""
-        return None
+    def ssr(self, posterior: Posterior) -> float:
+        """The weighted sum of the squares of the response less its point prediction."""
+        residuals = self.design.statistic.R @ np.append(posterior.centre(), -1)
+        return float(residuals @ residuals)
 
-    def conflict_problem(self, design: Design, prior: BoundPrior) -> tuple[Statistic, BoundPrior]:
+    def unaided(self, prior: BoundPrior) -> Mask:
+        """The coefficients that the data must identify; a g-prior borrows its shape from them."""
+        return prior.flat | prior.zellner
+
+    def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
+        """What a fit under these equalities cannot answer."""
+        return normalisation.estimability
+
+    def for_evidence(self, restriction: Restriction) -> tuple["Likelihood", Restriction]:
+        """The likelihood under which a restriction is weighed against others, and that restated."""
+        return self, restriction
+
+    def conflict_problem(
+        self, prior: BoundPrior, reduction: Reduction | None
+    ) -> tuple[Statistic, BoundPrior]:
         """The Gaussian regression on which to judge whether prior and data disagree."""
-        return design.statistic, prior
+        if reduction is None:
+            return self.design.statistic, prior
+        return reduction.statistic(self.design.statistic), reduction.prior(prior)
 
     def exact_loo(
         self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
@@ -102,6 +125,7 @@ class Model(Protocol):
     specification: Prior
     bound_prior: BoundPrior
     likelihood: Likelihood
+    errors: ErrorModel | None
 
     @property
     def prior_in_words(self) -> str: ...

@@ -20,7 +20,8 @@ class LooResults:
     Attributes
     ----------
     pointwise : Series
-        log p(yᵢ | the other rows).
+        log p(yᵢ | the other rows). It is NaN for a row that is alone in its absorbed level, and
+        such rows are left out of the totals.
     pareto_k : Series or None
         The reliability of each value, where they are simulated; None where they are exact.
 
@@ -43,11 +44,11 @@ class LooResults:
     @property
     def se(self) -> float:
         """Its standard error over rows."""
-        return float(np.sqrt(len(self.pointwise)) * self.pointwise.std(ddof=0))
+        return float(np.sqrt(self.pointwise.count()) * self.pointwise.std(ddof=0))
 
     def __repr__(self) -> str:
         how = "exact" if self.pareto_k is None else f"PSIS, largest k {self.pareto_k.max():.2f}"
-        rows = len(self.pointwise)
+        rows = self.pointwise.count()
         return f"Leave-one-out elpd {self.elpd:.2f} (se {self.se:.2f}; {rows:,} rows; {how})"
 
 
@@ -65,7 +66,10 @@ def leave_one_out(fit: Estimates) -> LooResults:
         )
     sample = fit._solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
-    densities, pareto_k = smoothed_loo(problem.likelihood.log_likelihood(sample))
+    values = problem.likelihood.log_likelihood(sample)
+    scored = ~np.isnan(values[0])
+    densities, pareto_k = np.full(fit.nobs, np.nan), np.full(fit.nobs, np.nan)
+    densities[scored], pareto_k[scored] = smoothed_loo(values[:, scored])
     index = fit._fitted[0]
     if len(unreliable := index[pareto_k > _UNRELIABLE]):
         warn(

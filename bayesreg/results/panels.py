@@ -40,6 +40,8 @@ def read_params(params: Any, most: float = _MOST_NAMED) -> list[str]:
 
 def clearest(fit: "Estimates", names: Sequence[str], room: int) -> tuple[list[str], str]:
     """As many of the coefficients as there is room for, and a note if that is not all."""
+    answered = set(fit._index[~fit._no_spread])
+    names = [name for name in names if name in answered]
     if len(names) <= room:
         return list(names), ""
     distance = fit.tvalues.abs().fillna(0)[list(names)].to_numpy()

@@ -285,6 +285,7 @@ def _intervals(fit: Any, alpha: float) -> pd.DataFrame:
     """The estimate and interval of each coefficient of a bayesreg or statsmodels fit."""
     if isinstance(fit, Estimates):
         centre = fit._solution.posterior.centre()  # there even where a mean is not
+        centre = np.where(fit._solution.problem.unanswered[0], np.nan, centre)
     elif hasattr(fit, "params") and hasattr(fit, "conf_int"):
         centre = fit.params
     else:

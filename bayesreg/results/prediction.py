@@ -18,17 +18,17 @@ from bayesreg.results.solution import Solution
 _NUMBERS_AT_ONCE = 2**19
 
 
-def without_gaps(rows: Rows) -> tuple[Rows, Mask]:
-    """The rows with placeholders where an input is missing, and which rows those are."""
+def _without_gaps(rows: Rows) -> tuple[Rows, Mask, Mask]:
+    """The rows with placeholders for gaps, and those that lack a regressor or a weight."""
     missing = np.asarray(np.isnan(rows.X).any(axis=1))
-    for extra in (rows.weights, rows.Z):
-        if extra is not None:
-            missing |= np.isnan(extra).reshape(len(missing), -1).any(axis=1)
-    if missing.any():
+    if rows.Z is not None:
+        missing |= np.isnan(rows.Z).any(axis=1)
+    weightless = np.zeros_like(missing) if rows.weights is None else np.isnan(rows.weights)
+    if (missing | weightless).any():
         weights = None if rows.weights is None else np.nan_to_num(rows.weights, nan=1.0)
         Z = None if rows.Z is None else np.nan_to_num(rows.Z)
         rows = replace(rows, X=np.nan_to_num(rows.X), weights=weights, Z=Z)
-    return rows, missing
+    return rows, missing, weightless
 
 
 def per_row(argument: str, given: Any, labels: pd.Index, *, positive: bool = False) -> Array:
@@ -56,7 +56,8 @@ def per_row(argument: str, given: Any, labels: pd.Index, *, positive: bool = Fal
 class PredictionResults:
     """The posterior of the conditional mean, and the predictive of a new response, row by row.
 
-    A row with a missing input is NaN throughout.
+    A row is NaN if an input is missing or the data do not identify its mean. One that lacks only
+    its weight has a mean, but no new response.
 
     Examples
     --------
@@ -69,7 +70,17 @@ class PredictionResults:
 
     def __init__(self, solution: Solution, rows: Rows, *, fitted: bool) -> None:
         self._posterior, self._likelihood = solution.posterior, solution.problem.likelihood
-        self._rows, self._missing = without_gaps(rows)
+        self._rows, missing, weightless = _without_gaps(rows)
+        estimability, groups = (
+            solution.problem.estimability,
+            self._likelihood.design.statistic.groups,
+        )
+        self._no_mean = self._no_spread = missing
+        if not estimability.complete:
+            X = self._rows.X if groups is None else self._rows.X - groups.means[rows.codes, :-1]
+            self._no_mean = missing | estimability.lacks_estimate(X)
+            self._no_spread = missing | estimability.lacks_spread(X)
+        self._no_response = self._no_spread | weightless
         self._fitted = fitted
         #: The labels of the rows.
         self.row_labels = rows.index
@@ -87,14 +98,14 @@ class PredictionResults:
             blocks.append(np.vstack([ask(distribution, part) for ask in asks]))
             start, size = start + size, max(_NUMBERS_AT_ONCE // (distribution.pieces + k), 16)
         values = np.hstack(blocks).T
-        values[self._missing] = np.nan
+        values[self._no_response if obs else self._no_spread] = np.nan
         return values
 
     @property
     def predicted_mean(self) -> Array:
         """The posterior mean of each row's expected response."""
         mean = self._likelihood.point_prediction(self._rows, self._posterior, fitted=self._fitted)
-        return np.where(self._missing, np.nan, mean)
+        return np.where(self._no_mean, np.nan, mean)
 
     @property
     def se_mean(self) -> Array:
@@ -133,7 +144,7 @@ class PredictionResults:
         rng = generator(seed)
         parameters = self._posterior.sample_for_prediction(check_count("size", size), rng)
         draws = self._likelihood.simulate(self._rows, parameters, rng, fitted=self._fitted)
-        draws[:, self._missing] = np.nan
+        draws[:, self._no_response] = np.nan
         return pd.DataFrame(draws, columns=self.row_labels.view(), copy=False)
 
     def logpdf(self, y: ArrayLike) -> "pd.Series[float]":

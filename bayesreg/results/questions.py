@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesreg.arrays import Array
-from bayesreg.exceptions import FormulaError
+from bayesreg.exceptions import BayesRegError, FormulaError
 from bayesreg.expressions import Comparison, Linear, Names, Quantity, Statement
 from bayesreg.expressions.growth import moment_order
 from bayesreg.expressions.meaning import OPERATORS
@@ -88,6 +88,25 @@ class Questions:
                 np.min(self.joint.linear(np.eye(self._k)[list(quantity.coefficients)]).order)
             )
         return moment_order(quantity, float(min(orders, default=np.inf)))
+
+    def has_mass(self, difference: Quantity) -> bool:
+        """Whether the quantity is a known constant, or exactly zero with some probability."""
+        if difference.linear is None:
+            values = difference.evaluate(self.draws.beta, self.draws.parameters)
+            return bool((values == 0).any() or (values == values[0]).all())
+        line = self.base(difference.linear)
+        return bool(line.std()[0] == 0 or line.mass(np.zeros(1))[0] > 0)
+
+    def refuse_point_hypotheses(self, statement: Statement) -> None:
+        """Pr(a = 0) is 0 for any continuous a, which would be read as a rejection."""
+        for comparison in statement.comparisons:
+            if comparison.operator in ("=", "!=") and not self.has_mass(comparison.difference):
+                raise BayesRegError(
+                    f"{statement.text!r} asks whether a continuous quantity equals one value. "
+                    "That has probability 0 whatever the data, so it tests nothing. To test an "
+                    'equality, use the joint test f_test("a = 0"), or bayes_factor("a = 0") under '
+                    'a prior such as "g". Or ask about a range, as in prob("abs(a) < 0.01").'
+                )
 
     def probability(self, statement: Statement) -> Probability:
         thresholds = [self._threshold(comparison) for comparison in statement.comparisons]

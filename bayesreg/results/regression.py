@@ -97,8 +97,8 @@ class BayesRegressionResults(Plots, Ecosystem):
         exog : frame, dict or array, optional
             New rows; by default those of the fit.
         weights : str or values, optional
-            A new response has variance σ²/weight. The default is 1, or for the rows of the fit
-            their own weights. A name is looked up in `exog`.
+            A new response has variance σ²/weight. A name is looked up in `exog`. By default so is
+            the column that weighted the fit; without it, a row has the fit's mean weight.
         """
         design = self.model.design
         rows = design.rows() if exog is None else design.new_rows(exog, weights=weights)

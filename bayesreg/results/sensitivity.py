@@ -9,6 +9,7 @@ from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
 from bayesreg.results.comparability import check_comparable
 from bayesreg.results.estimates import Estimates
 from bayesreg.results.solution import Solution
+from bayesreg.results.views import describe_coefficients
 
 
 def sensitivity(
@@ -28,7 +29,8 @@ def sensitivity(
         solution = fit._solution.widened(scale)
         marginals = solution.posterior.linear(np.eye(len(names)))
         log_factor = _log_bayes_factor(solution, fit._solution, rival, scale)
-        rows.append(np.concatenate([marginals.mean(), *marginals.interval(alpha), [log_factor]]))
+        table = describe_coefficients(solution.problem, marginals, alpha)
+        rows.append(np.append(table[:, [0, 2, 3]].T, log_factor))
     columns = [(part, name) for part in ("mean", "ci_lower", "ci_upper") for name in names]
     header = pd.MultiIndex.from_tuples([*columns, ("log_bayes_factor", "")])
     return pd.DataFrame(rows, pd.Index(scales, name="scale"), header)

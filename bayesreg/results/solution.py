@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg.exceptions import ComparisonError
+from bayesreg.arrays import Array, Mask
+from bayesreg.exceptions import ComparisonError, IdentificationError
+from bayesreg.inference.identification import Estimability, Normalisation, normalise
 from bayesreg.inference.outcome import Inference, Simulation
 from bayesreg.inference.prior_belief import PriorBelief, prior_belief
 from bayesreg.inference.restriction import Reduction, Restriction, impossible, reduce
@@ -26,8 +28,41 @@ class Problem:
     simulation: Simulation
 
     @cached_property
+    def normalisation(self) -> Normalisation:
+        """The stated equalities, and any more that collinear columns need."""
+        design, unaided = self.likelihood.design, self.likelihood.unaided(self.prior)
+        stated = reduce(self.restriction, self.prior)
+        return normalise(design.statistic, unaided, stated, design.intercept)
+
+    @property
     def reduction(self) -> Reduction | None:
-        return reduce(self.restriction, self.prior)
+        return self.normalisation.reduction
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        return self.likelihood.estimability(self.prior, self.normalisation)
+
+    @cached_property
+    def unanswered(self) -> tuple[Mask, Mask]:
+        """The coefficients that lack an estimate, and those that lack a spread."""
+        k, estimability = len(self.prior.flat), self.estimability
+        if estimability.complete:
+            return np.zeros(k, dtype=bool), np.zeros(k, dtype=bool)
+        return estimability.lacks_estimate(np.eye(k)), estimability.lacks_spread(np.eye(k))
+
+    def require_answer(self, text: str, A: Array) -> None:
+        """Refuse a question about Aβ if some of it has no answer."""
+        if self.estimability.lacks_spread(A).any():
+            raise IdentificationError(
+                f"{text!r} has no answer: {self.estimability.reason(A)}. Ask about coefficients "
+                "that have an interval in the summary, or about contrasts that the data identify."
+            )
+
+    @cached_property
+    def unrestricted(self) -> "Problem":
+        if not self.restriction.texts:
+            return self
+        return replace(self, restriction=Restriction.none(len(self.prior.flat)))
 
     @property
     def space(self) -> Subspace | None:
@@ -53,6 +88,7 @@ class Problem:
         """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
         k = len(self.prior.flat)
         with threads_for(k, k):
+            self.require_answer(self.restriction.text, self.restriction.inequalities[:, :-1])
             inference = unbounded or self.likelihood.infer(
                 self.prior, self.reduction, self.simulation
             )
@@ -80,10 +116,8 @@ class Solution:
 
     def restricted(self, restriction: Restriction) -> "Solution":
         same = len(restriction.equalities) == len(self.problem.restriction.equalities)
-        solution = replace(self.problem, restriction=restriction).solve(
-            self.inference if same else None
-        )
-        return solution
+        problem = replace(self.problem, restriction=restriction)
+        return problem.solve(self.inference if same else None)
 
     def widened(self, scale: float) -> "Solution":
         if scale == 1 or self.problem.prior.flat.all():
@@ -103,7 +137,7 @@ class Solution:
         cause = (
             "it involves a coefficient whose prior is flat"
             if problem.belief.is_flat(region.A)
-            else "this prior's spread depends on σ, whose own prior is improper, so only "
+            else "this prior's spread depends on sigma, whose own prior is improper, so only "
             "boundaries through the prior mean have one"
         )
         raise ComparisonError(
@@ -115,6 +149,13 @@ class Solution:
     @cached_property
     def log_evidence(self) -> Estimate:
         """log p(y), with density 1 for each flat coefficient and 1/σ² for an improper σ²."""
+        problem = self.problem
+        likelihood, restriction = problem.likelihood.for_evidence(problem.restriction)
+        if likelihood is not problem.likelihood:
+            weighed = replace(problem, likelihood=likelihood, restriction=restriction)
+            return weighed.solve().log_evidence
         before, (value, error) = self.log_prior_region, self.inference.log_evidence()
+        if not problem.prior.zellner:
+            value += problem.normalisation.log_jacobian
         mcse = np.linalg.norm([error, self.log_region.mcse, before.mcse])
         return Estimate(value + self.log_region.value - before.value, float(mcse))

@@ -10,11 +10,13 @@ from scipy import special
 from bayesreg.arrays import Array
 from bayesreg.exceptions import BayesRegError, ComparisonError, listing
 from bayesreg.inference.conflict import find_conflict
+from bayesreg.inference.identification import independent_columns
 from bayesreg.inference.least_squares import free_rows, ols
 from bayesreg.posterior.protocol import Sample
 from bayesreg.priors.stated import Conjugate, Flat, Normal
 from bayesreg.results.estimates import Estimates
-from bayesreg.results.views import describe
+from bayesreg.results.unanswered import unanswered_notes
+from bayesreg.results.views import describe, describe_coefficients
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
@@ -25,7 +27,7 @@ def log_marginal_likelihood(fit: Estimates) -> tuple[float, float]:
     problem = fit._solution.problem
     free = slice(None) if problem.reduction is None else problem.reduction.free
     improper = problem.prior.nu == 0 or problem.prior.flat[free].any() or fit.model.design.absorbed
-    if improper or problem.likelihood.family is not None:
+    if improper or problem.likelihood.family is not None or not problem.estimability.complete:
         return np.nan, np.nan
     return fit._solution.log_evidence
 
@@ -45,7 +47,9 @@ def diagnostics(fit: Estimates) -> pd.DataFrame:
 
     index = [*fit.model.design.names, *fit.posterior._labels(list(draws.parameters))]
     columns = ["r_hat", "ess_bulk", "ess_tail", "mcse"]
-    return pd.DataFrame(np.column_stack(diagnose(draws)), index, columns)
+    table = np.column_stack(diagnose(draws))
+    table[np.flatnonzero(fit._no_spread)] = np.nan
+    return pd.DataFrame(table, index, columns)
 
 
 def summarise(fit: Estimates, alpha: float) -> "Summary":
@@ -65,15 +69,17 @@ def summarise(fit: Estimates, alpha: float) -> "Summary":
 def estimate_tables(
     fit: Estimates, others: list[str], alpha: float
 ) -> tuple[list[pd.DataFrame], list[str]]:
-    """The coefficients' table and the other parameters', and a note if a moment is missing."""
-    values = describe(fit._coefficients, alpha)
+    """The coefficients' table and the other parameters', and notes on whatever they lack."""
+    problem = fit._solution.problem
+    values = describe_coefficients(problem, fit._coefficients, alpha)
     rest = np.vstack([describe(fit.posterior.questions.base(name), alpha) for name in others])
     headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
     coefficients = pd.DataFrame(values, list(fit.model.design.names), headings)
     frames = [coefficients, pd.DataFrame(rest[:, :4], others, headings[:4])]
-    if np.isfinite(np.append(values[:, :2], rest[:, :2])).all():
-        return frames, []
-    return frames, ["A mean or sd of nan or inf does not exist: the tails are too heavy."]
+    notes = unanswered_notes(problem)
+    if not np.isfinite(np.append(values[~fit._no_spread, :2], rest[:, :2])).all():
+        notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
+    return frames, notes
 
 
 def _add_convergence(
@@ -87,6 +93,7 @@ def _add_convergence(
         table["r_hat"].to_numpy(),
         table["ess_bulk"].fillna(fit._solution.problem.simulation.draws),
     )
+    ess.iloc[np.flatnonzero(fit._no_spread)] = 0
     for frame, rows in ((coefficients, slice(k)), (parameters, slice(k, None))):
         frame["R-hat"], frame["ESS"] = rhat[rows], ess.to_numpy()[rows].astype(int)
     warning = poor(rhat, table["ess_bulk"].to_numpy())
@@ -102,12 +109,18 @@ def data_facts(fit: Estimates) -> list[tuple[str, str]]:
     ]
 
 
-def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
+def rsquared_fact(fit: Estimates) -> tuple[str, str]:
+    """R², under a label that says whether it is about the mean."""
     from bayesreg.report.tables import format_number
 
+    label = "R-squared" if fit.model.constant is not None else "R-squared (uncentered)"
+    return label, f"{fit.rsquared:.3f}" if abs(fit.rsquared) < 1e3 else format_number(fit.rsquared)
+
+
+def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
     try:
         value, error = log_marginal_likelihood(fit)
-        evidence = f"{value:.2f}" + (f" ± {error:.2g}" if error else "")
+        evidence = f"{value:.2f}" + (f" +/- {error:.2g}" if error else "")
         evidence = "undefined" if np.isnan(value) else evidence
     except ComparisonError:
         evidence = "unreliable"
@@ -115,10 +128,7 @@ def _facts(fit: Estimates, draws: Sample | None) -> list[tuple[str, str]]:
         *data_facts(fit),
         ("Df Residuals", f"{fit.df_resid}"),
         ("Method", "exact" if draws is None else f"{len(draws.beta):,} draws"),
-        (
-            "R-squared",
-            f"{fit.rsquared:.3f}" if abs(fit.rsquared) < 1e3 else format_number(fit.rsquared),
-        ),
+        rsquared_fact(fit),
         ("Log marginal likelihood", evidence),
         ("Df Model", f"{fit.df_model}"),
     ]
@@ -130,7 +140,10 @@ def model_lines(fit: Estimates) -> list[tuple[str, str]]:
     errors = problem.likelihood.description + (", weighted" if design.weighted else "")
     lines = [("Prior", fit.model.prior_in_words), ("Errors", errors)]
     if design.absorbed is not None and design.levels is not None:
-        lines.append(("Absorbed", f"{design.absorbed}, {len(design.levels):,} levels"))
+        absorbed = f"{design.absorbed}, {len(design.levels):,} levels"
+        if singletons := design.statistic.singletons:
+            absorbed += f", of which {singletons:,} are singletons, which affect no estimate"
+        lines.append(("Absorbed", absorbed))
     if problem.restriction.texts:
         lines.append(("Restriction", problem.restriction.text))
     return lines
@@ -141,14 +154,20 @@ def conflict_notes(fit: Estimates) -> list[str]:
     problem = fit._solution.problem
     if not isinstance(fit.model.specification, Conjugate | Normal):
         return []
-    conflict = find_conflict(*problem.likelihood.conflict_problem(fit.model.design, problem.prior))
-    parts = conflict.coefficients + ["σ²"] * (conflict.variance and problem.likelihood.iid_normal)
+    free = problem.unrestricted.reduction
+    conflict = find_conflict(*problem.likelihood.conflict_problem(problem.prior, free))
+    parts = conflict.coefficients + ["sigma2"] * (
+        conflict.variance and problem.likelihood.iid_normal
+    )
     if not parts:
         return []
+    # Given its errors' parameters a conjugate posterior is a t, which has one mode.
+    modes = "" if problem.prior.scaled else ", and may have two modes"
+    widen = " and sensitivity()" if not problem.prior.flat.all() else ""
     return [
         f"Prior-data conflict: the prior and the data disagree sharply about {listing(parts)}. The "
-        "posterior is a compromise that neither supports, and may have two modes. Check the "
-        "prior's units, and see compare_ols() and sensitivity()."
+        f"posterior is a compromise that neither supports{modes}. Check the prior's units, and "
+        f"see compare_ols(){widen}."
     ]
 
 
@@ -188,15 +207,21 @@ def _statsmodels_ols(fit: Estimates, alpha: float) -> Array:
 
     statistic = fit.model.design.statistic
     least = ols(statistic)
-    R, df = statistic.R, float(free_rows(statistic) - least.rank)
-    lengths = np.where(R[:, :-1].any(axis=0), np.linalg.norm(R[:, :-1], axis=0), 1)
-    model = OLS(R[:, -1], R[:, :-1] / lengths, hasconst=False)
-    model.df_resid = df or np.nan
-    with warnings.catch_warnings(action="ignore"):  # of rank and df, which the NaNs report
-        results = model.fit(method="pinv" if least.dependent.any() else "qr")
-        b, se = results.params / lengths, results.bse / lengths
-    if (robust := fit._solution.problem.likelihood.robust_covariance()) is not None:
-        se, df = np.sqrt(np.diag(robust[0])), robust[1]
+    df, kept = (
+        float(free_rows(statistic) - least.rank),
+        independent_columns(least, ~least.dependent),
+    )
+    X, b, se = least.R[:, :-1][:, kept], *np.full((2, len(kept)), np.nan)
+    lengths = np.linalg.norm(X, axis=0)
+    if kept.any():
+        model = OLS(least.R[:, -1], X / lengths, hasconst=False)
+        model.df_resid = df or np.nan
+        with warnings.catch_warnings(action="ignore"):  # of df, which the NaNs report
+            results = model.fit(method="qr")
+            b[kept], se[kept] = results.params / lengths, results.bse / lengths
+    if (sandwich := fit._solution.problem.likelihood.full_sandwich) is not None:
+        se, df = np.linalg.norm(sandwich.root, axis=1), sandwich.df
+        se[sandwich.blind_spots.hides(np.eye(len(se)))] = np.nan
     margin = se * special.stdtrit(df, 1 - alpha / 2)
     return np.where(
         least.dependent[:, None], np.nan, np.column_stack([b, se, b - margin, b + margin])

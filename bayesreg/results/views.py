@@ -10,6 +10,7 @@ import pandas as pd
 from bayesreg.arrays import Array
 from bayesreg.exceptions import PriorError, listing
 from bayesreg.expressions import Quantity, Statement, parse_quantity, parse_statement
+from bayesreg.expressions.tree import Call
 from bayesreg.inference.least_squares import inverse
 from bayesreg.posterior.distribution import Distribution
 from bayesreg.posterior.marginal import Marginal, check_count, check_probability, generator
@@ -37,6 +38,13 @@ def describe(marginals: Distribution, alpha: float) -> Array:
     )
 
 
+def describe_coefficients(problem: Problem, marginals: Distribution, alpha: float) -> Array:
+    """The same for a posterior's coefficients, with NaN for whatever has no answer."""
+    table, (no_estimate, no_spread) = describe(marginals, alpha), problem.unanswered
+    table[no_estimate, 0] = table[no_spread, 1:] = np.nan
+    return table
+
+
 class View:
     """What the prior and the posterior can both be asked."""
 
@@ -62,6 +70,7 @@ class View:
         """The probability of a statement such as ``"0.05 < educ < 0.1"``."""
         statement = parse_statement(expr, self.questions.names)
         self._require(statement)
+        self.questions.refuse_point_hypotheses(statement)
         return self.questions.probability(statement)
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
@@ -78,15 +87,31 @@ class View:
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Mean, sd, interval and Pr(>0) of each coefficient, σ and any other parameter."""
         others = ["sigma", *self._joint.parameters[1:]]
-        marginals = [
-            self._joint.linear(np.eye(len(self._names))),
-            *map(self.questions.base, others),
-        ]
-        values = np.vstack([describe(marginal, alpha) for marginal in marginals])
+        each = self._joint.linear(np.eye(len(self._names)))
+        rest = (describe(self.questions.base(name), alpha) for name in others)
+        values = np.vstack([self._describe_coefficients(each, alpha), *rest])
         return pd.DataFrame(values, [*self._names, *self._labels(others)], COLUMNS)
+
+    def _describe_coefficients(self, marginals: Distribution, alpha: float) -> Array:
+        return describe(marginals, alpha)
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
+
+
+def _linear_parts(asked: Quantity | Statement, k: int) -> Array:
+    """The weights of each linear combination of coefficients that appears in a question."""
+    whole = [asked] if isinstance(asked, Quantity) else [c.difference for c in asked.comparisons]
+    sums = [quantity.tree for quantity in whole]
+    sums += [
+        part for tree in sums for t in tree.walk() if isinstance(t, Call) for part in t.arguments
+    ]
+    weights = np.zeros((len(sums), k))
+    for row, tree in zip(weights, sums, strict=True):
+        for term, weight in tree.terms.items():
+            if isinstance(term, int):
+                row[term] = weight
+    return weights
 
 
 class PosteriorView(View):
@@ -110,6 +135,19 @@ class PosteriorView(View):
     def __repr__(self) -> str:
         return f"Posterior\n{self.summary()}"
 
+    def _describe_coefficients(self, marginals: Distribution, alpha: float) -> Array:
+        return describe_coefficients(self._problem, marginals, alpha)
+
+    def _require(self, asked: Quantity | Statement | None) -> None:
+        if asked is not None and not self._problem.estimability.complete:
+            self._problem.require_answer(asked.text, _linear_parts(asked, len(self._names)))
+
+    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
+        """Joint draws of every parameter; NaN for a coefficient that has no answer."""
+        draws = super().sample(size, seed)
+        draws.iloc[:, np.flatnonzero(self._problem.unanswered[1])] = np.nan
+        return draws
+
     @property
     def _closed_form(self) -> Components:
         joint = self._joint
@@ -120,9 +158,9 @@ class PosteriorView(View):
         ):
             return joint.components
         raise PriorError(
-            "mean, V, nu, s2 and as_prior() describe a normal–inverse gamma posterior, which needs "
-            "the Flat, Conjugate or GPrior prior, normal errors, and no cov_type or restriction. "
-            "Use fit.params and fit.cov_params(), or fit.update(new_data) to add rows."
+            "mean, V, nu, s2 and as_prior() describe a normal-inverse gamma posterior, which needs "
+            "the Flat, Conjugate or GPrior prior, normal errors, every coefficient identified, and "
+            "no cov_type or restriction. Use fit.params and fit.cov_params()."
         )
 
     @property
@@ -195,6 +233,7 @@ class PriorView(View):
         """The coefficients, and "sigma2", that have no prior distribution."""
         problem, belief = self._problem, self._problem.belief
         lacking = np.asarray(belief.flat.any(axis=1) | belief.unscaled.any(axis=1))
+        lacking |= problem.normalisation.estimability.lacks_estimate(np.eye(len(lacking)))
         if problem.region is not None and not belief.is_proper(problem.region.A):
             # Bounds on flat coefficients alone say nothing about the others; mixed ones would.
             lacking |= bool(problem.region.A[:, ~lacking].any())
@@ -206,7 +245,7 @@ class PriorView(View):
         parameters = SIGMA_POWERS if asked is None else asked.parameters
         lacking = [self._names[j] for j in coefficients if self._names[j] in self.improper]
         if not self._problem.belief.proper_variance and set(parameters) & set(SIGMA_POWERS):
-            lacking.append("σ²")
+            lacking.append("sigma2")
         if lacking:
             raise PriorError(
                 f"The prior is improper for {listing(lacking)}, so it has no probabilities or "

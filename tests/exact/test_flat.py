@@ -36,7 +36,7 @@ def test_equals_least_squares(name, formula, weights):
     assert_allclose(fit.conf_int(kind="hpd"), ols.conf_int(), rtol=1e-8)
     assert_allclose(fit.pvalues, ols.pvalues, rtol=1e-8)
     assert_allclose(fit.cov_params(), ols.cov_params() * nu / (nu - 2), rtol=1e-8, atol=1e-14)
-    assert_allclose(fit.scale, ols.ssr / (nu - 2), rtol=1e-10)
+    assert_allclose([fit.scale, fit.sigma2.mean()], [ols.scale, ols.ssr / (nu - 2)], rtol=1e-10)
     assert_allclose([fit.rsquared, fit.rsquared_adj], [ols.rsquared, ols.rsquared_adj], atol=1e-12)
     pd.testing.assert_series_equal(fit.resid, ols.resid, rtol=1e-7)
     ours, theirs = (result.get_prediction().summary_frame() for result in (fit, ols))
@@ -104,7 +104,9 @@ def test_variance_marginals_are_scipys(houses):
 def test_moments_that_do_not_exist_are_not_numbers(houses, rows, has_mean):
     fit = br.bayes_ols("price ~ lotsize", houses[:rows])
     assert np.isfinite(fit.params).all() == has_mean
-    assert not np.isfinite([*fit.bse, fit.scale, *fit.cov_params().to_numpy().ravel()]).any()
+    assert not np.isfinite(
+        [*fit.bse, fit.sigma2.mean(), *fit.cov_params().to_numpy().ravel()]
+    ).any()
     assert_allclose(fit.conf_int(), smf.ols("price ~ lotsize", houses[:rows]).fit().conf_int())
     assert "does not exist" in fit.summary().as_text()
 
@@ -127,11 +129,11 @@ def test_arrays_get_no_constant(houses):
         (
             "price ~ lotsize + I(2 * lotsize) + stories",
             546,
-            r"columns lotsize, I\(2 \* lotsize\) are",
+            r"terms lotsize, I\(2 \* lotsize\) are",
         ),
         ("price ~ lotsize + bedrooms", 3, "n = 3 rows for k = 3"),
         ("price ~ I(price / 3) + lotsize", 546, "perfect fit"),
-        ("price ~ C(garage) * C(bathrooms)", 546, "empty cell"),
+        ("price ~ lotsize + I(0 * stories)", 546, "zero in every row"),
     ],
 )
 def test_improper_posteriors_are_refused(houses, formula, rows, message):

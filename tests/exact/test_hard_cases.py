@@ -95,7 +95,7 @@ def test_sandwich_draws_agree_with_intervals(data):
     prediction = fit.get_prediction(data[:1])
     lower, upper = prediction.conf_int(obs=True, alpha=0.1)[0]
     assert_allclose(prediction.sample(40_000, 0)[0].between(lower, upper).mean(), 0.9, atol=0.006)
-    with pytest.raises(br.IdentificationError, match="singular"):
+    with pytest.raises(br.IdentificationError, match="single cluster"):
         br.bayes_ols(
             "y ~ C(g)", data, {"C(g)[T.1]": (0, 1)}, cov_type="cluster", cov_kwds={"groups": "g"}
         )

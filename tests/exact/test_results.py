@@ -26,7 +26,6 @@ def test_linear_and_monotone_statements_are_exact(fit):
         ("exp(educ) - 1 > 0.07", educ.sf(np.log(1.07))),
         ("0.2 < educ < 0.21", educ.sf(0.2) - educ.sf(0.21)),
         ("-educ > 0.1", educ.cdf(-0.1)),
-        ("educ = 0.07", 0),
         ("precision > 5 & sigma > 0.42", fit.sigma2.cdf(0.2) - fit.sigma2.cdf(0.42**2)),
     ]:
         found = fit.prob(text)
@@ -145,7 +144,7 @@ def test_summary(wages):
     fit = br.bayes_ols("log(wage) ~ educ + I(feduc * 1e9)", wages, {"educ": (0.5, 0.02)})
     text = fit.summary().as_text()
     assert max(map(len, text.splitlines())) <= 80
-    for words in ("educ = 0.5 ± 0.02", "741", "194", "sigma", "e-1", "disagree sharply about"):
+    for words in ("educ = 0.5 +/- 0.02", "741", "194", "sigma", "e-1", "disagree sharply about"):
         assert words in " ".join(text.split())
     assert "<table" in fit._repr_html_()
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.arrays import Array, Indices, Mask
 from bayesreg.inference.averaging.batched import solve_triangles, triangularize
-from bayesreg.inference.least_squares import PERFECT, SINGULAR, column_norms, free_rows, solve
+from bayesreg.inference.least_squares import PERFECT, SINGULAR, free_rows, rank_norms, solve
 from bayesreg.sufficient import Statistic, triangle
 
 _BATCH_ENTRIES = 2**19  # numbers factorised in one call
@@ -25,6 +25,8 @@ class ModelSpace:
     factor: Array  # (p + 1, p + 1) triangular factor of the centred [X y]
     lengths: Array  # (p + 1,) what each column was divided by
     rounding: Array  # (p + 1,) uncentred over centred length: how centring magnified rounding
+    coarseness: Array | float  # the part of that which is due to storage in single precision
+    k: int  # the caller's coefficients, including any that no model has
     df: int  # observations less flat coefficients
     intercept: int | None  # the caller's position of it
     means: Array  # (p + 1,) what centring took from each column
@@ -69,7 +71,7 @@ class ModelSpace:
             first = np.argsort(np.arange(len(R)) != intercept, kind="stable")
             R = triangle(R[:, first])[:, np.argsort(first)]
         centred = R[int(intercept is not None) :, chosen]
-        lengths, uncentred = np.linalg.norm(centred, axis=0), column_norms(statistic)[chosen]
+        lengths, uncentred = np.linalg.norm(centred, axis=0), rank_norms(statistic)[chosen]
         # A constant column becomes exactly zero, so no model can take it.
         varies = lengths > SINGULAR * uncentred
         lengths = np.where(varies, lengths, 1.0)
@@ -78,6 +80,8 @@ class ModelSpace:
             factor=triangle(scaled) if np.tril(scaled, -1).any() else scaled,
             lengths=lengths,
             rounding=np.where(varies, uncentred / lengths, 1.0),
+            coarseness=1.0 if statistic.coarseness is None else statistic.coarseness[columns],
+            k=len(R) - 1,
             df=free_rows(statistic) - (intercept is not None),
             intercept=intercept,
             means=np.zeros(len(chosen)) if intercept is None else R[0, chosen] / R[0, intercept],
@@ -126,7 +130,7 @@ class ModelSpace:
         size = self.rounding[-1]
         if self.full_rank and len(self.columns) < self.df:
             slopes = solve(self.factor[:-1, :-1], self.factor[:-1, -1])
-            size += np.abs(slopes) @ self.rounding[:-1]
+            size += np.abs(slopes) @ (self.rounding[:-1] / self.coarseness)
         return float(PERFECT * size) ** 2
 
     @cached_property

@@ -73,7 +73,8 @@ class RowLikelihood(Likelihood):
                 f"Chunks and Dask are not available with {description}, which need all the rows "
                 'in memory. Pass one frame, or use errors="normal".'
             )
-        self.description, self.statistic, self.rows = description, design.statistic, design.rows()
+        self.design, self.description = design, description
+        self.statistic, self.rows = design.statistic, design.rows()
 
     @property
     def xy(self) -> Array:

@@ -96,8 +96,8 @@ class RandomEffects(RowLikelihood):
             return False
         if fit.rank < reduced.statistic.n - G:
             raise IdentificationError(
-                f"The fit is perfect within the groups of {self.column}, so σ runs to zero and the "
-                f"posterior is improper. Fit one row a group, or use {PROPER_SIGMA}."
+                f"The fit is perfect within the groups of {self.column}, so sigma runs to zero and "
+                f"the posterior is improper. Use {PROPER_SIGMA}."
             )
         return True
 
@@ -129,6 +129,10 @@ class RandomEffects(RowLikelihood):
                 [_centre(part) for part in self._effects(posterior, known, means)]
             )
         return np.asarray((rows.X - means[codes]) @ posterior.centre() + levels[codes])
+
+    def ssr(self, posterior: Posterior) -> float:
+        residuals = self.rows.y - self.point_prediction(self.rows, posterior, fitted=True)
+        return float(row_weights(self.rows) @ residuals**2)
 
     def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
         origin = np.zeros_like(self._means[:, :-1])

@@ -73,7 +73,7 @@ class HeavyTailed(RowLikelihood):
         if fit.sse == 0 and s - fit.rank >= df * (n - s):
             raise IdentificationError(
                 f"{s:,} of the {n:,} responses tie, so under Student t errors with df as low as "
-                f"{df:g}, σ runs to zero and the posterior is improper. Give σ² a proper prior, "
+                f"{df:g}, sigma runs to zero and the posterior is improper. Give sigma^2 a prior, "
                 f'as in {PROPER_SIGMA}, or use errors="normal".'
             )
 

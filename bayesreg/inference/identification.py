@@ -1,0 +1,127 @@
+"""Which linear combinations of the coefficients have an answer, and a fit for those that do.
+
+Where flat columns are collinear, the posterior is level along the null space of X. Any a'β with a
+in the row space of X is *estimable*: it has the same posterior whichever redundant coefficients are
+fixed at zero. So the fit fixes some, and reports nothing that depends on the choice.
+
+A sandwich covariance adds a second kind of gap. If a'β cannot be estimated once some one cluster
+is left out, that cluster's residuals cancel exactly, and the sandwich cannot see its variance.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from bayesreg.arrays import Array, Mask
+from bayesreg.inference.least_squares import LeastSquares, free_rows, log_determinant, ols
+from bayesreg.inference.restriction import Reduction
+from bayesreg.posterior.embedded import Subspace, exact_product
+from bayesreg.sufficient import Statistic, triangle
+
+_NEGLIGIBLE_SHARE = 1e-6  # of a quantity's standard error
+_NO_VARIANCE = 1e-11  # a sandwich's standard error over the classical one
+
+
+class Collinearity(NamedTuple):
+    """Linear dependence among some columns of X."""
+
+    directions: Array  # (k, q) takes weights on β to weights on those columns
+    fit: LeastSquares  # on them
+
+    def hides(self, A: Array) -> Mask:
+        return ~self.fit.estimable(exact_product(A, self.directions))
+
+
+class BlindSpots(NamedTuple):
+    """Where a sandwich has no variance to offer, in coordinates that make X orthonormal."""
+
+    basis: Array  # (k, r) takes weights on β to those coordinates
+    directions: Array  # (r, q) that one cluster or row alone identifies
+    meat_root: Array  # (r, r), in units of the residuals' sd
+    unit: str  # what is left out: "cluster", "period" or "row"
+
+    def hides(self, A: Array) -> Mask:
+        z = A @ self.basis
+        size, lone, spread = (
+            np.linalg.norm(x, axis=1) for x in (z, z @ self.directions, z @ self.meat_root)
+        )
+        return np.asarray((lone > _NEGLIGIBLE_SHARE * size) | (spread < _NO_VARIANCE * size))
+
+
+@dataclass(frozen=True)
+class Estimability:
+    """The quantities Aβ that a fit cannot answer. Methods flag the rows of A."""
+
+    collinearity: tuple[Collinearity, ...] = ()
+    blind_spots: BlindSpots | None = None
+
+    @property
+    def complete(self) -> bool:
+        """Whether every quantity surely has an answer."""
+        return not self.collinearity and self.blind_spots is None
+
+    def lacks_estimate(self, A: Array) -> Mask:
+        """The quantities that the data do not identify."""
+        lacking = np.zeros(len(A), dtype=bool)
+        for dependence in self.collinearity:
+            lacking |= dependence.hides(A)
+        return lacking
+
+    def lacks_spread(self, A: Array) -> Mask:
+        """Those, and the quantities that have an estimate but no known uncertainty."""
+        lacking = self.lacks_estimate(A)
+        return lacking if self.blind_spots is None else lacking | self.blind_spots.hides(A)
+
+    def reason(self, A: Array) -> str:
+        """Why some of these quantities have no answer, as a clause."""
+        if self.blind_spots is None or self.lacks_estimate(A).any():
+            return "the data do not identify it, since the columns are collinear"
+        return (
+            f"it rests on a single {self.blind_spots.unit} or on residuals that are all zero, "
+            "so the sandwich cannot measure its uncertainty"
+        )
+
+
+class Normalisation(NamedTuple):
+    """Equalities that leave columns of full rank, and what the data could not identify before."""
+
+    reduction: Reduction | None
+    estimability: Estimability
+    #: What makes log p(y) the same whichever flat coefficients were fixed.
+    log_jacobian: float = 0.0
+
+
+def normalise(
+    statistic: Statistic, unaided: Mask, stated: Reduction | None, intercept: int | None
+) -> Normalisation:
+    """Add to the `stated` equalities some that fix redundant coefficients at zero.
+
+    `unaided` marks the coefficients that the prior does not help to identify.
+    """
+    k = len(unaided)
+    free = np.arange(k) if stated is None else stated.free
+    reduced = statistic if stated is None else stated.statistic(statistic)
+    fit = ols(reduced, unaided[free])
+    if fit.row_space is None or fit.rank >= free_rows(statistic):  # too few rows are refused later
+        return Normalisation(stated, Estimability())
+    space = Subspace(np.zeros(k), np.eye(k)) if stated is None else stated.space
+    independent = independent_columns(fit, free[unaided[free]] == intercept)
+    kept = ~unaided[free]
+    kept[unaided[free]] = independent
+    rows = fit.row_space * fit.lengths
+    folded = np.linalg.solve(rows[:, independent], rows)  # X = X[:, independent] @ folded
+    return Normalisation(
+        Reduction(Subspace(space.origin, space.basis[:, kept]), free[kept]),
+        Estimability((Collinearity(space.basis[:, unaided[free]], fit),)),
+        -log_determinant(triangle(np.asarray(folded.T, float))) if fit.rank else 0.0,
+    )
+
+
+def independent_columns(fit: LeastSquares, preferred: Mask) -> Mask:
+    """As many columns as the rank, well conditioned, with the `preferred` ones if they can be."""
+    if fit.row_space is None or not fit.rank:
+        return np.full(len(preferred), fit.row_space is None)
+    pivots = linalg.qr(fit.row_space * np.where(preferred, 1e8, 1), mode="r", pivoting=True)[1]
+    return np.isin(np.arange(len(preferred)), pivots[: fit.rank])

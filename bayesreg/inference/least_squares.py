@@ -105,6 +105,14 @@ def least_squares(R: Array, norms: Array, coarseness: Array | float = 1.0) -> Le
 
 def ols(statistic: Statistic, columns: Mask | None = None) -> LeastSquares:
     """Least squares of y on all the columns of X, or on some."""
+    if columns is None or columns.all():
+        if "ols" not in vars(statistic):
+            vars(statistic)["ols"] = _ols(statistic, None)
+        return vars(statistic)["ols"]  # type: ignore[no-any-return]
+    return _ols(statistic, columns)
+
+
+def _ols(statistic: Statistic, columns: Mask | None) -> LeastSquares:
     R, norms = statistic.R, column_norms(statistic)
     coarseness = np.ones(len(R) - 1) if statistic.coarseness is None else statistic.coarseness
     if columns is None or columns.all():

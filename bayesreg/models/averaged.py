@@ -237,6 +237,13 @@ class AveragedModel(BayesModel):
             warn(" ".join(notes))
         return results
 
+    @property
+    def prior_in_words(self) -> str:
+        """The prior within each model, where a rule for g counts all the candidate columns."""
+        candidates = sum(len(term.columns) for term in self.terms)
+        columns = replace(self._columns, rank=candidates + (self.design.intercept is not None))
+        return self.specification.describe(columns)
+
     def fit_terms(self, names: Iterable[str], simulation: Simulation) -> BayesRegressionResults:
         """The ordinary fit of some of the terms, on the same rows and with the same g."""
         design, prior = self.design.select(names), self.specification

@@ -161,7 +161,8 @@ class BayesModel:
 
     @property
     def _columns(self) -> Columns:
-        return Columns(self.design.names, self.design.intercept, self.design.statistic)
+        design = self.design
+        return Columns(design.names, design.intercept, design.statistic, ols(design.statistic).rank)
 
     @cached_property
     def constant(self) -> Array | None:

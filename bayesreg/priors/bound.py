@@ -55,6 +55,7 @@ class Columns:
     names: tuple[str, ...]
     intercept: int | None
     statistic: Statistic
+    rank: int
 
 
 class Prior(Value, ABC):

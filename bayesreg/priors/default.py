@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from bayesreg.arrays import Array, Mask
-from bayesreg.exceptions import IdentificationError, PriorError, listing, suggest
+from bayesreg.exceptions import PriorError, suggest
 from bayesreg.priors.bound import BoundPrior, Columns, Prior
 from bayesreg.priors.hyper import (
     GammaPenalty,
@@ -23,7 +23,7 @@ from bayesreg.priors.hyper import (
     InverseGammaDensity,
 )
 from bayesreg.priors.values import number
-from bayesreg.sufficient import triangle
+from bayesreg.sufficient import SINGULAR, column_norms, triangle
 
 _G_RULES = ("n", "ric", "benchmark")
 
@@ -45,8 +45,8 @@ def _in_words(slopes: str, columns: Columns) -> str:
 
 
 def _count_slopes(columns: Columns) -> int:
-    """p, or 1 where there are no slopes."""
-    return max(len(columns.names) - (columns.intercept is not None), 1)
+    """p, without columns that are redundant; 1 where there are no slopes."""
+    return max(columns.rank - (columns.intercept is not None), 1)
 
 
 class ZellnerPrior(Prior):
@@ -58,7 +58,7 @@ class ZellnerPrior(Prior):
 
     def bind(self, columns: Columns) -> BoundPrior:
         flat, root = centred_slopes(columns)
-        g = self.choose_g(columns.statistic.n, _count_slopes(columns))
+        g = self.choose_g(columns.statistic.informative_rows, _count_slopes(columns))
         mean = np.zeros(len(flat))
         if isinstance(g, Hyperprior):
             return BoundPrior(columns.names, flat, mean, root, hyper=g, zellner=True)
@@ -99,7 +99,7 @@ class GPrior(ZellnerPrior):
         return self.g
 
     def describe(self, columns: Columns) -> str:
-        g = self.choose_g(columns.statistic.n, _count_slopes(columns))
+        g = self.choose_g(columns.statistic.informative_rows, _count_slopes(columns))
         rule = f" ({self.g})" if isinstance(self.g, str) else ""
         return _in_words(f"Zellner's g-prior on the slopes, g = {g:.8g}{rule}", columns)
 
@@ -185,19 +185,16 @@ class ShrinkagePrior(Prior):
     def bind(self, columns: Columns) -> BoundPrior:
         flat, centred = centred_slopes(columns)
         lengths = np.linalg.norm(centred, axis=0)
-        raw_lengths = np.linalg.norm(columns.statistic.R[:, :-1], axis=0)[~flat]
-        if (constant := lengths <= 1e-13 * raw_lengths).any():
-            names = np.array(columns.names)[~flat][constant].tolist()
-            raise IdentificationError(
-                f"{listing(names)} does not vary, so it cannot be standardised for the "
-                f"{type(self).__name__} prior. Drop it from the formula."
-            )
-        root = np.diag(lengths / np.sqrt(columns.statistic.n))
-        mean, (hyper, _) = np.zeros(len(flat)), self.hyperprior(_count_slopes(columns))
+        varies = lengths > SINGULAR * column_norms(columns.statistic)[:-1][~flat]
+        flat[~flat] = ~varies  # a constant cannot be standardised, and has no answer
+        root = np.diag(lengths[varies] / np.sqrt(columns.statistic.informative_rows))
+        hyper, _ = self.hyperprior(max(len(root), 1))
+        mean = np.zeros(len(flat))
         return BoundPrior(columns.names, flat, mean, root, hyper=hyper, local=self._local)
 
     def describe(self, columns: Columns) -> str:
-        name, (_, words) = type(self).__name__.lower(), self.hyperprior(_count_slopes(columns))
+        _, words = self.hyperprior(max(len(self.bind(columns).root), 1))
+        name = type(self).__name__.lower()
         return _in_words(f"{name} prior on the standardised slopes, {words}", columns)
 
     def _check_stated(self, *names: str) -> None:

@@ -21,8 +21,8 @@ def refuse_plain_terms(problem: Problem) -> None:
     terms = [term.name for term in design.terms if lacking[list(term.columns)].any()]
     terms += [f"the absorbed effects of {design.absorbed}"] if design.absorbed else []
     cause = f"the terms {listing(terms, 12)} are collinear"
-    if len(terms) == 1:
-        cause = "it is zero in every row"
+    if set(terms) <= {plain[0], "Intercept"}:
+        cause = "it does not vary" + ("" if "Intercept" in terms else ", being zero in every row")
     elif design.statistic.coarseness is not None:
         cause += ", to the precision in which they were stored"
     advice = "Drop a term"

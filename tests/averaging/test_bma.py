@@ -118,7 +118,7 @@ def test_enumeration_equals_fitting_every_model(case, prior):
         np.sort(weights)[::-1], **close
     )
     assert fit.bayes_factor(fits[0]).log == pytest.approx(log_bf, abs=1e-7)
-    assert fit.scale == pytest.approx(weights @ [one.scale for one in fits], **close)
+    assert fit.sigma2.mean() == pytest.approx(weights @ [o.sigma2.mean() for o in fits], **close)
 
     names = fit.params.index
     means = np.array([one.params.reindex(names, fill_value=0) for one in fits])

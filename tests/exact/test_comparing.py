@@ -198,7 +198,7 @@ def test_loo_under_a_learnt_scale_is_a_ratio_of_evidences(prior, p):
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(10, p)), rng.normal(size=10)
     X -= X.mean(axis=0)
-    gram = X / X.var(axis=0) @ X.T if prior == "ridge" else X @ np.linalg.pinv(X)
+    gram = X / X.var(axis=0) @ X.T / p if prior == "ridge" else X @ np.linalg.pinv(X)
     t = np.arange(-70, 70, 0.25)[:, None]
     log_prior = t / 2 - np.logaddexp(0, t) if prior == "ridge" else t - 1.5 * np.logaddexp(0, t)
 

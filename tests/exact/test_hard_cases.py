@@ -79,7 +79,7 @@ def test_bounded_functions_have_moments(data):
     fit = br.bayes_ols("y ~ a", data, "hyper-g")
     shrinkage = fit.marginal("g / (1 + g)")
     expected = fit.params["a"] / br.bayes_ols("y ~ a", data).params["a"]
-    assert abs(shrinkage.mean() - expected) < 4 * shrinkage.mcse
+    assert_allclose(shrinkage.mean(), expected, rtol=1e-10)
     for text in ("1 / (1 + exp(-a))", "exp(-sigma)", "exp(-a**2)"):
         assert 0 < fit.marginal(text).mean() < 1
     assert 0 < fit.restrict("a > 0").marginal("exp(-a)").mean() < 1

@@ -26,7 +26,8 @@ def without(values):
         (KOOP, br.Conjugate(without(MEAN), V=without(V), nu=5, s2=25e6)),
         (NORMAL, br.Normal(without(MEAN), sd=without(SD), nu=5, s2=25e6)),
         ({"bedrooms": (0, 3000)}, "flat"),
-        *[(p, p) for p in ("g", br.GPrior(9), "hyper-g", "hyper-g/n", "zellner-siow", "ridge")],
+        *[(p, p) for p in ("g", br.GPrior(9), "hyper-g", "hyper-g/n", "zellner-siow")],
+        ("ridge", br.Ridge(scale=0.5)),
         (br.GPrior("ric"), br.GPrior(16)),
     ],
 )

@@ -157,7 +157,7 @@ def test_one_integral_is_exact(name):
     errors = br.AR(1) if name == "rho1" else br.RandomIntercept("g")
     fit = br.bayes_ols(formula, data, "g", errors=errors)
     marginal, factor = fit.marginal(name), fit.bayes_factor(br.bayes_ols("y ~ 1", data))
-    found = marginal.mean(), marginal.std(), marginal.cdf(0.3), fit.params["x0"], fit.scale
+    found = marginal.mean(), marginal.std(), marginal.cdf(0.3), fit.params["x0"], fit.sigma2.mean()
     assert found == pytest.approx((mean, np.sqrt(square - mean**2), below, slope, sigma2), rel=1e-8)
     assert (factor.log, factor.mcse) == pytest.approx((np.log(whole[0]), 0), abs=1e-8)
 

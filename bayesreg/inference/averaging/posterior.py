@@ -29,7 +29,7 @@ class AveragedPosterior(Posterior):
 
     def __init__(self, average: ModelAverage, seed: int) -> None:
         self.average, self.seed, self.space = average, seed, average.space
-        self.k = len(self.space.columns) + (self.space.intercept is not None)
+        self.k = self.space.k
 
     def __reduce__(self) -> tuple[type["AveragedPosterior"], tuple[ModelAverage, int]]:
         return AveragedPosterior, (self.average, self.seed)  # without the mixture, which is large
@@ -107,7 +107,7 @@ class AveragedPosterior(Posterior):
         slopes, sigma2, g = self.components.draw(size, rng)
         space, unit = self.space, self.space.lengths[-1]
         slopes, sigma2 = slopes * (unit / space.lengths[:-1]), sigma2 * unit**2
-        beta = np.empty((size, self.k))
+        beta = np.zeros((size, self.k))
         beta[:, space.columns] = slopes
         if space.intercept is not None:
             noise = np.sqrt(sigma2 / space.weight_sum) * rng.standard_normal(size)

@@ -41,7 +41,7 @@ def test_undefined_comparisons(houses):
             (SMALL, houses.assign(lotsize=houses.lotsize * 2), "flat"),
             "values",
         ),
-        ((SMALL, houses, proper), (SMALL, houses, br.Conjugate(0, V=1)), "1/σ²"),
+        ((SMALL, houses, proper), (SMALL, houses, br.Conjugate(0, V=1)), r"1/sigma\^2"),
         ((SMALL, houses, proper), (SMALL, houses, "g"), "Intercept has a flat prior"),
     ]:
         with pytest.raises(br.ComparisonError, match=cause):
@@ -229,6 +229,7 @@ def test_importance_sampled_loo_agrees_with_the_exact(houses):
 
 def test_loo_names_a_row_that_cannot_be_left_out(houses):
     alone = houses.index[houses.bathrooms == 4][0]
-    for formula, absorb in [("price ~ C(bathrooms)", None), (SMALL, "bathrooms")]:
-        with pytest.raises(br.IdentificationError, match=f"row {alone}"):
-            br.bayes_ols(formula, houses, absorb=absorb).loo()
+    with pytest.raises(br.IdentificationError, match=f"row {alone}"):
+        br.bayes_ols("price ~ C(bathrooms)", houses).loo()
+    pointwise = br.bayes_ols(SMALL, houses, absorb="bathrooms").loo().pointwise
+    assert list(pointwise.index[pointwise.isna()]) == [alone]

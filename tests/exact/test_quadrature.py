@@ -169,7 +169,9 @@ def fit_with_r_squared(n, unexplained, prior):
     statistic = Statistic(R, n, n, 0.0)
     null = Statistic(np.eye(2), n, n, 0.0)
     return [
-        infer_exactly(s, read_prior(prior).bind(Columns(tuple("cab"[: len(s.R) - 1]), 0, s)))
+        infer_exactly(
+            s, read_prior(prior).bind(Columns(tuple("cab"[: len(s.R) - 1]), 0, s, len(s.R) - 1))
+        )
         for s in (statistic, null)
     ]
 

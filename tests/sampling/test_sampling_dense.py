@@ -67,7 +67,7 @@ def draw_covariances(errors, data, w, size, rng):
     covariance = diagonal[:, :, None] * np.eye(N)
     if isinstance(errors, br.RandomIntercept):
         same = data.g.to_numpy() == data.g.to_numpy()[:, None]
-        covariance += rng.standard_cauchy((size, 1, 1)) ** 2 * same
+        covariance += rng.standard_cauchy((size, 1, 1)) ** 2 * same / np.mean(w)
     return covariance
 
 

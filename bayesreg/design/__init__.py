@@ -4,6 +4,8 @@
     values, table, sources      any kind of data as tables of plain columns (partitions: Dask)
     evaluation, recipe          one table to factor values and kept rows
     levels, transforms, layout  what is learnt from the rows, and the columns it gives
+    periods, panel              the data's regular steps, and each row's unit and time
+    lag_calls, lags, order      lag, lead and diff as columns; shifts that row order misleads
     passes, moments             the fold that makes the statistic
     design, rows, prediction    the result, and what it can be asked
 

@@ -7,10 +7,11 @@ from typing import Any
 from bayesreg.design import inputs, panel
 from bayesreg.design.design import Arrays, Design
 from bayesreg.design.environment import Environment
-from bayesreg.design.factors import Binder, Factor
+from bayesreg.design.factors import Binder, Factor, Lag
+from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
 from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import GROUP
+from bayesreg.design.table import GROUP, TIME, UNIT
 from bayesreg.design.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.exceptions import FormulaError, check_choice
 from bayesreg.progress import Progress
@@ -99,6 +100,24 @@ def _with_roles(source: Source, options: RowOptions) -> tuple[Source, dict[str, 
     return panel.with_panel(source, options.time, options.unit)
 
 
+def _with_lags(
+    calls: list[Lag], source: Source, roles: dict[str, str]
+) -> tuple[Lags | None, Source, dict[str, str]]:
+    """Compute the lags, which make an index of dates the time if none is declared."""
+    if not calls:
+        return None, source, roles
+    source, roles = panel.with_default_time(source, roles)
+    if TIME not in roles and UNIT in roles:
+        raise panel.unit_without_time(calls[0].name)
+    if TIME not in roles and source.head.index.nlevels > 1:
+        raise FormulaError(
+            f"{calls[0].name} is ambiguous on an index of several levels: in row order it would "
+            f"run from one unit into the next. {panel.DECLARE} Each may name a level."
+        )
+    assert isinstance(source, Memory)
+    return *Lags.take(calls, source, roles), roles
+
+
 def _design(
     formula: str | None,
     binder: Binder,
@@ -114,6 +133,7 @@ def _design(
         variance = ((), *filter(None, binder.right_side(options.variance)))
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
     source, ways = inputs.with_clusters(binder.source, options.clusters)
+    lags, source, roles = _with_lags(list(binder.lags.values()), source, roles)
     roles = ways | roles
     if options.group is not None:
         label = source.aliases.get(GROUP, getattr(options.group, "name", None) or "group")
@@ -129,7 +149,7 @@ def _design(
         absorbs=options.absorb is not None,
         missing=options.missing,
     )
-    design = Design.read(formula, recipe, source, arrays, progress)
+    design = Design.read(formula, recipe, source, arrays, progress, lags)
     if not (design.names or recipe.absorbs):
         raise FormulaError('The model has no columns. For the mean alone, write "y ~ 1".')
     if variance is not None and not design.variance_names:

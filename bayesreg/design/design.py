@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices
-from bayesreg.design import inputs, panel, precision, prediction
+from bayesreg.design import inputs, order, panel, precision, prediction
 from bayesreg.design.checksum import table_checksum
 from bayesreg.design.diagnosis import refuse_padding
+from bayesreg.design.lags import Lags
 from bayesreg.design.layout import Layout, TermColumns, term_name
 from bayesreg.design.locality import refuse_crossing
 from bayesreg.design.part import Part
@@ -64,6 +65,7 @@ class Design:
     arrays: Arrays | None
     progress: Progress
     rounding: dict[str, float]  # the relative error of variables stored in less than double
+    lags: Lags | None
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.statistic.R).all() or not np.isfinite(self.totals.weight_sum):
@@ -87,11 +89,14 @@ class Design:
         source: Source,
         arrays: Arrays | None,
         progress: Progress,
+        lags: Lags | None,
     ) -> "Design":
         """The design that a recipe gives on a source."""
         found = read(recipe, source, progress)
+        if found.crossing or lags is not None:
+            order.check(found.recipe, source, found.crossing, lags)
         parts = found.recipe, found.layout, found.totals, (found.part,), found.crossing
-        design = cls(formula, *parts, arrays, progress, {})
+        design = cls(formula, *parts, arrays, progress, {}, lags)
         with np.errstate(all="ignore"):
             near = precision.may_be_rounding(design.statistic.R, column_norms(design.statistic))
         if near and (rounding := precision.rounding_errors(found.samples)):
@@ -109,11 +114,8 @@ class Design:
 
         An index of dates is the default time. Without any, the rows are one series in order.
         """
-        design, roles, source = self, self.recipe.roles, self.parts[0].source
-        if TIME not in roles and (index := panel.default_time(source.head)):
-            source, time = panel.with_panel(source, index, None)
-            design = self._with_roles(source, roles | time)
-        elif TIME not in roles:
+        source, roles = panel.with_default_time(self.parts[0].source, self.recipe.roles)
+        if TIME not in roles:
             if UNIT in roles:
                 raise panel.unit_without_time("serial correlation")
             if self.absorbed is not None:
@@ -122,6 +124,7 @@ class Design:
                     f"order it would run from one unit into the next. {panel.DECLARE}"
                 )
             return self
+        design = self if TIME in self.recipe.roles else self._with_roles(source, roles)
         design._refuse_repeats()
         return design
 
@@ -145,14 +148,18 @@ class Design:
         if isinstance(part.source, Memory):
             part.verify(table_checksum(part.source.table(recipe.keys), recipe.keys))
         recipe = replace(recipe, roles=roles, learnt={}, codings={})
-        return self.read(self.formula, recipe, source, self.arrays, self.progress)
+        return self.read(self.formula, recipe, source, self.arrays, self.progress, self.lags)
 
     def __repr__(self) -> str:
         return f"<Design of {self.response}: {self.totals.n:,} rows, {len(self.names):,} columns>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        operands = (call.operand for call in self.lags.calls) if self.lags else ()
+        used = (*self.recipe.keys, *variables_of(operands))
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state["parts"] = tuple(replace(part, source=part.source.only(used)) for part in self.parts)
         # cloudpickle, since a formula or a source may use lambdas and local functions.
-        return _load, (cloudpickle.dumps([getattr(self, field.name) for field in fields(self)]),)
+        return _load, (cloudpickle.dumps(state),)
 
     @property
     def response(self) -> str:
@@ -347,9 +354,14 @@ class Design:
         if positional is not None and is_frame(exog) and not self._named_in(exog):
             exog = inputs.exog_columns(exog, positional)
         source = prediction.new_source(exog, self.variables, positional)
-        group = self.recipe.group
-        named = group in source.head.columns or GROUP in self.parts[0].source.aliases
+        fitted, group = self.parts[0].source, self.recipe.group
+        source = panel.like_fitted(source, fitted, self.calendar)
+        if self.lags is not None:
+            factors = (f for f in self.recipe.factors if f.name in self.reader.factors)
+            source = self.lags.for_prediction(source, variables_of(factors))
+        named = group in source.head.columns or GROUP in fitted.aliases
         rows = prediction.new_rows(self.reader, source, weights, group if named else None)
+        rows = prediction.in_panel(rows, self.reader, source)
         if weights is not None or not self.weighted:
             return rows
         usual = np.full(len(rows.X), self.statistic.mean_weight)
@@ -373,12 +385,20 @@ class Design:
         weights = self._again(WEIGHTS, weights, "weights", self.weighted)
         absorb = self._again(GROUP, absorb, "absorb", self.recipe.group is not None)
         source = inputs.with_roles(source, weights, absorb, "absorb")
-        for key in self.recipe.roles.keys() - {GROUP}:
-            source = source.with_column(key, self._again(key, None, "groups", True), "groups")
+        source, lags = panel.like_fitted(source, self.parts[0].source, self.calendar), self.lags
+        for key, name in self.recipe.roles.items():
+            if key in CLUSTERS:
+                source = source.with_column(key, self._again(key, None, "groups", True), "groups")
+            elif key != GROUP and key not in source.aliases:
+                raise panel.absent_role(key, name, "as the old rows have")
+        if lags is not None:
+            if not isinstance(source, Memory):
+                raise DataError("Lags cannot be taken chunk by chunk. Pass one frame in memory.")
+            lags, source = lags.extend(source)
         reading = read(self.recipe, source, self.progress, self.layout)
         with np.errstate(all="ignore"):
             totals = self.totals.merge(reading.totals)
-        return replace(self, totals=totals, parts=(*self.parts, reading.part))
+        return replace(self, totals=totals, parts=(*self.parts, reading.part), lags=lags)
 
     def _again(self, key: str, given: Any, argument: str, needed: bool) -> Any:
         """Return the new rows' weights or groups: as given, or by the name used before."""
@@ -429,4 +449,4 @@ class Design:
 
 
 def _load(state: bytes) -> Design:
-    return Design(*pickle.loads(state))
+    return Design(**pickle.loads(state))

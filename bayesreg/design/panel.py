@@ -5,14 +5,17 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Indices
-from bayesreg.design.periods import show
+from bayesreg.arrays import Indices, Mask
+from bayesreg.design.diagnosis import refuse_padding, refuse_two_encodings
+from bayesreg.design.levels import locate
+from bayesreg.design.periods import Calendar, show
 from bayesreg.design.sources import Source
 from bayesreg.design.table import INDEX, TIME, UNIT, Frame
 from bayesreg.exceptions import DataError
 
 S = TypeVar("S", bound=Source)
 
+_UNNAMED = "the index"
 DECLARE = (
     'For a panel pass unit= and time=, as in unit="firm", time="year". For one series pass time= '
     "alone."
@@ -32,7 +35,7 @@ def with_panel(source: S, time: Any, unit: Any) -> tuple[S, dict[str, str]]:
         source = source.with_column(key, column, argument)
         names[key] = source.aliases.get(key, argument)
     if names.get(TIME) == INDEX:
-        names[TIME] = str(source.head.index.name or "the index")
+        names[TIME] = str(source.head.index.name or _UNNAMED)
     return source, names
 
 
@@ -41,15 +44,53 @@ def default_time(frame: Frame) -> str | None:
     return INDEX if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) else None
 
 
-def time_column(fitted: Source, new: Frame) -> str | None:
-    """Where new rows have the time that a fit was given, or had by default."""
-    name = fitted.aliases.get(TIME)
-    if name is None and TIME not in getattr(fitted, "attached", ()):
-        name = default_time(fitted.head)
-    if name is None:
-        return None
-    own = str(fitted.head.index.name) if name == INDEX else name
-    return own if new.has(own) else default_time(new)
+def with_default_time(source: S, roles: dict[str, str]) -> tuple[S, dict[str, str]]:
+    """Make an index of dates the time, if `roles` have none."""
+    source, time = with_panel(source, None if TIME in roles else default_time(source.head), None)
+    return source, roles | time
+
+
+def like_fitted(new: S, fitted: Source, calendar: Calendar | None) -> S:
+    """Add the time and the unit that new rows have under the fit's names, or as a date index."""
+    time = default_time(fitted.head) if calendar is None else fitted.aliases.get(TIME)
+    if time is not None:
+        time = str(fitted.head.index.name) if time == INDEX else time
+        if not new.head.has(time):
+            time = default_time(new.head) if calendar is None or calendar.kind == "dates" else None
+    unit = fitted.aliases.get(UNIT)
+    return with_panel(new, time, unit if unit and new.head.has(unit) else None)[0]
+
+
+def periods_of(calendar: Calendar, codes: Indices, times: pd.Index) -> tuple[Indices, Mask]:
+    """Return each row's period from its position among `times`, and flag those that have one."""
+    numbers, used = np.zeros(len(times) + 1, dtype=np.intp), np.unique(codes[codes >= 0])
+    if len(used):
+        numbers[used] = calendar.number(times[used])
+    return numbers[codes], codes >= 0
+
+
+def codes_among(
+    known: pd.Index, codes: Indices, labels: pd.Index, name: str
+) -> tuple[Indices, pd.Index]:
+    """Turn positions among `labels` into those among `known` and then the labels that it lacks."""
+    positions = locate(known, labels)
+    unseen = (positions < 0) & np.isin(np.arange(len(labels)), codes)
+    if unseen.any():
+        positions[unseen] = len(known) + np.arange(unseen.sum())
+        known = known.append(labels[unseen])
+        refuse_padding(name, known)
+        refuse_two_encodings(name, known.tolist())
+    return np.append(positions, -1)[codes], known
+
+
+def absent_role(key: str, name: str, purpose: str) -> DataError:
+    """Return the error for new rows that lack the time or the unit."""
+    role = "time" if key == TIME else "unit"
+    if name == role:
+        advice = f"Fit with the name of a column as {role}=, and give the new rows that column."
+    else:
+        advice = "Give them an index of dates." if name == _UNNAMED else f"Add the column {name!r}."
+    return DataError(f"Each new row needs its {role}, {purpose}. {advice}")
 
 
 def unit_without_time(subject: str) -> DataError:

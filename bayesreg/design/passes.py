@@ -15,9 +15,10 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Mask
 from bayesreg.design.checksum import NO_ROWS, Checksum, table_checksum
-from bayesreg.design.evaluation import Site, failure
+from bayesreg.design.evaluation import Learnt, Site, failure
+from bayesreg.design.factors import Factor
 from bayesreg.design.layout import Layout
 from bayesreg.design.levels import Coding, Seen, join
 from bayesreg.design.locality import reads_other_rows, refuse_crossing
@@ -192,7 +193,7 @@ class _Pass:
         for position, evaluation in enumerate(piece.evaluations if piece.n else ()):
             factor, result = evaluation.factor, evaluation.result
             if not isinstance(result, Column):
-                lessons.update(_study(piece, evaluation))
+                lessons.update(study(table, piece.keep, evaluation))
             elif position == 0:
                 Seen.of(factor, result, table, piece.keep)  # refuses a text response
             elif factor.name not in recipe.codings:
@@ -236,11 +237,11 @@ class _Pass:
         return space[: width * rows].reshape(width, rows)
 
 
-def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
+def study(table: Table, keep: Mask | None, evaluation: Any) -> dict[Site, Lesson]:
     """Let a factor's transforms learn from the kept rows."""
     lessons = {}
     for site, call in evaluation.requests.items():
-        rows = np.ones(len(piece.table), dtype=bool) if piece.keep is None else piece.keep.copy()
+        rows = np.ones(len(table), dtype=bool) if keep is None else keep.copy()
         for column in call.columns:
             if column.gaps is not None:
                 rows &= ~column.gaps
@@ -250,7 +251,7 @@ def _study(piece: Piece, evaluation: Any) -> dict[Site, Lesson]:
             if rows.any():
                 lessons[site] = call.run(lambda v, rows=rows: np.asarray(v[rows], dtype=float))
         except Exception as error:
-            raise failure(evaluation.factor, piece.table, error) from error
+            raise failure(evaluation.factor, table, error) from error
     return lessons
 
 
@@ -296,15 +297,21 @@ def read(
             raise FormulaError("A transform in the formula has no complete rows to learn from.")
 
 
-def _learn(recipe: Recipe, found: Findings) -> Recipe:
-    learnt: dict[Site, Callable[..., Any]] = dict(recipe.learnt)
-    for site, lesson in found.lessons.items():
+def finished(lessons: dict[Site, Lesson], factors: Iterable[Factor]) -> Learnt:
+    """Return the transforms that these lessons give."""
+    learnt: dict[Site, Callable[..., Any]] = {}
+    for site, lesson in lessons.items():
         try:
             with np.errstate(all="ignore"):
                 learnt[site] = lesson.finish()
         except Exception as error:
-            factor = next(factor for factor in recipe.all_factors if factor.name == site[0])
+            factor = next(factor for factor in factors if factor.name == site[0])
             raise failure(factor, None, error) from error
+    return learnt
+
+
+def _learn(recipe: Recipe, found: Findings) -> Recipe:
+    learnt = {**recipe.learnt, **finished(found.lessons, recipe.all_factors)}
     seen = {} if found.provisional else found.seen
     codings = recipe.codings | {name: seen[name].finish() for name in seen}
     return replace(recipe, learnt=learnt, codings=codings)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
@@ -69,6 +69,12 @@ class TradingDays:
     name: str
     week: tuple[bool, ...]  # the days that are open, from Monday
     days: NDArray[np.datetime64]  # those in the data, sorted
+    kind = "dates"
+
+    def including(self, times: pd.Index) -> Self:
+        """The calendar with any later days among these."""
+        days = _days(_like(self.kind, times, self.name)).astype("M8[D]")
+        return replace(self, days=np.union1d(self.days, days[days > self.days[-1]]))
 
     def _closed(self, days: NDArray[np.datetime64]) -> Indices:
         """How many working days lie between each of some sorted days and the next."""
@@ -85,12 +91,11 @@ class TradingDays:
 
     def number(self, times: pd.Index) -> Indices:
         """The period of each time. Only a long run of later days shows which are holidays."""
-        times = _like("dates", times, self.name)
-        days = _days(times).astype("M8[D]")
-        later = np.unique(np.append(days[days > self.days[-1]], self.days[-1]))
-        known = self.days
-        if 5 * self._holidays(later) < len(later) - 1:
-            known = np.append(known, later[1:])
+        times = _like(self.kind, times, self.name)
+        days, known = _days(times).astype("M8[D]"), self.including(times).days
+        later = known[len(self.days) - 1 :]
+        if 5 * self._holidays(later) >= len(later) - 1:
+            known = self.days
         closed = self._closed(known)
         periods = np.append(0, np.cumsum(1 + closed * (closed > _LONGEST_HOLIDAY)))
         at = np.maximum(np.searchsorted(known, days, "right") - 1, 0)
@@ -108,6 +113,7 @@ class Categories:
 
     name: str
     categories: pd.Index
+    kind = "categories"
 
     def number(self, times: pd.Index) -> Indices:
         """The period of each time."""
@@ -165,7 +171,7 @@ def _of_dates(times: pd.DatetimeIndex, name: str) -> Calendar | None:
     if same_day and (np.diff(_days(times)) > 21).all():
         return Steps.of(name, times, _months)
     days = _days(times)
-    counts = np.bincount(local.dayofweek, minlength=7)
+    counts = np.bincount(local.day_of_week, minlength=7)
     week = counts > counts.max() / 5
     if days[-1] - days[0] < 28:  # too short to show any weekend but the usual one
         week = np.arange(7) < (7 if counts[5:].any() or (np.diff(days) == 1).all() else 5)

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.arrays import Array, Indices
-from bayesreg.design.diagnosis import name_rows, refuse_padding, refuse_two_encodings
+from bayesreg.design.diagnosis import name_rows
 from bayesreg.design.inputs import exog_columns, with_roles
 from bayesreg.design.layout import Layout
-from bayesreg.design.levels import locate, unseen_level
+from bayesreg.design.levels import unseen_level
+from bayesreg.design.panel import codes_among
 from bayesreg.design.recipe import Piece, Recipe, checked_weights
 from bayesreg.design.rows import Reader, Rows, matrix
 from bayesreg.design.sources import Memory
-from bayesreg.design.table import GROUP, WEIGHTS, Table, is_frame
+from bayesreg.design.table import GROUP, TIME, UNIT, WEIGHTS, Table, is_frame
+from bayesreg.design.values import either, gaps_in
 from bayesreg.exceptions import DataError
 
 
@@ -44,7 +46,7 @@ def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | 
 def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | None) -> Rows:
     """Return a row of X for each row of the source; it is NaN where an input is missing."""
     recipe = _for_prediction(reader, group_column)
-    if group_column is not None and not recipe.absorbs and group_column not in source.head.columns:
+    if group_column is not None and not recipe.absorbs and not source.head.has(group_column):
         raise DataError(
             f"Prediction needs each row's group in a column named {group_column!r}. Add that "
             "column to the new data; a label that the fit has not seen predicts a new group."
@@ -116,14 +118,23 @@ def _codes(reader: Reader, table: Table) -> Indices:
     levels, name = reader.levels, str(reader.recipe.group)
     if GROUP not in table.columns:
         return np.full(len(table), len(levels))
-    codes, labels = table.coded(GROUP)
-    positions = locate(levels, labels)
-    unseen = (positions < 0) & np.isin(np.arange(len(labels)), codes)
-    if unseen.any():
-        together = levels.append(labels[unseen])
-        refuse_padding(name, together)
-        refuse_two_encodings(name, together.tolist())
-        if reader.recipe.absorbs:
-            raise unseen_level(name, labels[unseen], levels)
-        positions[unseen] = len(levels) + np.arange(unseen.sum())
-    return np.append(positions, -1)[codes]
+    codes, labels = codes_among(levels, *table.coded(GROUP), name)
+    if reader.recipe.absorbs and len(labels) > len(levels):
+        raise unseen_level(name, labels[len(levels) :], levels)
+    return codes
+
+
+def in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:
+    """Give new rows the time and unit that they have. X is NaN where a declared one is missing."""
+    roles = reader.recipe.roles
+    if not (keys := [key for key in (TIME, UNIT) if key in source.aliases]):
+        return rows
+    table = source.table(keys)
+    if TIME in keys:
+        rows = replace(rows, times=table.columns[TIME].copy())
+    if UNIT in keys:
+        units, _ = codes_among(reader.labels[UNIT], *table.coded(UNIT), roles[UNIT])
+        rows = replace(rows, units=units)
+    if (gaps := either(*(gaps_in(table.columns[key]) for key in keys if key in roles))) is not None:
+        rows.X[gaps] = np.nan
+    return rows

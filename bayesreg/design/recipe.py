@@ -77,7 +77,7 @@ class Piece:
         self.evaluations = [Evaluation(f, table, recipe.learnt) for f in recipe.all_factors]
         self._by_name = {evaluation.factor.name: evaluation for evaluation in self.evaluations}
         flaws = [
-            (e.factor.name, *_flaws(e))
+            (e.factor.name, *flaws_of(e))
             for e in self.evaluations
             if e.factor.code is not None or e.factor.variables[0] not in table.complete
         ]
@@ -116,7 +116,8 @@ class Piece:
         flagged = undefined if self.keep is None else undefined & self.keep
         if not flagged.any():
             return
-        code = self._by_name[name].factor.code  # it holds no column's name
+        factor = self._by_name[name].factor
+        code = name if factor.lagged else factor.code  # code holds no column's name
         computed = code is not None
         cause = "".join(text for form, text in _CAUSES.items() if re.search(form, code or ""))
         raise DataError(
@@ -167,7 +168,7 @@ def recode(codes: Indices, labels: pd.Index, levels: pd.Index, name: str) -> Ind
     return positions
 
 
-def _flaws(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
+def flaws_of(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
     """Return the rows where a factor is missing, and those where it is infinite or undefined."""
     result, infinite = evaluation.result, None
     if isinstance(result, Column):

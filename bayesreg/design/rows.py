@@ -30,7 +30,8 @@ class Rows:
     Z: Array | None = None  # columns of the variance formula
     clusters: Indices | None = None  # (n, ways) positions among each way's labels
     periods: Indices | None = None  # numbered on one clock for all units, with gaps kept
-    units: Indices | None = None  # positions among the units
+    units: Indices | None = None  # positions among the units; new ones come after them
+    times: Any = None  # of new rows, as given: `Design.calendar` numbers them
 
 
 def stack(blocks: Sequence[Rows]) -> Rows:

@@ -2,7 +2,8 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -76,6 +77,12 @@ class Source(ABC):
         vars(source).update(vars(self))
         return source
 
+    def only(self, keys: Iterable[str]) -> Self:
+        """Return this source without the columns that `keys` do not read."""
+        source = self._copy()
+        source.head = self.head.only(set(self.lookup(keys).values()))
+        return source
+
     def lookup(self, keys: Iterable[str]) -> dict[str, str]:
         """Map each key to the name of its column in the data."""
         return {key: self.aliases.get(key, key) for key in keys}
@@ -107,10 +114,14 @@ class Memory(Source):
             column = str(column)
         if isinstance(column, str):
             return super().with_column(key, column, argument)
-        source = self._copy()
         values = self.head.align(column, argument, self.selection).copy()
         single = values.ndim == 2 and values.shape[1] == 1
-        source.attached = {**self.attached, key: values[:, 0] if single else values}
+        return self.with_values(key, values[:, 0] if single else values)
+
+    def with_values(self, key: str, values: Values) -> Self:
+        """Return this source with a plain column, one value for each row, readable as `key`."""
+        source = self._copy()
+        source.attached = {**self.attached, key: values}
         return source
 
     def table(self, keys: Sequence[str]) -> Table:
@@ -149,6 +160,12 @@ class Chunks(Source):
         self._begun = [itertools.chain(iter([first]), frames)]
         if not self.repeatable:
             self._chunks = None
+
+    def only(self, keys: Iterable[str]) -> Self:
+        source = super().only(keys)
+        if isinstance(self._chunks, list | tuple | deque | ValuesView):
+            source._chunks = [f.only(source.head.columns) for _, f in _frames(self._chunks)]
+        return source
 
     def __getstate__(self) -> dict[str, Any]:
         try:
@@ -191,7 +208,7 @@ def _frames(chunks: Any) -> Iterator[tuple[str, Frame]]:
         ours = callable(chunks) and not is_frame(opened) and hasattr(opened, "close")
         with closing(opened) if ours else nullcontext():
             for chunk in [opened] if is_frame(opened) else opened:
-                yield f"chunk {number}", Frame(chunk)
+                yield f"chunk {number}", chunk if isinstance(chunk, Frame) else Frame(chunk)
                 number += 1
     except Exception as error:
         kind = "" if isinstance(error, BayesRegError) else f"{type(error).__name__}: "

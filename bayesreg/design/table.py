@@ -1,6 +1,6 @@
 """One view of every kind of in-memory data, and the plain columns that a pass reads from it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -151,6 +151,22 @@ class Frame:
         if not isinstance(self._data, dict):
             return clean(values)
         return self.align(values if _is_sequence(values) else [values] * len(self.index), name)
+
+    def only(self, names: Collection[str]) -> "Frame":
+        """Return the same rows with no columns but those among `names`."""
+        labels = [label for name, label in self._labels.items() if name in names]
+        data = self._data
+        if isinstance(data, pd.DataFrame):
+            data = data.loc[:, data.columns.isin(labels)]
+        elif isinstance(data, dict | np.ndarray):
+            data = {label: data[label] for label in labels}
+        elif library(data) == "polars":
+            data = data[labels]
+        else:
+            data = data.select(labels).replace_schema_metadata()  # it may list every column
+        frame = Frame(data)
+        frame.index, frame.labelled = self.index, self.labelled
+        return frame
 
     def top(self) -> "Frame":
         """Return a small frame with the same columns, from which `absent` can give its reasons."""

@@ -33,14 +33,14 @@ class _Sum:
 class Parser:
     """Reads one formula.
 
-    `factor` turns the tokens of one factor into its name; `others` gives the names that "."
-    stands for.
+    `factor` turns the tokens of one factor into its name, or into several for lag(x, [1, 2]);
+    `others` gives the names that "." stands for.
     """
 
     def __init__(
         self,
         formula: str,
-        factor: Callable[[Sequence[Token]], str],
+        factor: Callable[[Sequence[Token]], list[str]],
         others: Callable[[], Iterable[str]],
     ) -> None:
         self._formula = formula
@@ -65,7 +65,10 @@ class Parser:
                 "A model has one response. Fit each response on its own, or write "
                 f"I({left}) to compute one from several columns."
             )
-        return self._factor(tokens)
+        name, *others = self._factor(tokens)
+        if others:
+            raise self._fault("A model has one response. Fit each lag or lead on its own.", 0)
+        return name
 
     def terms(self) -> list[Term]:
         """Read the rest, and return its terms with the intercept, if any, first."""
@@ -183,7 +186,7 @@ class Parser:
                 f"I(x / {lone}), and a column named {lone} in `backticks`.",
                 self._at - 1,
             )
-        return _Sum(self._dot if lone == "." else _singles([self._factor(tokens)]))
+        return _Sum(self._dot if lone == "." else _singles(self._factor(tokens)))
 
     @cached_property
     def _dot(self) -> _Terms:

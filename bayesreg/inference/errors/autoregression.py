@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg.arrays import Array, Indices
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.errors.structure import Structure, Whitened, compress
 from bayesreg.inference.least_squares import least_squares
@@ -48,32 +48,59 @@ def partials(rho: Array) -> Array:
 
 def _unit_root() -> IdentificationError:
     return IdentificationError(
-        "The residuals follow their own lags exactly, so the errors run to a unit root and σ to "
-        "zero, and the posterior is improper. Add the intercept, trend or cycle that they follow "
-        "to the formula, and give σ² a proper prior, as in prior=Conjugate(nu=1, s2=1)."
+        "The residuals follow their own lags exactly, so the errors run to a unit root and sigma "
+        "to zero, and the posterior is improper. Add the intercept, trend or cycle that they "
+        "follow to the formula, and give sigma^2 a proper prior, as in prior=Conjugate(nu=1, s2=1)."
     )
 
 
-class Autoregression(Structure):
-    """The lags are factored once, so that whitening costs the same for any n."""
+class _Lagged:
+    """Rows beside the `count` that precede each, factored together."""
 
-    def __init__(self, rows: Array, order: int) -> None:
-        n, width = rows.shape
-        lags = compress(np.hstack([rows[order - i : n - i] for i in range(order + 1)]))
-        self._lags = lags.reshape(-1, order + 1, width).transpose(1, 0, 2).reshape(order + 1, -1)
-        self._first, self.size, self.height = rows[:order], order, order + len(lags)
+    def __init__(self, rows: Array, at: Indices, count: int) -> None:
+        lags = compress(np.hstack([rows[at - i] for i in range(count + 1)]))
+        self.n, self.height = len(at), len(lags)
+        self.lags = np.stack([block.ravel() for block in np.hsplit(lags, count + 1)])
+
+    def innovations(self, coefficients: Array) -> Array:
+        """(J, height × width): what is left of the rows after their predictions."""
+        return np.asarray(self.lags[0] - coefficients @ self.lags[1:])
+
+
+class Autoregression(Structure):
+    """The lags are factored once, so that whitening costs the same for any n.
+
+    `steps` has the periods from each row's predecessor to it, and 0 where a series starts. Only
+    AR(1) may have steps above 1. By default the rows are one unbroken series.
+    """
+
+    def __init__(self, rows: Array, order: int, steps: Indices | None = None) -> None:
+        at = np.arange(len(rows))
+        steps = np.minimum(at, 1) if steps is None else steps
+        known = np.minimum(at - np.maximum.accumulate(at * (steps == 0)), order)
+        self._by_known = [
+            _Lagged(rows, at[(known == i) & (steps < 2)], i) for i in range(order + 1)
+        ]
+        self._by_gap = {d: _Lagged(rows, at[steps == d], 1) for d in np.unique(steps[steps > 1])}
+        self.size, self._width = order, rows.shape[1]
+        self.height = sum(part.height for part in (*self._by_known, *self._by_gap.values()))
+
+    def _parts(self, theta: Array) -> Iterator[tuple[_Lagged, Array, Array]]:
+        """Each set of rows, its coefficients on the rows before, and −½ log(variance / σ²)."""
+        phi, unexplained = np.tanh(theta), _log_unexplained(theta)
+        # A row predicted from the i before it has variance σ² / Π_{j ≥ i} (1 − φⱼ²).
+        log_roots = np.cumsum(unexplained[:, ::-1], axis=1)[:, ::-1].T / 2
+        yield from zip(self._by_known, predictors(phi), [*log_roots, 0 * phi[:, 0]], strict=True)
+        for gap, part in self._by_gap.items():  # the variance is σ²(1 − ρ²ᵈ)/(1 − ρ²)
+            share = np.exp(unexplained[:, 0]).clip(1e-300, 1 - 1e-16)
+            yield part, phi**gap, np.log(share / -np.expm1(gap * np.log1p(-share))) / 2
 
     def whiten(self, theta: Array) -> Whitened:
-        p, width = self._first.shape
-        *shorter, rho = predictors(np.tanh(theta))
-        # Row i is predicted from the i before it, with variance σ² / Π_{j ≥ i} (1 − φⱼ²).
-        log_roots = np.cumsum(_log_unexplained(theta)[:, ::-1], axis=1)[:, ::-1] / 2
-        rows = np.empty((len(theta), self.height, width))
-        for i, coefficients in enumerate(shorter):
-            rows[:, i] = self._first[i] - coefficients @ self._first[:i][::-1]
-        rows[:, :p] *= np.exp(log_roots)[:, :, None]
-        rows[:, p:] = (self._lags[0] - rho @ self._lags[1:]).reshape(len(theta), -1, width)
-        return Whitened(rows, log_roots.sum(axis=1))
+        blocks, log_jacobian = [], np.zeros(len(theta))
+        for part, coefficients, log_root in self._parts(theta):
+            blocks.append(part.innovations(coefficients) * np.exp(log_root)[:, None])
+            log_jacobian += part.n * log_root
+        return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(log_partial_prior(theta).sum(axis=1))
@@ -88,8 +115,8 @@ class Autoregression(Structure):
 
     def refuse_exact_cycle(self) -> None:
         """Under p(σ²) ∝ 1/σ², residuals that repeat exactly leave the posterior improper."""
-        p, width = self._first.shape
-        lags = self._lags.reshape(p + 1, -1, width)
+        p = self.size
+        lags = self._by_known[p].lags.reshape(p + 1, -1, self._width)
         columns = np.hstack([*lags[:, :, :-1], lags[::-1, :, -1].T])
         if len(columns) < columns.shape[1]:
             return
@@ -126,17 +153,37 @@ def look_ahead(rho: Array, first: int, count: int) -> tuple[Array, Array]:
     return weights[:, 1 : count + 1], variances
 
 
-def colour(rho: Array, shocks: Array, last: Array | None) -> Array:
-    """(J, m) paths from shocks: after the `last` errors (latest first), or stationary."""
-    p = rho.shape[1]
-    if last is None:
+def conditional(rho: Array, horizons: Indices, known: int) -> tuple[Array, Array]:
+    """`look_ahead` at any horizons, for a series of which only the last `known` errors are seen."""
+    J, p = rho.shape
+    if known == 0:
+        variance = 1 / np.prod(1 - partials(rho) ** 2, axis=1, keepdims=True)
+        return np.zeros((J, len(horizons), 0)), variance * np.ones(len(horizons))
+    distinct, which = np.unique(horizons, return_inverse=True)
+    runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 16) + 1)
+    found = [(look_ahead(rho, run[0], run[-1] - run[0] + 1), run - run[0]) for run in runs]
+    weights = np.hstack([weights[:, at] for (weights, _), at in found])[:, which]
+    variances = np.hstack([variances[:, at] for (_, variances), at in found])[:, which]
+    if known == p:
+        return weights, variances
+    # The process is reversible, so the errors before the series follow from those in it.
+    impulses = [np.tile(impulse, (J, 1)) for impulse in np.eye(p)]
+    earlier = np.stack([colour(rho, e[:, known:], e[:, :known][:, ::-1]) for e in impulses], -1)
+    through = weights[:, :, known:] @ earlier
+    variances = variances + (through[:, :, known:] ** 2).sum(axis=2)
+    return weights[:, :, :known] + through[:, :, :known], variances
+
+
+def colour(rho: Array, shocks: Array, last: Array) -> Array:
+    """(J, m) paths from shocks, after the `last` errors (latest first), if there are any."""
+    p, known = rho.shape[1], last.shape[1]
+    paths = np.vstack([last.T[::-1], shocks.T])
+    if known < p:
         partial = partials(rho)
         sd = np.cumprod(1 - partial[:, ::-1] ** 2, axis=1)[:, ::-1] ** -0.5
-        paths = shocks.T.copy()
-        for i, coefficients in zip(range(p), predictors(partial), strict=False):
-            paths[i] = paths[i] * sd[:, i] + (coefficients.T * paths[:i][::-1]).sum(axis=0)
-    else:
-        paths = np.vstack([last.T[::-1], shocks.T])
+        for i, coefficients in zip(range(min(p, len(paths))), predictors(partial), strict=False):
+            if i >= known:
+                paths[i] = paths[i] * sd[:, i] + (coefficients.T * paths[:i][::-1]).sum(axis=0)
     for i in range(p, len(paths)):
         paths[i] += (rho.T[::-1] * paths[i - p : i]).sum(axis=0)
     return paths[len(paths) - shocks.shape[1] :].T

@@ -70,7 +70,7 @@ def test_lags_follow_time_within_units(crime, term, by_hand):
 def test_a_panel_with_fixed_effects_lists_of_lags_and_a_subset(crime):
     data = crime.assign(dy=crime.lcrmrte - back(crime, crime.lcrmrte))
     data = data.assign(l1=back(crime, crime.lpolpc), l2=back(crime, crime.lpolpc, 2))
-    expected = smf.ols("dy ~ l1 + l2 + C(county)", data[data.year > 83]).fit().params[-2:]
+    expected = smf.ols("dy ~ l1 + l2 + C(county)", data[data.year > 83].dropna()).fit().params[-2:]
     indexed = crime.set_index(["county", "year"])
     formula, late = "diff(lcrmrte) ~ lag(lpolpc, [1, 2])", (crime.year > 83).to_numpy()
     for frame in (crime, indexed, pl.from_pandas(crime)):

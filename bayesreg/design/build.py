@@ -11,7 +11,7 @@ from bayesreg.design.factors import Binder, Factor, Lag
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
 from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import GROUP, TIME, UNIT
+from bayesreg.design.table import GROUP, TIME, UNIT, WEIGHTS
 from bayesreg.design.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.exceptions import FormulaError, check_choice
 from bayesreg.progress import Progress
@@ -144,7 +144,7 @@ def _design(
         tuple(terms),
         variance,
         weighted=options.weights is not None,
-        weights_column=inputs.weights_column(source, options.weights),
+        weights_column=source.aliases.get(WEIGHTS) or inputs.column_name(source, options.weights),
         roles=roles,
         absorbs=options.absorb is not None,
         missing=options.missing,

@@ -82,13 +82,13 @@ def _ways(groups: Any) -> list[Any]:
     return [groups]
 
 
-def weights_column(source: Source, weights: Any) -> str | None:
-    """The column of the data that the weights are, whether given by name or as `data["w"]`."""
-    name = getattr(weights, "name", None)
-    if isinstance(source, Memory) and isinstance(name, str) and name in source.head.columns:
-        given, own = source.attached[WEIGHTS], source.head.column(name)
-        return name if pd.Series(given).equals(pd.Series(own)) else None
-    return source.aliases.get(WEIGHTS)
+def column_name(source: Source, given: Any) -> str | None:
+    """The column of the data that an argument is, whether given by name or as `data["w"]`."""
+    name = getattr(given, "name", None)
+    if isinstance(source, Memory) and isinstance(name, str) and source.head.has(name):
+        values, own = source.head.align(given, name, source.selection), source.head.column(name)
+        return name if pd.Series(values).equals(pd.Series(own)) else None
+    return given if isinstance(given, str) else None
 
 
 def is_constant_one(column: Any) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesreg.arrays import Indices, Mask
 from bayesreg.design.diagnosis import refuse_padding, refuse_two_encodings
+from bayesreg.design.inputs import column_name
 from bayesreg.design.levels import locate
 from bayesreg.design.periods import Calendar, show
 from bayesreg.design.sources import Source
@@ -28,7 +29,7 @@ def with_panel(source: S, time: Any, unit: Any) -> tuple[S, dict[str, str]]:
     for key, given, argument in ((TIME, time, "time"), (UNIT, unit, "unit")):
         if given is None:
             continue
-        column = source.own_column(given) or given
+        column = column_name(source, given) or given
         several = isinstance(column, list | tuple) and 0 < len(column) < 5
         if several and all(isinstance(name, str) and source.head.has(name) for name in column):
             raise DataError(f"{argument} takes the name of one column. Combine them into one.")

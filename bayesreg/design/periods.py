@@ -262,7 +262,8 @@ def _refuse_codes(values: NDArray[Any], name: str) -> None:
             raise DataError(
                 f"{name} jumps from {values[at]} to {values[at + 1]}, like a code for a year and "
                 "its month or quarter. Pass dates as time=, or a count of periods such as "
-                "12 * year + month or 4 * year + quarter."
+                "12 * year + month or 4 * year + quarter. If these are counts with a gap, "
+                "subtract the first from them all."
             )
 
 

@@ -12,7 +12,7 @@ import cloudpickle
 import pandas as pd
 
 from bayesreg.design.table import Frame, Table, is_frame
-from bayesreg.design.values import Values, clean
+from bayesreg.design.values import Values
 from bayesreg.exceptions import BayesRegError, DataError
 from bayesreg.progress import Progress, progress_bar
 
@@ -62,15 +62,6 @@ class Source(ABC):
         source = self._copy()
         source.aliases = {**self.aliases, key: column}
         return source
-
-    def own_column(self, values: Any) -> str | None:
-        """The name of the column or index level that `values` are, as `data["w"]` is."""
-        name = getattr(values, "name", None)
-        if self.streamed or not (isinstance(name, str) and self.head.has(name)):
-            return None
-        own = pd.Series(self.head.column(name))
-        in_order = not isinstance(values, pd.Series) or values.index.equals(self.head.index)
-        return name if in_order and own.equals(pd.Series(clean(values))) else None
 
     def _copy(self) -> Self:
         source = object.__new__(type(self))

@@ -167,6 +167,13 @@ def test_unclear_times_are_refused_with_a_way_out(times, message):
     assert_array_equal(lagged(fit, data), data.x.shift(1))
 
 
+def test_counts_that_look_like_codes_can_start_from_zero():
+    data = series([*range(1, 13), *range(101, 113)])
+    with pytest.raises(DataError, match="subtract the first"):
+        br.bayes_ols("y ~ lag(x)", data, time="t")
+    assert br.bayes_ols("y ~ lag(x)", data, time=data.t - 1).nobs == 22
+
+
 def test_repeated_periods_are_named():
     with pytest.raises(DataError, match="county 1 has more than one row where year is 83"):
         br.bayes_ols("lcrmrte ~ lag(lpolpc)", pd.concat([CRIME, CRIME[2:3]]), **PANEL)
@@ -293,8 +300,11 @@ def test_new_rows_take_lags_from_themselves_and_the_sample(crime):
 
 def test_lags_need_a_time_on_new_rows_and_a_frame_in_memory():
     data = series(np.arange(20))
+    fit = br.bayes_ols("y ~ lag(x)", data)
     with pytest.raises(FormulaError, match="time="):
-        br.bayes_ols("y ~ lag(x)", data).predict(data)
+        fit.predict(data)
+    assert_allclose(br.bayes_ols("y ~ lag(x)", data, time=data.t).predict(data)[1:], fit.predict())
+    assert_allclose(fit.predict({"lag(x)": [2.0]}), fit.params @ [1, 2])
     with pytest.raises(FormulaError, match="chunk by chunk"):
         br.bayes_ols("y ~ lag(x)", [data[:9], data[9:]], time="t")
 

@@ -138,3 +138,10 @@ def test_units_shorter_than_the_order_are_forecast_exactly(known):
     weights, variances = conditional(RHO, horizons, known)
     assert_allclose(weights[0], expected, atol=1e-12)
     assert_allclose(variances[0], OMEGA[0, 0] - (expected * across).sum(axis=1))
+
+
+def test_variance_may_hold_a_lag_of_the_response_but_not_its_difference():
+    phillips, formula = br.datasets.load("phillips"), "inflation ~ unemployment"
+    assert br.bayes_ols(formula, phillips, errors=br.Heteroskedastic("lag(inflation)")).nobs == 55
+    with pytest.raises(br.FormulaError, match="cannot depend on the response"):
+        br.bayes_ols(formula, phillips, errors=br.Heteroskedastic("diff(inflation)"))

@@ -70,7 +70,7 @@ class Checksum:
     products: Array  # of streams: Σ x·response, Σ x·(column before), Σ response at x's gaps
 
     @classmethod
-    def of(cls, columns: Sequence[Array | None], rows: int, streamed: bool = False) -> Self:
+    def of(cls, columns: Sequence[Array | None], rows: int, may_shuffle: bool = False) -> Self:
         """Fingerprint columns of so many rows; None is a column of zeros."""
         starts = np.arange(0, rows + 1, _RUN)
         sums, products = np.zeros((len(columns), len(starts), 2)), np.zeros((len(columns), 3))
@@ -84,7 +84,7 @@ class Checksum:
                 ordinary = np.abs(column) < 1e135
                 gaps[j], column = rows - np.count_nonzero(ordinary), np.where(ordinary, column, 0.0)
                 squares[j] = _sum_runs(column, sums[j])
-            if streamed:
+            if may_shuffle:
                 if response is None or before is None:
                     response, before = column + _SHIFT, column
                 at_gaps = response[~ordinary].sum() if gaps[j] else 0.0
@@ -151,7 +151,7 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
                 values = as_float(table.columns[name][at])
                 columns.append(np.ascontiguousarray(values) if values.ndim == 1 else values.sum(1))
         size = len(range(len(table))[rows])
-        checksum = checksum.merge(Checksum.of(columns, size, streamed=bool(table.place)))
+        checksum = checksum.merge(Checksum.of(columns, size, table.may_shuffle))
     table.complete.update(name for name, gaps in zip(names, checksum.gaps, strict=True) if not gaps)
     return checksum
 

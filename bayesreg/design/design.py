@@ -118,11 +118,6 @@ class Design:
         if TIME not in roles:
             if UNIT in roles:
                 raise panel.unit_without_time("serial correlation")
-            if self.absorbed is not None:
-                raise DataError(
-                    f"Serial correlation is ambiguous beside absorb={self.absorbed!r}: in row "
-                    f"order it would run from one unit into the next. {panel.DECLARE}"
-                )
             return self
         design = self if TIME in self.recipe.roles else self._with_roles(source, roles)
         design._refuse_repeats()
@@ -327,9 +322,9 @@ class Design:
         """`fold`, for a function of the rows alone."""
         return self.fold(lambda rows, _: function(rows), merge, ordered=ordered)
 
-    def rows(self) -> Rows:
+    def rows(self, *, ordered: bool = True) -> Rows:
         """Return all kept rows."""
-        return stack(self.reduce(lambda block: [block], operator.add))
+        return stack(self.reduce(lambda block: [block], operator.add, ordered=ordered))
 
     def frame(self) -> pd.DataFrame:
         """Return the raw `variables` on the kept rows."""

@@ -36,7 +36,16 @@ from bayesreg.design.overflow import run_without_wrapping
 from bayesreg.design.table import Table
 from bayesreg.design.transforms import Transform
 from bayesreg.design.user_functions import filled_rows, on_complete_rows, run_as_stored
-from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric, spread
+from bayesreg.design.values import (
+    Values,
+    as_float,
+    as_times,
+    by_row,
+    clean,
+    either,
+    is_numeric,
+    spread,
+)
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 
 Site: TypeAlias = tuple[str, int, int]  # a factor's name, and the span of a call in its code
@@ -167,6 +176,7 @@ class Evaluation:
     def _operate(self, op: ast.AST, *operands: Any) -> Any:
         if type(op) not in operations.OPERATORS:
             raise FormulaError(UNSUPPORTED)
+        operands = tuple(map(_dates_as_times, operands))
         habit = Habit.UNKNOWN if isinstance(op, ast.MatMult) else Habit.ARITHMETIC
         if habit is Habit.ARITHMETIC and any(isinstance(v, Column) for v in operands):
             operands = tuple(self._as_column(v) if self._has_rows(v) else v for v in operands)
@@ -191,7 +201,8 @@ class Evaluation:
                 raise FormulaError(f"A formula cannot use {node.attr}.")
             path.insert(0, node.attr)
             node = node.value
-        return self._value(node), path
+        owner = self._value(node)
+        return _dates_as_times(owner) if path[:1] == ["dt"] else owner, path
 
     def _attribute(self, owner: Any, path: list[str]) -> Any:
         get = operator.attrgetter(".".join(path))
@@ -406,6 +417,14 @@ class Evaluation:
         if gaps is None or not isinstance(column, Column):
             return column
         return Column(spread(column.values[~gaps], ~gaps))
+
+
+def _dates_as_times(value: Any) -> Any:
+    """pandas has no `.dt` for `datetime.date`, and finds none equal to its own times."""
+    if not isinstance(value, Column):
+        return as_times(value)
+    times = as_times(value.values)
+    return value if times is value.values else Column(times)
 
 
 def infinities(values: Values) -> Mask | None:

@@ -21,7 +21,9 @@ class Part:
     def verify(self, checksum: Checksum, ordered: bool = False) -> None:
         """Refuse a later pass that saw other rows or, if it is `ordered`, another order."""
         shuffled = not self.checksum.matches(checksum)
-        if shuffled and not (self.source.streamed and self.checksum.matches_in_any_order(checksum)):
+        if shuffled and not (
+            self.source.may_shuffle and self.checksum.matches_in_any_order(checksum)
+        ):
             raise self._changed(checksum)
         shuffled, ordered = shuffled or self._shuffled, ordered or self._order_used
         if shuffled and ordered:

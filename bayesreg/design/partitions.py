@@ -27,6 +27,7 @@ class _Job(Generic[T]):
     visit: Callable[[Table], T | None]
     merge: Callable[[T, T], T]
     renumber: bool
+    may_shuffle: bool
 
     def leaf(self, partition: Any, number: int, start: int) -> tuple[T | None, list[int]]:
         """The result for one partition, and its first labels if they may be row numbers."""
@@ -34,7 +35,9 @@ class _Job(Generic[T]):
         counts = index.name is None and index.dtype.kind == "i" and index.is_monotonic_increasing
         labels = index[:_FIRST_LABELS].tolist() if counts and index.is_unique else []
         frame = Frame(partition.reset_index(drop=True) if self.renumber else partition)
-        return visit_chunk(frame, self.names, self.visit, start, f"partition {number}"), labels
+        return visit_chunk(
+            frame, self.names, self.visit, start, f"partition {number}", self.may_shuffle
+        ), labels
 
     def branch(self, *outcomes: tuple[T | None, list[int]]) -> tuple[T | None, list[int]]:
         results, labels = zip(*outcomes, strict=True)
@@ -47,8 +50,9 @@ class Partitions(Source):
     def __init__(self, frame: Any) -> None:
         if not hasattr(frame, "columns"):
             raise DataError(f"Expected a Dask DataFrame, not a Dask {type(frame).__name__}.")
-        super().__init__(Frame({name: [] for name in frame.columns}))
+        super().__init__(Frame(frame._meta))
         self._frame = frame.copy()
+        self.may_shuffle = not all(map(_keeps_order, frame.expr.walk()))
         self._restarts = False  # a filter hides that each partition's index began at 0
 
     def fold(
@@ -61,7 +65,7 @@ class Partitions(Source):
     ) -> T | None:
         from dask.delayed import delayed
 
-        job = _Job(self.lookup(keys), visit, merge, self._restarts)
+        job = _Job(self.lookup(keys), visit, merge, self._restarts, self.may_shuffle)
         used = set(job.names.values())
         # Selecting columns lets Dask leave the others unread.
         partitions = _delayed(self._frame[[c for c in self._frame.columns if str(c) in used]])
@@ -74,6 +78,12 @@ class Partitions(Source):
             result, labels = _compute(level[0], leaves, advance)
         self._restarts |= len(set(labels)) < len(labels)
         return cast("T | None", result)
+
+
+def _keeps_order(step: object) -> bool:
+    """Tell whether a step of Dask's plan is known to give its rows in one order."""
+    kinds = {kind.__name__ for kind in type(step).__mro__}
+    return not kinds.isdisjoint({"FromPandas", "ReadParquet", "Elemwise", "Filter"})
 
 
 def _delayed(frame: Any) -> list[Any]:

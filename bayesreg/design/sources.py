@@ -45,6 +45,7 @@ class Source(ABC):
 
     streamed = True
     repeatable = True
+    may_shuffle = False  # a later pass may give the rows in another order
 
     def __init__(self, head: Frame) -> None:
         self.head = head  # the first rows, or all of them
@@ -141,6 +142,7 @@ class Chunks(Source):
 
     def __init__(self, chunks: Any) -> None:
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
+        self.may_shuffle = self.repeatable and not isinstance(chunks, list | tuple)
         self._chunks = list(chunks) if isinstance(chunks, list) else chunks
         frames = _frames(self._chunks)
         first = next((frame for frame in frames if frame[1].columns), None)
@@ -183,7 +185,7 @@ class Chunks(Source):
         def results(advance: Callable[[float], object]) -> Iterator[T | None]:
             start = 0
             for place, frame in frames:
-                yield visit_chunk(frame, names, visit, start, place)
+                yield visit_chunk(frame, names, visit, start, place, self.may_shuffle)
                 start += len(frame.index)
                 advance(len(frame.index))
 
@@ -212,6 +214,7 @@ def visit_chunk(
     visit: Callable[[Table], T | None],
     start: int,
     place: str,
+    may_shuffle: bool,
 ) -> T | None:
     """Visit one chunk of a stream, whose first row has position `start`."""
     index = frame.index
@@ -220,7 +223,11 @@ def visit_chunk(
     with _naming(place):
         empty = len(index) == 0 or not frame.columns  # it need not have the columns
         columns = {} if empty else {key: frame.column(name) for key, name in names.items()}
-        return visit(Table(columns, index[:0] if empty else index, None, start, place))
+        return visit(
+            Table(
+                columns, index[:0] if empty else index, None, start, place, may_shuffle=may_shuffle
+            )
+        )
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesreg.arrays import Indices
 from bayesreg.design.diagnosis import absent_column, name_rows
-from bayesreg.design.values import Values, clean, factorize, library
+from bayesreg.design.values import Values, clean, factorize, library, without_blanks
 from bayesreg.exceptions import DataError
 
 # Keys of the columns that a table holds beside the formula's variables.
@@ -37,6 +37,7 @@ class Table:
     complete: set[str] = field(default_factory=set)  # columns known to be finite throughout
     _coded: dict[str, tuple[Indices, pd.Index]] = field(default_factory=dict)
     advance: Callable[[float], object] | None = None  # moves a progress bar by so many rows
+    may_shuffle: bool = False  # a later pass may give the source's rows in another order
 
     def __len__(self) -> int:
         return len(self.index if self.selection is None else self.selection)
@@ -149,7 +150,7 @@ class Frame:
         """Return the plain form of one column."""
         values = self.raw(name)
         if not isinstance(self._data, dict):
-            return clean(values)
+            return without_blanks(clean(values))
         return self.align(values if _is_sequence(values) else [values] * len(self.index), name)
 
     def only(self, names: Collection[str]) -> "Frame":
@@ -180,8 +181,8 @@ class Frame:
             raise DataError(f"{name} must be a column name or one value a row, not {values!r}.")
         by_label = self.labelled and isinstance(values, pd.Series | pd.DataFrame)
         if by_label and not values.index.equals(self.index):
-            return clean(values)[self._find(values.index, name, selection)]
-        column = clean(values)
+            return without_blanks(clean(values))[self._find(values.index, name, selection)]
+        column = without_blanks(clean(values))
         if len(column) == len(self.index):
             return column
         if selection is not None and len(column) == len(selection) > 0:

@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg.arrays import Mask
 from bayesreg.design import Design, capture
 from bayesreg.exceptions import (
     BayesRegError,
@@ -325,7 +325,7 @@ class _Averaging(NormalErrors):
 
     def exact_loo(
         self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
-    ) -> Array:
+    ) -> NoReturn:
         raise unavailable("loo", "Use best_model().loo(), or hold out rows and predict them.")
 
 

@@ -89,7 +89,7 @@ class NormalErrors(Likelihood):
 
     def fitted(self, design: Design, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         block = partial(_fit_block, groups=self._groups, beta=posterior.centre())
-        labels, y, fitted = zip(*design.reduce(block, operator.add), strict=True)
+        labels, y, fitted = zip(*design.reduce(block, operator.add, ordered=False), strict=True)
         return labels[0].append(list(labels[1:])), np.concatenate(y), np.concatenate(fitted)
 
     def simulate(
@@ -119,7 +119,7 @@ class NormalErrors(Likelihood):
 
     def exact_loo(
         self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
-    ) -> Array | None:
+    ) -> "pd.Series[float] | None":
         statistic = self.design.statistic
         if reduction is not None:
             statistic, prior = reduction.statistic(statistic), reduction.prior(prior)
@@ -129,13 +129,17 @@ class NormalErrors(Likelihood):
             return None
         posterior, whole = _within(statistic, prior, region)
         block = partial(_loo_block, LeaveOneOut.of(posterior, region), self._groups, reduction)
-        densities = np.concatenate(self.design.reduce(block, operator.add))
+        blocks = self.design.reduce(
+            lambda rows: [(rows.index, block(rows))], operator.add, ordered=False
+        )
+        labels = blocks[0][0].append([index for index, _ in blocks[1:]])
+        densities = np.concatenate([part for _, parts in blocks for part in parts])
         if statistic.singletons or np.isnan(densities).any():
             unlinked = replace(prior, zellner=False)
             self._refit(
                 densities, reduction, lambda others: whole - _within(others, unlinked, region)[1]
             )
-        return densities
+        return pd.Series(densities, labels)
 
     @one_blas_thread()
     def _refit(

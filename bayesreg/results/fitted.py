@@ -94,7 +94,7 @@ class Likelihood(ABC):
 
     def exact_loo(
         self, prior: BoundPrior, reduction: Reduction | None, region: Region | None
-    ) -> Array | None:
+    ) -> "pd.Series[float] | None":
         """log p(yᵢ | other rows), or None where that needs importance sampling."""
         return None
 

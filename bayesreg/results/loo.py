@@ -56,7 +56,7 @@ def leave_one_out(fit: Estimates) -> LooResults:
     problem = fit._solution.problem
     exact = problem.likelihood.exact_loo(problem.prior, problem.reduction, problem.region)
     if exact is not None:
-        return LooResults(pd.Series(exact, fit._fitted[0].view()))
+        return LooResults(exact)
     simulation = problem.simulation
     if fit.nobs * simulation.draws > _MOST_NUMBERS:
         raise BayesRegError(

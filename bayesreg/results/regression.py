@@ -101,7 +101,9 @@ class BayesRegressionResults(Plots, Ecosystem):
             the column that weighted the fit; without it, a row has the fit's mean weight.
         """
         design = self.model.design
-        rows = design.rows() if exog is None else design.new_rows(exog, weights=weights)
+        rows = (
+            design.rows(ordered=False) if exog is None else design.new_rows(exog, weights=weights)
+        )
         if exog is None and weights is not None:
             rows = replace(rows, weights=per_row("weights", weights, rows.index, positive=True))
         return PredictionResults(self._solution, rows, fitted=exog is None)

@@ -347,3 +347,50 @@ def test_a_reference_among_text_levels(data):
     assert_allclose(fit.params["Intercept"], data.y[data.g == "west"].mean())
     with pytest.raises(FormulaError, match="a position or the level '-1'"):
         br.bayes_ols("y ~ C(rel, Treatment(-1))", data.assign(rel=(data.k - 2).astype(str)))
+
+
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, pl.from_pandas, pa.table, lambda d: d.astype({"g": "category"})]
+)
+def test_statas_missing_text(convert, holed):
+    frame = through_stata(holed[["y", "x", "g"]])
+    assert (frame.g == "").sum() == 2
+    complete = holed.dropna()
+    for source in (convert(frame), [convert(frame[:100]), convert(frame[100:])]):
+        fit = br.bayes_ols("y ~ x + g", source)
+        assert_like_ols(fit, "y ~ x + g", complete)
+        assert_allclose(br.bayes_ols("y ~ x", source, absorb="g").params["x"], fit.params["x"])
+    assert np.isnan(fit.predict({"x": 0, "g": ""})).all()
+    for options in (
+        {"absorb": frame.g.to_numpy()},
+        {"errors": br.RandomIntercept("g")},
+        {"cov_type": "cluster", "cov_kwds": {"groups": "g"}},
+    ):
+        assert br.bayes_ols("y ~ x", convert(frame), **options).nobs == len(complete)
+
+
+def test_empty_text_that_a_formula_makes_is_a_level(holed):
+    for formula in ("y ~ g.fillna('')", "y ~ np.where(z > 3, 'high', '')"):
+        assert_like_ols(br.bayes_ols(formula, holed), formula, holed)
+
+
+@pytest.mark.parametrize(
+    "convert", [pd.Series, pa.array, pl.Series, lambda d: pd.Series(d, dtype="date32[pyarrow]")]
+)
+@pytest.mark.parametrize(
+    ("term", "same"),
+    [
+        ("d.dt.year", "k"),
+        ("d.dt.strftime('year %Y')", "C(k)"),
+        ("I((d - pd.Timestamp('2000')).dt.days)", "k"),
+        ("I((d - DAY).dt.days)", "k"),
+        ("I(d >= '2022-06-01')", "I(k > 2)"),
+        ("I(d == datetime.date(2021, 2, 4))", "I(k == 1)"),
+    ],
+)
+def test_dates_in_expressions(convert, term, same, data):
+    dates = [None, *days(data.k.tolist()[1:])]
+    fit = br.bayes_ols(f"y ~ {term}", {"y": data.y.to_numpy(), "d": convert(dates)})
+    expected = smf.ols(f"y ~ {same}", data[1:]).fit().fittedvalues
+    assert_allclose(fit.fittedvalues, expected)
+    assert_allclose(fit.predict({"d": dates[1]}), expected[1])

@@ -158,7 +158,7 @@ def test_refusals(data, options, message):
 @pytest.mark.parametrize(
     ("change", "errors", "message"),
     [
-        (lambda d: d.y.where(d.index != 50), br.AR(1), "unbroken"),
+        (lambda d: d.y.where(d.index != 50), br.AR(2), "unbroken"),
         (lambda d: d.y.where(d.index < 30, 0), "t", "90 of the 120 responses tie"),
         (lambda d: d.y.where(d.index < 10, 3 * d.x), "t", "exactly on one line"),
         (lambda d: d.g + d.x, br.RandomIntercept("g"), "perfect within"),

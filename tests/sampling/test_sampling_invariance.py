@@ -81,7 +81,7 @@ def make_target(prior, errors, X, y):
         "normal": lambda: Independent(rows),
         "ar": lambda: Autoregression(rows, 2),
         "variance": lambda: LogLinear(rows, Z, ("z",), np.ones(1)),
-        "groups": lambda: Grouped(*split(rows, np.ones(N), CODES), "tau"),
+        "groups": lambda: Grouped(*split(rows, np.ones(N), CODES), "tau", 1.0),
     }[errors]()
     return Target(structure, scales, k)
 

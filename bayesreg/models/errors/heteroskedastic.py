@@ -21,8 +21,15 @@ def _refuse_response(design: Design) -> None:
     recipe = design.recipe
     assert recipe.response is not None
     names = {name for term in recipe.variance or () for name in term}.difference(design.crossing)
+    lags = () if design.lags is None else design.lags.calls
+    response = set(recipe.response.variables)
     for factor in recipe.factors:
-        if factor.name in names and set(recipe.response.variables) <= set(factor.variables):
+        current = set(factor.variables)
+        for call in reversed(lags):  # a difference holds the current value
+            current.update(
+                call.operand.variables if call.difference and call.name in current else ()
+            )
+        if factor.name in names and response <= current:
             raise FormulaError(
                 f"The variance cannot depend on the response, as {factor.name} makes it. Name "
                 "regressors or other columns in Heteroskedastic(...)."

@@ -8,13 +8,18 @@ _INSTEAD = {
     "fit": "bayes_ols has already fitted the model, so drop .fit().",
     "t_test t_test_pairwise": 'Use marginal("a - b") or prob("a > b").',
     "f_test wald_test fvalue f_pvalue compare_f_test compare_lr_test": (
-        'Use bayes_factor("a = 0 & b = 0"), under a prior such as "g".'
+        'Use bayes_factor("a = 0 & b = 0"), under prior={"a": (mean, sd), "b": (mean, sd)}.'
     ),
-    "aic bic": 'Use compare(fit1, fit2, method="loo") or method="bic".',
+    "aic bic": (
+        'Use compare(fit1, fit2, method="loo") or, with normal errors, method="bic". With '
+        'cov_type or AR errors, use bayes_factor("x = 0") under prior={"x": (mean, sd)}.'
+    ),
     "llf": "A posterior has no maximised likelihood. To compare fits, use bayes_factor or loo.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
     "mse_resid": "Use scale.",
-    "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": 'Fit with cov_type="HC3" or "cluster".',
+    "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": (
+        'Fit with cov_type="HC3", or cov_type="cluster", cov_kwds={"groups": "firm"}.'
+    ),
     "coef coefficients": "Use params.",
     "residuals": "Use resid.",
     "vcov": "Use cov_params().",

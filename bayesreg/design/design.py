@@ -77,8 +77,8 @@ class Design:
             raise IdentificationError(
                 f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
                 "absorbed effects leave nothing to estimate it from. Drop it, interact it with a "
-                f"column that varies, or use errors=RandomIntercept({self.absorbed!r}) in place "
-                "of absorb."
+                "column that varies or, with one frame in memory and no cov_type, use "
+                f"errors=RandomIntercept({self.absorbed!r}) in place of absorb."
             )
 
     @classmethod

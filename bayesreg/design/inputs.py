@@ -62,7 +62,7 @@ def with_roles(source: S, weights: Any, group: Any, argument: str) -> S:
 
 def with_clusters(source: S, groups: Any) -> tuple[S, dict[str, str]]:
     """Add one or two ways of clustering. Also return the name of each, by its key."""
-    ways = [] if groups is None else _ways(groups)
+    ways = [] if groups is None else _ways(groups, source)
     if len(ways) > len(CLUSTERS):
         raise DataError(f"Clusters can run one way or two, not {len(ways)}. Give fewer columns.")
     names = {}
@@ -72,13 +72,16 @@ def with_clusters(source: S, groups: Any) -> tuple[S, dict[str, str]]:
     return source, names
 
 
-def _ways(groups: Any) -> list[Any]:
+def _ways(groups: Any, source: Source) -> list[Any]:
     if isinstance(groups, pd.DataFrame):
         return [groups.iloc[:, j] for j in range(groups.shape[1])]
     if isinstance(groups, np.ndarray) and groups.ndim == 2:
         return list(groups.T)
     if isinstance(groups, list | tuple) and 0 < len(groups) <= 2:
         return list(groups) if all(isinstance(g, str) or np.ndim(g) for g in groups) else [groups]
+    if isinstance(groups, list | tuple) and 0 < len(groups) <= len(source.head.columns):
+        named = all(isinstance(g, str) and source.head.has(g) for g in groups)
+        return list(groups) if named and len(set(groups)) == len(groups) else [groups]
     return [groups]
 
 

@@ -31,14 +31,16 @@ def check_identified(statistic: Statistic, prior: BoundPrior) -> LeastSquares:
     if rows < len(needed) or rows + prior.nu <= prior.flat.sum():
         raise IdentificationError(
             f"Too few rows: {_counts(statistic, len(needed), what)} leave the posterior improper. "
-            f'Use fewer terms, prior="ridge", or a proper prior such as {_PROPER}.'
+            f'Use fewer terms or, with no cov_type, prior="ridge" or a proper prior such as '
+            f"{_PROPER}."
         )
     fit = ols(statistic, prior.flat | prior.zellner)
     if fit.rank < len(needed):
         names = [prior.names[j] for j in needed[fit.dependent]]
         raise IdentificationError(
             f"Too few rows: {_counts(statistic, len(needed), what)} cannot tell "
-            f"{listing(names)} apart. Use fewer terms, or a proper prior such as {_PROPER}."
+            f"{listing(names)} apart. Use fewer terms or, with no cov_type, a proper prior such "
+            f"as {_PROPER}."
         )
     return fit
 
@@ -51,11 +53,13 @@ def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
     """The error for residuals of zero under p(σ²) ∝ 1/σ²."""
     k = len(prior.flat)
     if ols(statistic).rank >= free_rows(statistic) and not _shrinks(prior):
-        hint = 'Use fewer terms, prior="ridge", or'
+        hint = 'Use fewer terms or, with no cov_type, use prior="ridge" or'
     elif free_rows(statistic) <= k:
-        hint = "Check that the response varies and that no rows are repeated, or"
+        hint = "Check that the response varies and that no rows are repeated or, with no cov_type,"
     else:
-        hint = "Check that the response varies and is not among the regressors, or"
+        hint = (
+            "Check that the response varies and is not among the regressors or, with no cov_type,"
+        )
     stated = "Normal(..., nu=1, s2=1)" if not prior.scaled else "Conjugate(nu=1, s2=1)"
     if prior.scaled and free_rows(statistic) < k:
         stated = "Conjugate(0, V=1, nu=1, s2=1)"

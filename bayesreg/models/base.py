@@ -49,7 +49,7 @@ def check_cov_type(kind: str, prior: Prior, errors: ErrorModel | None) -> None:
         raise PriorError(
             f"cov_type={kind!r} needs the Flat or Normal prior, since {type(prior).__name__} is "
             "scaled by a single error variance. Use prior={'x': (mean, sd)}, or model the errors "
-            "with errors=."
+            "with errors= in place of cov_type."
         )
     if kind != "nonrobust" and isinstance(prior, Normal) and prior.nu > 0:
         raise PriorError(
@@ -278,7 +278,9 @@ def with_errors(options: RowOptions, errors: ErrorModel | None) -> RowOptions:
     if errors is None:
         return options
     if options.absorb is not None:
+        factor = options.absorb if str(options.absorb).isidentifier() else "g"
         raise PriorError(
-            f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as C(g)."
+            f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as "
+            f"C({factor}), and leave absorb out."
         )
     return replace(options, groups=errors.cluster, variance=errors.variance)

@@ -205,8 +205,10 @@ class AveragedResults(BayesRegressionResults):
                 f"the chains disagree, with R-hat up to {search.rhat.max():.2f} "
                 f"({listing(self._names(disputed), 4)})"
             )
+        # Errors fall with the root of the draws; aim at half of what is tolerated.
+        times = max(10, int((2 * np.fmin(search.inclusion_mcse, 0.5).max() / _POOR_MCSE) ** 2))
         advice = (
-            f"Fit again with draws={10 * search.draws}, drop near-duplicate terms, or expect "
+            f"Fit again with draws={times * search.draws}, drop near-duplicate terms, or expect "
             "fewer terms with a model_prior such as Bernoulli(0.1)."
         )
         return f"The search is unreliable: {'; '.join(faults)}. {advice}" if faults else None

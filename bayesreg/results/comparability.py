@@ -95,7 +95,7 @@ def _check_variance(a: Estimates, b: Estimates) -> None:
         raise ComparisonError(
             "This Bayes factor is undefined: one model has the improper prior 1/sigma^2, whose "
             "arbitrary constant does not cancel against the other's proper prior on it. Give "
-            'both priors nu and s2, or neither, or use method="bic".'
+            'both priors nu and s2, or neither. With normal errors, method="bic" needs no prior.'
         )
 
 
@@ -134,6 +134,6 @@ def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
         warn(
             f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "
             "100 sqrt(n) OLS standard errors wide, which alone favours the model without it "
-            '(Bartlett\'s paradox). Use a prior that you believe, or prior="g", and see '
-            "fit.sensitivity(other)."
+            '(Bartlett\'s paradox). Use a prior that you believe or, with no cov_type, prior="g", '
+            "and see fit.sensitivity(other)."
         )

@@ -105,7 +105,7 @@ class Questions:
                     f"{statement.text!r} asks whether a continuous quantity equals one value. "
                     "That has probability 0 whatever the data, so it tests nothing. To test an "
                     'equality, use the joint test f_test("a = 0"), or bayes_factor("a = 0") under '
-                    'a prior such as "g". Or ask about a range, as in prob("abs(a) < 0.01").'
+                    'prior={"a": (mean, sd)}. Or ask about a range, as in prob("abs(a) < 0.01").'
                 )
 
     def probability(self, statement: Statement) -> Probability:

@@ -135,7 +135,8 @@ class BayesRegressionResults(Plots, Ecosystem):
         if problem.prior.local is not None:
             raise PriorError(
                 f"restrict is not available with the {problem.prior.local} prior. Drop the term "
-                'from the formula, and compare(full, smaller, method="loo").'
+                'from the formula, and compare(full, smaller, method="loo") or, with AR errors, '
+                "how well the two predict later rows."
             )
         restriction = problem.restriction.also(
             parse_statement(expr, self.posterior.questions.names)

@@ -25,8 +25,8 @@ class Unreliable:
 
     def __call__(self) -> Estimate:
         raise ComparisonError(
-            f"The marginal likelihood cannot be estimated reliably: {self.reason}. Compare fits "
-            'by loo() or compare(..., method="loo"), or fit again with more draws.'
+            f"The marginal likelihood cannot be estimated reliably: {self.reason}. Fit again with "
+            'more draws or, unless the errors are AR, use loo() or compare(..., method="loo").'
         )
 
 

@@ -113,8 +113,8 @@ class StudentTarget(Target):
     def check(self, state: State) -> None:
         if not state.sigma2.min() > self._least_sigma2:
             raise IdentificationError(
-                "So many rows lie exactly on one line that under Student t errors σ runs to zero, "
-                "and the posterior is improper. Give σ² a proper prior, as in "
+                "So many rows lie exactly on one line that under Student t errors sigma runs to "
+                "zero, and the posterior is improper. Give sigma^2 a proper prior, as in "
                 "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error variance."
             )
 

@@ -28,7 +28,8 @@ def _refuse_weights(rows: Rows) -> None:
     if rows.weights is not None:
         raise BayesRegError(
             "weights are not available with AR errors, whose variance is the same in every row. "
-            'Leave them out, or use cov_type="HAC" with normal errors.'
+            'Leave them out, or use cov_type="HAC", cov_kwds={"maxlags": 4} with '
+            "normal errors."
         )
 
 

@@ -77,8 +77,9 @@ class Design:
             raise IdentificationError(
                 f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
                 "absorbed effects leave nothing to estimate it from. Drop it, interact it with a "
-                "column that varies or, with one frame in memory and no cov_type, use "
-                f"errors=RandomIntercept({self.absorbed!r}) in place of absorb."
+                "column that varies or, in bayes_ols with no cov_type and one frame in memory that "
+                f"has the groups as a column, use errors=RandomIntercept({self.absorbed!r}) in "
+                "place of absorb."
             )
 
     @classmethod

@@ -156,7 +156,7 @@ def refuse_identifier(name: str, labels: pd.Index, rows: int) -> None:
             f"{name} has {len(labels):,} levels in {rows:,} rows, such as "
             f"{samples(labels[:3].tolist())}, so it is a name or an ID, whose dummies would fit "
             f'any response. Leave it out; after ".", write - {name}. If the dummies are meant, '
-            f"write C({name}) and give them a proper prior."
+            f"write C({name}) and give them a proper prior in bayes_ols, with no cov_type."
         )
 
 

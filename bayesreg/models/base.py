@@ -131,7 +131,9 @@ class BayesModel:
             kinds = [kind.__name__ for kind in cls.accepts.__subclasses__() or [cls.accepts]]
             raise PriorError(
                 f"{cls.__name__} needs a prior such as {' or '.join(kinds)}, not {prior!r}. "
-                "bayes_ols(formula, data, prior) picks the model class for you."
+                "bayes_ols(formula, data, prior) picks the model class for you. For arrays, use "
+                "NormalModel with a dict or Normal, ConjugateModel with Conjugate, GPriorModel "
+                "with a g-prior, and ShrinkageModel with ridge, the lasso or the horseshoe."
             )
         return prior
 

@@ -250,7 +250,8 @@ class PriorView(View):
             raise PriorError(
                 f"The prior is improper for {listing(lacking)}, so it has no probabilities or "
                 f"draws there ({self!r}). Ask the posterior, or state a proper prior, such as "
-                "Conjugate(mean, sd=..., nu=..., s2=...) or Normal(mean, sd=..., nu=..., s2=...)."
+                "Conjugate(mean, sd=..., nu=..., s2=...) or Normal(mean, sd=..., nu=..., s2=...). "
+                "With cov_type, use Normal(mean, sd=...) and ask about the coefficients."
             )
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -22,6 +22,7 @@ import bayesreg as br
 PROPER = br.Conjugate(0, V=1, nu=3, s2=1)
 SIGMA = br.Conjugate(nu=1, s2=1)
 RANDOM = br.RandomIntercept("firm")
+ARRAYS = PANEL.y.to_numpy(), np.column_stack([np.ones(120), PANEL.x])
 COPY = having(v=2 * PANEL.x)
 LEVELS = having(y=PANEL.x + PANEL["size"])
 TIED = having(y=PANEL.y.where(PANEL.index % 10 == 0, 0))
@@ -260,6 +261,14 @@ CASES = [
         lambda: ols(errors="t", draws=2000),
     ),
     # Priors
+    case(
+        "For arrays, use NormalModel",
+        lambda: br.FlatModel(*ARRAYS, prior={"x1": (0, 1)}),
+        lambda: br.NormalModel(*ARRAYS, prior={"x1": (0, 1)}).fit(),
+        lambda: br.ConjugateModel(*ARRAYS, prior=PROPER).fit(),
+        lambda: br.GPriorModel(*ARRAYS, prior="g").fit(),
+        lambda: br.ShrinkageModel(*ARRAYS, prior="ridge").fit(),
+    ),
     case(
         "picks the model class",
         lambda: br.ConjugateModel.from_formula("y ~ x", PANEL, prior="lasso"),

@@ -183,6 +183,11 @@ CASES = [
         lambda: np.isclose(STATED.prior.prob("x > 0"), 0.5),
         lambda: ols(prior=br.Normal(0, sd=2, nu=5, s2=1)).prior.prob("x > 0"),
     ),
+    case(
+        "With cov_type, use Normal",
+        lambda: ROBUST.prior.prob("x > 0"),
+        lambda: np.isclose(ols(prior=br.Normal(0, sd=2), **CLUSTER).prior.prob("x > 0"), 0.5),
+    ),
     # Comparisons
     case(
         'Use method="loo"',

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import result_advice
 import time_advice
-from advice import message_of, numbers_in
+from advice import BY_FIRM, CLUSTER, ERRORS, HAC, chunks, message_of, numbers_in, ols
 from literals import HOLE, literals, raised_literals
 
 SUBJECTS = (formula_advice, data_advice, time_advice, model_advice, result_advice, averaging_advice)
@@ -101,3 +101,21 @@ def test_advice_without_a_case_is_noticed():
     fewer = [case for case in CASES if case.phrase != 'write "y ~ 1"']
     (text,) = unfollowed(fewer) - unfollowed(CASES)
     assert text.startswith("The model has no columns.")
+
+
+SETTINGS = {
+    "cluster": CLUSTER,
+    "HAC": HAC | BY_FIRM,
+    "absorb": {"absorb": "firm"} | CLUSTER,
+    "chunks": {"data": chunks()},
+    "weights": {"weights": "w"},
+    **{repr(errors): {"errors": errors} | BY_FIRM for errors in ERRORS},
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_the_usual_way_out_works_in_every_setting(setting):
+    """Many messages say to state a belief, whatever else the fit was given."""
+    fit = ols("y ~ x + z", prior={"z": (0, 1)}, **SETTINGS[setting])
+    answers = [fit.bayes_factor("z = 0"), fit.bayes_factor("z > 0"), fit.sensitivity("z = 0")]
+    assert np.isfinite(numbers_in([*answers, fit.compare_ols()])).all()

@@ -119,6 +119,11 @@ class Design:
         if TIME not in roles:
             if UNIT in roles:
                 raise panel.unit_without_time("serial correlation")
+            if source.head.index.nlevels > 1:
+                raise DataError(
+                    "The index has several levels, so the rows may be a panel or one series, and "
+                    f"serial correlation is ambiguous. {panel.DECLARE}"
+                )
             return self
         design = self if TIME in self.recipe.roles else self._with_roles(source, roles)
         design._refuse_repeats()

@@ -2,21 +2,25 @@
 
 Stata keeps most numbers in single precision. A difference of two such columns then misses their
 exact difference by a part in ten million, and least squares would fit that rounding error. The
-precision shows in the values, also after a cast to double precision or a trip through text.
+precision shows in the values, also after a cast to double precision, a change of units or a trip
+through text.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from bayesreg.arrays import Array
 from bayesreg.design.table import Table
-from bayesreg.sufficient import SINGULAR, inverse_if_regular, triangle
+from bayesreg.sufficient import SINGULAR, inverse_if_regular
 
 _SAMPLE = 256  # values of each column that are looked at
 _SINGLE = 2.0**-22  # the relative error of a few operations in single precision
 _SINGLE_DIGITS = 9  # text needs at most so many digits to hold a single
 _ROUNDED_DIGITS = 6  # text with fewer digits may well be exact
+_ALIKE = 0.01  # the least singular value of columns that are nearly collinear
 _COARSEST = 5 * 10.0**-_ROUNDED_DIGITS
 
 
@@ -59,8 +63,26 @@ def rounding_errors(samples: Mapping[str, Array]) -> dict[str, float]:
                 errors[name] = max(_SINGLE, 5 * 10.0**-digits)
             else:
                 short.append(name)
+        elif not whole and (step := _relative_step(sample)):
+            errors[name] = max(_SINGLE, 2 * step)
     # Beside a column such as 5.1000004, one such as 8.1 was single precision too.
     return dict.fromkeys(short, _SINGLE) | errors if errors else {}
+
+
+def _relative_step(sample: Array) -> float:
+    """The spacing of singles that have been shifted or rescaled, over the largest; else zero.
+
+    Their differences are still whole multiples of one step, which is widest at one of the ends.
+    """
+    values = np.unique(sample[np.isfinite(sample)])
+    for end in (values[:8], values[-8:]) if len(values) >= 16 else ():
+        steps = np.diff(end)
+        for first, second in itertools.pairwise(steps):
+            step = second / Fraction(first / second).limit_denominator(2**22).denominator
+            multiples, relative = 4 * steps / step, step / np.abs(values).max()
+            if 2**-27 < relative < 2**-18 and np.abs(multiples - np.rint(multiples)).max() < 0.01:
+                return float(relative)
+    return 0.0
 
 
 def _fits_bits(values: Array, bits: int) -> bool:
@@ -84,15 +106,12 @@ def coarseness(
 
     `sources` has the numeric variables that each column is computed from.
     """
-    rounded = [names.intersection(errors) for names in sources]
-    ratios = np.array([max(map(errors.__getitem__, names), default=0) for names in rounded])
-    ratios = np.maximum(ratios / SINGULAR, 1)
-    # Powers of one variable are exact in its stored value, however alike they are.
-    for name in errors:
-        own = [j for j, names in enumerate(sources) if names == {name}]
-        if len(own) > 1:
-            chosen = [j for j, names in enumerate(sources) if not names] + own
-            before, block = len(chosen) - len(own), triangle(R[:, chosen])
-            if inverse_if_regular(block[before:, before:], norms[own] * ratios[own]) is None:
-                ratios[own] = 1
-    return np.asarray(ratios)
+    errors = dict(errors)
+    # A formula's own powers and products are exact in the stored values. Where they are nearly
+    # alike, the one rounding error that they share cancels, and cannot be what tells them apart.
+    for name in list(errors):
+        own = [j for j, names in enumerate(sources) if name in names and norms[j] > 0]
+        if len(own) > 1 and np.linalg.svd(R[:, own] / norms[own], compute_uv=False)[-1] < _ALIKE:
+            del errors[name]
+    worst = [max((errors.get(name, 0.0) for name in names), default=0.0) for names in sources]
+    return np.asarray(np.maximum(np.array(worst) / SINGULAR, 1))

@@ -110,7 +110,7 @@ class Names:
     def _index(self) -> _Index:
         variables: dict[tuple[str, ...], list[Variable]] = {}
         beginnings: dict[str, bool] = {}
-        for name, variable in self.exact.items():
+        for name, variable in (*self.exact.items(), *self._first_lags()):
             factors = []
             for keys in [[name]] if name.isidentifier() else _split(tokenize(name)):
                 factors.append(" ".join(keys))
@@ -119,6 +119,15 @@ class Names:
                 beginnings[factors[-1]] = True
             variables.setdefault(tuple(sorted(factors)), []).append(variable)
         return _Index(variables, beginnings, max(map(len, variables), default=0))
+
+    def _first_lags(self) -> Iterator[tuple[str, Variable]]:
+        """lag(x) for lag(x, 1), and the reverse."""
+        for name, variable in self.exact.items():
+            if name.startswith(("lag(", "lead(", "diff(")) and name.endswith(")"):
+                short = name.endswith(", 1)")
+                other = f"{name[:-4]})" if short else f"{name[:-1]}, 1)"
+                if other not in self.exact:
+                    yield other, variable
 
     def _factors(self, tokens: list[Token], first: int) -> Iterator[tuple[str, int]]:
         """Each known factor that starts at token `first`, with the token after it."""

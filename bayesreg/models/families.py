@@ -54,7 +54,7 @@ class GPriorModel(BayesModel):
     --------
     >>> import bayesreg as br
     >>> GPriorModel.from_formula("price ~ lotsize", br.datasets.load("houses")).prior
-    Prior: Zellner's g-prior on the slopes, g = 546 (n); flat intercept; p(σ²) ∝ 1/σ²
+    Prior: Zellner's g-prior on the slopes, g = 546 (n); flat intercept; p(sigma^2) ~ 1/sigma^2
     """
 
     accepts, default = ZellnerPrior, GPrior()

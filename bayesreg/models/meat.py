@@ -150,7 +150,7 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residual_df
     total = np.zeros((residuals.rank, residuals.rank))
     for sign, way in zip((1, 1, -1), sums, strict=False):  # each way, less their intersection
-        G = len(way.keys)
+        G = len(way.keys) if residuals.groups is None else fewest  # statsmodels' and pyfixest's
         correction = G / (G - 1) * (n - 1) / spare if keywords.get("use_correction", True) else 1
         total += sign * correction * way.scores.T @ way.scores
     df = residual_df if keywords.get("df_correction") is False else fewest - 1

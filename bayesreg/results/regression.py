@@ -150,7 +150,11 @@ class BayesRegressionResults(Plots, Ecosystem):
                 'restriction such as "x = 0".'
             )
         if isinstance(other, str):
-            return self.restrict(other)
+            rival, problem = self.restrict(other), self._solution.problem
+            added = rival._solution.problem.restriction.equalities[:, :-1]
+            if rival.df_resid == self.df_resid and len(added):  # it may only pick a reference
+                problem.require_answer(other, added)
+            return rival
         if not isinstance(other, BayesRegressionResults):
             raise ComparisonError(
                 f'Give another bayesreg fit or a restriction such as "x = 0", not a '

@@ -38,6 +38,13 @@ def staged(periods):
 
 CASES = [
     case(
+        "The index has several levels",
+        lambda: ols("y ~ x", INDEXED, errors=AR1),
+        lambda: same(
+            ols("y ~ x", INDEXED, errors=AR1, **BY_FIRM), ols("y ~ x", PANEL, errors=AR1, **BY_FIRM)
+        ),
+    ),
+    case(
         "Each may name a level",
         lambda: lagged(INDEXED, None),
         lambda: same(lagged(INDEXED, **BY_FIRM), ols("y ~ v", WITHIN)),

@@ -11,7 +11,7 @@ True
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bayesreg.habits import no_attribute
+from bayesreg._util.attributes import no_attribute
 
 __version__ = "0.2.0"
 

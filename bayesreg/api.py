@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.checks import check_choice
+from bayesreg._util.progress import Progress
 from bayesreg.design import RowOptions, capture, from_formula
-from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
-from bayesreg.models.base import check_cov_type, read_simulation, with_errors
-from bayesreg.models.cov_type import read_cov_type
+from bayesreg.design.build import ExtraColumns
+from bayesreg.exceptions import BayesRegError, ComparisonError
+from bayesreg.likelihoods.sandwich.cov_type import read_cov_type
+from bayesreg.models.arguments import (
+    check_cov_type,
+    read_errors,
+    read_prior,
+    read_simulation,
+    with_errors,
+)
 from bayesreg.models.families import model_class
-from bayesreg.priors.errors import read_errors
-from bayesreg.priors.shorthand import read_prior
-from bayesreg.progress import Progress
 from bayesreg.results import comparison
 from bayesreg.results.regression import BayesRegressionResults
 
@@ -93,14 +99,15 @@ def bayes_ols(
     """
     # Whatever can be refused without the data is refused before they are read.
     specification, error_model = read_prior(prior), read_errors(errors)
-    kind, keywords = read_cov_type(cov_type, cov_kwds)
-    check_cov_type(kind, specification, error_model)
+    covariance = read_cov_type(cov_type, cov_kwds)
+    check_cov_type(covariance, specification, error_model)
     simulation = read_simulation(draws, seed, progress)
-    options = RowOptions(weights, subset, missing, absorb, time, unit, keywords.get("groups"))
+    clusters = ExtraColumns(covariance.keywords.get("groups"))
+    options = RowOptions(weights, subset, missing, absorb, time, unit, clusters)
     options = with_errors(options, error_model)
     design = from_formula(formula, data, options, capture(eval_env, 1), progress)
     model = model_class(specification).from_design(design, specification, error_model)
-    return model.solve(kind, keywords, simulation)
+    return model.solve(covariance, simulation)
 
 
 def compare(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesreg.exceptions import check_choice
+from bayesreg._util.checks import check_choice
 
 __all__ = ["describe", "load", "names"]
 

@@ -60,12 +60,3 @@ def listing(items: Sequence[object], limit: int = 8) -> str:
     """Join the first few items with commas, and count the rest."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
-
-
-def check_choice(argument: str, value: object, choices: Sequence[str]) -> None:
-    """Refuse a value of `argument` that is not one of `choices`."""
-    if not isinstance(value, str) or value not in choices:
-        options = ", ".join(map(repr, choices))
-        raise BayesRegError(
-            f"{argument} must be one of {options}, not {value!r}.{suggest(value, choices)}"
-        )

@@ -2,6 +2,10 @@
 
 import bayesreg.datasets as datasets
 from bayesreg.api import bayes_ols, compare
+from bayesreg.averaging.model import AveragedModel, bma
+from bayesreg.averaging.model_priors import Bernoulli, BetaBinomial
+from bayesreg.averaging.results import AveragedResults
+from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import (
     BayesRegError,
     BayesRegWarning,
@@ -11,7 +15,10 @@ from bayesreg.exceptions import (
     IdentificationError,
     PriorError,
 )
-from bayesreg.models.averaged import AveragedModel, bma
+from bayesreg.likelihoods.autoregressive import AR
+from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
+from bayesreg.likelihoods.random_intercept import RandomIntercept
+from bayesreg.likelihoods.student import StudentT
 from bayesreg.models.families import (
     ConjugateModel,
     FlatModel,
@@ -19,12 +26,9 @@ from bayesreg.models.families import (
     NormalModel,
     ShrinkageModel,
 )
-from bayesreg.posterior.marginal import Marginal
-from bayesreg.priors.default import GPrior, Horseshoe, HyperG, HyperGN, Lasso, Ridge, ZellnerSiow
-from bayesreg.priors.errors import AR, Heteroskedastic, RandomIntercept, StudentT
-from bayesreg.priors.model_space import Bernoulli, BetaBinomial
-from bayesreg.priors.stated import Conjugate, Flat, Normal
-from bayesreg.results.averaged import AveragedResults
+from bayesreg.priors.g import GPrior, HyperG, HyperGN, ZellnerSiow
+from bayesreg.priors.normal import Conjugate, Flat, Normal
+from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults
 from bayesreg.results.prediction import PredictionResults

@@ -12,16 +12,18 @@
 This is the only layer that knows patsy, polars or Dask.
 """
 
-from bayesreg.design.build import RowOptions, from_arrays, from_formula
+from bayesreg.design.build import ExtraColumns, RowOptions, from_arrays, from_formula
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
 from bayesreg.design.design import Design
-from bayesreg.design.environment import Environment, capture
-from bayesreg.design.layout import TermColumns
+from bayesreg.design.formula.environment import Environment, capture
+from bayesreg.design.formula.layout import TermColumns
+from bayesreg.design.moments import statistic_of
 from bayesreg.design.rows import Rows
 
 __all__ = [
     "Design",
     "Environment",
+    "ExtraColumns",
     "RowOptions",
     "Rows",
     "TermColumns",
@@ -31,4 +33,5 @@ __all__ = [
     "from_formula",
     "observation_mismatch",
     "pair_rows",
+    "statistic_of",
 ]

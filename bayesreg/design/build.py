@@ -4,17 +4,27 @@ from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
-from bayesreg.design import inputs, panel
+from bayesreg._util.checks import check_choice
+from bayesreg._util.progress import Progress
+from bayesreg.design.data import inputs, panel
+from bayesreg.design.data.sources import Memory, Source
+from bayesreg.design.data.table import GROUP, TIME, UNIT, WEIGHTS
 from bayesreg.design.design import Arrays, Design
-from bayesreg.design.environment import Environment
-from bayesreg.design.factors import Binder, Factor, Lag
+from bayesreg.design.formula.environment import Environment
+from bayesreg.design.formula.factors import Binder, Factor, Lag
+from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
-from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import GROUP, TIME, UNIT, WEIGHTS
-from bayesreg.design.terms import MAX_COLUMNS, Term, too_many_columns
-from bayesreg.exceptions import FormulaError, check_choice
-from bayesreg.progress import Progress
+from bayesreg.exceptions import FormulaError
+
+
+@dataclass(frozen=True)
+class ExtraColumns:
+    """The columns that a model of the errors reads."""
+
+    clusters: Any = None  # one or two, for a clustered covariance
+    groups: str | None = None  # of random intercepts
+    variance: str | None = None  # a right-hand side, whose columns become `Rows.Z`
 
 
 @dataclass(frozen=True)
@@ -30,9 +40,7 @@ class RowOptions:
     absorb: Any = None
     time: Any = None
     unit: Any = None
-    clusters: Any = None  # one or two columns, for a clustered covariance
-    groups: str | None = None  # of random intercepts
-    variance: str | None = None  # a right-hand side, whose columns become `Rows.Z`
+    extra: ExtraColumns = ExtraColumns()
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -40,7 +48,7 @@ class RowOptions:
     @property
     def group(self) -> Any:
         """The absorbed factor, or else the groups of random intercepts."""
-        return self.groups if self.absorb is None else self.absorb
+        return self.extra.groups if self.absorb is None else self.absorb
 
 
 def from_formula(
@@ -129,10 +137,10 @@ def _design(
     progress: Progress,
 ) -> Design:
     variance = None
-    if options.variance is not None:
-        variance = ((), *filter(None, binder.right_side(options.variance)))
+    if options.extra.variance is not None:
+        variance = ((), *filter(None, binder.right_side(options.extra.variance)))
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
-    source, ways = inputs.with_clusters(binder.source, options.clusters)
+    source, ways = inputs.with_clusters(binder.source, options.extra.clusters)
     lags, source, roles = _with_lags(list(binder.lags.values()), source, roles)
     roles = ways | roles
     if options.group is not None:

@@ -14,8 +14,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.design.checksum import (
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.design.data.checksum import (
     TOLERANCE,
     Hashes,
     as_weights,
@@ -23,12 +23,12 @@ from bayesreg.design.checksum import (
     number_hashes,
     scramble,
 )
+from bayesreg.design.data.sources import Memory, merge_all
+from bayesreg.design.data.table import Table
+from bayesreg.design.data.values import Values, as_float, is_numeric
 from bayesreg.design.design import Design
 from bayesreg.design.recipe import Pieces
 from bayesreg.design.rows import Rows
-from bayesreg.design.sources import Memory, merge_all
-from bayesreg.design.table import Table
-from bayesreg.design.values import Values, as_float, is_numeric
 from bayesreg.exceptions import DataError, listing
 
 _MAX_SHARED = 200  # columns compared when labels cannot identify the rows

@@ -11,25 +11,27 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
-from bayesreg.design import inputs, order, panel, precision, prediction
-from bayesreg.design.checksum import table_checksum
-from bayesreg.design.diagnosis import refuse_padding
+from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.progress import Progress
+from bayesreg.design import order, prediction
+from bayesreg.design.data import inputs, panel, precision
+from bayesreg.design.data.checksum import table_checksum
+from bayesreg.design.data.diagnosis import refuse_padding
+from bayesreg.design.data.part import Part
+from bayesreg.design.data.periods import Calendar, calendar_of
+from bayesreg.design.data.sources import Memory, Source
+from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.formula.layout import Layout, TermColumns, term_name
+from bayesreg.design.formula.locality import refuse_crossing
+from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
-from bayesreg.design.layout import Layout, TermColumns, term_name
-from bayesreg.design.locality import refuse_crossing
-from bayesreg.design.part import Part
 from bayesreg.design.passes import Totals, read
-from bayesreg.design.periods import Calendar, calendar_of
 from bayesreg.design.recipe import Recipe, variables_of
 from bayesreg.design.reread import reread
 from bayesreg.design.rows import Reader, Rows, stack
-from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
-from bayesreg.design.terms import Term
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
-from bayesreg.progress import Progress
-from bayesreg.sufficient import Statistic, column_norms, triangle
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import triangle
 
 T = TypeVar("T")
 
@@ -99,7 +101,7 @@ class Design:
         parts = found.recipe, found.layout, found.totals, (found.part,), found.crossing
         design = cls(formula, *parts, arrays, progress, {}, lags)
         with np.errstate(all="ignore"):
-            near = precision.may_be_rounding(design.statistic.R, column_norms(design.statistic))
+            near = precision.may_be_rounding(design.statistic.R, design.statistic.column_norms)
         if near and (rounding := precision.rounding_errors(found.samples)):
             return replace(design, rounding=rounding)
         return design
@@ -138,7 +140,7 @@ class Design:
             times = np.searchsorted(distinct, np.asarray(rows.periods))
             return [times if rows.units is None else rows.units * len(distinct) + times]
 
-        blocks: list[Indices] = self.reduce(cells, operator.add, ordered=False)
+        blocks: list[Indices] = self.fold_rows(cells, operator.add, ordered=False)
         times = labels[TIME][first]
         panel.refuse_repeats(self.recipe.roles, np.concatenate(blocks), times, labels.get(UNIT))
 
@@ -264,15 +266,13 @@ class Design:
         """The triangular factor of [X y] and the sums beside it."""
         totals, moments = self.totals, self.totals.moments
         if self.recipe.absorbs:
-            R, groups = moments.R, moments.groups(self._sorted_levels[1])
-            if len(self._absorbed_columns):  # what is left of them is rounding error
-                R = triangle(R * ~np.isin(np.arange(len(R)), self._absorbed_columns))
+            R, groups = moments.varying_part(), moments.groups(self._sorted_levels[1])
         else:
             R, groups = moments.factor(self.layout.has_intercept), None
         statistic = Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
         if not self.rounding:
             return statistic
-        ratios = precision.coarseness(R, column_norms(statistic), self._sources(), self.rounding)
+        ratios = precision.coarseness(R, statistic.column_norms, self._sources(), self.rounding)
         return replace(statistic, coarseness=ratios)
 
     @cached_property
@@ -322,7 +322,7 @@ class Design:
         """
         return reread(self.reader, self.parts, function, merge, keys, self.progress, ordered)
 
-    def reduce(
+    def fold_rows(
         self, function: Callable[[Rows], T], merge: Callable[[T, T], T], *, ordered: bool = True
     ) -> T:
         """`fold`, for a function of the rows alone."""
@@ -330,7 +330,7 @@ class Design:
 
     def rows(self, *, ordered: bool = True) -> Rows:
         """Return all kept rows."""
-        return stack(self.reduce(lambda block: [block], operator.add, ordered=ordered))
+        return stack(self.fold_rows(lambda block: [block], operator.add, ordered=ordered))
 
     def frame(self) -> pd.DataFrame:
         """Return the raw `variables` on the kept rows."""

@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Indices, Mask
-from bayesreg.design import panel
-from bayesreg.design.diagnosis import not_numbers
-from bayesreg.design.evaluation import Evaluation, Learnt
-from bayesreg.design.factors import Factor, Lag
-from bayesreg.design.locality import reads_other_rows, refuse_crossing
-from bayesreg.design.operations import Column
+from bayesreg._util.arrays import Indices, Mask
+from bayesreg.design.data import panel
+from bayesreg.design.data.diagnosis import not_numbers
+from bayesreg.design.data.periods import Calendar, TradingDays, calendar_of
+from bayesreg.design.data.sources import Memory
+from bayesreg.design.data.table import TIME, UNIT, Table
+from bayesreg.design.data.values import Values, as_float, clean, gaps_in, is_numeric, spread
+from bayesreg.design.formula.evaluation import Evaluation, Learnt
+from bayesreg.design.formula.factors import Factor, Lag
+from bayesreg.design.formula.locality import reads_other_rows, refuse_crossing
+from bayesreg.design.formula.operations import Column
 from bayesreg.design.passes import finished, study
-from bayesreg.design.periods import Calendar, TradingDays, calendar_of
 from bayesreg.design.recipe import flaws_of
-from bayesreg.design.sources import Memory
-from bayesreg.design.table import TIME, UNIT, Table
-from bayesreg.design.values import Values, as_float, clean, gaps_in, is_numeric, spread
 from bayesreg.exceptions import DataError, FormulaError
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg.blas import dnrm2
 
-from bayesreg.arrays import Array, Indices
-from bayesreg.design.levels import join
-from bayesreg.sufficient import (
-    GroupMeans,
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.design.formula.levels import join
+from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
+from bayesreg.linalg.triangular import (
     add_rows,
     merge_triangles,
     triangle,
@@ -201,10 +201,15 @@ class Within:
         R = triangle(self.R[:, kept])
         return replace(self, R=R, shift=self.shift[kept], means=self.means[kept])
 
-    def groups(self, order: Indices) -> GroupMeans:
+    def groups(self, order: Indices) -> AbsorbedEffects:
         """Return the group means of the columns as they were given."""
         means = self.means.take(order, axis=1).T + self.shift
-        return GroupMeans(self.weights[order], means, self.counts[order] == 1)
+        return AbsorbedEffects(self.weights[order], means, self.counts[order] == 1)
+
+    def varying_part(self) -> Array:
+        """R, in which a column that is constant within every group is exactly zero."""
+        constant = np.isin(np.arange(len(self.R)), self.constant_columns())
+        return triangle(self.R * ~constant) if constant.any() else self.R
 
     def constant_columns(self) -> Indices:
         """Return the columns of X whose variation within groups is only rounding error."""
@@ -225,3 +230,14 @@ def _add_by_group(sums: Array, codes: Indices, values: Array) -> None:
         sums += np.bincount(codes, values, len(sums))
     else:
         np.add.at(sums, codes, values)
+
+
+def statistic_of(xy: Array, weights: Array, codes: Indices | None) -> Statistic:
+    """The statistic of rows of [X y] that are held whole, less the means of any groups."""
+    sums = len(xy), weights.sum(), np.log(weights).sum()
+    if codes is None:
+        return Statistic(triangle(xy * np.sqrt(weights)[:, None]), *sums)
+    counts = np.bincount(codes)
+    levels = pd.RangeIndex(len(counts))
+    within = Within.of(lambda _: iter([Block(xy.T.copy(), weights, codes)]), counts, levels)
+    return Statistic(within.varying_part(), *sums, within.groups(np.arange(len(counts))))

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from bayesreg.arrays import Indices
-from bayesreg.design import panel
-from bayesreg.design.evaluation import Evaluation, Learnt
-from bayesreg.design.factors import Factor
+from bayesreg._util.arrays import Indices
+from bayesreg.design.data import panel
+from bayesreg.design.data.periods import show
+from bayesreg.design.data.sources import Memory, Source
+from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, Table
+from bayesreg.design.formula.evaluation import Evaluation, Learnt
+from bayesreg.design.formula.factors import Factor
+from bayesreg.design.formula.operations import Column, differing
 from bayesreg.design.lags import Lags
-from bayesreg.design.operations import Column, differing
-from bayesreg.design.periods import show
 from bayesreg.design.recipe import Recipe
-from bayesreg.design.sources import Memory, Source
-from bayesreg.design.table import CLUSTERS, GROUP, TIME, UNIT, Table
 from bayesreg.exceptions import BayesRegError, FormulaError
 
 _IN_ORDER = frozenset(

@@ -15,28 +15,28 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Mask
-from bayesreg.design.checksum import NO_ROWS, Checksum, table_checksum
-from bayesreg.design.evaluation import Learnt, Site, failure
-from bayesreg.design.factors import Factor
-from bayesreg.design.layout import Layout
-from bayesreg.design.levels import Coding, Seen, join
-from bayesreg.design.locality import reads_other_rows, refuse_crossing
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.progress import Progress
+from bayesreg._util.threads import threads_for
+from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
+from bayesreg.design.data.part import Part
+from bayesreg.design.data.precision import merge_samples, sample_floats
+from bayesreg.design.data.sources import ONE_SHOT, Source, merge_all
+from bayesreg.design.data.table import GROUP, TIME, Table
+from bayesreg.design.data.values import is_numeric
+from bayesreg.design.formula.evaluation import Learnt, Site, failure
+from bayesreg.design.formula.factors import Factor
+from bayesreg.design.formula.layout import Layout
+from bayesreg.design.formula.levels import Coding, Seen, join
+from bayesreg.design.formula.locality import reads_other_rows, refuse_crossing
+from bayesreg.design.formula.operations import Column
+from bayesreg.design.formula.transforms import TransformState
 from bayesreg.design.moments import Block, Pooled, Within, block_rows
-from bayesreg.design.operations import Column
-from bayesreg.design.part import Part
-from bayesreg.design.precision import merge_samples, sample_floats
 from bayesreg.design.recipe import Piece, Pieces, Recipe
-from bayesreg.design.sources import ONE_SHOT, Source, merge_all
-from bayesreg.design.table import GROUP, TIME, Table
-from bayesreg.design.transforms import Lesson
-from bayesreg.design.values import is_numeric
 from bayesreg.exceptions import DataError, FormulaError, listing
-from bayesreg.progress import Progress
-from bayesreg.threads import threads_for
 
 K = TypeVar("K")
-M = TypeVar("M", Seen, Lesson)
+M = TypeVar("M", Seen, TransformState)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Findings:
 
     totals: Totals = Totals()
     seen: dict[str, Seen] = field(default_factory=dict)
-    lessons: dict[Site, Lesson] = field(default_factory=dict)
+    lessons: dict[Site, TransformState] = field(default_factory=dict)
     provisional: bool = False  # more rows may be dropped once the transforms are known
     crossing: frozenset[str] = frozenset()  # factors that read other rows
     gap_counts: Counter[str] = field(default_factory=Counter)
@@ -237,7 +237,7 @@ class _Pass:
         return space[: width * rows].reshape(width, rows)
 
 
-def study(table: Table, keep: Mask | None, evaluation: Any) -> dict[Site, Lesson]:
+def study(table: Table, keep: Mask | None, evaluation: Any) -> dict[Site, TransformState]:
     """Let a factor's transforms learn from the kept rows."""
     lessons = {}
     for site, call in evaluation.requests.items():
@@ -297,7 +297,7 @@ def read(
             raise FormulaError("A transform in the formula has no complete rows to learn from.")
 
 
-def finished(lessons: dict[Site, Lesson], factors: Iterable[Factor]) -> Learnt:
+def finished(lessons: dict[Site, TransformState], factors: Iterable[Factor]) -> Learnt:
     """Return the transforms that these lessons give."""
     learnt: dict[Site, Callable[..., Any]] = {}
     for site, lesson in lessons.items():

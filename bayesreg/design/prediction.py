@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
-from bayesreg.design.diagnosis import name_rows
-from bayesreg.design.inputs import exog_columns, with_roles
-from bayesreg.design.layout import Layout
-from bayesreg.design.levels import unseen_level
-from bayesreg.design.panel import codes_among
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.design.data.diagnosis import name_rows
+from bayesreg.design.data.inputs import exog_columns, with_roles
+from bayesreg.design.data.panel import codes_among
+from bayesreg.design.data.sources import Memory
+from bayesreg.design.data.table import GROUP, TIME, UNIT, WEIGHTS, Table, is_frame
+from bayesreg.design.data.values import either, gaps_in
+from bayesreg.design.formula.layout import Layout
+from bayesreg.design.formula.levels import unseen_level
 from bayesreg.design.recipe import Piece, Recipe, checked_weights
 from bayesreg.design.rows import Reader, Rows, matrix
-from bayesreg.design.sources import Memory
-from bayesreg.design.table import GROUP, TIME, UNIT, WEIGHTS, Table, is_frame
-from bayesreg.design.values import either, gaps_in
 from bayesreg.exceptions import DataError
 
 

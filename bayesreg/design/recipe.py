@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.design.diagnosis import name_rows, not_numbers
-from bayesreg.design.evaluation import Evaluation, Learnt, infinities
-from bayesreg.design.factors import Factor
-from bayesreg.design.levels import Coding, Levels, coded, locate, unseen_level
-from bayesreg.design.operations import Column
-from bayesreg.design.table import GROUP, WEIGHTS, Table
-from bayesreg.design.terms import Term
-from bayesreg.design.values import Values, as_float, by_row, clean, either, is_numeric
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.design.data.diagnosis import name_rows, not_numbers
+from bayesreg.design.data.table import GROUP, WEIGHTS, Table
+from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
+from bayesreg.design.formula.evaluation import Evaluation, Learnt, infinities
+from bayesreg.design.formula.factors import Factor
+from bayesreg.design.formula.levels import Coding, Levels, coded, locate, unseen_level
+from bayesreg.design.formula.operations import Column
+from bayesreg.design.formula.terms import Term
 from bayesreg.exceptions import BayesRegError, DataError
 
 #: Why an expression of each form can be undefined.

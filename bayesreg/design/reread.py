@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from bayesreg.design.checksum import NO_ROWS, Checksum, table_checksum
-from bayesreg.design.part import Part
+from bayesreg._util.progress import Progress
+from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
+from bayesreg.design.data.part import Part
+from bayesreg.design.data.sources import merge_all
+from bayesreg.design.data.table import Table
 from bayesreg.design.rows import Reader, Rows
-from bayesreg.design.sources import merge_all
-from bayesreg.design.table import Table
 from bayesreg.exceptions import DataError
-from bayesreg.progress import Progress
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Indices
-from bayesreg.design.layout import Layout
-from bayesreg.design.levels import locate
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, Table
+from bayesreg.design.formula.layout import Layout
+from bayesreg.design.formula.levels import locate
 from bayesreg.design.recipe import Piece, Pieces, Recipe
-from bayesreg.design.table import CLUSTERS, GROUP, TIME, UNIT, Table
 from bayesreg.exceptions import DataError
 
 _BLOCK_CELLS = 2**18

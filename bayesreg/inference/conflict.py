@@ -5,24 +5,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from bayesreg.inference.base import Regression
 from bayesreg.inference.conjugate import stack_prior
-from bayesreg.inference.least_squares import free_rows, inverse, ols
-from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic
+from bayesreg.linalg.triangular import inverse
 
 _SURPRISE = 1e-3  # a prior predictive tail area
 
 
 @dataclass(frozen=True)
 class Conflict:
+    """The parts of a prior that the data contradict."""
+
     coefficients: list[str]  # furthest from their prior first; empty if they agree
     variance: bool
 
 
-def find_conflict(statistic: Statistic, prior: BoundPrior) -> Conflict:
+def find_conflict(regression: Regression) -> Conflict:
     """Two F tests of the prior predictive: of the residual variance, and of b against the mean."""
-    fit = ols(statistic)
-    df = free_rows(statistic) - fit.rank
+    statistic, prior = regression.statistic, regression.prior
+    fit = statistic.ols
+    df = statistic.free_rows - fit.rank
     variance = False
     if prior.nu > 0 and df > 0:
         tail = special.fdtr(df, prior.nu, fit.sse / df / prior.s2)

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg.arrays import Array, Mask
-from bayesreg.inference.least_squares import LeastSquares, free_rows, log_determinant, ols
-from bayesreg.inference.restriction import Reduction
-from bayesreg.posterior.embedded import Subspace, exact_product
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.inference.restriction import Substitution
+from bayesreg.linalg.affine import exact_product, identity_map
+from bayesreg.linalg.least_squares import LeastSquares
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import log_determinant, triangle
 
 _NEGLIGIBLE_SHARE = 1e-6  # of a quantity's standard error
 _NO_VARIANCE = 1e-11  # a sandwich's standard error over the classical one
@@ -87,14 +88,14 @@ class Estimability:
 class Normalisation(NamedTuple):
     """Equalities that leave columns of full rank, and what the data could not identify before."""
 
-    reduction: Reduction | None
+    substitution: Substitution | None
     estimability: Estimability
     #: What makes log p(y) the same whichever flat coefficients were fixed.
     log_jacobian: float = 0.0
 
 
 def normalise(
-    statistic: Statistic, unaided: Mask, stated: Reduction | None, intercept: int | None
+    statistic: Statistic, unaided: Mask, stated: Substitution | None, intercept: int | None
 ) -> Normalisation:
     """Add to the `stated` equalities some that fix redundant coefficients at zero.
 
@@ -102,18 +103,18 @@ def normalise(
     """
     k = len(unaided)
     free = np.arange(k) if stated is None else stated.free
-    reduced = statistic if stated is None else stated.statistic(statistic)
-    fit = ols(reduced, unaided[free])
-    if fit.row_space is None or fit.rank >= free_rows(statistic):  # too few rows are refused later
+    reduced = statistic if stated is None else statistic.through(stated)
+    fit = reduced.ols_on(unaided[free])
+    if fit.row_space is None or fit.rank >= statistic.free_rows:  # too few rows are refused later
         return Normalisation(stated, Estimability())
-    space = Subspace(np.zeros(k), np.eye(k)) if stated is None else stated.space
+    space = identity_map(k) if stated is None else stated
     independent = independent_columns(fit, free[unaided[free]] == intercept)
     kept = ~unaided[free]
     kept[unaided[free]] = independent
     rows = fit.row_space * fit.lengths
     folded = np.linalg.solve(rows[:, independent], rows)  # X = X[:, independent] @ folded
     return Normalisation(
-        Reduction(Subspace(space.origin, space.basis[:, kept]), free[kept]),
+        Substitution(space.origin, space.basis[:, kept], free[kept]),
         Estimability((Collinearity(space.basis[:, unaided[free]], fit),)),
         -log_determinant(triangle(np.asarray(folded.T, float))) if fit.rank else 0.0,
     )

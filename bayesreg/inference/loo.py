@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.distributions.student import log_sum_exp
+from bayesreg.distributions.tails import log_t_interval, log_t_pdf
+from bayesreg.posterior.base import LinearPredictive, Region
 from bayesreg.posterior.draws import apply
 from bayesreg.posterior.mixture import Components, Mixture
-from bayesreg.posterior.protocol import Outlook, Region
-from bayesreg.posterior.student import log_sum_exp
-from bayesreg.posterior.tails import log_t_interval, log_t_pdf
-from bayesreg.posterior.truncation import log_slab_probabilities
+from bayesreg.posterior.truncated.region import log_interval_probabilities
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class LeaveOneOut:
             edge = np.append(gaps, True) | np.append(True, gaps)
         return cls(posterior.components.take(kept), np.log(posterior.weights[kept]), edge, region)
 
-    def log_densities(self, mean: Outlook, y: Array, weights: Array | float) -> Array:
+    def log_densities(self, mean: LinearPredictive, y: Array, weights: Array | float) -> Array:
         """log p(yᵢ | the rest), or NaN for a row so influential that it must be refitted."""
         loc, variance = self.parts.project(mean)
         s2, df = self.parts.s2[:, None], self.parts.df
@@ -63,14 +63,14 @@ class LeaveOneOut:
     ) -> Array:
         """log Pr(region | all rows, t) − log Pr(region | the rest, t)."""
         parts = self.parts
-        loc, variance = parts.project(Outlook(region.A))
+        loc, variance = parts.project(LinearPredictive(region.A))
         shared = apply(A @ parts.basis, parts.loadings(region.A)[:, 0] * parts.scales)
         moved, scale = (
             loc - shared * pulls * residuals,
             np.sqrt((variance + shared**2 * pulls) * shrink),
         )
         ends = (region.lower - moved) / scale, (region.upper - moved) / scale
-        return log_slab_probabilities(parts, region) - log_t_interval(*ends, parts.df - 1)
+        return log_interval_probabilities(parts, region) - log_t_interval(*ends, parts.df - 1)
 
     def _average(self, each: Array) -> Array:
         terms = self.log_weights[:, None] - each

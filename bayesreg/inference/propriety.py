@@ -3,19 +3,15 @@
 import numpy as np
 
 from bayesreg.exceptions import IdentificationError, listing
-from bayesreg.inference.least_squares import (
-    LeastSquares,
-    free_rows,
-    ols,
-)
-from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic
+from bayesreg.linalg.least_squares import LeastSquares
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.priors.base import BoundPrior
 
 _PROPER = "prior=Conjugate(0, V=1, nu=3, s2=1), with numbers that suit your units"
 
 
 def _counts(statistic: Statistic, k: int, what: str) -> str:
-    absorbed = statistic.n - free_rows(statistic)
+    absorbed = statistic.n - statistic.free_rows
     effects = f" and {absorbed:,} absorbed effects" if absorbed else ""
     return f"n = {statistic.n:,} rows for k = {k:,} {what}{effects}"
 
@@ -27,14 +23,14 @@ def check_identified(statistic: Statistic, prior: BoundPrior) -> LeastSquares:
     """
     needed = np.flatnonzero(prior.flat | prior.zellner)
     what = "coefficients" if len(needed) == len(prior.flat) else "flat coefficients"
-    rows = free_rows(statistic)
+    rows = statistic.free_rows
     if rows < len(needed) or rows + prior.nu <= prior.flat.sum():
         raise IdentificationError(
             f"Too few rows: {_counts(statistic, len(needed), what)} leave the posterior improper. "
             f'Use fewer terms or, with no cov_type, prior="ridge" or a proper prior such as '
             f"{_PROPER}."
         )
-    fit = ols(statistic, prior.flat | prior.zellner)
+    fit = statistic.ols_on(prior.flat | prior.zellner)
     if fit.rank < len(needed):
         names = [prior.names[j] for j in needed[fit.dependent]]
         raise IdentificationError(
@@ -52,16 +48,16 @@ def _shrinks(prior: BoundPrior) -> bool:
 def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
     """The error for residuals of zero under p(σ²) ∝ 1/σ²."""
     k = len(prior.flat)
-    if ols(statistic).rank >= free_rows(statistic) and not _shrinks(prior):
+    if statistic.ols.rank >= statistic.free_rows and not _shrinks(prior):
         hint = 'Use fewer terms or, with no cov_type, use prior="ridge" or'
-    elif free_rows(statistic) <= k:
+    elif statistic.free_rows <= k:
         hint = "Check that the response varies and that no rows are repeated or, with no cov_type,"
     else:
         hint = (
             "Check that the response varies and is not among the regressors or, with no cov_type,"
         )
     stated = "Normal(..., nu=1, s2=1)" if not prior.scaled else "Conjugate(nu=1, s2=1)"
-    if prior.scaled and free_rows(statistic) < k:
+    if prior.scaled and statistic.free_rows < k:
         stated = "Conjugate(0, V=1, nu=1, s2=1)"
     return IdentificationError(
         f"The model is a perfect fit ({_counts(statistic, k, 'coefficients')}, and every residual "
@@ -70,14 +66,15 @@ def perfect_fit(statistic: Statistic, prior: BoundPrior) -> IdentificationError:
     )
 
 
-def check_residual(statistic: Statistic, prior: BoundPrior, fit: LeastSquares) -> None:
-    """Refuse a perfect fit under a prior that is not conjugate, given least squares on all columns.
+def check_proper(statistic: Statistic, prior: BoundPrior) -> None:
+    """Refuse an improper posterior under a prior that is not conjugate.
 
-    Shrinkage priors are proper also when the columns could fit any response at all.
+    A perfect fit is one, but shrinkage priors stay proper when the columns could fit any response.
     """
-    if prior.nu > 0 or fit.sse > 0:
+    check_identified(statistic, prior)
+    if prior.nu > 0 or statistic.ols.sse > 0:
         return
-    if not (_shrinks(prior) and fit.rank >= free_rows(statistic)):
+    if not (_shrinks(prior) and statistic.ols.rank >= statistic.free_rows):
         raise perfect_fit(statistic, prior)
-    if ols(statistic, prior.flat).sse == 0:
+    if statistic.ols_on(prior.flat).sse == 0:
         raise perfect_fit(statistic, prior)

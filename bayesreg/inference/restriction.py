@@ -4,19 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.arrays import LARGEST, Array, Indices, Mask
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.tolerances import CANCELLATION, LARGEST
 from bayesreg.exceptions import FormulaError
-from bayesreg.expressions import Statement
-from bayesreg.inference.least_squares import solve
-from bayesreg.posterior.embedded import Subspace, exact_product
-from bayesreg.posterior.protocol import Region
-from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.hypotheses import Statement
+from bayesreg.linalg.affine import AffineMap, exact_product
+from bayesreg.linalg.triangular import solve, triangle
+from bayesreg.posterior.base import Region
+from bayesreg.priors.base import BoundPrior
+
+_IN_CONE = 1e-10  # a relative distance from a cone that counts as none
 
 
 @dataclass(frozen=True)
 class Restriction:
-    """Rows [a c] of `equalities` say a'β + c = 0, and rows of `inequalities` a'β + c ≥ 0."""
+    """Linear equalities and inequalities on the coefficients.
+
+    Rows [a c] of `equalities` say a'β + c = 0, and rows of `inequalities` a'β + c ≥ 0.
+    """
 
     texts: tuple[str, ...]
     equalities: Array  # (e, k + 1)
@@ -60,19 +65,20 @@ class Restriction:
             + tuple("=" not in operator for operator in operators if operator != "="),
         )
 
-    def region(self, space: Subspace | None) -> Region | None:
+    def region(self, space: AffineMap | None) -> Region | None:
         """The inequalities that the equalities leave open, or None if there are none."""
         if not len(self.inequalities):
             return None
         rows = self.inequalities
-        reduced = rows if space is None else exact_product(rows, _homogeneous(space))
-        settled, margin = ~reduced[:, :-1].any(axis=1), reduced[:, -1]
+        A, margin = rows[:, :-1], rows[:, -1]
+        A, margin = (A, margin) if space is None else space.restate(A, margin)
+        settled = ~A.any(axis=1)
         if (settled & np.where(self.strict, margin <= 0, margin < 0)).any():
             raise impossible(self.text)
         rows = rows[~settled]
         return Region(rows[:, :-1], -rows[:, -1], np.full(len(rows), np.inf)) if len(rows) else None
 
-    def pins(self, space: Subspace | None) -> Mask:
+    def pins(self, space: AffineMap | None) -> Mask:
         """Which coefficients are fixed or bounded."""
         k = self.equalities.shape[1] - 1
         if not self.texts:
@@ -90,50 +96,29 @@ def _in_cone(rows: Array, target: Array) -> bool:
     """Whether the target is a nonnegative combination of the rows (Farkas's test for a bound)."""
     from scipy.optimize import nnls
 
-    return bool(nnls(rows.T, target)[1] <= 1e-10 * np.linalg.norm(target))
+    return bool(nnls(rows.T, target)[1] <= _IN_CONE * np.linalg.norm(target))
 
 
 def impossible(text: str) -> FormulaError:
+    """The error for a restriction that no coefficients satisfy."""
     return FormulaError(
         f"The restriction {text!r} has probability zero: its parts contradict each other, or leave "
         "no room in which the coefficients can vary. Write a single value as an equality."
     )
 
 
-def _homogeneous(space: Subspace) -> Array:
-    """The matrix that takes (θ, 1) to (β, 1)."""
-    last = np.append(np.zeros(space.basis.shape[1]), 1)
-    return np.vstack([np.column_stack([space.basis, space.origin]), last])
-
-
 @dataclass(frozen=True)
-class Reduction:
+class Substitution(AffineMap):
     """Equalities solved for some coefficients, which leaves those in `free` as θ."""
 
-    space: Subspace
     free: Indices
 
     @property
     def tied(self) -> Mask:
         """The coefficients that appear in the equalities."""
-        tied = np.ones(len(self.space.origin), dtype=bool)
-        tied[self.free] = np.count_nonzero(self.space.basis, axis=0) > 1
+        tied = np.ones(len(self.origin), dtype=bool)
+        tied[self.free] = np.count_nonzero(self.basis, axis=0) > 1
         return tied
-
-    def columns(self, xy: Array) -> Array:
-        """[X basis, y − X origin], from [X y] or any factor of it."""
-        X = xy[:, :-1]
-        return np.column_stack([X @ self.space.basis, xy[:, -1] - X @ self.space.origin])
-
-    def statistic(self, statistic: Statistic) -> Statistic:
-        groups = statistic.groups
-        if groups is not None:
-            groups = replace(groups, means=self.columns(groups.means))
-        coarseness = statistic.coarseness
-        if coarseness is not None:
-            coarseness = (coarseness[:, None] * (self.space.basis != 0)).max(axis=0)
-        R = triangle(self.columns(statistic.R))
-        return replace(statistic, R=R, groups=groups, coarseness=coarseness)
 
     def prior(self, prior: BoundPrior) -> BoundPrior:
         """The prior of θ: that of β conditioned on the equalities, given σ² and λ."""
@@ -148,7 +133,7 @@ class Reduction:
         return replace(prior, names=names, flat=flat, mean=mean, root=R[:-1, :-1], zellner=zellner)
 
 
-def reduce(restriction: Restriction, prior: BoundPrior) -> Reduction | None:
+def solve_equalities(restriction: Restriction, prior: BoundPrior) -> Substitution | None:
     """Gauss–Jordan elimination of the equalities, or None if there are none.
 
     A flat coefficient is eliminated first where there is one, so the others keep their prior.
@@ -171,10 +156,10 @@ def reduce(restriction: Restriction, prior: BoundPrior) -> Reduction | None:
         row /= row[j]
         others = np.flatnonzero((rows[:, j] != 0) & (np.arange(len(rows)) != i))
         update = np.outer(rows[others, j], row)
-        cancels = np.abs(rows[others] - update) <= 1e-13 * np.abs(update)
+        cancels = np.abs(rows[others] - update) <= CANCELLATION * np.abs(update)
         rows[others] = np.where(cancels, 0, rows[others] - update)
     solved, equations = list(pivots.values()), rows[list(pivots)]
     free = np.setdiff1d(np.arange(k), solved)
     origin, basis = np.zeros(k), np.eye(k)[:, free]
     origin[solved], basis[solved] = 0.0 - equations[:, -1], 0.0 - equations[:, free]
-    return Reduction(Subspace(origin, basis), free)
+    return Substitution(origin, basis, free)

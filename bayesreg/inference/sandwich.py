@@ -8,22 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.base import Regression
 from bayesreg.inference.identification import BlindSpots
-from bayesreg.inference.least_squares import inverse
-from bayesreg.posterior.embedded import Subspace
-from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.linalg.affine import AffineMap
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import inverse, triangle
 
-
-@dataclass(frozen=True)
-class SandwichProblem:
-    """A regression in θ, which is β where `involved` and standardised noise elsewhere."""
-
-    statistic: Statistic
-    prior: BoundPrior
-    space: Subspace
+_REGULAR = 1e-7  # the least singular value of a correlation's root that is not rounding error
 
 
 @dataclass(frozen=True)
@@ -37,8 +30,12 @@ class Sandwich:
     blind_spots: BlindSpots
     description: str
 
-    def problem(self, prior: BoundPrior, involved: Mask) -> SandwichProblem:
-        """Only the coefficients that a prior or restriction involves need Σ̂ to be invertible."""
+    def problem(self, regression: Regression, involved: Mask) -> tuple[Regression, AffineMap]:
+        """That small regression, on a θ that is β where `involved` and standard noise elsewhere.
+
+        Only the coefficients that a prior or a restriction involves need Σ̂ to be invertible.
+        """
+        prior = replace(regression.prior, nu=self.df, s2=self.s2)
         k, count, s = len(self.b), int(involved.sum()), np.sqrt(self.s2)
         self._check_regular(involved, prior.names)
         rotation, upper = np.linalg.qr(self.root[involved].T, mode="complete")
@@ -49,19 +46,19 @@ class Sandwich:
         basis[involved] = np.eye(k)[involved]
         known = np.where(involved, self.b, 0)
         statistic = Statistic(triangle(s * np.column_stack([X, X @ known])), k, k, 0.0)
-        space = Subspace(self.b - basis @ known, basis)
-        return SandwichProblem(statistic, replace(prior, nu=self.df, s2=self.s2), space)
+        space = AffineMap(self.b - basis @ known, basis)
+        return Regression(statistic, prior, regression.simulation), space
 
-    def embedded(self, space: Subspace) -> "Sandwich":
+    def embedded(self, space: AffineMap) -> "Sandwich":
         """The same estimate and covariance, for all the coefficients."""
         root = np.pad(space.basis @ self.root, [(0, 0), (0, len(space.origin) - len(self.b))])
-        return replace(self, b=space.origin + space.basis @ self.b, root=root)
+        return replace(self, b=space(self.b), root=root)
 
     def _check_regular(self, involved: Mask, names: tuple[str, ...]) -> None:
         rows = self.root[involved]
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
         if not len(rows) or (
-            lengths.all() and np.linalg.svd(rows / lengths, compute_uv=False).min() > 1e-7
+            lengths.all() and np.linalg.svd(rows / lengths, compute_uv=False).min() > _REGULAR
         ):
             return
         chosen = [name for name, used in zip(names, involved, strict=True) if used]

@@ -1,4 +1,4 @@
-"""One decomposition after which prior and data meet one direction at a time.
+"""The singular value decomposition after which prior and data meet one direction at a time.
 
 In coordinates u, where the prior is N(0, λσ²I), the data say zᵢ ~ N(sᵢuᵢ, σ²). So for any λ
 
@@ -12,32 +12,37 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import SINGULAR
 from bayesreg.inference.conjugate import about_prior_mean
-from bayesreg.inference.least_squares import (
-    SINGULAR,
-    inverse,
-    log_determinant,
-    rank_norms,
-    solve,
-)
-from bayesreg.posterior.embedded import exact_product
+from bayesreg.linalg.affine import AffineMap, exact_product
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import inverse, log_determinant, solve, triangle
 from bayesreg.posterior.mixture import Components
-from bayesreg.priors.bound import BoundPrior
-from bayesreg.sufficient import Statistic, triangle
+from bayesreg.priors.base import BoundPrior
 
 
 @dataclass(frozen=True)
-class Spectrum:
-    """β = origin + basis (u, v), where v | σ² ~ N(0, σ²I) belongs to the flat columns."""
+class Coordinates(AffineMap):
+    """β = origin + basis u, where the prior of u is diagonal, centred on zero and free of units.
 
-    origin: Array  # (k,)
-    basis: Array  # (k, k): first the r directions the data see, then those they do not, then v
+    Entries of u with a proper prior come first, and flat ones last.
+    """
+
+    log_jacobian: float  # of the flat entries
+
+
+@dataclass(frozen=True)
+class Spectrum(Coordinates):
+    """Coordinates in which the likelihood is diagonal too.
+
+    First come the r directions that the data see, then those they do not, then the flat ones.
+    """
+
     s: Array  # (r,)
     z: Array  # (r,)
     unseen: int
     sse: float
-    log_flat_determinant: float
 
     @property
     def _distinct(self) -> Array:
@@ -53,6 +58,7 @@ class Spectrum:
         return repeats * logs.sum(axis=1), np.exp(-logs) @ z2
 
     def components(self, log_lambda: Array, s2: Array, df: float) -> Components:
+        """The posterior at each λ, given the scale and degrees of freedom of σ²."""
         r = len(self.s)
         log_variance = np.zeros((len(log_lambda), self.basis.shape[1]))
         log_variance[:, :r] = -np.logaddexp(-log_lambda[:, None], 2 * np.log(self._distinct))
@@ -75,7 +81,7 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
         s, z, slopes = np.full(k - f, ratio), R[f:k, k], inverse(R[f:k, f:k]) * ratio
         leftover = 0.0
     else:
-        noise = SINGULAR * (rank_norms(statistic)[order[f:]] @ np.abs(prior_sd))
+        noise = SINGULAR * (statistic.rank_norms[order[f:]] @ np.abs(prior_sd))
         s, z, V, leftover = _graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
         slopes = prior_sd @ V
     loadings, unseen = R[:f, f:k] @ slopes, slopes[:, len(s) :]
@@ -86,7 +92,7 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
     basis[order[:f], k - f :] = inverse(R[:f, :f])
     origin[order[:f]] = solve(R[:f, :f], R[:f, k])
     sse = float(R[k, k] ** 2 + leftover)
-    return Spectrum(origin, basis, s, z, k - f - len(s), sse, log_determinant(R[:f, :f]))
+    return Spectrum(origin, basis, -log_determinant(R[:f, :f]), s, z, k - f - len(s), sse)
 
 
 def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, float]:
@@ -109,3 +115,20 @@ def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, 
     graded = lengths.max() > 1e3 * lengths.min()
     U, s, Vt = linalg.svd(T[used], lapack_driver="gesvd" if graded else "gesdd")
     return s, z[used] @ U, Vt.T[np.argsort(pivots)], missed + float(z[~used] @ z[~used])
+
+
+def coordinates(statistic: Statistic, prior: BoundPrior) -> Coordinates:
+    """The prior's coordinates, with orthogonal columns unless each has a variance of its own."""
+    if prior.local is None and not prior.flat.all():
+        return decompose(statistic, prior)
+    k, p = len(prior.flat), len(prior.root)
+    flat, proper = np.flatnonzero(prior.flat), np.flatnonzero(~prior.flat)
+    f, R = k - p, statistic.R
+    if (flat != np.arange(f)).any():
+        R = triangle(R[:, [*flat, *proper, k]])
+    origin, basis, sd = np.zeros(k), np.zeros((k, k)), 1 / np.diag(prior.root)
+    basis[proper, np.arange(p)] = sd
+    basis[flat, :p] = -solve(R[:f, :f], R[:f, f:k] * sd)
+    basis[flat, p:] = inverse(R[:f, :f])
+    origin[flat] = solve(R[:f, :f], R[:f, k])
+    return Coordinates(origin, basis, -log_determinant(R[:f, :f]))

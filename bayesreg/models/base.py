@@ -1,61 +1,40 @@
 """What all model classes share: building the design, binding the prior, and `fit`."""
 
-import numbers
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from bayesreg.arrays import LARGEST, Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.progress import Progress, check_progress
+from bayesreg._util.tolerances import LARGEST
 from bayesreg.design import Design, RowOptions, capture, from_arrays, from_formula
 from bayesreg.exceptions import DataError, PriorError, listing, warn
-from bayesreg.inference.least_squares import least_squares, ols
-from bayesreg.inference.outcome import Simulation
+from bayesreg.inference.base import Routine, Simulation
 from bayesreg.inference.restriction import Restriction
-from bayesreg.models.cov_type import read_cov_type
-from bayesreg.models.normal_errors import NormalErrors
-from bayesreg.models.robust_errors import RobustErrors
-from bayesreg.posterior.marginal import check_count, generator
-from bayesreg.priors.bound import Columns, Prior
-from bayesreg.priors.default import ShrinkagePrior, ZellnerPrior
-from bayesreg.priors.errors import ErrorModel, read_errors
-from bayesreg.priors.shorthand import read_prior
-from bayesreg.priors.stated import Flat, Normal
-from bayesreg.progress import Progress, check_progress
-from bayesreg.results.fitted import Likelihood
+from bayesreg.likelihoods.error_model import ErrorModel
+from bayesreg.likelihoods.linear import LinearLikelihood
+from bayesreg.likelihoods.normal import NormalErrors
+from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.sandwich.cov_type import CovType, read_cov_type
+from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
+from bayesreg.linalg.least_squares import least_squares
+from bayesreg.models.arguments import (
+    check_cov_type,
+    read_errors,
+    read_prior,
+    read_simulation,
+    with_errors,
+)
+from bayesreg.priors.base import Columns, Prior
+from bayesreg.priors.g import ZellnerPrior
+from bayesreg.priors.shrinkage import ShrinkagePrior
 from bayesreg.results.regression import BayesRegressionResults
-from bayesreg.results.solution import Problem
 from bayesreg.results.unanswered import refuse_plain_terms, unanswered_notes
 from bayesreg.results.views import PriorView
 
-
-def read_simulation(draws: Any, seed: Any, progress: Any) -> Simulation:
-    """Check the settings. Any seed becomes one number, so a fit always repeats its answers."""
-    check_progress(progress)
-    if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
-        seed = generator(seed).integers(2**63)
-    return Simulation(check_count("draws", draws, 100), int(seed), progress)
-
-
-def check_cov_type(kind: str, prior: Prior, errors: ErrorModel | None) -> None:
-    """Refuse what a sandwich cannot be combined with."""
-    if kind != "nonrobust" and errors is not None:
-        raise PriorError(
-            f"cov_type={kind!r} corrects for errors that are not modelled, and errors={errors!r} "
-            "models them. Use one or the other."
-        )
-    if kind != "nonrobust" and not isinstance(prior, Flat | Normal):
-        raise PriorError(
-            f"cov_type={kind!r} needs the Flat or Normal prior, since {type(prior).__name__} is "
-            "scaled by a single error variance. Use prior={'x': (mean, sd)}, or model the errors "
-            "with errors= in place of cov_type."
-        )
-    if kind != "nonrobust" and isinstance(prior, Normal) and prior.nu > 0:
-        raise PriorError(
-            f"cov_type={kind!r} takes the errors' variance from the residuals, so the prior's nu "
-            "and s2 would have no effect. Leave them out, or fit without cov_type."
-        )
+Routines: TypeAlias = dict[type[Prior], Routine]
 
 
 class BayesModel:
@@ -71,26 +50,15 @@ class BayesModel:
         As in `bayes_ols`.
     """
 
-    #: The priors that the class takes, and the one that it takes by default.
-    accepts: ClassVar[type[Prior]]
+    #: The kinds of prior that the class takes, each with the routine that gives its posterior.
+    routines: ClassVar[Routines]
     default: ClassVar[Prior | None] = None
 
     def __init__(
-        self,
-        endog: Any,
-        exog: Any,
-        prior: Any = None,
-        *,
-        errors: Any = "normal",
-        weights: Any = None,
-        subset: Any = None,
-        missing: str = "drop",
-        absorb: Any = None,
-        time: Any = None,
-        unit: Any = None,
+        self, endog: Any, exog: Any, prior: Any = None, *, errors: Any = "normal", **rows: Any
     ) -> None:
         specification, model = self._read(prior), read_errors(errors)
-        options = with_errors(RowOptions(weights, subset, missing, absorb, time, unit), model)
+        options = with_errors(RowOptions(**rows), model)
         self._join(from_arrays(endog, exog, options), specification, model)
 
     @classmethod
@@ -101,19 +69,14 @@ class BayesModel:
         prior: Any = None,
         *,
         errors: Any = "normal",
-        weights: Any = None,
-        subset: Any = None,
-        missing: str = "drop",
-        absorb: Any = None,
-        time: Any = None,
-        unit: Any = None,
         progress: Progress = "auto",
         eval_env: Any = 0,
+        **rows: Any,
     ) -> Self:
         """Build the model from a formula, with the arguments of `bayes_ols`."""
         specification, model = cls._read(prior), read_errors(errors)
         check_progress(progress)
-        options = with_errors(RowOptions(weights, subset, missing, absorb, time, unit), model)
+        options = with_errors(RowOptions(**rows), model)
         design = from_formula(formula, data, options, capture(eval_env, 1), progress)
         return cls.from_design(design, specification, model)
 
@@ -127,8 +90,8 @@ class BayesModel:
     @classmethod
     def _read(cls, given: Any) -> Prior:
         prior = cls.default if given is None else read_prior(given)
-        if not isinstance(prior, cls.accepts):
-            kinds = [kind.__name__ for kind in cls.accepts.__subclasses__() or [cls.accepts]]
+        if prior is None or not isinstance(prior, tuple(cls.routines)):
+            kinds = [kind.__name__ for kind in cls.routines]
             raise PriorError(
                 f"{cls.__name__} needs a prior such as {' or '.join(kinds)}, not {prior!r}. "
                 "bayes_ols(formula, data, prior) picks the model class for you. For arrays, use "
@@ -143,18 +106,16 @@ class BayesModel:
         if isinstance(prior, ZellnerPrior | ShrinkagePrior):
             self._check_intercept()
         self.bound_prior = prior.bind(self._columns)
-        self.likelihood: Likelihood = NormalErrors(design)
-        if errors is not None:
-            from bayesreg.models.error_models import likelihood_for
-
-            self.likelihood = likelihood_for(errors, design)
+        self.likelihood: LinearLikelihood = (
+            NormalErrors(design) if errors is None else errors.bind(design, self.bound_prior)
+        )
 
     def _check_intercept(self) -> None:
         """These priors shrink towards zero, which must not be done to the level of y."""
         design = self.design
         if design.intercept is not None or design.absorbed is not None or self.constant is None:
             return
-        if ols(design.statistic).rank < design.statistic.n:  # else they span everything
+        if design.statistic.ols.rank < design.statistic.n:  # else they span everything
             raise PriorError(
                 f"The columns add up to a constant but none is an intercept, so "
                 f"{self.specification!r} would shrink the mean of the response towards zero. "
@@ -164,7 +125,7 @@ class BayesModel:
     @property
     def _columns(self) -> Columns:
         design = self.design
-        return Columns(design.names, design.intercept, design.statistic, ols(design.statistic).rank)
+        return Columns(design.names, design.intercept, design.statistic)
 
     @cached_property
     def constant(self) -> Array | None:
@@ -184,7 +145,7 @@ class BayesModel:
     @property
     def prior(self) -> PriorView:
         """The prior on this model's columns, which can be questioned before fitting."""
-        return PriorView(self._problem(self.likelihood, Simulation()), self)
+        return PriorView(self.problem(Simulation()), self)
 
     @property
     def formula(self) -> str | None:
@@ -204,7 +165,7 @@ class BayesModel:
     @property
     def endog(self) -> Array:
         """The response on the rows used."""
-        return np.concatenate(self.design.reduce(lambda rows: [rows.y], list.__add__))
+        return np.concatenate(self.design.fold_rows(lambda rows: [rows.y], list.__add__))
 
     @property
     def exog(self) -> Array:
@@ -216,10 +177,13 @@ class BayesModel:
         design = self.design.extend(new_data, weights=weights, absorb=absorb)
         return self.from_design(design, self.specification, self.errors)
 
-    def _problem(self, likelihood: Likelihood, simulation: Simulation) -> Problem:
-        return Problem(
-            likelihood, self.bound_prior, Restriction.none(len(self.design.names)), simulation
+    def problem(self, simulation: Simulation) -> Problem:
+        """The likelihood and the prior with its routine, before any restriction."""
+        routine = next(
+            f for kind, f in self.routines.items() if isinstance(self.specification, kind)
         )
+        free = Restriction.none(len(self.design.names))
+        return Problem(self.likelihood, self.bound_prior, routine, free, simulation)
 
     def fit(
         self,
@@ -232,25 +196,22 @@ class BayesModel:
     ) -> BayesRegressionResults:
         """Compute the posterior, with the arguments of `bayes_ols`. The model is not changed."""
         simulation = read_simulation(draws, seed, progress)
-        kind, keywords = read_cov_type(cov_type, cov_kwds)
-        check_cov_type(kind, self.specification, self.errors)
+        covariance = read_cov_type(cov_type, cov_kwds)
+        check_cov_type(covariance, self.specification, self.errors)
         model = self
-        if kind == "cluster":
-            design = self.design.with_clusters(keywords["groups"])
+        if covariance.kind == "cluster":
+            design = self.design.with_clusters(covariance.keywords["groups"])
             model = self.from_design(design, self.specification)
-        return model.solve(kind, keywords, simulation)
+        return model.solve(covariance, simulation)
 
-    def solve(
-        self, kind: str, keywords: dict[str, Any], simulation: Simulation
-    ) -> BayesRegressionResults:
+    def solve(self, covariance: CovType, simulation: Simulation) -> BayesRegressionResults:
         """`fit`, for arguments that have been checked and a design that has any clusters."""
-        if kind == "HAC" and (timed := self.design.with_time()) is not self.design:
-            return self.from_design(timed, self.specification).solve(kind, keywords, simulation)
-        likelihood = self.likelihood
-        if kind != "nonrobust":
-            options = {key: value for key, value in keywords.items() if key != "groups"}
-            likelihood = RobustErrors(self.design, kind, options)
-        problem = self._problem(likelihood, simulation)
+        if covariance.kind == "HAC" and (timed := self.design.with_time()) is not self.design:
+            return self.from_design(timed, self.specification).solve(covariance, simulation)
+        problem = self.problem(simulation)
+        if covariance.kind != "nonrobust":
+            covariance.keywords.pop("groups", None)  # the design has them
+            problem = replace(problem, likelihood=SandwichLikelihood(self.design, covariance))
         refuse_plain_terms(problem)
         results = BayesRegressionResults(self, problem.solve())
         if notes := unanswered_notes(problem):
@@ -273,16 +234,3 @@ def _check_units(design: Design) -> None:
             f"The units of {listing(names)}, or those of the response per unit of it, are beyond "
             f"{LARGEST:g} or under its reciprocal, where variances overflow. Rescale the data."
         )
-
-
-def with_errors(options: RowOptions, errors: ErrorModel | None) -> RowOptions:
-    """Add the further columns that an error model reads."""
-    if errors is None:
-        return options
-    if options.absorb is not None:
-        factor = options.absorb if str(options.absorb).isidentifier() else "g"
-        raise PriorError(
-            f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as "
-            f"C({factor}), and leave absorb out."
-        )
-    return replace(options, groups=errors.cluster, variance=errors.variance)

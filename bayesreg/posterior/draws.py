@@ -5,17 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from bayesreg.arrays import Array
-from bayesreg.exceptions import BayesRegError
-from bayesreg.posterior.distribution import Distribution, existing_spread
-from bayesreg.posterior.empirical import Empirical, mean_error
-from bayesreg.posterior.protocol import Estimate, Forecast, Posterior, Region, Sample
-from bayesreg.posterior.student import StudentMixture
+from bayesreg._util.arrays import Array
+from bayesreg.distributions.base import Distribution, existing_spread
+from bayesreg.distributions.empirical import Empirical, mean_error
+from bayesreg.distributions.student import StudentMixture
+from bayesreg.posterior.base import Conditional, Posterior, Sample
 
 #: Each draw contributes a whole curve to a predictive density, so this many are plenty.
 _PREDICTIVE_DRAWS = 1000
 _MEAN_DRAWS = 4000
-_FEWEST_IN_REGION = 200
 
 
 def apply(A: Array, beta: Array) -> Array:
@@ -29,45 +27,45 @@ class Draws(Posterior):
 
     draws: Sample
     #: Moments exist below these orders, which no finite sample can show: of β, and by parameter.
-    order: float = np.inf
-    parameter_orders: Mapping[str, float] = field(default_factory=dict)
+    tail_index: float = np.inf
+    parameter_tail_indices: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def parameters(self) -> tuple[str, ...]:
         return tuple(self.draws.parameters)
 
     def centre(self) -> Array:
-        return np.asarray((np.mean if self.order > 1 else np.median)(self.draws.beta, axis=0))
+        return np.asarray((np.mean if self.tail_index > 1 else np.median)(self.draws.beta, axis=0))
 
     def cov(self) -> Array:
-        return existing_spread(np.atleast_2d(np.cov(self.draws.beta.T)), self.order)
+        return existing_spread(np.atleast_2d(np.cov(self.draws.beta.T)), self.tail_index)
 
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        order = np.where(A.any(axis=1), self.order, np.inf)
-        return Empirical(apply(A, self.draws.beta) + shift, self.draws.chains, order)
+        tail_index = np.where(A.any(axis=1), self.tail_index, np.inf)
+        return Empirical(apply(A, self.draws.beta) + shift, self.draws.chains, tail_index)
 
     def _thinned(self, enough: int) -> Sample:
         step = len(self.draws.beta) // enough
         return self.draws if step < 2 else self.draws.take(slice(None, None, step))
 
-    def predictive(self, forecast: Forecast) -> Distribution:
+    def predictive(self, conditional: Conditional) -> Distribution:
         thinned = self._thinned(_PREDICTIVE_DRAWS)
-        A, shift, noise, df = forecast(thinned.parameters)
+        A, shift, noise, df = conditional(thinned.parameters)
         if A.ndim == 2 and np.ndim(shift) < 2 and not np.any(noise):
             return replace(self, draws=self._thinned(_MEAN_DRAWS)).linear(A, shift)
         loc = apply(A, thinned.beta) + shift
         if not np.any(noise):
-            return Empirical(loc, order=self.order)
+            return Empirical(loc, tail_index=self.tail_index)
         if A.ndim == 2:  # the mean is known from all the draws, not only these
             loc += A @ (self.centre() - thinned.beta.mean(axis=0))
         scale = np.sqrt(thinned.parameters["sigma2"][:, None] * noise) + np.zeros_like(loc)
-        order = min(self.order, 2 * self.parameter_orders.get("sigma2", np.inf))
+        tail_index = min(self.tail_index, 2 * self.parameter_tail_indices.get("sigma2", np.inf))
         weights = np.full(len(loc), 1 / len(loc))
-        return StudentMixture(weights, loc, scale, df, order, mean_error(loc, 0))
+        return StudentMixture(weights, loc, scale, df, tail_index, mean_error(loc, 0))
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
-        order = self.parameter_orders.get(name, np.inf)
-        marginal = Empirical(self.draws.parameters[name][:, None], self.draws.chains, order)
+        tail_index = self.parameter_tail_indices.get(name, np.inf)
+        marginal = Empirical(self.draws.parameters[name][:, None], self.draws.chains, tail_index)
         return marginal if power == 1 else marginal.power(power)
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
@@ -79,19 +77,3 @@ class Draws(Posterior):
 
     def stored_draws(self) -> Sample:
         return self.draws
-
-    def truncate(
-        self, region: Region, size: int, rng: np.random.Generator
-    ) -> tuple[Posterior, Estimate]:
-        inside = region.holds(self.draws.beta)
-        if inside.sum() < _FEWEST_IN_REGION:
-            raise BayesRegError(
-                f"Only {inside.sum()} of the {len(inside):,} draws satisfy the restriction, and "
-                f"{_FEWEST_IN_REGION} are needed. Fit again with more draws, or with normal "
-                "errors, where regions far in the tail are sampled directly."
-            )
-        share = inside.mean()
-        error = mean_error(inside[:, None].astype(float), self.draws.chains)[0]
-        # What is left of the chains is still in order, but their lengths differ.
-        kept = self.draws.take(inside)._replace(chains=min(self.draws.chains, 1))
-        return replace(self, draws=kept), Estimate(float(np.log(share)), float(error / share))

@@ -1,39 +1,20 @@
 """A posterior of free parameters θ, seen as one of all coefficients β = origin + basis θ."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from bayesreg.arrays import Array
-from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.positive import InverseGammaMixture
-from bayesreg.posterior.protocol import Estimate, Forecast, Outlook, Posterior, Region, Sample
-
-
-def exact_product(A: Array, B: Array) -> Array:
-    """A @ B, with entries that cancel to rounding error set to exactly zero."""
-    product = A @ B
-    return np.where(np.abs(product) <= 1e-13 * (np.abs(A) @ np.abs(B)), 0.0, product)
-
-
-@dataclass(frozen=True)
-class Subspace:
-    """The coefficients β = origin + basis θ."""
-
-    origin: Array  # (k,)
-    basis: Array  # (k, q)
-
-    def outlook(self, outlook: Outlook) -> Outlook:
-        A, shift = outlook.A, outlook.shift
-        moved = shift + A @ self.origin
-        cancels = np.abs(moved) <= 1e-13 * (np.abs(shift) + np.abs(A) @ np.abs(self.origin))
-        return outlook._replace(A=exact_product(A, self.basis), shift=np.where(cancels, 0.0, moved))
-
-    def region(self, region: Region) -> Region:
-        shift = region.A @ self.origin
-        A = exact_product(region.A, self.basis)
-        return Region(A, region.lower - shift, region.upper - shift)
+from bayesreg._util.arrays import Array
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.linalg.affine import AffineMap
+from bayesreg.posterior.base import (
+    Conditional,
+    LinearPredictive,
+    Posterior,
+    Sample,
+)
 
 
 @dataclass(frozen=True)
@@ -41,14 +22,14 @@ class Embedded(Posterior):
     """Equality restrictions are fitted on what they leave free, and reported through this."""
 
     free: Posterior
-    space: Subspace
+    space: AffineMap
 
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.free.parameters
 
     def centre(self) -> Array:
-        return self.space.origin + self.space.basis @ self.free.centre()
+        return self.space(self.free.centre())
 
     def cov(self) -> Array:
         inner, basis = self.free.cov(), self.space.basis
@@ -60,11 +41,11 @@ class Embedded(Posterior):
         return cov
 
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        return self.free.linear(*self.space.outlook(Outlook(A, shift))[:2])
+        return self.free.linear(*self.space.restate(A, shift))
 
-    def predictive(self, forecast: Forecast) -> Distribution:
-        def of_free(parameters: Mapping[str, Array]) -> Outlook:
-            return self.space.outlook(forecast(parameters))
+    def predictive(self, conditional: Conditional) -> Distribution:
+        def of_free(parameters: Mapping[str, Array]) -> LinearPredictive:
+            return conditional(parameters).through(self.space)
 
         return self.free.predictive(of_free)
 
@@ -72,7 +53,7 @@ class Embedded(Posterior):
         return self.free.parameter(name, power)
 
     def _lift(self, sample: Sample) -> Sample:
-        return sample._replace(beta=self.space.origin + sample.beta @ self.space.basis.T)
+        return sample._replace(beta=self.space(sample.beta))
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self._lift(self.free.sample(size, rng))
@@ -83,15 +64,6 @@ class Embedded(Posterior):
     def stored_draws(self) -> Sample | None:
         draws = self.free.stored_draws()
         return None if draws is None else self._lift(draws)
-
-    def log_probability(self, region: Region, rng: np.random.Generator) -> Estimate | None:
-        return self.free.log_probability(self.space.region(region), rng)
-
-    def truncate(
-        self, region: Region, size: int, rng: np.random.Generator
-    ) -> tuple[Posterior, Estimate]:
-        free, log_probability = self.free.truncate(self.space.region(region), size, rng)
-        return replace(self, free=free), log_probability
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,19 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from bayesreg.arrays import Array, Indices, Mask
-from bayesreg.exceptions import BayesRegError
-from bayesreg.posterior.distribution import Distribution, existing_spread
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.tolerances import LARGE_BLOCK
+from bayesreg.distributions.base import Distribution, existing_spread
+from bayesreg.distributions.grid import Grid
+from bayesreg.distributions.positive import InverseGammaMixture, LogGrid
+from bayesreg.distributions.student import StudentMixture, t_variance
+from bayesreg.posterior.base import (
+    Conditional,
+    LinearPredictive,
+    Posterior,
+    Sample,
+)
 from bayesreg.posterior.draws import apply
-from bayesreg.posterior.positive import InverseGammaMixture, LogGrid
-from bayesreg.posterior.protocol import Estimate, Forecast, Outlook, Posterior, Region, Sample
-from bayesreg.posterior.quadrature import Grid
-from bayesreg.posterior.student import StudentMixture, t_variance
-
-_NUMBERS_AT_ONCE = 2**21
 
 
 class Components(NamedTuple):
@@ -39,11 +42,11 @@ class Components(NamedTuple):
         """(J, m, r): how each row of Aβ moves with z."""
         return (A @ self.basis) * self.scales[:, None, :]
 
-    def project(self, outlook: Outlook) -> tuple[Array, Array]:
+    def project(self, quantities: LinearPredictive) -> tuple[Array, Array]:
         """The location and squared scale, (J, m) each, of the outlook's quantities."""
-        variance = apply((outlook.A @ self.basis) ** 2, self.scales**2)
-        loc = apply(outlook.A, self.mean) + outlook.shift
-        return loc, variance + self.s2[:, None] * outlook.noise
+        variance = apply((quantities.A @ self.basis) ** 2, self.scales**2)
+        loc = apply(quantities.A, self.mean) + quantities.shift
+        return loc, variance + self.s2[:, None] * quantities.noise
 
     def draw(self, z: Array, radius: Array) -> tuple[Array, Array]:
         """β and σ² from standard t draws z = normal / radius; one component, or one a draw."""
@@ -73,23 +76,23 @@ class LogMixing:
 
     name: str
     grid: Grid
-    orders: tuple[float, float]  # E exp(ct) exists for −orders[0] < c < orders[1]
+    tail_indices: tuple[float, float]  # E exp(ct) exists for −tail_indices[0] < c < tail_indices[1]
     exponent: float = 1.0
 
     def values(self, t: Array) -> Array:
         return np.exp(self.exponent * t)
 
     def marginal(self, power: float) -> Distribution:
-        return LogGrid(self.grid, self.orders, self.exponent * power)
+        return LogGrid(self.grid, self.tail_indices, self.exponent * power)
 
     def on(self, grid: Grid) -> Self:
         return replace(self, grid=grid)
 
 
 class HeavyTails(NamedTuple):
-    """Where mixing leaves moments only below `order`: basis columns, and perhaps the errors."""
+    """The directions in which a scale mixture has moments only below `tail_index`."""
 
-    order: float
+    tail_index: float
     directions: Mask
     noise: bool
 
@@ -102,7 +105,7 @@ class Mixture(Posterior):
     mixing: Mixing | None = None
     heavy: HeavyTails | None = None
     #: 1/σ² has moments only below this order, where mixing lets s2 approach zero.
-    precision_order: float = np.inf
+    precision_tail_index: float = np.inf
 
     @property
     def nodes(self) -> Array:
@@ -135,27 +138,27 @@ class Mixture(Posterior):
             factors = parts.basis * (parts.scales * np.sqrt(self.weights)[:, None])[:, None, :]
             within = factors.transpose(0, 2, 1).reshape(-1, k)
         cov = within.T @ within * t_variance(parts.df) + between.T @ between
-        return mask_covariance(cov, np.broadcast_to(self.linear(np.eye(k)).order, k))
+        return mask_covariance(cov, np.broadcast_to(self.linear(np.eye(k)).tail_index, k))
 
-    def mixing_order(self, outlook: Outlook) -> float | Array:
+    def mixing_tail_index(self, quantities: LinearPredictive) -> float | Array:
         if self.heavy is None:
             return np.inf
         basis = self.components.basis[:, self.heavy.directions]
-        loaded = np.abs(outlook.A @ basis) > 1e-12 * (np.abs(outlook.A) @ np.abs(basis))
-        heavy = loaded.any(axis=1) | (self.heavy.noise & np.greater(outlook.noise, 0))
-        return np.where(heavy, self.heavy.order, np.inf)
+        loaded = np.abs(quantities.A @ basis) > 1e-12 * (np.abs(quantities.A) @ np.abs(basis))
+        heavy = loaded.any(axis=1) | (self.heavy.noise & np.greater(quantities.noise, 0))
+        return np.where(heavy, self.heavy.tail_index, np.inf)
 
-    def predictive(self, forecast: Forecast) -> Distribution:
-        outlook = forecast(self.mixed(self.nodes))
-        loc, variance = self.components.project(outlook)
-        order, df = self.mixing_order(outlook), self.components.df
-        return StudentMixture(self.weights, loc, np.sqrt(variance), df, order, smooth=True)
+    def predictive(self, conditional: Conditional) -> Distribution:
+        quantities = conditional(self.mixed(self.nodes))
+        loc, variance = self.components.project(quantities)
+        tail_index, df = self.mixing_tail_index(quantities), self.components.df
+        return StudentMixture(self.weights, loc, np.sqrt(variance), df, tail_index, smooth=True)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         if self.mixing is not None and name == self.mixing.name:
             return self.mixing.marginal(power)
         shape = self.components.df / 2
-        limits = (self.precision_order, np.inf)
+        limits = (self.precision_tail_index, np.inf)
         return InverseGammaMixture(self.weights, shape, shape * self.components.s2, power, limits)
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
@@ -164,7 +167,7 @@ class Mixture(Posterior):
         t = np.zeros(size) if self.mixing is None else self.mixing.grid.sample(size, rng)
         beta, sigma2 = np.empty((size, k)), np.empty(size)
         numbers_a_draw = max(k, 1) * (max(r, 1) if self.components.basis.ndim == 3 else 1)
-        block = max(_NUMBERS_AT_ONCE // numbers_a_draw, 1)
+        block = max(LARGE_BLOCK // numbers_a_draw, 1)
         for start in range(0, size, block):
             rows = slice(start, start + block)
             count = len(t[rows])
@@ -176,37 +179,14 @@ class Mixture(Posterior):
             beta[rows], sigma2[rows] = parts.draw(z, radius)
         return Sample(beta, {"sigma2": sigma2, **self.mixed(t)})
 
-    def log_probability(self, region: Region, rng: np.random.Generator) -> Estimate:
-        from bayesreg.posterior.truncation import Truncation
 
-        return Truncation(self, region, rng).log_probability
-
-    def truncate(
-        self, region: Region, size: int, rng: np.random.Generator
-    ) -> tuple[Posterior, Estimate]:
-        from bayesreg.posterior.slab import Slab
-        from bayesreg.posterior.truncation import TruncatedDraws, Truncation
-
-        truncation = Truncation(self, region, rng)
-        log_probability, sides = truncation.log_probability, len(truncation.region.A)
-        if sides == 0 or log_probability.value == -np.inf:
-            return self, log_probability  # the caller refuses an empty region
-        if log_probability.value < -1e9:
-            raise BayesRegError(
-                "The restriction lies so far from the posterior (its probability is under e^-1e9) "
-                "that rounding would swamp the answer. Check its units, or state it as an equality."
-            )
-        inside = Slab(truncation) if sides == 1 else TruncatedDraws.of(truncation, size)
-        return inside, log_probability
-
-
-def mask_covariance(cov: Array, order: Array) -> Array:
+def mask_covariance(cov: Array, tail_index: Array) -> Array:
     """Mark the entries that do not exist, given the order below which each β has moments."""
     with np.errstate(divide="ignore"):
-        undefined = 1 / order + 1 / order[:, None] >= 1
+        undefined = 1 / tail_index + 1 / tail_index[:, None] >= 1
     fixed = np.diag(cov) == 0
     masked = np.where(undefined & ~fixed & ~fixed[:, None], np.nan, cov)
-    np.fill_diagonal(masked, existing_spread(np.diag(cov), order))
+    np.fill_diagonal(masked, existing_spread(np.diag(cov), tail_index))
     return masked
 
 

@@ -9,11 +9,14 @@ from math import lgamma
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
 
 
 class Hyperprior(ABC):
-    """The parameter called `name` is λ**power. E(λ**c) exists for −orders[0] < c < orders[1]."""
+    """The prior of λ, the factor that a mixture of normal priors puts on their variance.
+
+    The parameter called `name` is λ**power. E(λ**c) exists for −a < c < b, the `tail_indices`.
+    """
 
     name = "g"
     power = 1.0
@@ -21,7 +24,7 @@ class Hyperprior(ABC):
 
     @property
     @abstractmethod
-    def orders(self) -> tuple[float, float]:
+    def tail_indices(self) -> tuple[float, float]:
         """How fast the log density falls with t, far to the left and far to the right."""
 
     @abstractmethod
@@ -37,7 +40,7 @@ class HyperGDensity(Hyperprior):
     log_scale: float = 0.0
 
     @property
-    def orders(self) -> tuple[float, float]:
+    def tail_indices(self) -> tuple[float, float]:
         return 1.0, self.a / 2 - 1
 
     def log_density(self, t: Array) -> Array:
@@ -53,7 +56,7 @@ class InverseGammaDensity(Hyperprior):
     shape: float = 0.5
 
     @property
-    def orders(self) -> tuple[float, float]:
+    def tail_indices(self) -> tuple[float, float]:
         return np.inf, self.shape
 
     def log_density(self, t: Array) -> Array:
@@ -70,7 +73,7 @@ class HalfCauchyDensity(Hyperprior):
     log_scale: float = 0.0
 
     @property
-    def orders(self) -> tuple[float, float]:
+    def tail_indices(self) -> tuple[float, float]:
         return 0.5, 0.5
 
     def log_density(self, t: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import LARGEST, Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import LARGEST
 from bayesreg.exceptions import PriorError, listing, suggest
-from bayesreg.expressions import Names
+from bayesreg.hypotheses import Names
 
 
 class ByName(Mapping[str, float]):

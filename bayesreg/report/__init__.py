@@ -1,0 +1,1 @@
+"""Tables, figures and ArviZ's tree. Nothing here computes a posterior."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
 
 _ROWS = "observation"
 _RESERVED = ("chain", "draw", "sample", _ROWS)

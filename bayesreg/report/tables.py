@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary, table
 
+from bayesreg._util.text import printable, width
 from bayesreg.report.escaping import csv_field, escape_latex
-from bayesreg.text import printable, width
 
 _USUAL, _WIDEST = 78, 80  # columns of text; statsmodels uses the first
 _GUTTER = "   "

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import special
 
-from bayesreg.arrays import Array
-from bayesreg.exceptions import BayesRegError, check_choice
+from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_choice
+from bayesreg.exceptions import BayesRegError
 
 _BARE = "not worth more than a bare mention"
 #: For each scale, cuts in ln BF and the words for what lies between them.

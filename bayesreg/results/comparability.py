@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import columns_match, observation_mismatch
 from bayesreg.exceptions import ComparisonError, listing, warn
-from bayesreg.inference.least_squares import free_rows, inverse, ols
+from bayesreg.linalg.triangular import inverse
 from bayesreg.results.estimates import Estimates
 
 
@@ -107,7 +107,7 @@ def _tested(fit: Estimates, other: Estimates) -> Mask:
         shared = {row.tobytes() for row in problem.restriction.equalities}
         further = further[[row.tobytes() not in shared for row in further]]
     untied = np.array(other.model.design.names)[~further[:, :-1].any(axis=0)]
-    free = True if problem.space is None else problem.space.basis.any(axis=1)
+    free = True if problem.substitution is None else problem.substitution.basis.any(axis=1)
     return np.asarray(~np.isin(names, untied) & free)
 
 
@@ -117,13 +117,13 @@ def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
     tested = _tested(fit, other) & ~prior.flat
     if not tested.any():
         return
-    least = ols(statistic)
-    if least.rank >= free_rows(statistic) or least.sse == 0:
+    least = statistic.ols
+    if least.rank >= statistic.free_rows or least.sse == 0:
         return
-    s = np.sqrt(least.sse / (free_rows(statistic) - least.rank))
-    spread, reduction = np.zeros(len(tested)), fit._solution.problem.unrestricted.reduction
-    free = prior if reduction is None else reduction.prior(prior)
-    stated = ~prior.flat if reduction is None else reduction.free[~free.flat]
+    s = np.sqrt(least.sse / (statistic.free_rows - least.rank))
+    spread, substitution = np.zeros(len(tested)), fit._solution.problem.unrestricted.substitution
+    free = prior if substitution is None else substitution.prior(prior)
+    stated = ~prior.flat if substitution is None else substitution.free[~free.flat]
     spread[stated] = np.linalg.norm(inverse(free.root), axis=1) * (s if prior.scaled else 1)
     spread *= 1 if prior.hyper is None else np.exp(prior.hyper.log_scale / 2)
     errors = s * np.linalg.norm(least.basis, axis=1)

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_choice
 from bayesreg.design import pair_rows
-from bayesreg.exceptions import BayesRegError, ComparisonError, check_choice
-from bayesreg.posterior.protocol import Estimate
+from bayesreg.exceptions import BayesRegError, ComparisonError
+from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.comparability import check_comparable
 from bayesreg.results.estimates import Estimates
@@ -83,9 +84,8 @@ def _check_least_squares(fit: Estimates, method: str) -> None:
 def _counts(fit: Estimates) -> tuple[int, int, float]:
     """The rows, the coefficients and Σ log weight, all without singletons and their effects."""
     statistic = fit.model.design.statistic
-    n, groups, weights = statistic.informative_rows, statistic.groups, statistic.log_weight_sum
-    if groups is not None:
-        weights -= np.log(groups.weights[groups.singletons]).sum()
+    n, weights = statistic.informative_rows, statistic.log_weight_sum
+    weights -= np.log(statistic.singleton_weights).sum()
     return n, n - fit.df_resid, weights
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
 from bayesreg.design import Design, Rows
-from bayesreg.design.levels import Levels
+from bayesreg.design.data.table import Table
+from bayesreg.design.formula.levels import Levels
 from bayesreg.design.recipe import variables_of
 from bayesreg.design.rows import stack
-from bayesreg.design.table import Table
 from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, suggest
-from bayesreg.report.data_plots import Curve
-from bayesreg.report.figures import short
+from bayesreg.report.plots.data import Curve
+from bayesreg.report.plots.figures import short
 from bayesreg.results.estimates import Estimates
 from bayesreg.results.prediction import PredictionResults
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
 from bayesreg.exceptions import BayesRegError, PriorError
-from bayesreg.posterior.protocol import Sample
+from bayesreg.likelihoods.base import Pointwise
+from bayesreg.posterior.base import Sample
 from bayesreg.report.arviz_tree import arviz, data_tree
 from bayesreg.results.estimates import Estimates
 
@@ -62,8 +63,9 @@ class Ecosystem(Estimates):
             )
         likelihood, rows = self._solution.problem.likelihood, self.model.design.rows()
         groups = {"posterior_predictive": likelihood.simulate(rows, sample, rng, fitted=True)}
-        with suppress(BayesRegError):
-            if not np.isnan(values := likelihood.log_likelihood(sample)).any():
+        if isinstance(likelihood, Pointwise):
+            values = likelihood.log_likelihood(sample)
+            if not np.isnan(values).any():
                 groups["log_likelihood"] = values
         shape = sample.chains, -1, self.nobs
         return {"observed_data": rows.y, **{g: v.reshape(shape) for g, v in groups.items()}}

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array, Mask
-from bayesreg.exceptions import check_choice, warn
-from bayesreg.inference.least_squares import LeastSquares, free_rows, ols, total_squares
-from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.marginal import Marginal, check_probability
-from bayesreg.results.fitted import Model
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.checks import check_choice, check_probability
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.marginal import Marginal
+from bayesreg.exceptions import warn
+from bayesreg.likelihoods.linear import LinearLikelihood
+from bayesreg.likelihoods.problem import Solution
+from bayesreg.linalg.least_squares import LeastSquares
+from bayesreg.results.model import Model
 from bayesreg.results.questions import Probability
-from bayesreg.results.solution import Solution
 from bayesreg.results.views import COLUMNS, PosteriorView, PriorView, describe_coefficients
 
 
@@ -52,7 +54,7 @@ class Estimates:
     @cached_property
     def _pinned(self) -> Mask:
         problem = self._solution.problem
-        return problem.restriction.pins(problem.space)
+        return problem.restriction.pins(problem.substitution)
 
     @cached_property
     def posterior(self) -> PosteriorView:
@@ -195,13 +197,12 @@ class Estimates:
     @cached_property
     def _least_squares(self) -> LeastSquares:
         """Least squares under the equalities, if there are any."""
-        statistic, reduction = self.model.design.statistic, self._solution.problem.reduction
-        return ols(statistic if reduction is None else reduction.statistic(statistic))
+        return self._solution.problem.regression.statistic.ols
 
     @property
     def df_resid(self) -> int:
         """Rows, less the rank of the design, absorbed effects included."""
-        return free_rows(self.model.design.statistic) - self._least_squares.rank
+        return self.model.design.statistic.free_rows - self._least_squares.rank
 
     @property
     def df_model(self) -> int:
@@ -209,15 +210,21 @@ class Estimates:
         return max(self.nobs - self.df_resid - (self.model.constant is not None), 0)
 
     @property
+    def _linear(self) -> LinearLikelihood:
+        likelihood = self._solution.problem.likelihood
+        assert isinstance(likelihood, LinearLikelihood)
+        return likelihood
+
+    @property
     def ssr(self) -> float:
         """The weighted sum of squares of `resid`."""
-        return self._solution.problem.likelihood.ssr(self._solution.posterior)
+        return self._linear.ssr(self._solution.posterior)
 
     @cached_property
     def rsquared(self) -> float:
         """R² at the posterior mean; uncentred without a constant, as in statsmodels."""
         design = self.model.design
-        total = total_squares(design.statistic, self.model.constant)
+        total = design.statistic.total_squares(self.model.constant)
         return 1 - self.ssr / total if total > 0 else np.nan
 
     @property
@@ -232,7 +239,7 @@ class Estimates:
 
     @cached_property
     def _fitted(self) -> tuple[pd.Index, Array, Array]:
-        return self._solution.problem.likelihood.fitted(self.model.design, self._solution.posterior)
+        return self._solution.problem.likelihood.fitted(self._solution.posterior)
 
     @property
     def fittedvalues(self) -> "pd.Series[float]":

@@ -7,6 +7,8 @@ import pandas as pd
 
 from bayesreg.exceptions import BayesRegError, listing, warn
 from bayesreg.inference.loo import smoothed_loo
+from bayesreg.likelihoods.base import Pointwise
+from bayesreg.likelihoods.normal import NormalErrors
 from bayesreg.results.estimates import Estimates
 
 _UNRELIABLE = 0.7  # Pareto's k (Vehtari, Gelman and Gabry 2017)
@@ -54,9 +56,13 @@ class LooResults:
 
 def leave_one_out(fit: Estimates) -> LooResults:
     problem = fit._solution.problem
-    exact = problem.likelihood.exact_loo(problem.prior, problem.reduction, problem.region)
-    if exact is not None:
-        return LooResults(exact)
+    problem.require("loo")
+    likelihood = problem.likelihood
+    assert isinstance(likelihood, Pointwise)
+    if isinstance(likelihood, NormalErrors):
+        exact = likelihood.exact_loo(problem.regression, problem.routine, problem.region)
+        if exact is not None:
+            return LooResults(exact)
     simulation = problem.simulation
     if fit.nobs * simulation.draws > _MOST_NUMBERS:
         raise BayesRegError(
@@ -66,7 +72,7 @@ def leave_one_out(fit: Estimates) -> LooResults:
         )
     sample = fit._solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
-    values = problem.likelihood.log_likelihood(sample)
+    values = likelihood.log_likelihood(sample)
     scored = ~np.isnan(values[0])
     densities, pareto_k = np.full(fit.nobs, np.nan), np.full(fit.nobs, np.nan)
     densities[scored], pareto_k[scored] = smoothed_loo(values[:, scored])

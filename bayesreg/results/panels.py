@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesreg.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.checks import check_probability
+from bayesreg.distributions.marginal import Marginal
+from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import BayesRegError, PriorError, listing
-from bayesreg.expressions import Quantity, parse_quantity, parse_statement
-from bayesreg.inference.least_squares import free_rows, ols
-from bayesreg.posterior.marginal import Marginal, check_probability
-from bayesreg.posterior.student import StudentMixture
-from bayesreg.report.density_plots import Panel, Shade
-from bayesreg.report.figures import short
+from bayesreg.hypotheses import Quantity, parse_quantity, parse_statement
+from bayesreg.report.plots.densities import Panel, Shade
+from bayesreg.report.plots.figures import short
 from bayesreg.results.questions import SIGMA_POWERS
 
 if TYPE_CHECKING:
@@ -112,8 +112,8 @@ def _quantity(view: "View", name: str) -> Quantity:
 def _ols_estimate(fit: "Estimates", quantity: Quantity) -> float:
     """The quantity at OLS's b and s²; NaN where OLS has none."""
     statistic = fit.model.design.statistic
-    least = ols(statistic)
-    df = free_rows(statistic) - least.rank
+    least = statistic.ols
+    df = statistic.free_rows - least.rank
     unknown = set(quantity.parameters) - set(SIGMA_POWERS)
     if unknown or least.dependent[list(quantity.coefficients)].any():
         return np.nan

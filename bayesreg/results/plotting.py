@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_count, check_probability, generator
 from bayesreg.exceptions import BayesRegError, FormulaError, suggest
-from bayesreg.expressions import parse_quantity
-from bayesreg.posterior.marginal import check_count, check_probability, generator
-from bayesreg.report import data_plots, estimate_plots
-from bayesreg.report.density_plots import plot_densities
+from bayesreg.hypotheses import parse_quantity
+from bayesreg.report.plots import data as data_plots
+from bayesreg.report.plots import estimates as estimate_plots
+from bayesreg.report.plots.densities import plot_densities
 from bayesreg.results import curves, panels
 from bayesreg.results.comparison import labels
 from bayesreg.results.estimates import Estimates

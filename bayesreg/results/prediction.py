@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesreg.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.checks import check_count, check_probability, generator
+from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Rows
+from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import BayesRegError, DataError, listing
-from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.marginal import check_count, check_probability, generator
-from bayesreg.results.solution import Solution
-
-_NUMBERS_AT_ONCE = 2**19
+from bayesreg.likelihoods.problem import Solution
 
 
 def _without_gaps(rows: Rows) -> tuple[Rows, Mask, Mask]:
@@ -73,11 +72,15 @@ class PredictionResults:
         self._rows, missing, weightless = _without_gaps(rows)
         estimability, groups = (
             solution.problem.estimability,
-            self._likelihood.design.statistic.groups,
+            self._likelihood.design.statistic.absorbed,
         )
         self._no_mean = self._no_spread = missing
         if not estimability.complete:
-            X = self._rows.X if groups is None else self._rows.X - groups.means[rows.codes, :-1]
+            X = (
+                self._rows.X
+                if groups is None
+                else self._rows.X - groups.offsets(np.asarray(rows.codes))[:, :-1]
+            )
             self._no_mean = missing | estimability.lacks_estimate(X)
             self._no_spread = missing | estimability.lacks_spread(X)
         self._no_response = self._no_spread | weightless
@@ -93,10 +96,11 @@ class PredictionResults:
             return np.zeros((0, width))
         while start < count:
             part = slice(start, start + size)
-            forecast = self._likelihood.forecast(self._rows, part, fitted=self._fitted, obs=obs)
-            distribution = self._posterior.predictive(forecast)
+            distribution = self._likelihood.predictive(
+                self._posterior, self._rows, part, fitted=self._fitted, obs=obs
+            )
             blocks.append(np.vstack([ask(distribution, part) for ask in asks]))
-            start, size = start + size, max(_NUMBERS_AT_ONCE // (distribution.pieces + k), 16)
+            start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
         values = np.hstack(blocks).T
         values[self._no_response if obs else self._no_spread] = np.nan
         return values

@@ -6,16 +6,17 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.empirical import Empirical, mean_error
+from bayesreg.distributions.transformed import Transformed
 from bayesreg.exceptions import BayesRegError, FormulaError
-from bayesreg.expressions import Comparison, Linear, Names, Quantity, Statement
-from bayesreg.expressions.growth import moment_order
-from bayesreg.expressions.meaning import OPERATORS
-from bayesreg.inference.outcome import Simulation
-from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.empirical import Empirical, mean_error
-from bayesreg.posterior.protocol import Estimate, Posterior, Region, Sample
-from bayesreg.posterior.transformed import Transformed
+from bayesreg.hypotheses import Comparison, Linear, Names, Quantity, Statement
+from bayesreg.hypotheses.growth import moment_tail_index
+from bayesreg.hypotheses.meaning import OPERATORS
+from bayesreg.inference.base import Simulation
+from bayesreg.posterior.base import Estimate, Posterior, Region, Sample
+from bayesreg.posterior.truncated.inequalities import log_probability
 
 SIGMA_POWERS = {"sigma2": 1.0, "sigma": 0.5, "precision": -1.0}
 _MOST_CELLS = 32  # regions to measure for one statement; beyond that, count draws
@@ -76,18 +77,18 @@ class Questions:
             if not isinstance(base, Empirical) and _stays_within(base, f.lower, f.upper):
                 ends = Transformed(base, f).ppf(np.array([[0.0], [1.0]]))
                 bounded = np.isfinite(ends).all()
-                return Transformed(base, f, np.inf if bounded else self._order(quantity))
+                return Transformed(base, f, np.inf if bounded else self._tail_index(quantity))
         values = quantity.evaluate(self.draws.beta, self.draws.parameters)
         _check_defined(quantity.text, np.isnan(values).mean())
-        return Empirical(values[:, None], self.draws.chains, self._order(quantity))
+        return Empirical(values[:, None], self.draws.chains, self._tail_index(quantity))
 
-    def _order(self, quantity: Quantity) -> float:
-        orders = [np.min(self.base(name).order) for name in quantity.parameters]
+    def _tail_index(self, quantity: Quantity) -> float:
+        tail_indices = [np.min(self.base(name).tail_index) for name in quantity.parameters]
         if quantity.coefficients:
-            orders.append(
-                np.min(self.joint.linear(np.eye(self._k)[list(quantity.coefficients)]).order)
+            tail_indices.append(
+                np.min(self.joint.linear(np.eye(self._k)[list(quantity.coefficients)]).tail_index)
             )
-        return moment_order(quantity, float(min(orders, default=np.inf)))
+        return moment_tail_index(quantity, float(min(tail_indices, default=np.inf)))
 
     def has_mass(self, difference: Quantity) -> bool:
         """Whether the quantity is a known constant, or exactly zero with some probability."""
@@ -189,7 +190,9 @@ class Questions:
                 np.where(above, points[cuts], -np.inf),
                 np.where(above, np.inf, points[cuts]),
             )
-            estimate = None if len(cells) > _MOST_CELLS else self.joint.log_probability(region, rng)
+            estimate = (
+                None if len(cells) > _MOST_CELLS else log_probability(self.joint, region, rng)
+            )
             if estimate is None:
                 return None
             total += np.exp(estimate.value)

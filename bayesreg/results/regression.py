@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesreg.exceptions import ComparisonError, PriorError
-from bayesreg.expressions import parse_statement
-from bayesreg.habits import no_attribute
-from bayesreg.posterior.marginal import as_numbers, check_probability
+from bayesreg._util.attributes import no_attribute
+from bayesreg._util.checks import as_numbers, check_probability
+from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
+from bayesreg.hypotheses import parse_statement
+from bayesreg.likelihoods.random_intercept import RandomIntercept
 from bayesreg.priors.values import number
 from bayesreg.results import comparison, summaries
 from bayesreg.results.bayes_factor import BayesFactor
@@ -19,7 +20,6 @@ from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.plotting import Plots
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.sensitivity import sensitivity
-from bayesreg.results.solution import Problem
 from bayesreg.results.views import COLUMNS, describe
 
 if TYPE_CHECKING:
@@ -73,7 +73,12 @@ class BayesRegressionResults(Plots, Ecosystem):
     @property
     def random_effects(self) -> pd.DataFrame:
         """Each group's effect under `RandomIntercept`, in the columns of `summary_frame`."""
-        groups, effects = self._solution.problem.likelihood.random_effects(self._solution.posterior)
+        likelihood = self._solution.problem.likelihood
+        if not isinstance(likelihood, RandomIntercept):
+            raise BayesRegError(
+                'This fit has no random effects. Add errors=RandomIntercept("group").'
+            )
+        groups, effects = likelihood.random_effects(self._solution.posterior)
         return pd.DataFrame(describe(effects, 0.05), groups, COLUMNS)
 
     def predict(self, exog: Any = None) -> "pd.Series[float]":
@@ -132,6 +137,7 @@ class BayesRegressionResults(Plots, Ecosystem):
         True
         """
         problem = self._solution.problem
+        problem.require("restrict")
         if problem.prior.local is not None:
             raise PriorError(
                 f"restrict is not available with the {problem.prior.local} prior. Drop the term "
@@ -215,6 +221,7 @@ class BayesRegressionResults(Plots, Ecosystem):
         >>> fit.sensitivity(scales=[0.1, 1, 10])["mean"]["lotsize"].round(1).tolist()
         [0.2, 5.5, 6.6]
         """
+        self._solution.problem.require("sensitivity")
         factors = [
             number("Each scale", scale) for scale in as_numbers("scales", scales).ravel().tolist()
         ]
@@ -245,7 +252,7 @@ class BayesRegressionResults(Plots, Ecosystem):
         546
         """
         old = self._solution.problem
-        old.likelihood.check_update()
+        old.require("update")
         model = self.model.extended(new_data, weights, absorb)
-        problem = Problem(model.likelihood, model.bound_prior, old.restriction, old.simulation)
+        problem = replace(model.problem(old.simulation), restriction=old.restriction)
         return BayesRegressionResults(model, problem.solve())

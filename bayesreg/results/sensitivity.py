@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
+from bayesreg.likelihoods.problem import Solution
 from bayesreg.results.comparability import check_comparable
 from bayesreg.results.estimates import Estimates
-from bayesreg.results.solution import Solution
 from bayesreg.results.views import describe_coefficients
 
 

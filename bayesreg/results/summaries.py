@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
 from bayesreg.exceptions import BayesRegError, ComparisonError, listing
 from bayesreg.inference.conflict import find_conflict
 from bayesreg.inference.identification import independent_columns
-from bayesreg.inference.least_squares import free_rows, ols
-from bayesreg.posterior.protocol import Sample
-from bayesreg.priors.stated import Conjugate, Flat, Normal
+from bayesreg.posterior.base import Sample
+from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.results.estimates import Estimates
 from bayesreg.results.unanswered import unanswered_notes
 from bayesreg.results.views import describe, describe_coefficients
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 def log_marginal_likelihood(fit: Estimates) -> tuple[float, float]:
     """log p(y) and its Monte Carlo error; NaN where the prior is improper."""
     problem = fit._solution.problem
-    free = slice(None) if problem.reduction is None else problem.reduction.free
+    free = slice(None) if problem.substitution is None else problem.substitution.free
     improper = problem.prior.nu == 0 or problem.prior.flat[free].any() or fit.model.design.absorbed
     if improper or problem.likelihood.family is not None or not problem.estimability.complete:
         return np.nan, np.nan
@@ -43,7 +42,7 @@ def diagnostics(fit: Estimates) -> pd.DataFrame:
             "This posterior is exact: no sampler ran, so there is nothing to diagnose. "
             "fit.sample(size) gives independent draws."
         )
-    from bayesreg.inference.sampling.diagnostics import diagnose
+    from bayesreg.inference.mcmc.diagnostics import diagnose
 
     index = [*fit.model.design.names, *fit.posterior._labels(list(draws.parameters))]
     columns = ["r_hat", "ess_bulk", "ess_tail", "mcse"]
@@ -85,7 +84,7 @@ def estimate_tables(
 def _add_convergence(
     fit: Estimates, coefficients: pd.DataFrame, parameters: pd.DataFrame
 ) -> list[str]:
-    from bayesreg.inference.sampling.diagnostics import poor
+    from bayesreg.inference.mcmc.diagnostics import poor
 
     table, k = diagnostics(fit), len(coefficients)
     # A fixed coefficient has no R-hat; every one of its draws is effective.
@@ -141,7 +140,7 @@ def model_lines(fit: Estimates) -> list[tuple[str, str]]:
     lines = [("Prior", fit.model.prior_in_words), ("Errors", errors)]
     if design.absorbed is not None and design.levels is not None:
         absorbed = f"{design.absorbed}, {len(design.levels):,} levels"
-        if singletons := design.statistic.singletons:
+        if singletons := len(design.statistic.singleton_weights):
             absorbed += f", of which {singletons:,} are singletons, which affect no estimate"
         lines.append(("Absorbed", absorbed))
     if problem.restriction.texts:
@@ -154,8 +153,7 @@ def conflict_notes(fit: Estimates) -> list[str]:
     problem = fit._solution.problem
     if not isinstance(fit.model.specification, Conjugate | Normal):
         return []
-    free = problem.unrestricted.reduction
-    conflict = find_conflict(*problem.likelihood.conflict_problem(problem.prior, free))
+    conflict = find_conflict(fit._linear.conflict_problem(problem.unrestricted.regression))
     parts = conflict.coefficients + ["sigma2"] * (
         conflict.variance and problem.likelihood.iid_normal
     )
@@ -206,9 +204,9 @@ def _statsmodels_ols(fit: Estimates, alpha: float) -> Array:
     from statsmodels.regression.linear_model import OLS
 
     statistic = fit.model.design.statistic
-    least = ols(statistic)
+    least = statistic.ols
     df, kept = (
-        float(free_rows(statistic) - least.rank),
+        float(statistic.free_rows - least.rank),
         independent_columns(least, ~least.dependent),
     )
     X, b, se = least.R[:, :-1][:, kept], *np.full((2, len(kept)), np.nan)

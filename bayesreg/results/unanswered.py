@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesreg.exceptions import IdentificationError, listing
-from bayesreg.results.solution import Problem
+from bayesreg.likelihoods.problem import Problem
 
 
 def refuse_plain_terms(problem: Problem) -> None:

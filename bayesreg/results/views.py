@@ -7,22 +7,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.arrays import Array
+from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_count, check_probability, generator
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import PriorError, listing
-from bayesreg.expressions import Quantity, Statement, parse_quantity, parse_statement
-from bayesreg.expressions.tree import Call
-from bayesreg.inference.least_squares import inverse
-from bayesreg.posterior.distribution import Distribution
-from bayesreg.posterior.marginal import Marginal, check_count, check_probability, generator
+from bayesreg.hypotheses import Quantity, Statement, parse_quantity, parse_statement
+from bayesreg.hypotheses.tree import Call
+from bayesreg.likelihoods.problem import Problem
+from bayesreg.linalg.triangular import inverse
+from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.mixture import Components, Mixture
-from bayesreg.posterior.protocol import Posterior
-from bayesreg.priors.bound import Prior
-from bayesreg.priors.stated import Conjugate
-from bayesreg.report.density_plots import plot_densities
-from bayesreg.results.fitted import Model
+from bayesreg.posterior.truncated.inequalities import truncate
+from bayesreg.priors.base import Prior
+from bayesreg.priors.normal import Conjugate
+from bayesreg.report.plots.densities import plot_densities
+from bayesreg.results.model import Model
 from bayesreg.results.panels import prior_panels
 from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
-from bayesreg.results.solution import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -222,29 +224,29 @@ class PriorView(View):
 
     @cached_property
     def _joint(self) -> Posterior:  # type: ignore[override]
-        problem, joint = self._problem, self._problem.belief.joint
-        if problem.region is None or not problem.belief.is_proper(problem.region.A):
+        problem, joint = self._problem, self._problem.joint_prior.joint
+        if problem.region is None or not problem.joint_prior.is_proper(problem.region.A):
             return joint
         rng = problem.simulation.rng("prior")
-        return joint.truncate(problem.region, problem.independent_draws, rng)[0]
+        return truncate(joint, problem.region, problem.independent_draws, rng)[0]
 
     @cached_property
     def improper(self) -> frozenset[str]:
         """The coefficients, and "sigma2", that have no prior distribution."""
-        problem, belief = self._problem, self._problem.belief
-        lacking = np.asarray(belief.flat.any(axis=1) | belief.unscaled.any(axis=1))
+        problem, joint_prior = self._problem, self._problem.joint_prior
+        lacking = np.asarray(joint_prior.flat.any(axis=1) | joint_prior.unscaled.any(axis=1))
         lacking |= problem.normalisation.estimability.lacks_estimate(np.eye(len(lacking)))
-        if problem.region is not None and not belief.is_proper(problem.region.A):
+        if problem.region is not None and not joint_prior.is_proper(problem.region.A):
             # Bounds on flat coefficients alone say nothing about the others; mixed ones would.
             lacking |= bool(problem.region.A[:, ~lacking].any())
         names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
-        return frozenset(names if belief.proper_variance else {*names, "sigma2"})
+        return frozenset(names if joint_prior.proper_variance else {*names, "sigma2"})
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         coefficients = range(len(self._names)) if asked is None else asked.coefficients
         parameters = SIGMA_POWERS if asked is None else asked.parameters
         lacking = [self._names[j] for j in coefficients if self._names[j] in self.improper]
-        if not self._problem.belief.proper_variance and set(parameters) & set(SIGMA_POWERS):
+        if not self._problem.joint_prior.proper_variance and set(parameters) & set(SIGMA_POWERS):
             lacking.append("sigma2")
         if lacking:
             raise PriorError(
@@ -258,7 +260,7 @@ class PriorView(View):
         """Mean, sd, interval and Pr(>0) of each parameter; NaN where the prior is improper."""
         table = super().summary(alpha)
         lacking = [name in self.improper for name in self._names]
-        lacking.append(not self._problem.belief.proper_variance)
+        lacking.append(not self._problem.joint_prior.proper_variance)
         table.iloc[np.flatnonzero(lacking)] = np.nan
         return table
 

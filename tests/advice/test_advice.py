@@ -49,8 +49,6 @@ OUT_OF_REACH = [
     "integers in some chunks and floats in others",
     "no longer keeps any row",
     "apart. Use fewer terms",
-    "absorb is not available with",
-    "Call bma again with the other prior",
     "to estimate their marginal likelihood",
     "to say what share any one holds",
     "No value satisfies all of the inequalities",

@@ -6,16 +6,17 @@ import mpmath
 import numpy as np
 import pytest
 
-from bayesreg.inference.averaging import evidence, tree
-from bayesreg.inference.averaging.chains import Chains
-from bayesreg.inference.averaging.enumeration import Enumeration
-from bayesreg.inference.averaging.exploration import Exploration
-from bayesreg.inference.averaging.sampling import PrioritySample, thin
-from bayesreg.inference.averaging.shrinkage import FixedG, MixedG
-from bayesreg.inference.averaging.space import ModelSpace
+from bayesreg.averaging import evidence, tree
+from bayesreg.averaging.chains import Chains
+from bayesreg.averaging.enumeration import Enumeration
+from bayesreg.averaging.exploration import Exploration
+from bayesreg.averaging.model_priors import BetaBinomial
+from bayesreg.averaging.sampling import PrioritySample, thin
+from bayesreg.averaging.shrinkage import FixedG, MixedG
+from bayesreg.averaging.space import ModelSpace
+from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import triangle
 from bayesreg.priors.hyper import HyperGDensity
-from bayesreg.priors.model_space import BetaBinomial
-from bayesreg.sufficient import Statistic, triangle
 
 
 def problem(kind, seed=0):

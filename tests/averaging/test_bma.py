@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 import bayesreg as br
-from bayesreg.inference.averaging import components, enumeration
+from bayesreg.averaging import components, enumeration
 
 
 def crime():

@@ -234,7 +234,7 @@ def test_chains_that_alternate_still_weigh_both_models(attitude, term):
 
 @pytest.mark.parametrize("prior", ["g", "hyper-g"])
 def test_sds_without_the_covariance_matrix_equal_its_diagonal(attitude, prior, monkeypatch):
-    monkeypatch.setattr("bayesreg.inference.averaging.posterior._MANY_SLOPES", 0)
+    monkeypatch.setattr("bayesreg.averaging.posterior._MANY_SLOPES", 0)
     fit = br.bma("rating ~ .", attitude, prior, method="mcmc", draws=4000)
     assert fit.bse.tolist() == pytest.approx(np.sqrt(np.diag(fit.cov_params())), rel=1e-10)
 

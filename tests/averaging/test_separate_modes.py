@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg.inference.averaging import search
+from bayesreg.averaging import search
 
 
 def suppressed(n, p, parts=5, noise=0.4):

@@ -19,7 +19,7 @@ from scipy import stats
 from statsmodels.iolib.summary2 import summary_col
 
 import bayesreg as br
-from bayesreg.results.solution import Problem
+from bayesreg.likelihoods.problem import Problem
 
 OLS = smf.ols(FORMULA, FIRMS).fit()
 INFO = {"N": lambda fit: f"{fit.nobs:.0f}"}

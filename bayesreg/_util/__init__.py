@@ -1,0 +1,1 @@
+"""Small services for every layer: checks, tolerances, text, progress bars and threads."""

@@ -1,0 +1,247 @@
+"""The averaged posterior as a finite mixture: fitted models, and values of g within each.
+
+Everything is in the space's order and units, where columns and response have unit length.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.averaging.average import ModelAverage, WeightedModels
+from bayesreg.averaging.batched import solve_triangles
+from bayesreg.averaging.sampling import thin
+from bayesreg.averaging.shrinkage import FixedG, Shrinkage, Shrunk
+from bayesreg.averaging.space import ModelSpace
+from bayesreg.linalg.triangular import add_rows
+
+WHOLE = 2**16  # a mixture with up to this many components is kept whole
+SAMPLED = 2**12  # a larger one is represented by this many
+_NODES_A_MODEL = 16  # about how many values of g matter within one model
+_STORED_NUMBERS = 2**24  # in the models' factors, which bounds their count when terms are wide
+_SWEEPS = 3
+
+
+class Batch(NamedTuple):
+    """Least squares for models with q columns each."""
+
+    models: Indices  # (B,)
+    columns: Indices  # (B, q)
+    slopes: Array  # (B, q)
+    root: Array  # (B, q, q), with (X'X)⁻¹ = root root'
+
+    def select(self, which: Mask) -> "Batch":
+        return Batch(self.models[which], self.columns[which], self.slopes[which], self.root[which])
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """Components of the mixture: a model and a value of g each."""
+
+    model: Indices
+    weights: Array
+    own: Array  # the share of each weight that is the atom's own; 1 unless it was sampled
+    shrink: Array  # s = g / (1 + g)
+    squares: Array  # S
+    chains: Indices | None
+
+    def thinned(self, size: int, rng: np.random.Generator) -> "Atoms":
+        kept, weights = thin(self.weights, size, rng)
+        chains = None if self.chains is None else self.chains[kept]
+        own = self.own[kept] * (self.weights[kept] / weights)
+        weights /= weights.sum()
+        return Atoms(self.model[kept], weights, own, self.shrink[kept], self.squares[kept], chains)
+
+    @property
+    def exact(self) -> bool:
+        return bool(np.all(self.own == 1))
+
+    def error(self, values: Array) -> Array:
+        """The Monte Carlo error of the weighted mean of `values`, (atoms, m)."""
+        deviations = values - self.weights @ values
+        if self.chains is None:
+            error: Array = np.sqrt((self.weights**2 * (1 - self.own)) @ deviations**2)
+            return error
+        by_chain = (self.chains == np.unique(self.chains)[:, None]) * self.weights @ deviations
+        return np.asarray(np.linalg.norm(by_chain, axis=0))
+
+
+class Components:
+    """The models that represent `average`, each fitted by least squares."""
+
+    def __init__(self, average: ModelAverage, rng: np.random.Generator) -> None:
+        self.space: ModelSpace = average.space
+        self.shrinkage: Shrinkage = average.shrinkage
+        self.sample, self.limit = _choose(average, rng)
+        self.weights = self.sample.weights
+        self.q, self.u = np.empty(len(self.weights), dtype=np.intp), np.empty(len(self.weights))
+        self.batches = []
+        for models, columns, R in self.space.factorize(self.sample.models):
+            slopes, inverse = solve_triangles(R)
+            self.q[models], self.u[models] = len(columns), R[-1, -1] ** 2
+            root = np.ascontiguousarray(inverse.transpose(2, 0, 1))
+            self.batches.append(Batch(models, columns.T, slopes.T, root))
+        self._seed = int(rng.integers(2**63))
+
+    @cached_property
+    def atoms(self) -> Atoms:
+        """What marginals are mixed over."""
+        g, given = self.shrinkage.nodes(self.q, self.u)
+        given[given < 1e-13] = 0.0
+        joint = (given * self.weights[:, None]).ravel()
+        kept, weights = thin(joint, max(self.limit, len(self.q)), np.random.default_rng(self._seed))
+        model, node = np.divmod(kept, len(g))
+        own = self.sample.own[model] * (joint[kept] / weights)
+        rest = 1 / (1 + g[node])
+        chains = None if self.sample.chains is None else self.sample.chains[model]
+        shrink = g[node] * rest
+        squares = rest + shrink * self.u[model]
+        return Atoms(model, weights / weights.sum(), own, shrink, squares, chains)
+
+    @cached_property
+    def fewer_atoms(self) -> Atoms:
+        """What predictions are mixed over, since they come by the thousand."""
+        return self.atoms.thinned(SAMPLED, np.random.default_rng(self._seed))
+
+    def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
+        """Ab and the diagonal of A(X'X)⁻¹A' in the `wanted` models, one row a model."""
+        place, needed = np.zeros(len(self.q), dtype=np.intp), np.zeros(len(self.q), dtype=bool)
+        needed[wanted] = True
+        place[needed] = np.arange(needed.sum())
+        loc, variance = np.empty((2, needed.sum(), len(A)))
+        # Slopes that A ignores share one last place, which keeps tables of many slopes cheap.
+        active = np.flatnonzero(A.any(axis=0))
+        position = np.full(A.shape[1], len(active))
+        position[active] = np.arange(len(active))
+        rows = np.pad(A.T[active], [(0, 1), (0, 0)])
+        # A row that picks out one slope needs only the diagonal of (X'X)⁻¹.
+        joint = np.flatnonzero(np.count_nonzero(A, axis=1) > 1)
+        squared, joint_rows = rows**2, rows.take(joint, axis=1)
+        for batch in self.batches:
+            used = needed[batch.models]
+            models, columns, slopes, root = batch if used.all() else batch.select(used)
+            dense = np.zeros((2, len(models), len(rows)))
+            own = np.arange(len(models))[:, None], position[columns]
+            dense[0][own], dense[1][own] = slopes, np.einsum("bij,bij->bi", root, root)
+            loc[place[models]] = dense[0] @ rows
+            spread = dense[1] @ squared
+            loadings = root.transpose(0, 2, 1) @ joint_rows[own[1]]
+            spread[:, joint] = np.einsum("bjm,bjm->bm", loadings, loadings)
+            variance[place[models]] = spread
+        return loc[place[wanted]], variance[place[wanted]]
+
+    @cached_property
+    def shrunk(self) -> Shrunk:
+        """Each model's moments over g. With them come the mixture's, which a search needs."""
+        return self.shrinkage.moments(self.q, self.u)
+
+    def mean(self) -> Array:
+        """The mean of the slopes."""
+        mean, weights = np.zeros(len(self.space.columns)), self.weights * self.shrunk.mean
+        for models, columns, slopes, _ in self.batches:
+            mean += np.bincount(
+                columns.ravel(), (weights[models, None] * slopes).ravel(), len(mean)
+            )
+        return mean
+
+    def variances(self, A: Array) -> Array:
+        """The diagonal of the covariance of Aβ, without forming that of β."""
+        loc, variance = self.project(A, np.arange(len(self.q)))
+        shrunk, weights = self.shrunk, self.weights
+        means = loc * np.reshape(shrunk.mean, (-1, 1))
+        total: Array = weights * shrunk.noise / max(self.space.df - 2, 1) @ variance
+        total += weights @ (means - weights @ means) ** 2
+        return total if shrunk.sd is None else total + weights * shrunk.sd**2 @ loc**2
+
+    def root(self) -> Array:
+        """F, where the covariance of the slopes is F'F."""
+        # A search meets the same models again and again: the first visit takes all their weight.
+        packed = np.packbits(self.sample.models, axis=1)
+        _, first, labels = np.unique(packed, axis=0, return_index=True, return_inverse=True)
+        weights = np.bincount(first[labels.ravel()], self.weights, len(self.q))
+        shrunk, p = self.shrunk, len(self.space.columns)
+        b, root = np.zeros((len(self.q), p)), np.zeros((p, p), order="F")
+        sd = np.sqrt(weights * shrunk.noise / max(self.space.df - 2, 1))
+        for batch in self.batches:
+            models, columns, slopes, roots = batch.select(weights[batch.models] > 0)
+            b[models[:, None], columns] = slopes
+            rows = np.zeros((len(models), columns.shape[1], p))
+            rows[np.arange(len(models))[:, None], :, columns] = roots * sd[models, None, None]
+            root = add_rows(root, rows.reshape(-1, p))
+        means, root_weights = b * np.reshape(shrunk.mean, (-1, 1)), np.sqrt(weights)[:, None]
+        root = add_rows(root, (root_weights * (means - weights @ means))[first])
+        if shrunk.sd is not None:
+            root = add_rows(root, (root_weights * shrunk.sd[:, None] * b)[first])
+        return root
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """Joint draws of the slopes, σ² and g."""
+        model = rng.choice(len(self.weights), size, p=self.weights)
+        distinct, which = np.unique(model, return_inverse=True)
+        g = self.shrinkage.draw(self.q[distinct], self.u[distinct], which, rng)
+        shrink = g / (1 + g)
+        sigma2 = (1 / (1 + g) + shrink * self.u[model]) / rng.chisquare(self.space.df, size)
+        slopes = np.zeros((size, len(self.space.columns)))
+        for batch in self.batches:
+            draws = np.flatnonzero(np.isin(model, batch.models))
+            for part in np.array_split(draws, 1 + len(draws) * batch.root[0].size // 2**21):
+                within = np.searchsorted(batch.models, model[part])
+                z = rng.standard_normal((len(part), batch.columns.shape[1]))
+                noise = np.einsum("bij,bj->bi", batch.root[within], z)
+                noise *= np.sqrt(shrink[part] * sigma2[part])[:, None]
+                centre = shrink[part, None] * batch.slopes[within]
+                slopes[part[:, None], batch.columns[within]] = centre + noise
+        return slopes, sigma2, g
+
+
+def _choose(average: ModelAverage, rng: np.random.Generator) -> tuple[WeightedModels, int]:
+    """The models to fit, and how many atoms to allow them."""
+    space, sample = average.space, average.representatives(rng)
+    nodes = 1 if isinstance(average.shrinkage, FixedG) else _NODES_A_MODEL
+    whole = np.all(sample.own == 1) and len(sample.weights) * nodes <= WHOLE
+    limit = WHOLE if whole else SAMPLED
+    numbers = np.mean((sample.models @ space.widths + 1.0) ** 2)
+    kept, weights = thin(sample.weights, int(min(limit, 64 + _STORED_NUMBERS / numbers)), rng)
+    own = sample.own[kept] * (sample.weights[kept] / weights)
+    chains = None if sample.chains is None else sample.chains[kept]
+    sample = WeightedModels(sample.models[kept], weights / weights.sum(), own, chains)
+    if np.all(own == 1):
+        return sample, limit
+    sample = _cover(sample, average)
+    return replace(sample, weights=_rake(sample, average)), limit
+
+
+def _cover(sample: WeightedModels, average: ModelAverage) -> WeightedModels:
+    """Add a model for each term that the sample never has, or never lacks: the best, changed."""
+    space, models = average.space, sample.models
+    absent = np.flatnonzero(~models.any(axis=0) & (average.inclusion > 0))
+    present = np.flatnonzero(models.all(axis=0) & (average.exclusion > 0))
+    if not (count := len(absent) + len(present)):
+        return sample
+    terms, best = np.arange(len(space.widths)), average.best(1)[0]
+    least = space.with_parents(absent[:, None] == terms)
+    larger = np.where(np.isnan(space.unexplained(least | best))[:, None], least, least | best)
+    smaller = best & (present[:, None] != terms)
+    return WeightedModels(
+        np.concatenate([models, larger, smaller & space.eligible(smaller)]),
+        np.concatenate([sample.weights, average.inclusion[absent], average.exclusion[present]]),
+        np.pad(sample.own, (0, count)),
+        None if sample.chains is None else np.pad(sample.chains, (0, count)),
+    )
+
+
+def _rake(sample: WeightedModels, average: ModelAverage) -> Array:
+    """Tilt the sampled weights to the inclusion probabilities, which are known more precisely."""
+    known = np.where(sample.own == 1, sample.weights, 0.0)
+    weights = sample.weights - known
+    models = np.ascontiguousarray(sample.models.T)
+    targets = np.array([average.exclusion - ~models @ known, average.inclusion - models @ known])
+    for term in np.tile(np.flatnonzero(np.all(targets > 0, axis=0)), _SWEEPS):
+        side = models[term].view(np.uint8)
+        held = np.bincount(side, weights, 2)
+        if held.all():
+            weights *= (targets[:, term] / held).take(side)
+    raked: Array = (weights + known) / (weights + known).sum()
+    return raked

@@ -1,0 +1,153 @@
+"""The posterior over models as a search estimates it, with the errors of those estimates.
+
+The chains are independent, so every Monte Carlo error comes from the spread between them.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.progress import Progress, progress_bar
+from bayesreg.averaging.average import Moments, WeightedModels
+from bayesreg.averaging.evidence import UNKNOWN, bridge, log_prior_mass, recapture
+from bayesreg.averaging.sampling import thin
+from bayesreg.averaging.search import Round, Search
+from bayesreg.averaging.shrinkage import Shrinkage
+from bayesreg.averaging.space import ModelSpace
+from bayesreg.averaging.tally import Tally
+from bayesreg.posterior.base import Estimate
+
+_TARGET_MCSE, _TARGET_RHAT = 0.005, 1.03  # by default a search runs until every term meets these
+_PATIENCE = 30.0  # or until it has done roughly this many seconds of work
+_ROUND = 128  # steps between fresh factorisations
+_WARM_UP_ROUND = 64
+_SAMPLED = 2**12  # states that stand for all those visited
+_GOOD_EVIDENCE, _POOR_EVIDENCE = 0.05, 0.4  # errors of the log evidence
+
+
+class Exploration:
+    """A `ModelAverage` from `draws` steps in all, or from as many as its targets need."""
+
+    def __init__(
+        self,
+        space: ModelSpace,
+        shrinkage: Shrinkage,
+        rng: np.random.Generator,
+        progress: Progress,
+        draws: int | None = None,
+    ) -> None:
+        self.space, self.shrinkage = space, shrinkage
+        self.moments: Moments | None = None
+        # Many chains share the interpreter's overhead, but each has to warm up.
+        self.chains = 64 if space.optional <= 100 else 32
+        search = Search(space, shrinkage, self.chains, rng)
+        with progress_bar(progress, "Searching", draws, " steps") as advance:
+            self.settled = _warm_up(search)
+            rounds: list[Round] = []
+            tally = Tally(self.chains, space.optional)
+            wanted = _affordable_steps(search) if draws is None else -(-draws // self.chains)
+            steps = 0
+            while steps < wanted:
+                rounds.append(search.advance(min(_ROUND, wanted - steps), tally))
+                steps += len(rounds[-1].weights)
+                advance(rounds[-1].weights.size)
+                if draws is None and steps > _ROUND and _precise(tally):
+                    break
+        self.draws = steps * self.chains
+        self._seed = int(rng.integers(2**63))
+        # States are stored chain by chain.
+        self._states = (
+            np.concatenate([r.states for r in rounds]).swapaxes(0, 1).reshape(self.draws, -1)
+        )
+        self._weights = np.concatenate([r.weights for r in rounds]).T.ravel()
+        self._weights /= self._weights.sum()
+        self._log_weights = np.concatenate([r.log_weights for r in rounds]).T.ravel()
+        sizes = np.concatenate([r.sizes for r in rounds]).T.ravel()
+        self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
+
+        forced = (space.forced, 0)
+        inclusion, exclusion, mcse = tally.probabilities()
+        self.inclusion = np.pad(inclusion, forced, constant_values=1.0)
+        self.exclusion = np.pad(exclusion, forced)
+        self.inclusion_mcse = np.pad(mcse, forced)
+        self.rhat = np.pad(tally.rhat(), forced, constant_values=1.0)
+
+    def best(self, count: int) -> tuple[Mask, Array]:
+        first = self._distinct[0]
+        chosen = first[np.argsort(-self._log_weights[first], kind="stable")[:count]]
+        return self._models(chosen), self._log_weights[chosen]
+
+    def representatives(self, rng: np.random.Generator) -> WeightedModels:
+        # In order of time, evenly spaced picks could fall in step with chains that alternate.
+        # In order of weight, a model's visits lie together and get their fair number of picks.
+        order = np.argsort(self._log_weights.astype(np.float32), kind="stable")
+        picks, weights = thin(self._weights[order], _SAMPLED, rng)
+        kept = order[picks]
+        chains = kept // (self.draws // self.chains)
+        return WeightedModels(self._models(kept), weights, np.zeros(len(kept)), chains)
+
+    @cached_property
+    def log_total(self) -> Estimate:
+        """By whichever estimator does better; NaN where neither can be relied on."""
+        first, labels = self._distinct
+        by_chain = labels.reshape(self.chains, -1), self._weights.reshape(self.chains, -1)
+        best = recapture(*by_chain, self._log_weights[first])
+        if best.mcse > _GOOD_EVIDENCE:
+            rng = np.random.default_rng(self._seed)
+            other = bridge(self.space, self.shrinkage, self.representatives(rng), rng)
+            best = min(best, other, key=lambda estimate: estimate.mcse)
+        if best.mcse > _POOR_EVIDENCE:
+            return UNKNOWN
+        seen = float(special.logsumexp(self._log_weights[first]))
+        # Even when all chains met the same models, there may be one that none of them met.
+        return Estimate(max(best.value, seen), max(best.mcse, 1 / self.draws))
+
+    @cached_property
+    def log_prior_mass(self) -> Estimate:
+        return log_prior_mass(self.space, np.random.default_rng(self._seed))
+
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        """One visit to each distinct model, and which of those models each state is."""
+        rng = np.random.default_rng(self._seed)
+        hashes = np.zeros(self.draws, dtype=np.uint64)
+        for octets in self._states.T:
+            hashes ^= rng.integers(2**64, size=256, dtype=np.uint64)[octets]
+        _, first, labels = np.unique(hashes, return_index=True, return_inverse=True)
+        return first, labels
+
+    def _models(self, states: Indices) -> Mask:
+        models = np.ones((len(states), len(self.space.widths)), dtype=bool)
+        models[:, self.space.forced :] = np.unpackbits(self._states[states], 1, self.space.optional)
+        return models
+
+
+def _warm_up(search: Search) -> bool:
+    """Advance until the chains stop climbing to better models; say whether they did."""
+    previous = None
+    for _ in range(max(8, _affordable_steps(search) // (2 * _WARM_UP_ROUND))):
+        recent = search.advance(_WARM_UP_ROUND)
+        level = recent.log_weights.mean(axis=0)
+        if previous is not None:
+            climb = level - previous
+            steady = abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + 0.05
+            if steady and not search.rescue(recent):
+                return True
+        previous = level
+    return False
+
+
+def _affordable_steps(search: Search) -> int:
+    """Steps a chain in about `_PATIENCE` seconds, from sizes alone so that a fit is repeatable."""
+    chains = search.chains
+    count, slots, rows = chains.Q.shape
+    blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
+    microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)
+    return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
+
+
+def _precise(tally: Tally) -> bool:
+    error = tally.probabilities()[2].max()
+    return bool(error <= _TARGET_MCSE and tally.rhat().max() <= _TARGET_RHAT)

@@ -1,0 +1,275 @@
+"""The averaged posterior of the coefficients, behind the protocol that every fit shares.
+
+Means and covariances come from the enumeration, which knows them exactly. The mixture that
+intervals and probabilities need is built only when one is first asked for.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg.averaging.average import ModelAverage
+from bayesreg.averaging.components import Atoms, Components
+from bayesreg.averaging.shrinkage import MixedG
+from bayesreg.averaging.slabs import SpikeAndSlabs, TabulatedT
+from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
+from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
+from bayesreg.posterior.mixture import mask_covariance
+
+_MANY_SLOPES = 200  # beyond this, a search finds sds without the covariance matrix
+
+
+class AveragedPosterior(Posterior):
+    """The mixture over models. Given the slopes, the intercept is N(ȳ − x̄'β, σ²/Σw)."""
+
+    def __init__(self, average: ModelAverage, seed: int) -> None:
+        self.average, self.seed, self.space = average, seed, average.space
+        self.k = self.space.k
+
+    def __reduce__(self) -> tuple[type["AveragedPosterior"], tuple[ModelAverage, int]]:
+        return AveragedPosterior, (self.average, self.seed)  # without the mixture, which is large
+
+    @cached_property
+    def components(self) -> Components:
+        return Components(self.average, np.random.default_rng(self.seed))
+
+    @cached_property
+    def mean(self) -> Array:
+        """The mean of the slopes, in the space's units and order."""
+        return self.average.moments.mean if self.average.moments else self.components.mean()
+
+    @cached_property
+    def root(self) -> Array:
+        """F, where their covariance is F'F."""
+        return self.average.moments.root if self.average.moments else self.components.root()
+
+    @cached_property
+    def squares(self) -> float:
+        """(m − 2) E σ², for m degrees of freedom."""
+        if self.average.moments:
+            return self.average.moments.squares
+        return float(self.components.weights @ self.components.shrunk.squares)
+
+    @cached_property
+    def table(self) -> TabulatedT:
+        return TabulatedT(float(self.space.df))
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return ("sigma2", "g") if isinstance(self.average.shrinkage, MixedG) else ("sigma2",)
+
+    def sampling_error(self) -> float:
+        """The error that sampling models leaves in a mean, for each unit of posterior sd."""
+        atoms = self.components.atoms
+        return float(np.sqrt(atoms.weights**2 @ (1 - atoms.own)))
+
+    def centre(self) -> Array:
+        return self._marginals(LinearPredictive(np.eye(self.k)), few=False).centre()
+
+    def cov(self) -> Array:
+        each = self._marginals(LinearPredictive(np.eye(self.k)), few=False)
+        loadings = self.root @ each.A.T
+        cov = (loadings.T @ loadings + np.diag(each.noise_variance)) * self.space.lengths[-1] ** 2
+        return mask_covariance(cov, np.full(self.k, float(self.space.df)))
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        return self._marginals(LinearPredictive(A, shift), few=False)
+
+    def predictive(self, conditional: Conditional) -> Distribution:
+        return self._marginals(conditional({}), few=True)
+
+    def _marginals(self, quantities: LinearPredictive, few: bool) -> "AveragedMarginals":
+        """Restate the quantities in terms of the slopes alone, in the space's order and units."""
+        space, A = self.space, quantities.A[:, self.space.columns]
+        shift, noise = quantities.shift + np.zeros(len(A)), quantities.noise + np.zeros(len(A))
+        if space.intercept is not None:
+            level = quantities.A[:, space.intercept]
+            A = A - np.outer(level, space.means[:-1])
+            shift, noise = shift + level * space.means[-1], noise + level**2 / space.weight_sum
+        return AveragedMarginals(self, A / space.lengths[:-1], shift, noise, few)
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        parts = self.components
+        if isinstance(parts.shrinkage, MixedG) and name == "g":
+            forced = self.space.forced_columns
+            return parts.shrinkage.marginal(parts.q, parts.u, parts.weights, forced, power)
+        atoms = parts.atoms
+        squares = atoms.squares * (self.squares / (atoms.weights @ atoms.squares))
+        scales = squares * self.space.lengths[-1] ** 2 / 2
+        return _Variance(atoms.weights, self.space.df / 2, scales, power, atoms=atoms)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        slopes, sigma2, g = self.components.draw(size, rng)
+        space, unit = self.space, self.space.lengths[-1]
+        slopes, sigma2 = slopes * (unit / space.lengths[:-1]), sigma2 * unit**2
+        beta = np.zeros((size, self.k))
+        beta[:, space.columns] = slopes
+        if space.intercept is not None:
+            noise = np.sqrt(sigma2 / space.weight_sum) * rng.standard_normal(size)
+            beta[:, space.intercept] = space.means[-1] - slopes @ space.means[:-1] + noise
+        return Sample(beta, dict(zip(self.parameters, (sigma2, g), strict=False)))
+
+
+@dataclass(frozen=True)
+class _Variance(InverseGammaMixture):
+    """A power of σ², with the error that sampling models leaves in it."""
+
+    atoms: Atoms | None = None
+
+    def mcse(self) -> Array:
+        assert self.atoms is not None
+        typical = float(self.weights @ self.scales)
+        relative = self.atoms.error((self.scales[:, None] / typical) ** self.exponent)
+        return np.asarray(relative * (typical / self.shape) ** self.exponent)
+
+
+@dataclass(frozen=True)
+class AveragedMarginals(Distribution):
+    """The quantities shift + ‖y‖ (A β + σ √noise ε), with β and σ in the space's units."""
+
+    posterior: AveragedPosterior
+    A: Array
+    shift: Array
+    noise: Array
+    few: bool  # whether to mix over the smaller set of atoms
+
+    @cached_property
+    def tail_index(self) -> Array:  # type: ignore[override]
+        return np.where(self._variance > 0, float(self.posterior.space.df), np.inf)
+
+    @property
+    def _unit(self) -> float:
+        return float(self.posterior.space.lengths[-1])
+
+    def centre(self) -> Array:
+        return self.shift + self._unit * (self.A @ self.posterior.mean)
+
+    @property
+    def noise_variance(self) -> Array:
+        """The variance of σ √noise ε, in the space's units."""
+        return self.noise * self.posterior.squares / max(self.posterior.space.df - 2, 1)
+
+    @cached_property
+    def _variance(self) -> Array:
+        posterior = self.posterior
+        if posterior.average.moments or self.A.shape[1] <= _MANY_SLOPES:
+            slopes = ((posterior.root @ self.A.T) ** 2).sum(axis=0)
+        else:
+            blocks = (self.A[rows] for rows in self._row_blocks())
+            slopes = np.concatenate([posterior.components.variances(A) for A in blocks])
+        return np.asarray(slopes + self.noise_variance)
+
+    def mean(self) -> Array:
+        return existing_mean(self.centre(), self.tail_index)
+
+    def std(self) -> Array:
+        return existing_spread(self._unit * np.sqrt(self._variance), self.tail_index)
+
+    def mcse(self) -> Array:
+        """The error in the location of the mixture that intervals and probabilities come from."""
+        if self._atoms.exact:
+            return np.zeros(len(self.A))
+        errors = [self._atoms.error(self._project(rows)[0]) for rows in self._row_blocks()]
+        return self._unit * np.concatenate(errors)
+
+    def cdf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.cdf, x)
+
+    def sf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.sf, x)
+
+    def mass(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.mass, x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._each(SpikeAndSlabs.logpdf, x)
+
+    def ppf(self, q: Array) -> Array:
+        return self._each(SpikeAndSlabs.ppf, q)
+
+    def isf(self, q: Array) -> Array:
+        return self._each(SpikeAndSlabs.isf, q)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        return self._ends(SpikeAndSlabs.interval, alpha)
+
+    def hpd(self, alpha: float) -> tuple[Array, Array]:
+        return self._ends(SpikeAndSlabs.hpd, alpha)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        ((_, one),) = self._blocks()
+        weights = np.append(one.weights, one.spike_mass)
+        chosen = rng.choice(len(weights), (size, 1), p=weights / weights.sum())
+        loc, scale = np.append(one.loc, one.spike), np.append(one.scale, 0.0)
+        return np.asarray(loc[chosen] + scale[chosen] * rng.standard_t(one.df, (size, 1)))
+
+    def _each(self, method: Callable[[SpikeAndSlabs, Array], Array], x: Array) -> Array:
+        x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shift.shape))
+        if len(self.A) == 1:  # then every value on the last axis is a point of that one quantity
+            return method(self._first, x[..., None])[..., 0]
+        return np.concatenate(
+            [method(part, x[..., rows]) for rows, part in self._blocks()], axis=-1
+        )
+
+    def _ends(
+        self, method: Callable[[SpikeAndSlabs, float], tuple[Array, Array]], alpha: float
+    ) -> tuple[Array, Array]:
+        lower, upper = np.concatenate([method(part, alpha) for _, part in self._blocks()], axis=1)
+        return lower, upper
+
+    @property
+    def _atoms(self) -> Atoms:
+        components = self.posterior.components
+        return components.fewer_atoms if self.few else components.atoms
+
+    def _row_blocks(self) -> list[slice]:
+        step = max(SMALL_BLOCK // len(self._atoms.weights), 8)
+        return [slice(start, start + step) for start in range(0, max(len(self.A), 1), step)]
+
+    def _blocks(self) -> Iterator[tuple[slice, SpikeAndSlabs]]:
+        for rows in self._row_blocks():
+            yield rows, self._first if rows.start == 0 else self._mixture(rows)
+
+    @cached_property
+    def _first(self) -> SpikeAndSlabs:
+        return self._mixture(self._row_blocks()[0])
+
+    def _project(self, rows: slice) -> tuple[Array, Array]:
+        """Each atom's location and squared scale, (atoms, quantities), in the space's units."""
+        atoms = self._atoms
+        loc, variance = self.posterior.components.project(self.A[rows], atoms.model)
+        shrink, s2 = atoms.shrink[:, None], atoms.squares[:, None] / self.posterior.space.df
+        return shrink * loc, s2 * (shrink * variance + self.noise[rows])
+
+    def _mixture(self, rows: slice) -> SpikeAndSlabs:
+        space, average = self.posterior.space, self.posterior.average
+        A, shift, weights = self.A[rows], self.shift[rows], self._atoms.weights
+        loc, variance = (part.T for part in self._project(rows))
+        slab = variance > 0
+        in_slabs, in_spike = slab @ weights, ~slab @ weights
+        # For the slopes of a single term, the spike's mass is known better than the atoms know it.
+        terms = np.where(A != 0, space.term_of_column, -1)
+        term = terms.max(axis=1, initial=-1)
+        single = np.all((terms < 0) | (terms == term[:, None]), axis=1)
+        single &= (self.noise[rows] == 0) & (in_slabs > 0)
+        rescale = np.ones(len(A))
+        rescale[single] = average.inclusion[term[single]] / in_slabs[single]
+        in_spike[single] = average.exclusion[term[single]]
+        # A quantity that is certain keeps one component, of no weight.
+        rescale[in_slabs == 0], in_spike[in_slabs == 0] = 0.0, 1.0
+        slab[in_slabs == 0, 0], variance[in_slabs == 0, 0] = True, 1.0
+        return SpikeAndSlabs(
+            spike=shift,
+            spike_mass=in_spike,
+            counts=slab.sum(axis=1),
+            weights=np.outer(rescale, weights)[slab],
+            loc=(shift[:, None] + self._unit * loc)[slab],
+            scale=self._unit * np.sqrt(variance[slab]),
+            df=float(space.df),
+            table=self.posterior.table,
+        )

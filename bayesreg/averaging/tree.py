@@ -1,0 +1,195 @@
+"""Exact averaging over every model, by walking the binary tree of choices.
+
+A node holds the triangular factor of the undecided columns and y, given the terms taken so far.
+Taking a term drops its rows; leaving it out deletes its columns and restores the triangle. Half
+of all nodes are leaves and a quarter have one column left, so a model costs a few dozen
+operations however many terms there are.
+
+Posterior means and covariances are folded back up the tree. The rows that a taken term dropped
+give its coefficients by back substitution, and the two branches merge as a mixture of two.
+Covariances travel as triangular roots about their own means, so nothing is ever subtracted from
+a sum of squares. Batches that outgrow the cache are halved, which bounds the memory.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.averaging.batched import triangularize
+from bayesreg.averaging.shrinkage import Shrinkage
+from bayesreg.averaging.space import ModelSpace, independent
+
+_BATCH_ENTRIES = 2**18  # numbers in one batch of nodes
+_LEAST_LOG_SHARE = -150.0  # keeps roots of negligible branches clear of underflow
+
+
+class Nodes(NamedTuple):
+    """Nodes at one depth, along the last axis."""
+
+    R: Array  # (d + 1, d + 1, batch) for d undecided columns
+    ledger: Indices  # (3, batch): code, optional terms taken, columns taken
+    rounding: Array  # (d, batch); no rows where every model has full rank
+
+    def select(self, which: slice | Indices) -> "Nodes":
+        return Nodes(self.R[..., which], self.ledger[:, which], self.rounding[:, which])
+
+
+class Branch(NamedTuple):
+    """The models under each node, as a posterior for s = g/(1+g) and the undecided slopes.
+
+    Variables run s, last slope, ..., first slope, so that each new one extends the triangle.
+    """
+
+    log_weight: Array  # (batch,)
+    noise: Array  # (batch,) E sS, which is (m − 2) E sσ²
+    mean: Array  # (1 + d, batch)
+    root: Array  # upper triangles F, covariance F'F; without s where g is fixed
+
+    def select(self, which: Indices) -> "Branch":
+        return Branch(*(part[..., which] for part in self))
+
+
+class Tree:
+    """One walk over all the models of `space`, which shows each leaf to `visit`."""
+
+    def __init__(
+        self, space: ModelSpace, shrinkage: Shrinkage, visit: Callable[[Indices, Array], None]
+    ) -> None:
+        self.space, self.shrinkage, self.visit = space, shrinkage, visit
+        # Totals of prior × Bayes factor, all in units of exp(self.peak).
+        self.peak = -np.inf
+        self.with_and_without = np.zeros((2, len(space.widths)))
+        self.by_size = np.zeros(space.optional + 1)
+        self.squares = 0.0  # weighted total of S
+        self.counts = np.zeros(space.optional + 1, dtype=np.intp)  # models of each size
+
+    def walk(self) -> Branch:
+        """Return the average over the whole tree, as a batch of one."""
+        # glibc keeps freed memory only up to twice the largest block that it has seen freed.
+        # Without this block every batch would fault its pages in afresh, doubling the time.
+        np.empty(_BATCH_ENTRIES * 12)
+        R = self.space.factor[:, :, None].copy()
+        R[:, -1] *= -1  # with −y, a row of R times (β, s) is zero at the posterior mean
+        rounding = self.space.rounding[: 0 if self.space.full_rank else -1, None]
+        base, rounding = self.space.forced_columns, rounding.copy()
+        if len(rounding):
+            independent(R, rounding, base)  # passes the forced columns' rounding on to the others
+        root = Nodes(R[base:, base:], np.array([[0], [0], [base]]), rounding[base:])
+        return self._extend(self._fold(self.space.forced, root), R[:base])
+
+    def _fold(self, term: int, nodes: Nodes) -> Branch:
+        if term == len(self.space.widths):
+            return self._leaves(nodes)
+        count = nodes.R.shape[-1]
+        if count > 1 and nodes.R.size > _BATCH_ENTRIES:
+            halves = slice(count // 2), slice(count // 2, None)
+            folded = [self._fold(term, nodes.select(half)) for half in halves]
+            return Branch(*(np.concatenate(parts, axis=-1) for parts in zip(*folded, strict=True)))
+
+        width = int(self.space.widths[term])
+        allowed, taken = self._take(term, nodes)
+        rows = nodes.R[:width] if allowed is None else nodes.R[:width, :, allowed]
+        remaining = triangularize(nodes.R[:, width:].copy(), band=width)
+        left = Nodes(remaining, nodes.ledger, nodes.rounding[width:])
+        children = Nodes(*(np.concatenate(pair, axis=-1) for pair in zip(left, taken, strict=True)))
+        below = self._fold(term + 1, children)
+        without = Branch(*(part[..., :count] for part in below))
+        with_term = self._extend(Branch(*(part[..., count:] for part in below)), rows)
+        weights = self._scaled(below.log_weight)
+        self.with_and_without[:, term] += weights[count:].sum(), weights[:count].sum()
+        if allowed is None:
+            return _merge(without, with_term)
+        whole = _pad(without, width)
+        for part, merged in zip(whole, _merge(without.select(allowed), with_term), strict=True):
+            part[..., allowed] = merged
+        return whole
+
+    def _take(self, term: int, nodes: Nodes) -> tuple[Indices | None, Nodes]:
+        """Which nodes may take `term` (None for all), and their children that do."""
+        space, width = self.space, int(self.space.widths[term])
+        step = [1 << (term - space.forced), 1, width]
+        ledger, rounding = nodes.ledger + np.array(step)[:, None], nodes.rounding.copy()
+        taken = Nodes(nodes.R[width:, width:], ledger, rounding[width:])
+        if space.full_rank and not space.parents[term]:
+            return None, taken
+        may = ledger[0] & space.needs(term) == space.needs(term)
+        if not space.full_rank:
+            may &= independent(nodes.R, rounding, width) & (ledger[2] <= space.df)
+        allowed = np.flatnonzero(may)
+        return allowed, taken.select(allowed)
+
+    def _leaves(self, nodes: Nodes) -> Branch:
+        codes, sizes, columns = nodes.ledger
+        shrunk = self.shrinkage.moments(columns, nodes.R[0, 0] ** 2)
+        log_weight = shrunk.log_bf + self.space.log_prior.take(sizes)
+        self._raise_peak(float(log_weight.max()))
+        weights = self._scaled(log_weight)
+        self.by_size += np.bincount(sizes, weights, len(self.by_size))
+        self.counts += np.bincount(sizes, minlength=len(self.counts))
+        self.squares += float(np.einsum("b,b->", weights, shrunk.squares))
+        self.visit(codes, log_weight)
+        mean = np.broadcast_to(shrunk.mean, (1, len(codes)))
+        root = np.empty((0, 0, len(codes))) if shrunk.sd is None else shrunk.sd[None, None]
+        return Branch(log_weight, shrunk.noise, mean, root)
+
+    def _raise_peak(self, peak: float) -> None:
+        if peak > self.peak:
+            shrink = np.exp(self.peak - peak)
+            self.with_and_without *= shrink
+            self.by_size *= shrink
+            self.squares *= shrink
+            self.peak = peak
+
+    def _scaled(self, log_weight: Array) -> Array:
+        gaps = log_weight - self.peak
+        return np.exp(gaps, out=gaps)
+
+    def _extend(self, branch: Branch, rows: Array) -> Branch:
+        """Add the slopes of a taken term, by back substitution in the rows that it dropped."""
+        width, known, random = len(rows), len(branch.mean), len(branch.root)
+        grown = _pad(branch, width)
+        # With m ≤ 2 the variance is infinite, which the caller reports.
+        sd = np.sqrt(branch.noise / max(self.space.df - 2, 1))
+        for i in range(width):
+            row, k, j = rows[width - 1 - i], known + i, random + i
+            later, scale = row[: -k - 1 : -1], -1 / row[-k - 1]
+            np.einsum("ib,ib->b", later, grown.mean[:k], out=grown.mean[k])
+            grown.mean[k] *= scale
+            np.einsum("ijb,jb->ib", grown.root[:j, :j], later[k - j :], out=grown.root[:j, j])
+            grown.root[j, j] = sd
+            grown.root[: j + 1, j] *= scale
+        return grown
+
+
+def _pad(branch: Branch, width: int) -> Branch:
+    """Append `width` slopes that are zero."""
+    (known, count), random = branch.mean.shape, len(branch.root)
+    mean, root = np.zeros((known + width, count)), np.zeros((random + width, random + width, count))
+    mean[:known], root[:random, :random] = branch.mean, branch.root
+    return Branch(branch.log_weight, branch.noise, mean, root)
+
+
+def _merge(without: Branch, with_term: Branch) -> Branch:
+    """The mixture of two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ the gap in means."""
+    gap = with_term.log_weight - without.log_weight
+    p1 = np.exp(gap.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=gap), out=gap)
+    p0 = 1 / (1 + p1)
+    p1 *= p0
+    log_weight = np.maximum(without.log_weight, with_term.log_weight)
+    log_weight -= np.log(np.maximum(p0, p1))
+    known, small, large = len(without.mean), len(without.root), len(with_term.root)
+    mean = with_term.mean * p1
+    mean[:known] += without.mean * p0
+    noise = p0 * without.noise + p1 * with_term.noise
+
+    # Interleaving the two triangles under δ leaves column j empty below row 2j + 2.
+    stack = np.zeros((2 * large, large, len(p0)))
+    stack[0] = with_term.mean[-large:]
+    stack[0, :small] -= without.mean[known - small :]
+    r0, r1 = np.sqrt(p0, out=p0), np.sqrt(p1, out=p1)
+    stack[0] *= r0 * r1
+    np.multiply(with_term.root, r1, out=stack[1::2])
+    np.multiply(without.root, r0, out=stack[2 : 2 * small + 1 : 2, :small])
+    return Branch(log_weight, noise, mean, triangularize(stack, band=2, slope=2))

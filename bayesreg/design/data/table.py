@@ -1,0 +1,240 @@
+"""One view of every kind of in-memory data, and the plain columns that a pass reads from it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._util.arrays import Indices
+from bayesreg.design.data.diagnosis import absent_column, name_rows
+from bayesreg.design.data.values import Values, clean, factorize, library, without_blanks
+from bayesreg.exceptions import DataError
+
+# Keys of the columns that a table holds beside the formula's variables.
+WEIGHTS = "(weights)"
+GROUP = "(group)"  # the absorbed factor, or the groups of random intercepts
+CLUSTERS = ("(clusters)", "(second clusters)")
+TIME = "(time)"
+UNIT = "(unit)"
+INDEX = "(index)"  # stands for a frame's index where a column is named
+
+_SLICE_CELLS = 3 * 2**18
+_SLICE_ROWS = 2**16
+_VIEW_ROWS = 2**18
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain columns of equal length, of which only the rows in `selection` count."""
+
+    columns: dict[str, Values]
+    index: pd.Index
+    selection: Indices | None = None
+    start: int = 0  # the position of its first row in the whole input
+    place: str = ""  # such as "chunk 3", for messages
+    complete: set[str] = field(default_factory=set)  # columns known to be finite throughout
+    _coded: dict[str, tuple[Indices, pd.Index]] = field(default_factory=dict)
+    advance: Callable[[float], object] | None = None  # moves a progress bar by so many rows
+    may_shuffle: bool = False  # a later pass may give the source's rows in another order
+
+    def __len__(self) -> int:
+        return len(self.index if self.selection is None else self.selection)
+
+    def locate(self, rows: slice | Indices) -> slice | Indices:
+        """Return where some of the selected rows are in the columns."""
+        return rows if self.selection is None else self.selection[rows]
+
+    def take(self, rows: slice | Indices) -> "Table":
+        """Return some of the selected rows."""
+        at = self.locate(rows)
+        columns = {name: values[at] for name, values in self.columns.items()}
+        start = self.start + (rows.start if isinstance(rows, slice) else 0)
+        coded = {name: (codes[at], labels) for name, (codes, labels) in self._coded.items()}
+        return Table(columns, self.index[at], None, start, self.place, self.complete, coded)
+
+    def slices(self, only_viewed: bool) -> Iterator[slice]:
+        """Cut the rows into runs short enough that a copy of one costs little memory.
+
+        Contiguous floats that are `only_viewed` need no copy, and longer runs are quicker.
+        """
+        step = min(_SLICE_ROWS, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
+        if only_viewed and self.selection is None and all(map(_is_plain, self.columns.values())):
+            step = min(_VIEW_ROWS, 4 * step)
+        return (slice(start, start + step) for start in range(0, len(self), step))
+
+    def coded(self, name: str) -> tuple[Indices, pd.Index]:
+        """Return a column's codes and labels. Slices taken afterwards share the labels."""
+        if name not in self._coded:
+            shown = "The grouping factor" if name in (GROUP, *CLUSTERS) else name
+            values = self.columns[name]
+            codes, labels = factorize(values, shown)
+            if name == TIME and isinstance(values, pd.Categorical) and values.ordered:
+                labels = pd.CategoricalIndex(labels, dtype=values.dtype)
+            self._coded[name] = codes, labels
+        return self._coded[name]
+
+
+def _is_plain(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == float and values.strides == (8,)
+
+
+def is_frame(data: object) -> bool:
+    """Tell whether `Frame` can read `data`."""
+    if library(data) in ("polars", "pyarrow"):
+        return type(data).__name__ in ("DataFrame", "Table", "RecordBatch")
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return isinstance(data, pd.DataFrame | Mapping)
+
+
+class Frame:
+    """A pandas or polars frame, an Arrow table, a record array or a dict of columns."""
+
+    def __init__(self, data: Any) -> None:
+        if not is_frame(data):
+            raise DataError(
+                "Expected a pandas or polars frame, a pyarrow table or a dict of columns, "
+                f"not {type(data).__name__}."
+            )
+        index = None
+        if isinstance(data, pd.DataFrame):
+            # With copy-on-write, later edits of the caller's frame do not reach this one.
+            data, labels, index = data.copy(deep=False), data.columns.tolist(), data.index
+        elif isinstance(data, Mapping):
+            data = {
+                k: v.copy(deep=False) if isinstance(v, pd.Series) else v for k, v in data.items()
+            }
+            labels = list(data)
+            index = next((v.index for v in data.values() if isinstance(v, pd.Series)), None)
+        elif isinstance(data, np.ndarray):
+            labels = list(data.dtype.names or ())
+        elif library(data) == "polars":
+            data, labels = data.clone(), data.columns
+        else:
+            labels = data.column_names
+        self._data = data
+        self._labels = {str(label): label for label in labels}
+        self._repeated = len(self._labels) < len(labels)
+        self._all_names = list(map(str, labels))
+        self.columns = tuple(self._labels)
+        self.labelled = index is not None
+        self.index: pd.Index = pd.RangeIndex(self._length()) if index is None else index
+
+    def _length(self) -> int:
+        if not isinstance(self._data, dict):
+            return len(self._data)
+        return max((len(v) for v in self._data.values() if _is_sequence(v)), default=1)
+
+    def absent(self, name: str) -> str:
+        """Explain that there is no column `name`."""
+        head = self._data.iloc[:12, :200] if isinstance(self._data, pd.DataFrame) else None
+        return absent_column(name, self.columns, head)
+
+    def has(self, name: str) -> bool:
+        """Tell whether `name` is a column or a level of the index."""
+        return name in self._labels or name == INDEX or name in self.index.names
+
+    def raw(self, name: str) -> Any:
+        """Return one column, or else a level of the index, as the data hold it."""
+        if not self.has(name):
+            raise DataError(self.absent(name))
+        if name not in self._labels:
+            return self.index if name == INDEX else self.index.get_level_values(name)
+        if self._repeated and self._all_names.count(name) > 1:
+            raise DataError(f"The data have several columns named {name!r}. Rename or drop one.")
+        return self._data[self._labels[name]]
+
+    def column(self, name: str) -> Values:
+        """Return the plain form of one column."""
+        values = self.raw(name)
+        if not isinstance(self._data, dict):
+            return without_blanks(clean(values))
+        return self.align(values if _is_sequence(values) else [values] * len(self.index), name)
+
+    def only(self, names: Collection[str]) -> "Frame":
+        """Return the same rows with no columns but those among `names`."""
+        labels = [label for name, label in self._labels.items() if name in names]
+        data = self._data
+        if isinstance(data, pd.DataFrame):
+            data = data.loc[:, data.columns.isin(labels)]
+        elif isinstance(data, dict | np.ndarray):
+            data = {label: data[label] for label in labels}
+        elif library(data) == "polars":
+            data = data[labels]
+        else:
+            data = data.select(labels).replace_schema_metadata()  # it may list every column
+        frame = Frame(data)
+        frame.index, frame.labelled = self.index, self.labelled
+        return frame
+
+    def top(self) -> "Frame":
+        """Return a small frame with the same columns, from which `absent` can give its reasons."""
+        if isinstance(self._data, pd.DataFrame):
+            return Frame(self._data.iloc[:12].copy())
+        return Frame({name: [] for name in self.columns})
+
+    def align(self, values: Any, name: str, selection: Indices | None = None) -> Values:
+        """Return one value for each row: by label if both have labels, else by position."""
+        if not _is_sequence(values):
+            raise DataError(f"{name} must be a column name or one value a row, not {values!r}.")
+        by_label = self.labelled and isinstance(values, pd.Series | pd.DataFrame)
+        if by_label and not values.index.equals(self.index):
+            return without_blanks(clean(values))[self._find(values.index, name, selection)]
+        column = without_blanks(clean(values))
+        if len(column) == len(self.index):
+            return column
+        if selection is not None and len(column) == len(selection) > 0:
+            return column[self._from_selection(selection)]
+        raise DataError(
+            f"{name} has {len(column):,} values, but the data have {len(self.index):,} rows."
+        )
+
+    def _from_selection(self, selection: Indices) -> Indices:
+        sources = np.zeros(len(self.index), dtype=np.intp)
+        sources[selection] = np.arange(len(selection))
+        return sources
+
+    def _find(self, labels: pd.Index, name: str, selection: Indices | None) -> Indices:
+        needed = self.index if selection is None else self.index[selection]
+        if selection is not None and labels.equals(needed):
+            return self._from_selection(selection)
+        by_position = "Pass its .to_numpy() to match rows by position."
+        if not labels.is_unique:
+            raise DataError(
+                f"{name} cannot be aligned with the data: its index differs from theirs and "
+                f"repeats labels. {by_position}"
+            )
+        sources = labels.get_indexer(self.index)
+        lacking = (sources if selection is None else sources[selection]) < 0
+        if lacking.any() or not len(labels):
+            raise DataError(
+                f"{name} is aligned by index and lacks {name_rows(needed, lacking)}. {by_position}"
+            )
+        return sources
+
+    def select(self, subset: Any) -> Indices:
+        """Return the positions of the rows that a boolean mask or index labels pick."""
+        if isinstance(subset, slice):
+            return pd.Series(np.arange(len(self.index)), self.index).loc[subset].to_numpy()
+        if not _is_sequence(subset):
+            raise DataError(
+                'subset must be a boolean mask, such as data["age"] > 25, or index labels, '
+                f"not {subset!r}."
+            )
+        if not isinstance(subset, pd.MultiIndex) and clean(subset).dtype.kind == "b":
+            return np.flatnonzero(pd.array(self.align(subset, "subset")).fillna(False))
+        labels = pd.Index(subset)
+        if self.index.is_unique and not labels.is_unique and labels.isin([0, 1]).all():
+            raise DataError("subset holds only 0 and 1. For a mask, convert it with .astype(bool).")
+        positions = self.index.get_indexer_for(labels if self.index.is_unique else labels.unique())
+        if (positions < 0).any():
+            unknown = name_rows(labels, ~labels.isin(self.index))
+            raise DataError(f"subset names {unknown}, which the data's index lacks.")
+        return positions
+
+
+def _is_sequence(values: Any) -> bool:
+    sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+    return sized and not isinstance(values, str | bytes | Mapping | set)

@@ -1,0 +1,210 @@
+"""The columns of a design. patsy decides their order, coding and names; this module fills them."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Number
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from patsy import PatsyError, Treatment
+from patsy.contrasts import code_contrast_matrix
+from patsy.redundancy import pick_contrasts_for_term
+
+from bayesreg._util.arrays import Array
+from bayesreg.design.formula.levels import Coding, Levels
+from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
+from bayesreg.exceptions import FormulaError, listing
+
+MAX_INTERACTED_FACTORS = 10  # patsy examines every subset of them
+
+
+@dataclass(frozen=True)
+class TermColumns:
+    """One term of a design: its name, the positions of its columns, and its factors' names."""
+
+    name: str
+    columns: tuple[int, ...]
+    factors: frozenset[str]
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The columns that one factor brings to a product."""
+
+    factor: str
+    names: tuple[str, ...]
+    contrast: Array | None = None  # (columns, levels); None for a numeric factor
+
+    def columns(self, values: Any) -> Any:
+        return values.T if self.contrast is None else self.contrast.take(values, axis=1)
+
+
+@dataclass(frozen=True)
+class _Product:
+    """Adjacent columns that are products of factors' columns; the first factor varies fastest."""
+
+    term: Term
+    parts: tuple[_Part, ...]
+
+    @cached_property
+    def names(self) -> list[str]:
+        combinations = itertools.product(*(part.names for part in reversed(self.parts)))
+        return [":".join(reversed(names)) or "Intercept" for names in combinations]
+
+    def fill(self, values: Mapping[str, Any], rows: slice, out: Array) -> None:
+        if not self.parts:
+            out[:] = 1.0
+            return
+        first, *others = self.parts
+        if first.contrast is not None and not others:
+            first.contrast.take(values[first.factor][rows], axis=1, out=out, mode="clip")
+            return
+        product = first.columns(values[first.factor][rows])
+        for part in others:
+            columns = np.atleast_2d(part.columns(values[part.factor][rows]))
+            product = (columns[:, None, :] * product).reshape(-1, out.shape[1])
+        out[:] = product
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns that some terms give."""
+
+    products: tuple[_Product, ...]
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], codings: Mapping[str, Coding]) -> Self:
+        """Lay out terms as patsy would, counting columns before any contrast is built."""
+        plans, total = [], 0
+        for term, ranks in _plans(terms, codings):
+            total += math.prod(_width(codings[name], full) for name, full in ranks.items())
+            if total > MAX_COLUMNS + 1:
+                raise too_many_columns(term_name(term))
+            plans.append((term, ranks))
+        needed = dict.fromkeys(item for _, ranks in plans for item in ranks.items())
+        parts = {(name, full): _part(name, codings[name], full) for name, full in needed}
+        products = (_Product(t, tuple(parts[item] for item in ranks.items())) for t, ranks in plans)
+        layout = cls(tuple(products))
+        if len(set(layout.names)) < len(layout.names):
+            repeated = [name for name, count in Counter(layout.names).items() if count > 1]
+            raise FormulaError(f"Two columns would be named {listing(repeated)}. Rename one.")
+        return layout
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names of the columns."""
+        return tuple(name for product in self.products for name in product.names)
+
+    @cached_property
+    def factors(self) -> tuple[str, ...]:
+        """The names of the factors that `fill` needs."""
+        return tuple(dict.fromkeys(part.factor for p in self.products for part in p.parts))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The columns of each product."""
+        ends = itertools.accumulate((len(product.names) for product in self.products), initial=0)
+        return list(itertools.starmap(slice, itertools.pairwise(ends)))
+
+    @cached_property
+    def columns(self) -> dict[Term, list[int]]:
+        """The positions of each term's columns."""
+        columns: dict[Term, list[int]] = {}
+        for product, span in zip(self.products, self.spans, strict=True):
+            if product.names:  # a factor with one level has none, but still refuses other levels
+                columns.setdefault(product.term, []).extend(range(span.start, span.stop))
+        return columns
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first column is the formula's intercept."""
+        return () in self.columns
+
+    def only(self, terms: Collection[Term]) -> Self:
+        """Return the layout of some terms, each coded as it is here."""
+        return type(self)(tuple(product for product in self.products if product.term in terms))
+
+    def without_intercept(self) -> Self:
+        """Return the other terms, each coded as it is here."""
+        return type(self)(tuple(product for product in self.products if product.term))
+
+    def fill(self, values: Mapping[str, Any], rows: slice, out: Array) -> None:
+        """Write some rows of the design, transposed, given each factor's numbers or codes."""
+        for product, span in zip(self.products, self.spans, strict=True):
+            if product.names:
+                product.fill(values, rows, out[span])
+
+
+def term_name(term: Term) -> str:
+    """Return a term's name in patsy."""
+    return ":".join(term) or "Intercept"
+
+
+def _plans(
+    terms: Sequence[Term], codings: Mapping[str, Coding]
+) -> Iterator[tuple[Term, dict[str, bool]]]:
+    """Yield each product in patsy's order, with whether each factor is coded in full."""
+    numeric = {name for name, coding in codings.items() if isinstance(coding, int)}
+    buckets: dict[frozenset[str], list[Term]] = {frozenset(): []}
+    for term in terms:
+        buckets.setdefault(frozenset(numeric.intersection(term)), []).append(term)
+    for shared, bucket in buckets.items():
+        used: set[Any] = set()
+        for term in sorted(bucket, key=len):
+            if len(term) - len(shared) > MAX_INTERACTED_FACTORS:
+                raise FormulaError(
+                    f"{term_name(term)} interacts over {MAX_INTERACTED_FACTORS} categorical "
+                    "factors. Combine them into one column, and consider absorb= for it."
+                )
+            if len(bucket) == 1 and len(term) == len(shared):
+                yield term, dict.fromkeys(term, True)  # nothing to decide
+                continue
+            for full in pick_contrasts_for_term(SimpleNamespace(factors=term), numeric, used):
+                yield term, {f: full.get(f, True) for f in term if f in shared or f in full}
+
+
+def _width(coding: Coding, full: bool) -> int:
+    return coding if isinstance(coding, int) else len(coding.labels) - (not full)
+
+
+def _refuse_position(name: str, coding: Levels) -> None:
+    """Refuse a reference that is meant as a level, where patsy would take it for a position."""
+    labels, contrast = coding.labels, coding.contrast
+    contrast = contrast() if isinstance(contrast, partial) else contrast  # see `portable`
+    reference = getattr(contrast, "reference", getattr(contrast, "omit", None))
+    if not isinstance(reference, int) or reference in labels:
+        return
+    if any(isinstance(label, Number) and not isinstance(label, bool) for label in labels):
+        raise FormulaError(
+            f"{name} names the level {reference}, which the rows used do not have. Choose one of "
+            f"their levels: {listing([repr(label) for label in labels], 20)}."
+        )
+    text = str(reference)
+    if text in labels and labels.index(text) not in (reference, reference + len(labels)):
+        raise FormulaError(
+            f"In {name}, {reference} could be a position or the level {text!r}, since the levels "
+            f"are text. Write the level in quotes, as in {text!r}."
+        )
+
+
+def _part(name: str, coding: Coding, full: bool) -> _Part:
+    if not isinstance(coding, Levels):
+        return _Part(name, (name,) if coding == 1 else tuple(f"{name}[{j}]" for j in range(coding)))
+    _refuse_position(name, coding)
+    try:
+        coded = code_contrast_matrix(full, coding.labels, coding.contrast, default=Treatment)
+        matrix = np.ascontiguousarray(coded.matrix.T, dtype=float)
+        if matrix.shape[1] != len(coding.labels) or not np.isfinite(matrix).all():
+            raise PatsyError("the contrast needs one row of finite numbers for each level")
+    except Exception as error:
+        raise FormulaError(
+            f"Cannot code {name}: {error}. The levels in the rows used are "
+            f"{listing([repr(label) for label in coding.labels])}. To choose the reference, "
+            "write C(x, Treatment(level))."
+        ) from error
+    return _Part(name, tuple(name + suffix for suffix in coded.column_suffixes), matrix)

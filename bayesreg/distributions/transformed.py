@@ -1,0 +1,79 @@
+"""The exact marginal of a monotone function of one quantity, such as exp(β) − 1."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
+from bayesreg.distributions.grid import tanh_sinh
+from bayesreg.hypotheses import Monotone
+
+
+@dataclass(frozen=True)
+class Transformed(Distribution):
+    """The distribution of f(X), for an X with no probability to speak of outside f's domain."""
+
+    base: Distribution
+    f: Monotone
+    tail_index: float = np.inf
+
+    def _forward(self, x: Array) -> Array:
+        return self.f.forward(np.clip(x, self.f.lower, self.f.upper))
+
+    def cdf(self, x: Array) -> Array:
+        at = self.f.inverse(x)
+        return self.base.cdf(at) if self.f.increasing else self.base.sf(at) + self.base.mass(at)
+
+    def sf(self, x: Array) -> Array:
+        at = self.f.inverse(x)
+        return self.base.sf(at) if self.f.increasing else self.base.cdf(at) - self.base.mass(at)
+
+    def mass(self, x: Array) -> Array:
+        return self.base.mass(self.f.inverse(x))
+
+    def logpdf(self, x: Array) -> Array:
+        at = self.f.inverse(x)
+        outside = (at <= self.f.lower) | (at >= self.f.upper)
+        with np.errstate(invalid="ignore"):
+            return np.where(outside, -np.inf, self.base.logpdf(at) - self.f.log_slope(at))
+
+    def ppf(self, q: Array) -> Array:
+        return self._forward(self.base.ppf(q) if self.f.increasing else self.base.isf(q))
+
+    def isf(self, q: Array) -> Array:
+        return self._forward(self.base.isf(q) if self.f.increasing else self.base.ppf(q))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self._forward(self.base.rvs(size, rng))
+
+    def mcse(self) -> Array:
+        slope = np.exp(self.f.log_slope(self.base.ppf(np.array([0.5]))))
+        return self.base.mcse() * slope if self.base.mcse().any() else super().mcse()
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """E f(X) is the integral of its quantile function."""
+        if self.tail_index <= 1:
+            return np.zeros(1), np.zeros(1)
+        tails, weights = tanh_sinh(step=1 / 32, reach=4.5)
+        values = np.concatenate([self.ppf(tails[:, None]), self.isf(tails[:, None])])
+        finite = np.isfinite(values[:, 0])  # at the very edge of the domain, log is −inf
+        values, weights = values[finite], np.tile(weights, 2)[finite]
+        mean = weights @ values
+        with np.errstate(over="ignore"):
+            squares = weights * (values[:, 0] - mean) ** 2
+        # A moment that is decided beyond the last node cannot be computed.
+        last = weights == weights.min()
+        sizes = weights * np.abs(values[:, 0])
+        mean_known, sd_known = (
+            terms[last].sum() <= 1e-12 * terms.sum() for terms in (sizes, squares)
+        )
+        return np.where(mean_known, mean, np.nan), np.sqrt([squares.sum() if sd_known else np.nan])
+
+    def mean(self) -> Array:
+        return existing_mean(self._moments[0], self.tail_index)
+
+    def std(self) -> Array:
+        return existing_spread(self._moments[1], self.tail_index)

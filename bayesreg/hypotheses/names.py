@@ -1,0 +1,173 @@
+"""Find coefficients in text, however the user spaces, quotes or orders their names.
+
+A column name such as `C(g)[T.b-c]:x` follows no grammar, since a level can be any text. So names
+are not parsed: the longest run of tokens that spells a known name is that name.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from bayesreg.exceptions import listing, suggest
+from bayesreg.hypotheses.tokens import Token, is_symbol, tokenize, unquote
+from bayesreg.hypotheses.tree import Variable
+
+POSITIVE = frozenset({"sigma2", "sigma", "precision", "df", "g", "tau", "tau_group", "lambda"})
+
+
+class _Index(NamedTuple):
+    # A name's key is the sorted keys of its factors, so that z:x is x:z.
+    variables: dict[tuple[str, ...], list[Variable]]
+    # Every beginning of a factor's key, and whether it is a whole factor.
+    beginnings: dict[str, bool]
+    order: int  # the most factors in one name
+
+
+class Names:
+    """The names that expressions about one fit may use.
+
+    Parameters
+    ----------
+    coefficients : sequence of str
+        Column names, in order.
+    parameters : sequence of str
+        The other parameters. A coefficient of the same name hides one.
+    positive : collection of str
+        Names of parameters that cannot be negative, whose powers are therefore monotone.
+
+    Examples
+    --------
+    >>> names = Names(["Intercept", "I(x ** 2)", "np.log(x):z"])
+    >>> names.position("I(x^2)"), names.position("z : log(x)"), names.position("x")
+    (1, 2, None)
+    """
+
+    def __init__(
+        self,
+        coefficients: Sequence[str],
+        parameters: Sequence[str] = (),
+        positive: Collection[str] = POSITIVE,
+    ) -> None:
+        self.coefficients = tuple(coefficients)
+        self.parameters = tuple(parameters)
+        self.positive = frozenset(positive)
+
+    def position(self, name: str) -> int | None:
+        """The column that `name` spells, or None if it spells none or is ambiguous."""
+        found = self.exact.get(name)
+        if not isinstance(found, int) and isinstance(name, str):
+            tokens = tokenize(name)
+            candidates, stop = self.match(name, tokens, 0)
+            found = candidates[0] if len(candidates) == 1 and stop == len(tokens) - 1 else None
+        return found if isinstance(found, int) else None
+
+    def match(self, text: str, tokens: list[Token], first: int) -> tuple[list[Variable], int]:
+        """What the longest name from token `first` may mean, and the token after that name."""
+        found: list[Variable] = []
+        stop = first
+        pending: list[tuple[tuple[str, ...], int]] = [((), first)]
+        while pending:
+            before, at = pending.pop()
+            for factor, after in self._factors(tokens, at):
+                key = tuple(sorted((*before, factor)))
+                if after > stop and key in self._index.variables:
+                    found, stop = self._index.variables[key], after
+                if is_symbol(tokens[after], ":") and len(key) < self._index.order:
+                    pending.append((key, after + 1))
+        if len(found) == 1:
+            return found, stop
+        if tokens[first].kind == "quoted" and stop <= first + 1:
+            # Quotes may hold a whole name, as in `x:z`.
+            inner = unquote(text[tokens[first].start : tokens[first].stop])
+            whole = self.exact.get(inner, self.position(inner))
+            if whole is not None:
+                return [whole], first + 1
+        return self._closest(found, text[tokens[first].start : tokens[stop - 1].stop]), stop
+
+    def label(self, variable: Variable) -> str:
+        return variable if isinstance(variable, str) else self.coefficients[variable]
+
+    def hint(self, name: str) -> str:
+        """A sentence that leads from an unknown name to the known ones."""
+        known = list(self.exact)
+        inside = [label for label in known if f"({name})" in label or label.startswith(f"{name}[")]
+        if inside:
+            return f" Did you mean {listing([repr(label) for label in inside], 4)}?"
+        return suggest(name, known) or f" The names are {listing(known, 12)}."
+
+    @cached_property
+    def exact(self) -> dict[str, Variable]:
+        """Each name as it is printed."""
+        table: dict[str, Variable] = {name: j for j, name in enumerate(self.coefficients)}
+        quoted = {tokenize(name)[0].key for name in table if _is_quoted(name)}
+        for name in self.parameters:
+            if name not in quoted:  # Q("sigma") hides sigma too
+                table.setdefault(name, name)
+        return table
+
+    @cached_property
+    def _index(self) -> _Index:
+        variables: dict[tuple[str, ...], list[Variable]] = {}
+        beginnings: dict[str, bool] = {}
+        for name, variable in (*self.exact.items(), *self._first_lags()):
+            factors = []
+            for keys in [[name]] if name.isidentifier() else _split(tokenize(name)):
+                factors.append(" ".join(keys))
+                for beginning in accumulate(factors[-1].split(" "), "{} {}".format):
+                    beginnings.setdefault(beginning, False)
+                beginnings[factors[-1]] = True
+            variables.setdefault(tuple(sorted(factors)), []).append(variable)
+        return _Index(variables, beginnings, max(map(len, variables), default=0))
+
+    def _first_lags(self) -> Iterator[tuple[str, Variable]]:
+        """lag(x) for lag(x, 1), and the reverse."""
+        for name, variable in self.exact.items():
+            if name.startswith(("lag(", "lead(", "diff(")) and name.endswith(")"):
+                short = name.endswith(", 1)")
+                other = f"{name[:-4]})" if short else f"{name[:-1]}, 1)"
+                if other not in self.exact:
+                    yield other, variable
+
+    def _factors(self, tokens: list[Token], first: int) -> Iterator[tuple[str, int]]:
+        """Each known factor that starts at token `first`, with the token after it."""
+        beginnings = self._index.beginnings
+        key, bracketed = tokens[first].key, False
+        for at in range(first, len(tokens) - 1):
+            if key not in beginnings:
+                return
+            if beginnings[key]:
+                yield key, at + 1
+            following = tokens[at + 1]
+            bracketed = bracketed or is_symbol(following, "(", "[")
+            # Quotes mark where a name ends: `a` - `b` is never a column called "a-b".
+            if not bracketed and "quoted" in (tokens[at].kind, following.kind):
+                return
+            key = f"{key} {following.key}"
+
+    def _closest(self, rivals: list[Variable], written: str) -> list[Variable]:
+        """Among names with one key, those spelt most like `written`."""
+        same = [rival for rival in rivals if self.label(rival) == written]
+        squeezed = "".join(written.split())
+        alike = [rival for rival in rivals if "".join(self.label(rival).split()) == squeezed]
+        return same or alike or rivals
+
+
+def _is_quoted(name: str) -> bool:
+    return name.startswith(("Q(", "`")) and len(tokenize(name)) == 2
+
+
+def _split(tokens: list[Token]) -> list[list[str]]:
+    """The token keys of each factor of an interaction."""
+    factors: list[list[str]] = [[]]
+    calls = levels = 0
+    for token in tokens[:-1]:
+        if is_symbol(token, ":") and calls <= 0 and levels <= 0:
+            factors.append([])
+            calls = levels = 0
+            continue
+        factors[-1].append(token.key)
+        levels += is_symbol(token, "[") - is_symbol(token, "]")
+        if levels == 0:  # a level need not balance its parentheses: [T.(0, 5]]
+            calls += is_symbol(token, "(") - is_symbol(token, ")")
+    return factors if all(factors) else [[token.key for token in tokens[:-1]]]

@@ -1,0 +1,1 @@
+"""Markov chain Monte Carlo, for the priors and errors that leave more than one integral."""

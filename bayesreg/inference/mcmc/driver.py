@@ -1,0 +1,49 @@
+"""Runs any sampler: several chains, thinned until the draws that are kept can be trusted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg._util.progress import progress_bar
+from bayesreg.inference.base import Simulation
+from bayesreg.inference.mcmc.diagnostics import worst
+from bayesreg.posterior.base import Sample
+
+CHAINS = 4
+Tick: TypeAlias = Callable[[float], object]
+
+
+class Kernel(ABC):
+    """Markov chains that have reached the posterior."""
+
+    most_thinning: int
+
+    @abstractmethod
+    def advance(self, count: int, thin: int, tick: Tick) -> Array:
+        """(chains, count, ·) states, `thin` steps apart."""
+
+
+def run(
+    kernel: Kernel, report: Callable[[Array], Sample], simulation: Simulation, thin: int = 1
+) -> tuple[Array, Sample, tuple[Array, Array]]:
+    """The states kept, what `report` makes of them, and the worst R-hat and effective sizes."""
+    count = max(-(-simulation.draws // CHAINS), 8)
+    wanted = CHAINS * max(count / 4, min(0.7 * count, 200))
+    chains = None
+    while True:
+        missing = count - (0 if chains is None else chains.shape[1])
+        with progress_bar(simulation.progress, "Sampling", missing, "draw") as tick:
+            new = kernel.advance(missing, thin, tick)
+        chains = new if chains is None else np.concatenate([chains, new], axis=1)
+        states = chains.reshape(CHAINS * count, -1)
+        sample = report(states)
+        rhat, ess = worst(sample)
+        enough = ess.min() >= wanted and rhat.max() <= 1 + max(0.01, 10 / wanted)
+        factor = int(min(max(1.2 * wanted / ess.min() + 1, 2), 8, kernel.most_thinning // thin))
+        if enough or factor < 2:
+            return states, sample, (rhat, ess)
+        # Thin what there is, and run on until as many are kept again.
+        chains, thin = chains[:, (count - 1) % factor :: factor], thin * factor

@@ -1,0 +1,142 @@
+"""The normal update that every sampler shares: y = Xu + σε, with proper entries of u ~ N(0, σ²D).
+
+J problems are held at once. D is a common scale times each entry's local variance.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesreg._util.arrays import Array
+from bayesreg.inference.whitening import Whitened
+from bayesreg.linalg.triangular import factor
+
+
+def _diagonal(matrices: Array) -> Array:
+    return np.asarray(np.einsum("jii->ji", matrices))  # a view that can be written to
+
+
+def _roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
+    """Lower roots of gram + diag(extra): by Cholesky, or where that loses digits by QR of rows."""
+    roots = np.empty((len(extra), *gram.shape[1:]))
+    roots[:] = gram
+    diagonal = _diagonal(roots)
+    diagonal += extra
+    least = 1e-4 * np.sqrt(diagonal)
+    for root in roots:
+        if lapack.dpotrf(root.T, 0, 1, 1)[1]:
+            root[0, 0] = 0
+    for j in np.flatnonzero((diagonal <= least).any(axis=1)).tolist():
+        roots[j] = factor(np.vstack([rows(j), np.diag(np.sqrt(extra[j]))])).T
+    return roots
+
+
+class Gaussian(ABC):
+    """With u integrated out, p(y | σ²) ∝ exp(log_height − squares / 2σ²)."""
+
+    log_height: Array
+    squares: Array
+    #: How many normal numbers one draw takes.
+    width: int
+
+    @abstractmethod
+    def draw(self, j: int, noise: Array) -> Array:
+        """u in problem j, from N(0, σ²) noise; zero noise gives the mean."""
+
+
+class Tall(Gaussian):
+    """Factors X'X + D⁻¹, with y as a last column."""
+
+    def __init__(self, data: Whitened, variances: Array, squares: float) -> None:
+        (J, p), k = variances.shape, data.rows.shape[2] - 1
+        extra = np.zeros((max(J, len(data.rows)), k + 1))
+        extra[:, :p], extra[:, k] = 1 / variances, squares
+        self.roots = _roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
+        diagonal = np.abs(_diagonal(self.roots))
+        self.width, self.squares = k, diagonal[:, k] ** 2
+        self.log_height = (
+            data.log_jacobian - np.log(diagonal[:, :k]).sum(1) - np.log(variances).sum(1) / 2
+        )
+
+    def draw(self, j: int, noise: Array) -> Array:
+        return _back_substitute(self.roots[j].T, noise)
+
+    def colour(self, noise: Array) -> Array:
+        """A draw for each row of noise, from one problem for all or one for each."""
+        if len(self.roots) > 1:
+            return np.array([self.draw(j, row) for j, row in enumerate(noise)])
+        R = self.roots[0].T
+        return np.asarray((noise + R[:-1, -1]) @ np.linalg.inv(R[:-1, :-1]).T)
+
+    def uncolour(self, u: Array) -> Array:
+        """The noise that gives each row of u."""
+        return np.asarray((u[:, None, :] @ self.roots[:, :-1, :-1])[:, 0] - self.roots[:, -1, :-1])
+
+
+def _back_substitute(R: Array, noise: Array) -> Array:
+    """Solve R₁₁u = r + noise for the triangle [[R₁₁, r], [0, e]], without copying R₁₁ out."""
+    right = np.empty(len(R))
+    right[:-1], right[-1] = noise, -R[-1, -1]
+    return np.asarray(lapack.dtrtrs(R, right)[0][:-1])
+
+
+class System:
+    """Whitened rows and local variances: what stays the same while the common scale moves."""
+
+    def __init__(self, data: Whitened, local: Array, squares: float) -> None:
+        self.data, self.local, self.squares = data, local, squares
+
+    @cached_property
+    def columns(self) -> Array:
+        """The proper columns, times their local sds."""
+        return np.asarray(
+            self.data.rows[:, :, : self.local.shape[1]] * np.sqrt(self.local)[:, None]
+        )
+
+    @cached_property
+    def kernel(self) -> Array:
+        return self.columns @ self.columns.mT
+
+    def tall(self, scale: Array) -> Tall:
+        return Tall(self.data, self.local * scale[:, None], self.squares)
+
+    def at(self, scale: Array) -> Gaussian:
+        """The cheaper of the two factorings."""
+        wide = self.local.shape[1] > self.data.rows.shape[1]
+        return Wide(self, scale) if wide else self.tall(scale)
+
+
+class Wide(Gaussian):
+    """Factors I + XDX', for k > n (Bhattacharya, Chakraborty and Mallick 2016)."""
+
+    def __init__(self, system: System, scale: Array) -> None:
+        rows, p = system.data.rows, system.local.shape[1]
+        J, m = max(len(scale), len(system.kernel)), rows.shape[1]
+        self._system, self._sd = system, np.sqrt(scale) + np.zeros(J)
+        self._roots = _roots_of(
+            system.kernel * scale[:, None, None],
+            np.ones((J, m)),
+            lambda j: system.columns[j % len(system.columns)].T * self._sd[j],
+        )
+        self._rest = np.zeros((J, m + 1, rows.shape[2] - p))  # the flat columns and y, whitened
+        for j, root in enumerate(self._roots):
+            self._rest[j, :m] = lapack.dtrtrs(root.T, rows[j % len(rows), :, p:], 0, 1)[0]
+        self._rest[:, m, -1] = np.sqrt(system.squares)
+        self._flat = factor(self._rest)
+        diagonal = np.abs(_diagonal(self._flat))
+        self.width, self.squares = rows.shape[2] - 1 + m, diagonal[:, -1] ** 2
+        log_root = np.log(np.abs(_diagonal(self._roots))).sum(1) + np.log(diagonal[:, :-1]).sum(1)
+        self.log_height = system.data.log_jacobian - log_root
+
+    def draw(self, j: int, noise: Array) -> Array:
+        system, R, sd = self._system, self._roots[j].T, self._sd[j]
+        X, local = system.columns[j % len(system.columns)], system.local[j % len(system.local)]
+        m, p = X.shape
+        flat = _back_substitute(self._flat[j], noise[p:-m])
+        gap = self._rest[j, :m, -1] - self._rest[j, :m, :-1] @ flat
+        gap -= lapack.dtrtrs(R, sd * (X @ noise[:p]) + noise[-m:], 0, 1)[0]
+        proper = noise[:p] + sd * (lapack.dtrtrs(R, gap)[0] @ X)
+        return np.concatenate([sd * np.sqrt(local) * proper, flat])

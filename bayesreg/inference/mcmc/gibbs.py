@@ -1,0 +1,109 @@
+"""The Gibbs sampler for any prior with any errors. All chains move as one array.
+
+A sweep moves t and θ with u and σ² integrated out, draws σ² and u, and then whatever is latent:
+the local variances of the prior, and any that the target adds to the rows.
+"""
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.inference.mcmc.driver import Kernel, Tick
+from bayesreg.inference.mcmc.gaussian import Gaussian, System
+from bayesreg.inference.mcmc.proposal import Walk
+from bayesreg.inference.mcmc.scales import Local
+from bayesreg.inference.mcmc.target import State, Target
+
+WARM_UP = 400
+_RESHAPE_AT = (10, 120)
+
+
+class Gibbs(Kernel):
+    """A Gibbs sampler with Metropolis steps. It starts from `state`, which it then owns."""
+
+    most_thinning = 48
+
+    def __init__(self, target: Target, state: State, rng: np.random.Generator) -> None:
+        self.target, self.state, self._rng = target, state, rng
+        self._reshaping = False
+        self._scale, self._rescale = Walk(1, rng), Walk(1, rng)
+        self._errors = Walk(target.walk_size, rng)
+
+    @np.errstate(all="ignore")
+    def warm_up(self, tick: Tick) -> None:
+        for i in range(WARM_UP + 1):
+            self._reshaping = i in _RESHAPE_AT
+            for walk in (self._scale, self._rescale, self._errors):
+                walk.tuning = min(0.5, 20 / (i + 1)) if i < WARM_UP else 0.0
+            self.sweep()
+            tick(1)
+
+    @np.errstate(all="ignore")
+    def advance(self, count: int, thin: int, tick: Tick) -> Array:
+        kept = np.empty((len(self.state.u), count, sum(self.target.widths)))
+        for i in range(count):
+            for _ in range(thin):
+                self.sweep()
+            np.concatenate(self.state, axis=1, out=kept[:, i])
+            tick(1)
+        return kept
+
+    def sweep(self) -> None:
+        target = self.target
+        system = target.augmented(self.state, self._errors, self._reshaping, self._rng)
+        self._draw_coefficients(self._move_globals(system))
+        if target.scales.local is not None:
+            self._draw_locals(target.scales.local)
+
+    def _move_globals(self, system: System) -> list[Gaussian]:
+        """Move t, then θ; return the normal update that holds in each chain."""
+        scales, structure = self.target.scales, self.target.structure
+        theta, t, _, _, local = self.state
+        gaussian = system.at(scales.common(t))
+        holders, here = [gaussian] * len(t), scales.log_marginal(gaussian, t)
+
+        def keep(accepted: Mask, new: Gaussian) -> list[Gaussian]:
+            return [new if yes else old for yes, old in zip(accepted, holders, strict=True)]
+
+        if scales.size:
+            trial = self._scale.propose(t)
+            gaussian = system.at(scales.common(trial))
+            there = scales.log_marginal(gaussian, trial)
+            accepted = self._scale.accept(there - here)
+            holders = keep(accepted, gaussian)
+            t[accepted], here[accepted] = trial[accepted], there[accepted]
+        if structure.size and self._reshaping:
+            self._errors.reshape(lambda x: self._given(x, t[:1], local[:1])[1], theta[0])
+        for _ in range((structure.size + 1) // 2):
+            trial = self._errors.propose(theta)
+            gaussian, there = self._given(trial, t, local)
+            accepted = self._errors.accept(there - here - structure.log_prior(theta))
+            holders = keep(accepted, gaussian)
+            theta[accepted] = trial[accepted]
+            here[accepted] = (there - structure.log_prior(trial))[accepted]
+        return holders
+
+    def _given(self, theta: Array, t: Array, local: Array) -> tuple[Gaussian, Array]:
+        scales = self.target.scales
+        gaussian = self.target.system(theta, local).at(scales.common(t))
+        return gaussian, scales.log_marginal(gaussian, t) + self.target.structure.log_prior(theta)
+
+    def _draw_coefficients(self, holders: list[Gaussian]) -> None:
+        _, t, sigma2, u, _ = self.state
+        squares = np.array([gaussian.squares[j] for j, gaussian in enumerate(holders)])
+        sigma2[:, 0] = self.target.scales.draw_sigma2(squares, t, self._rng)
+        noise = self._rng.standard_normal((len(t), holders[0].width)) * np.sqrt(sigma2)
+        for j, gaussian in enumerate(holders):
+            u[j] = gaussian.draw(j, noise[j])
+
+    def _draw_locals(self, prior: Local) -> None:
+        scales, (_, t, sigma2, u, local) = self.target.scales, self.state
+        local[:] = prior.draw(local, u[:, : scales.p] ** 2 / (sigma2 * np.exp(t)), self._rng)
+        # Trading the common scale against all the local ones leaves the likelihood as it is.
+        logs = np.log(local) + t
+
+        def log_f(x: Array) -> Array:
+            return np.asarray(scales.log_prior(x) + prior.log_density(logs - x).sum(axis=1))
+
+        moved = self._rescale.move(log_f, t, 1)
+        local *= np.exp(t - moved)
+        t[:] = moved

@@ -1,0 +1,1 @@
+"""How the rows bear on the parameters: one file for each model of the errors."""

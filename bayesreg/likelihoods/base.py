@@ -1,0 +1,108 @@
+"""What a likelihood must provide, whatever the response.
+
+A likelihood fits the posterior of the free coefficients, and owns the distribution of new rows.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.design.design import Design
+from bayesreg.design.rows import Rows
+from bayesreg.distributions.base import Distribution
+from bayesreg.inference.base import Inference, Regression, Routine
+from bayesreg.inference.identification import Estimability, Normalisation
+from bayesreg.inference.restriction import Restriction
+from bayesreg.inference.sandwich import Sandwich
+from bayesreg.posterior.base import Parameter, Posterior, Sample
+from bayesreg.priors.base import BoundPrior
+
+
+class Likelihood(ABC):
+    """The distribution of a design's responses, given the coefficients and other parameters."""
+
+    design: Design
+    #: Fits compare only within one family. None is every fit with a true likelihood of the rows.
+    family: Hashable = None
+    #: Whether least squares is the maximum likelihood fit, as "bic" and "fractional" assume.
+    iid_normal = False
+    cov_type = "nonrobust"
+    #: Under `cov_type`, unrestricted least squares with its sandwich covariance.
+    full_sandwich: Sandwich | None = None
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The model in words, for the summary."""
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The parameters beside the coefficients."""
+        return ()
+
+    @property
+    def refusals(self) -> dict[str, str]:
+        """Which of "restrict", "sensitivity", "update" and "loo" it cannot serve, and why."""
+        return {}
+
+    @abstractmethod
+    def infer(self, regression: Regression, routine: Routine) -> Inference:
+        """The posterior of the free coefficients. `routine` is the prior's, for normal errors."""
+
+    @abstractmethod
+    def predictive(
+        self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
+    ) -> Distribution:
+        """The expected response of `rows[part]`, or with `obs` the response itself.
+
+        `fitted` says that these are the rows of the fit, not new ones.
+        """
+
+    @abstractmethod
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        """The posterior mean of each row's expected response, as quickly as can be."""
+
+    @abstractmethod
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        """(S, m) joint draws of the response, one for each draw of the parameters."""
+
+    def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
+        """The labels, responses and point predictions of the rows of the fit."""
+        rows = self.design.rows()
+        return rows.index, rows.y, self.point_prediction(rows, posterior, fitted=True)
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        """The prior marginal of each of `parameters` but σ², which has the prior's."""
+        return {}
+
+    def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Array]:
+        """Joint prior draws of those parameters."""
+        return {name: d.rvs(size, rng)[:, 0] for name, d in self.prior_parameters().items()}
+
+    def unaided(self, prior: BoundPrior) -> Mask:
+        """The coefficients that the data must identify; a g-prior borrows its shape from them."""
+        return prior.flat | prior.zellner
+
+    def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
+        """What a fit under these equalities cannot answer."""
+        return normalisation.estimability
+
+    def weigh(
+        self, regression: Regression, routine: Routine, restriction: Restriction
+    ) -> Inference | None:
+        """A fit that gives the equalities' evidence, if that is not the posterior's own."""
+        return None
+
+
+@runtime_checkable
+class Pointwise(Protocol):
+    """A likelihood that scores single rows, as leave-one-out prediction needs."""
+
+    def log_likelihood(self, sample: Sample) -> Array:
+        """(S, n) values of log p(yᵢ | the other rows, parameters)."""

@@ -1,0 +1,175 @@
+"""Heteroskedastic errors: εᵢ ~ N(0, σ² exp(zᵢ'γ)/wᵢ), Harvey's (1976) multiplicative model.
+
+z is standardised, so σ² is the variance where z is at its mean.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import CANCELLATION
+from bayesreg.design import Design, Rows
+from bayesreg.design.build import ExtraColumns
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.student import StudentMixture
+from bayesreg.exceptions import DataError, FormulaError, PriorError, listing
+from bayesreg.inference.base import Inference, Regression
+from bayesreg.inference.mcmc.fit import sample_normal
+from bayesreg.inference.spectrum import Coordinates
+from bayesreg.inference.whitening import ErrorCovariance, Whitened
+from bayesreg.likelihoods.error_model import IndependentErrors
+from bayesreg.likelihoods.linear import SIGMA2, row_weights
+from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
+from bayesreg.priors.values import number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Heteroskedastic(IndependentErrors):
+    """Normal errors with variance σ² exp(z′γ), for standardised z and γ ~ N(0, sd²).
+
+    Parameters
+    ----------
+    terms : str
+        The right-hand side of a formula for z. σ² stands in for its intercept.
+    sd : float, optional
+        The prior sd of each γ. The default is twice the ratio of z's sd to its robust sd (from the
+        median absolute deviation), kept between 2 and 10. So it is wider for a skewed z.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> errors = br.Heteroskedastic("lotsize")
+    >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"), errors=errors)
+    >>> fit.prob("gamma[lotsize] > 0") > 0.99
+    True
+    """
+
+    terms: str
+    sd: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.sd is not None:
+            self._store("sd", number("sd", self.sd))
+        if not isinstance(self.terms, str) or not self.terms.strip().removeprefix("~").strip():
+            raise PriorError(
+                "Heteroskedastic takes the terms that the variance depends on as one string, "
+                f'such as "z1 + log(z2)", not {self.terms!r:.60}.'
+            )
+
+    @property
+    def columns(self) -> ExtraColumns:
+        return ExtraColumns(variance=self.terms.strip().removeprefix("~").strip())
+
+    @property
+    def description(self) -> str:
+        words = f"heteroskedastic errors (variance by {listing(self.design.variance_names, 4)})"
+        if self.design.streamed:  # only to say that it is refused
+            return words
+        sds = [f"{sd:.3g}" for sd in self._prior_sd[:4]] + ["..."] * (len(self._names) > 4)
+        return f"{words}, gamma normal with prior sd {', '.join(sds)}"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (SIGMA2, *map(Parameter, self._names))
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(f"gamma[{term}]" for term in self.design.variance_names)
+
+    @cached_property
+    def _mean_and_sd(self) -> tuple[Array, Array]:
+        Z, weights = np.asarray(self.rows.Z), row_weights(self.rows)
+        mean = np.average(Z, axis=0, weights=weights)
+        return mean, np.sqrt(np.average((Z - mean) ** 2, axis=0, weights=weights))
+
+    def _standardised(self, rows: Rows, part: slice = slice(None)) -> Array:
+        mean, sd = self._mean_and_sd
+        return np.asarray((np.asarray(rows.Z)[part] - mean) / sd)
+
+    @cached_property
+    def _prior_sd(self) -> Array:
+        return np.array([self.sd or _default_prior_sd(z) for z in self._standardised(self.rows).T])
+
+    def check(self) -> None:
+        _refuse_response(self.design)
+        terms, (mean, sd) = self.design.variance_names, self._mean_and_sd
+        if (constant := sd <= CANCELLATION * np.abs(mean)).any():
+            raise DataError(
+                f"{listing(np.array(terms)[constant].tolist())} does not vary, so the variance "
+                "cannot depend on it. Drop it from Heteroskedastic(...)."
+            )
+
+    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
+        xy, Z = self.weighted_columns(regression, frame), self._standardised(self.rows)
+        return sample_normal(LogLinear(xy, Z, self._names, self._prior_sd), regression, frame)
+
+    def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
+        X, Z, weights = rows.X[part], self._standardised(rows, part), row_weights(rows)[part]
+
+        def quantities(given: Mapping[str, Array]) -> LinearPredictive:
+            if not obs:
+                return LinearPredictive(X)
+            logs = np.column_stack([given[name] for name in self._names]) @ Z.T
+            return LinearPredictive(X, 0.0, np.exp(logs.clip(-300, 300)) / weights)
+
+        return quantities
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        return {
+            name: StudentMixture(np.ones(1), np.zeros((1, 1)), np.full((1, 1), sd), np.inf)
+            for name, sd in zip(self._names, self._prior_sd, strict=True)
+        }
+
+
+class LogLinear(ErrorCovariance):
+    """Ω = diag(exp(Zγ)), with independent γ ~ N(0, sd²)."""
+
+    def __init__(self, rows: Array, Z: Array, names: tuple[str, ...], sd: Array) -> None:
+        self._columns, self._Z, self._names = np.ascontiguousarray(rows.T), Z, names
+        self.size, self.height, self._sd = len(names), len(rows), sd
+
+    def whiten(self, theta: Array) -> Whitened:
+        log_roots = (theta / -2) @ self._Z.T
+        columns = self._columns * np.exp(log_roots)[:, None, :]
+        return Whitened(columns.transpose(0, 2, 1), log_roots.sum(axis=1))
+
+    def log_prior(self, theta: Array) -> Array:
+        return np.asarray(-((theta / self._sd) ** 2 + np.log(2 * np.pi * self._sd**2)).sum(1) / 2)
+
+    def named(self, theta: Array) -> dict[str, Array]:
+        return dict(zip(self._names, theta.T, strict=True))
+
+
+def _refuse_response(design: Design) -> None:
+    """A variance that depends on its own row's response gives no density. Lags of it do."""
+    recipe = design.recipe
+    assert recipe.response is not None
+    names = {name for term in recipe.variance or () for name in term}.difference(design.crossing)
+    lags = () if design.lags is None else design.lags.calls
+    response = set(recipe.response.variables)
+    for factor in recipe.factors:
+        current = set(factor.variables)
+        for call in reversed(lags):  # a difference holds the current value
+            current.update(
+                call.operand.variables if call.difference and call.name in current else ()
+            )
+        if factor.name in names and response <= current:
+            raise FormulaError(
+                f"The variance cannot depend on the response, as {factor.name} makes it. Name "
+                "regressors or other columns in Heteroskedastic(...)."
+            )
+
+
+def _default_prior_sd(z: Array) -> float:
+    """2 for each robust sd of a standardised z, but between 2 and 10 for each ordinary one.
+
+    A few large values inflate the ordinary sd, so that most rows lie within a fraction of it and
+    γ must be large to tell them apart. The median absolute deviation is not inflated. The upper
+    limit already allows variance ratios of e⁵⁰, and more would only tilt Bayes factors.
+    """
+    deviations = np.abs(z - np.median(z))
+    robust_sd = 1.4826 * np.median(deviations[deviations > 1e-6])  # ties at the median left out
+    return float(np.clip(2 / robust_sd, 2, 10))

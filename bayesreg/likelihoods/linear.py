@@ -1,0 +1,108 @@
+"""The linear model y = Xβ + ε, whose errors have a variance or scale σ².
+
+This file has what every model of the errors shares, with independent normal errors as the default.
+"""
+
+import operator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._util.arrays import Array
+from bayesreg.design.rows import Rows
+from bayesreg.distributions.base import Distribution
+from bayesreg.inference.base import Inference, Regression, Routine
+from bayesreg.inference.conjugate import conjugate
+from bayesreg.likelihoods.base import Likelihood
+from bayesreg.linalg.statistic import AbsorbedEffects
+from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter, Posterior, Sample
+
+SIGMA2 = Parameter("sigma2", (0, np.inf))
+
+
+class LinearLikelihood(Likelihood):
+    """A linear model. It predicts as if row i had an independent N(0, σ²/wᵢ) error."""
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (SIGMA2,)
+
+    def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
+        """`predictive` as a linear function of β, given the other parameters."""
+        mean = expected_response(rows, self.design.statistic.absorbed, part)
+        own = 1.0 if rows.weights is None else 1 / rows.weights[part]
+        return lambda _: mean._replace(noise=mean.noise + own) if obs else mean
+
+    def predictive(
+        self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
+    ) -> Distribution:
+        return posterior.predictive(self.conditional(rows, part, fitted=fitted, obs=obs))
+
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        return _predict(rows, self.design.statistic.absorbed, posterior.centre())
+
+    def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
+        block = partial(_fit_block, self.design.statistic.absorbed, posterior.centre())
+        blocks = self.design.fold_rows(block, operator.add, ordered=False)
+        labels, y, fitted = zip(*blocks, strict=True)
+        return labels[0].append(list(labels[1:])), np.concatenate(y), np.concatenate(fitted)
+
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        mean, size = expected_response(rows, self.design.statistic.absorbed), len(sample.beta)
+        errors = rng.standard_normal((size, len(rows.X))) / np.sqrt(row_weights(rows))
+        if rows.codes is not None:  # rows of one group share its effect
+            present, codes = np.unique(rows.codes, return_inverse=True)
+            errors += rng.standard_normal((size, len(present)))[:, codes] * np.sqrt(mean.noise)
+        errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
+        return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
+
+    def ssr(self, posterior: Posterior) -> float:
+        """The weighted sum of the squares of the response less its point prediction."""
+        residuals = self.design.statistic.R @ np.append(posterior.centre(), -1)
+        return float(residuals @ residuals)
+
+    def conflict_problem(self, regression: Regression) -> Regression:
+        """The regression with normal errors on which to judge whether prior and data disagree."""
+        return regression
+
+
+def infer_normal(regression: Regression, routine: Routine) -> Inference:
+    """The posterior under independent normal errors. Any prior that is left flat is conjugate."""
+    return conjugate(regression) if regression.prior.flat.all() else routine(regression)
+
+
+def expected_response(
+    rows: Rows, absorbed: AbsorbedEffects | None, part: slice = slice(None)
+) -> LinearPredictive:
+    """x'β, plus an absorbed effect, which given β is N(ȳ − x̄'β, σ² / its level's weight)."""
+    if absorbed is None or rows.codes is None:
+        return LinearPredictive(rows.X[part])
+    offsets, leverages = absorbed.offsets(rows.codes[part]), absorbed.leverages(rows.codes[part])
+    return LinearPredictive(rows.X[part] - offsets[:, :-1], offsets[:, -1], leverages)
+
+
+def row_weights(rows: Rows) -> Array:
+    """The rows' weights, which are ones if they have none."""
+    return np.ones(len(rows.X)) if rows.weights is None else rows.weights
+
+
+def _predict(rows: Rows, absorbed: AbsorbedEffects | None, beta: Array) -> Array:
+    mean = expected_response(rows, absorbed)
+    return np.asarray(mean.A @ beta + mean.shift)
+
+
+def _fit_block(
+    absorbed: AbsorbedEffects | None, beta: Array, rows: Rows
+) -> list[tuple[pd.Index, Array, Array]]:
+    return [(rows.index, rows.y, _predict(rows, absorbed, beta))]
+
+
+def needs_old_rows(description: str) -> str:
+    """Why `update` is refused where the triangular factor is not sufficient."""
+    return (
+        f"update is not available with {description}, which need the old rows. "
+        "Join the old and new data, and fit again."
+    )

@@ -1,0 +1,137 @@
+"""Independent normal errors: row i has variance σ²/wᵢ. Any absorbed effects are integrated out."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.threads import one_blas_thread
+from bayesreg._util.tolerances import TINY_BLOCK
+from bayesreg.design import Design, Rows
+from bayesreg.design.moments import statistic_of
+from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.base import Inference, Regression, Routine, Simulation
+from bayesreg.inference.loo import LeaveOneOut
+from bayesreg.inference.restriction import Substitution
+from bayesreg.likelihoods.linear import (
+    LinearLikelihood,
+    expected_response,
+    infer_normal,
+    row_weights,
+)
+from bayesreg.linalg.statistic import AbsorbedEffects
+from bayesreg.posterior.base import Region, Sample
+from bayesreg.posterior.mixture import Mixture
+from bayesreg.posterior.truncated.region import Truncation, merge_parallel
+
+
+@dataclass(frozen=True)
+class NormalErrors(LinearLikelihood):
+    """The classical linear model, for which the triangular factor of [X y] is sufficient."""
+
+    design: Design
+    iid_normal = True
+
+    @property
+    def description(self) -> str:
+        return "independent normal errors"
+
+    def infer(self, regression: Regression, routine: Routine) -> Inference:
+        return infer_normal(regression, routine)
+
+    def log_likelihood(self, sample: Sample) -> Array:
+        """(S, n) values of log p(yᵢ | the other rows, β, σ²); NaN for a singleton."""
+        rows = self.design.rows()
+        mean, weights = expected_response(rows, self.design.statistic.absorbed), row_weights(rows)
+        left = 1 - weights * mean.noise  # the share of a row that its absorbed effect leaves
+        left[self._singletons(rows)] = np.nan
+        variance = sample.parameters["sigma2"][:, None] / (weights * left)
+        errors = (rows.y - mean.shift - sample.beta @ mean.A.T) / left
+        return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
+
+    def _singletons(self, rows: Rows) -> Mask:
+        """The rows that are alone in their absorbed level, which nothing else can predict."""
+        absorbed = self.design.statistic.absorbed
+        return np.zeros(len(rows.X), bool) if absorbed is None else absorbed.singletons[rows.codes]
+
+    def exact_loo(
+        self, regression: Regression, routine: Routine, region: Region | None
+    ) -> "pd.Series[float] | None":
+        """log p(yᵢ | the other rows), or None where that needs importance sampling."""
+        if region is not None and regression.substitution is not None:
+            region = region.through(regression.substitution)
+        region = region and merge_parallel(region)
+        if regression.prior.local is not None or (region is not None and len(region.A) > 1):
+            return None
+        posterior, whole = _within(regression, routine, region)
+        loo, absorbed = LeaveOneOut.of(posterior, region), self.design.statistic.absorbed
+        block = partial(_loo_block, loo, absorbed, regression.substitution)
+        labels, parts = zip(*self.design.fold_rows(block, operator.add, ordered=False), strict=True)
+        densities = np.concatenate(parts)
+        if len(regression.statistic.singleton_weights) or np.isnan(densities).any():
+            self._refit(
+                densities, regression, lambda fewer: whole - _within(fewer, routine, region)[1]
+            )
+        return pd.Series(densities, labels[0].append(list(labels[1:])))
+
+    @one_blas_thread()
+    def _refit(
+        self, densities: Array, regression: Regression, log_ratio: Callable[[Regression], float]
+    ) -> None:
+        """Fill in the rows that leverage could not, as p(all rows) / p(the others)."""
+        rows, prior = self.design.rows(), replace(regression.prior, zellner=False)
+        xy, weights = regression.columns(np.column_stack([rows.X, rows.y])), row_weights(rows)
+        singletons = self._singletons(rows)
+        densities[singletons] = np.nan
+        for i in np.flatnonzero(np.isnan(densities) & ~singletons).tolist():
+            kept = np.arange(len(xy)) != i
+            others = statistic_of(
+                xy[kept], weights[kept], None if rows.codes is None else rows.codes[kept]
+            )
+            try:
+                densities[i] = log_ratio(Regression(others, prior))
+            except IdentificationError:
+                raise _indispensable(rows.index[[i]]) from None
+
+
+def _within(
+    regression: Regression, routine: Routine, region: Region | None
+) -> tuple[Mixture, float]:
+    """The posterior weighted by one inequality, and log p(y, the inequality holds)."""
+    inference = infer_normal(regression, routine)
+    assert isinstance(inference.posterior, Mixture)
+    if region is None:
+        return inference.posterior, inference.log_evidence().value
+    truncation = Truncation(inference.posterior, region, Simulation().rng("unused"))
+    return truncation.tilted, inference.log_evidence().value + truncation.log_probability.value
+
+
+def _loo_block(
+    loo: LeaveOneOut,
+    absorbed: AbsorbedEffects | None,
+    substitution: Substitution | None,
+    rows: Rows,
+) -> list[tuple[pd.Index, Array]]:
+    step, weights, densities = (
+        max(2 * TINY_BLOCK // len(loo.log_weights), 256),
+        row_weights(rows),
+        [],
+    )
+    for start in range(0, len(rows.X), step):
+        part = slice(start, start + step)
+        mean = expected_response(rows, absorbed, part)
+        mean = mean if substitution is None else mean.through(substitution)
+        densities.append(loo.log_densities(mean, rows.y[part], weights[part]))
+    return [(rows.index, np.concatenate(densities))]
+
+
+def _indispensable(labels: pd.Index) -> IdentificationError:
+    return IdentificationError(
+        f"Without row {listing(labels.tolist())} the posterior is improper, as when a row is alone "
+        "in its level, so that row cannot be predicted from the others. Drop such rows, "
+        "or give their coefficients a proper prior."
+    )

@@ -1,0 +1,184 @@
+"""A likelihood, a prior and any restrictions, and their solution: the unlabelled core of a fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.threads import threads_for
+from bayesreg.exceptions import BayesRegError, ComparisonError, IdentificationError
+from bayesreg.inference.base import Inference, Regression, Routine, Simulation
+from bayesreg.inference.identification import Estimability, Normalisation, normalise
+from bayesreg.inference.prior_distribution import PriorDistribution, prior_distribution
+from bayesreg.inference.restriction import Restriction, Substitution, impossible, solve_equalities
+from bayesreg.likelihoods.base import Likelihood
+from bayesreg.posterior.base import Estimate, Posterior, Region
+from bayesreg.posterior.truncated.inequalities import log_probability, truncate
+from bayesreg.priors.base import BoundPrior
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that determines a posterior. A fit holds one, and refits by changing it."""
+
+    likelihood: Likelihood
+    prior: BoundPrior
+    routine: Routine  # the model class's choice for this prior
+    restriction: Restriction
+    simulation: Simulation
+
+    @cached_property
+    def normalisation(self) -> Normalisation:
+        """The stated equalities, and any more that collinear columns need."""
+        design, unaided = self.likelihood.design, self.likelihood.unaided(self.prior)
+        stated = solve_equalities(self.restriction, self.prior)
+        return normalise(design.statistic, unaided, stated, design.intercept)
+
+    @property
+    def substitution(self) -> Substitution | None:
+        return self.normalisation.substitution
+
+    @property
+    def _whole(self) -> Regression:
+        return Regression(self.likelihood.design.statistic, self.prior, self.simulation)
+
+    @cached_property
+    def regression(self) -> Regression:
+        """The statistic and the prior of the coefficients that the equalities leave free."""
+        return self._whole.under(self.substitution)
+
+    @property
+    def positive(self) -> set[str]:
+        """The names of the parameters that cannot be negative."""
+        own = {name for name, (lower, _) in self.likelihood.parameters if lower >= 0}
+        return own if self.prior.hyper is None else own | {self.prior.hyper.name}
+
+    def require(self, call: str) -> None:
+        """Refuse a call that this likelihood cannot serve."""
+        if (reason := self.likelihood.refusals.get(call)) is not None:
+            raise BayesRegError(reason)
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        return self.likelihood.estimability(self.prior, self.normalisation)
+
+    @cached_property
+    def unanswered(self) -> tuple[Mask, Mask]:
+        """The coefficients that lack an estimate, and those that lack a spread."""
+        k, estimability = len(self.prior.flat), self.estimability
+        if estimability.complete:
+            return np.zeros(k, dtype=bool), np.zeros(k, dtype=bool)
+        return estimability.lacks_estimate(np.eye(k)), estimability.lacks_spread(np.eye(k))
+
+    def require_answer(self, text: str, A: Array) -> None:
+        """Refuse a question about Aβ if some of it has no answer."""
+        if self.estimability.lacks_spread(A).any():
+            raise IdentificationError(
+                f"{text!r} has no answer: {self.estimability.reason(A)}. Ask about coefficients "
+                "that have an interval in the summary, or about contrasts that the data identify."
+            )
+
+    @cached_property
+    def unrestricted(self) -> "Problem":
+        if not self.restriction.texts:
+            return self
+        return replace(self, restriction=Restriction.none(len(self.prior.flat)))
+
+    @cached_property
+    def region(self) -> Region | None:
+        return self.restriction.region(self.substitution)
+
+    @property
+    def independent_draws(self) -> int:
+        return self.simulation.independent_draws(len(self.prior.flat))
+
+    @cached_property
+    def joint_prior(self) -> PriorDistribution:
+        """The prior given the equalities, before any inequalities."""
+        errors = self.likelihood
+        return prior_distribution(
+            self.prior, self.substitution, errors.prior_parameters(), errors.sample_prior
+        )
+
+    def solve(self, unbounded: Inference | None = None) -> "Solution":
+        """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
+        k = len(self.prior.flat)
+        with threads_for(k, k):
+            self.require_answer(self.restriction.text, self.restriction.inequalities[:, :-1])
+            regression = self.regression
+            inference = unbounded or regression.embed(
+                self.likelihood.infer(regression, self.routine)
+            )
+            return self._bounded(inference)
+
+    def _bounded(self, inference: Inference) -> "Solution":
+        region = self.region
+        if region is None:
+            return Solution(self, inference, inference.posterior, Estimate(0.0))
+        rng = self.simulation.rng("truncate")
+        posterior, log_region = truncate(inference.posterior, region, self.independent_draws, rng)
+        if log_region.value == -np.inf:
+            raise impossible(self.restriction.text)
+        return Solution(self, inference, posterior, log_region)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A problem and its posterior."""
+
+    problem: Problem
+    inference: Inference  # before any inequalities
+    posterior: Posterior
+    log_region: Estimate  # their posterior probability
+
+    def restricted(self, restriction: Restriction) -> "Solution":
+        """The solution under a restriction that includes this one's."""
+        same = len(restriction.equalities) == len(self.problem.restriction.equalities)
+        problem = replace(self.problem, restriction=restriction)
+        return problem.solve(self.inference if same else None)
+
+    def widened(self, scale: float) -> "Solution":
+        """The solution with every prior sd multiplied by `scale`."""
+        if scale == 1 or self.problem.prior.flat.all():
+            return self
+        self.problem.require("sensitivity")
+        return replace(self.problem, prior=self.problem.prior.widened(scale)).solve()
+
+    @cached_property
+    def log_prior_region(self) -> Estimate:
+        """The prior probability of the inequalities."""
+        problem, region = self.problem, self.problem.region
+        if region is None:
+            return Estimate(0.0)
+        if problem.joint_prior.measures(region):
+            estimate = log_probability(
+                problem.joint_prior.joint, region, problem.simulation.rng("prior")
+            )
+            if estimate is not None:
+                return estimate
+        cause = (
+            "it involves a coefficient whose prior is flat"
+            if problem.joint_prior.is_flat(region.A)
+            else "this prior's spread depends on sigma, whose own prior is improper, so only "
+            "boundaries through the prior mean have one"
+        )
+        raise ComparisonError(
+            f"The Bayes factor needs the prior probability of {problem.restriction.text!r}, and "
+            f"there is none: {cause}. The restricted estimates are still valid. Use fit.prob(...) "
+            "for the posterior probability, or state a proper prior, as in prior={'x': (mean, sd)}."
+        )
+
+    @cached_property
+    def log_evidence(self) -> Estimate:
+        """log p(y), with density 1 for each flat coefficient and 1/σ² for an improper σ²."""
+        problem = self.problem
+        before, solution = self.log_prior_region, self
+        weighed = problem.likelihood.weigh(problem._whole, problem.routine, problem.restriction)
+        if weighed is not None:
+            solution = problem._bounded(weighed)
+        value, error = solution.inference.log_evidence()
+        if weighed is None and not problem.prior.zellner:
+            value += problem.normalisation.log_jacobian
+        mcse = np.linalg.norm([error, solution.log_region.mcse, before.mcse])
+        return Estimate(value + solution.log_region.value - before.value, float(mcse))

@@ -1,0 +1,290 @@
+"""Sandwich covariances of least squares: Σ̂ = (X'X)⁻¹ meat (X'X)⁻¹.
+
+A row's score is weight · x · residual. The meat is Σ score score' over rows (HC0 to HC3), over
+clusters, or over periods and their neighbours (Newey and West; for a panel, Driscoll and Kraay).
+Scores are taken on orthonormal columns Q = X basis, which keeps their digits.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import linalg
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.design import Design, Rows
+from bayesreg.exceptions import DataError, warn
+from bayesreg.inference.identification import BlindSpots
+from bayesreg.inference.propriety import check_identified, perfect_fit
+from bayesreg.inference.restriction import Substitution
+from bayesreg.inference.sandwich import Sandwich
+from bayesreg.likelihoods.linear import expected_response, row_weights
+from bayesreg.likelihoods.sandwich.cov_type import read_kernel
+from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
+from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
+from bayesreg.linalg.triangular import compress
+from bayesreg.priors.base import flat_prior
+
+#: A leverage this near 1 is 1.
+_FULL_LEVERAGE = 1e-8
+_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
+
+Grouping: TypeAlias = Callable[[Rows], Indices]  # each row's cluster
+
+
+class Meat(NamedTuple):
+    """The middle of a sandwich, and what goes with it."""
+
+    total: Array
+    df: int
+    lone: Array  # (q, k) directions that a single `unit` identifies
+    unit: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """A least-squares fit, as a function of blocks of rows."""
+
+    b: Array
+    basis: Array
+    absorbed: AbsorbedEffects | None
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis.T)
+
+    def __call__(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """Q, weight · residual, and each row's leverage, less that of an absorbed effect."""
+        mean, weights = expected_response(rows, self.absorbed), row_weights(rows)
+        Q, residuals = mean.A @ self.basis, rows.y - mean.shift - mean.A @ self.b
+        return Q, weights * residuals, weights * np.einsum("ij,ij->i", Q, Q)
+
+
+def estimate_sandwich(
+    design: Design, substitution: Substitution | None, kind: str, keywords: dict[str, Any]
+) -> Sandwich:
+    """Least squares on the columns that `reduction` leaves free, with its sandwich covariance."""
+    statistic, flat = design.statistic, flat_prior(design.names)
+    if substitution is not None:
+        statistic, flat = statistic.through(substitution), substitution.prior(flat)
+    fit = check_identified(statistic, flat)
+    if fit.sse == 0:
+        raise perfect_fit(statistic, flat)
+    b, basis = fit.b, fit.basis
+    if substitution is not None:
+        b, basis = substitution(b), substitution.basis @ basis
+    residuals = Residuals(b, basis, design.statistic.absorbed)
+    if kind == "cluster":
+        meat = _clustered(design, residuals, keywords)
+    elif kind == "HAC" and design.calendar is not None:
+        meat = _by_period(design, residuals, keywords)
+    else:
+        meat = _by_row(design, residuals, kind, keywords)
+    root, s2 = _root(meat.total), fit.sse / (statistic.free_rows - fit.rank)
+    blind_spots = BlindSpots(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
+    return Sandwich(fit.b, fit.basis @ root, s2, float(meat.df), blind_spots, meat.description)
+
+
+def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str, Any]) -> Meat:
+    """HC0 to HC3, and HAC for one series in the order of its rows."""
+    n, df = design.statistic.informative_rows, _residual_df(design.statistic, residuals)
+    kernel = read_kernel(keywords, design.statistic.n) if kind == "HAC" else np.ones(1)
+    block = partial(_row_block, residuals, _LEVERAGE_POWERS.get(kind, 0.0), kernel)
+    meat, lone = design.fold_rows(block, _merge_row_blocks, ordered=kind == "HAC")
+    correction = n / df if keywords.get("use_correction", kind == "HC1") else 1
+    lags = f" with {len(kernel) - 1} lags" if kind == "HAC" else ""
+    return Meat(meat.total * correction, df, lone, "row", f"robust errors ({kind}{lags})")
+
+
+def _residual_df(statistic: Statistic, residuals: Residuals) -> int:
+    return statistic.free_rows - residuals.rank
+
+
+def _row_block(
+    residuals: Residuals, power: float, kernel: Array, rows: Rows
+) -> tuple[LaggedMeat, Array]:
+    Q, pulls, leverage = residuals(rows)
+    left = 1 - leverage
+    if residuals.absorbed is not None:
+        left -= row_weights(rows) * residuals.absorbed.leverages(np.asarray(rows.codes))
+    exact = left < _FULL_LEVERAGE  # such a row has no residual
+    lone = exact & (leverage > _FULL_LEVERAGE)
+    if power:
+        pulls = np.where(exact, 0, pulls / np.maximum(left, _FULL_LEVERAGE) ** power)
+    directions = Q[lone] / np.linalg.norm(Q[lone], axis=1, keepdims=True)
+    return LaggedMeat.of(Q * pulls[:, None], kernel), directions
+
+
+def _merge_row_blocks(
+    a: tuple[LaggedMeat, Array], b: tuple[LaggedMeat, Array]
+) -> tuple[LaggedMeat, Array]:
+    return a[0].merge(b[0]), np.vstack([a[1], b[1]])
+
+
+class Clusters(NamedTuple):
+    """The scores of one way of clustering, without clusters that hold only singletons."""
+
+    keys: Indices
+    scores: Array
+    nested: bool  # whether each absorbed level lies within one cluster
+    suspects: Indices  # the clusters whose leverages are so large that one may be indispensable
+
+
+def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -> Meat:
+    """One way or two, with Stata's correction G/(G − 1) · (n − 1)/(n − K)."""
+    groupings: list[Grouping] = [partial(_way, j) for j in range(len(design.clusters))]
+    crossed = [partial(_both_ways, len(design.clusters[1][1]))] if len(groupings) == 2 else []
+    sums = _sum_clusters(design, residuals, [*groupings, *crossed])
+    ways, n = sums[: len(groupings)], design.statistic.informative_rows
+    fewest, residual_df = (
+        min(len(way.keys) for way in ways),
+        _residual_df(design.statistic, residuals),
+    )
+    if fewest < 2:
+        raise DataError("Clustering needs at least two groups, but every row is in the same one.")
+    # Effects nested in the clusters take nothing from the clusters' scores, so K leaves them out.
+    spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residual_df
+    total = np.zeros((residuals.rank, residuals.rank))
+    for sign, way in zip((1, 1, -1), sums, strict=False):  # each way, less their intersection
+        G = len(way.keys) if residuals.absorbed is None else fewest  # statsmodels' and pyfixest's
+        correction = G / (G - 1) * (n - 1) / spare if keywords.get("use_correction", True) else 1
+        total += sign * correction * way.scores.T @ way.scores
+    df = residual_df if keywords.get("df_correction") is False else fewest - 1
+    lone = [
+        _lone(design, residuals, g, way.suspects) for g, way in zip(groupings, ways, strict=True)
+    ]
+    counts = " and ".join(f"{len(way.keys):,}" for way in ways)
+    description = f"clustered errors ({counts} groups, t on {df:,} df)"
+    return Meat(total, df, np.vstack(lone), "cluster", description)
+
+
+def _by_period(design: Design, residuals: Residuals, keywords: dict[str, Any]) -> Meat:
+    """HAC along the data's time. A panel's scores are first summed in each period."""
+    (periods,) = _sum_clusters(design, residuals, [_period])
+    n, T = design.statistic.informative_rows, len(periods.keys)
+    kernel, df = read_kernel(keywords, T), _residual_df(design.statistic, residuals)
+    correction, name = n / df, "HAC"
+    if design.units > 1:
+        if T < 2:
+            raise DataError('HAC needs at least two periods. For one, use cov_type="HC1".')
+        correction, name, df = T / (T - 1) * (n - 1) / df, "Driscoll-Kraay", T - 1
+    total = lagged_meat(periods.keys, periods.scores, kernel)
+    total *= correction if keywords.get("use_correction") else 1
+    lone = _lone(design, residuals, _period, periods.suspects)
+    return Meat(total, df, lone, "period", f"robust errors ({name} with {len(kernel) - 1} lags)")
+
+
+def _way(j: int, rows: Rows) -> Indices:
+    return np.asarray(rows.clusters)[:, j]
+
+
+def _both_ways(second: int, rows: Rows) -> Indices:
+    return _way(0, rows) * second + _way(1, rows)
+
+
+def _period(rows: Rows) -> Indices:
+    return np.asarray(rows.periods)
+
+
+def _sum_clusters(
+    design: Design, residuals: Residuals, groupings: list[Grouping]
+) -> list[Clusters]:
+    """Sum the scores in each cluster, and the leverages in each of its absorbed levels."""
+    block = partial(_cluster_block, residuals, groupings)
+    sums = design.fold_rows(block, lambda a, b: list(map(SumsByKey.merge, a, b)), ordered=False)
+    absorbed = residuals.absorbed
+    return [_clusters(*pair, absorbed) for pair in zip(sums[::2], sums[1::2], strict=True)]
+
+
+def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indices:
+    """One key for each pair of a cluster and an absorbed level."""
+    return keys if absorbed is None else keys * len(absorbed.weights) + np.asarray(rows.codes)
+
+
+def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:
+    Q, pulls, leverage = residuals(rows)
+    scores, sizes, sums = Q * pulls[:, None], np.column_stack([row_weights(rows), leverage]), []
+    for grouping in groupings:
+        keys = grouping(rows)
+        sums += [
+            SumsByKey.of(keys, scores),
+            SumsByKey.of(_cells(keys, rows, residuals.absorbed), sizes),
+        ]
+    return sums
+
+
+def _clusters(
+    score_sums: SumsByKey, cell_sums: SumsByKey, absorbed: AbsorbedEffects | None
+) -> Clusters:
+    (keys, scores), (cells, sizes) = score_sums.pooled(), cell_sums.pooled()
+    weights, leverages = sizes.T
+    if absorbed is None:
+        return Clusters(keys, scores, False, cells[leverages > 1 - _FULL_LEVERAGE])
+    cluster, level = np.divmod(cells, len(absorbed.weights))
+    # Leaving a cluster out also moves the means of the levels that it shares with others.
+    shared = np.bincount(level)[level] > 1
+    bounds = leverages / np.where(shared, 1 - weights / absorbed.weights[level], 1).clip(1e-16)
+    clusters, totals = SumsByKey.of(cluster, bounds[:, None]).pooled()
+    counted = np.isin(keys, cluster[~absorbed.singletons[level]])
+    suspects = clusters[totals[:, 0] > 1 - _FULL_LEVERAGE]
+    return Clusters(keys[counted], scores[counted], not shared.any(), suspects)
+
+
+def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: Indices) -> Array:
+    """The directions that are lost when one of these clusters is left out.
+
+    Q'Q = I. A cluster takes with it the products of its own rows, and those of the shifts in the
+    means of any levels that it shares. A direction is lost where that is all there was.
+    """
+    absorbed, lost = residuals.absorbed, [np.zeros((0, residuals.rank))]
+    if not len(suspects):
+        return lost[0]
+    block = partial(_suspect_block, residuals, grouping, suspects)
+    own, cell_sums = design.fold_rows(block, _merge_suspect_blocks, ordered=False)
+    cells, sums = cell_sums.pooled()
+    for cluster, rows in own.items():
+        if absorbed is not None:
+            inside = cells // len(absorbed.weights) == cluster
+            level = absorbed.weights[cells[inside] % len(absorbed.weights)]
+            rest = level - sums[inside, 0]
+            shared = rest > 1e-12 * level
+            rows = compress(np.vstack([rows, sums[inside, 1:][shared] / rest[shared, None] ** 0.5]))
+        vectors = linalg.eigh(rows @ rows.T, subset_by_value=(1 - _FULL_LEVERAGE, np.inf))[1]
+        lost.append(vectors.T @ rows)
+    return np.vstack(lost)
+
+
+_Suspects: TypeAlias = tuple[dict[int, Array], SumsByKey]
+
+
+def _suspect_block(
+    residuals: Residuals, grouping: Grouping, suspects: Indices, rows: Rows
+) -> _Suspects:
+    keys, weights, Q = grouping(rows), row_weights(rows)[:, None], residuals(rows)[0]
+    own = {}
+    for key in np.intersect1d(keys, suspects).tolist():
+        own[key] = compress(Q[keys == key] * np.sqrt(weights[keys == key]))
+    chosen = np.isin(keys, suspects) & (residuals.absorbed is not None)
+    sums = np.hstack([weights[chosen], weights[chosen] * Q[chosen]])
+    return own, SumsByKey.of(_cells(keys, rows, residuals.absorbed)[chosen], sums)
+
+
+def _merge_suspect_blocks(a: _Suspects, b: _Suspects) -> _Suspects:
+    both = {key: compress(np.vstack([a[0][key], b[0][key]])) for key in a[0].keys() & b[0].keys()}
+    return a[0] | b[0] | both, a[1].merge(b[1])
+
+
+def _root(meat: Array) -> Array:
+    values, vectors = np.linalg.eigh(meat)
+    if values.min(initial=0) < -1e-10 * values.max(initial=0):
+        warn(
+            "This sandwich gives some combination of coefficients a negative variance, which is "
+            "set to zero (Cameron, Gelbach and Miller 2011), so intervals are wider than "
+            "statsmodels'. One-way clusters and the Bartlett kernel never need this."
+        )
+    return np.asarray(
+        vectors * np.sqrt(np.where(values > 1e-15 * values.max(initial=0), values, 0))
+    )

@@ -1,0 +1,125 @@
+"""`cov_type`: a posterior about least squares that allows for errors of unknown form."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Mask
+from bayesreg.design.design import Design
+from bayesreg.exceptions import ComparisonError, IdentificationError, listing
+from bayesreg.inference.base import Inference, Regression, Routine
+from bayesreg.inference.conjugate import conjugate
+from bayesreg.inference.identification import Estimability, Normalisation, normalise
+from bayesreg.inference.restriction import Restriction, Substitution, solve_equalities
+from bayesreg.inference.sandwich import Sandwich
+from bayesreg.likelihoods.linear import LinearLikelihood, infer_normal, needs_old_rows
+from bayesreg.likelihoods.sandwich.cov_type import CovType
+from bayesreg.likelihoods.sandwich.covariance import estimate_sandwich
+from bayesreg.posterior.embedded import Embedded, WithIndependent
+from bayesreg.priors.base import BoundPrior, flat_prior
+
+
+@dataclass(frozen=True)
+class SandwichLikelihood(LinearLikelihood):
+    """The sandwich likelihood b ~ N(β, λΣ̂). Prediction is as for normal errors.
+
+    Under equalities, b and Σ̂ are those of the restricted regression.
+    """
+
+    design: Design
+    covariance: CovType
+    _sandwiches: dict[bytes, Sandwich] = field(default_factory=dict)
+
+    @property
+    def cov_type(self) -> str:  # type: ignore[override]
+        return self.covariance.kind
+
+    @property
+    def refusals(self) -> dict[str, str]:
+        loo = (
+            "A fit with cov_type has no likelihood for single rows, so it has no loo. Fit without "
+            "cov_type, or model the errors with errors=Heteroskedastic(...) or RandomIntercept."
+        )
+        return {"loo": loo, "update": needs_old_rows(self.description)}
+
+    def _sandwich(self, substitution: Substitution | None) -> Sandwich:
+        space = None if substitution is None else substitution
+        key = b"" if space is None else space.origin.tobytes() + space.basis.tobytes()
+        if key not in self._sandwiches:
+            found = estimate_sandwich(self.design, substitution, *self.covariance)
+            self._sandwiches[key] = found
+        return self._sandwiches[key]
+
+    @cached_property
+    def _unrestricted(self) -> Normalisation:
+        every = np.ones(len(self.design.names), dtype=bool)
+        return normalise(self.design.statistic, every, None, self.design.intercept)
+
+    @cached_property
+    def full_sandwich(self) -> Sandwich:  # type: ignore[override]
+        substitution = self._unrestricted.substitution
+        sandwich = self._sandwich(substitution)
+        return sandwich if substitution is None else sandwich.embedded(substitution)
+
+    @property
+    def description(self) -> str:
+        return self.full_sandwich.description
+
+    @cached_property
+    def family(self) -> Hashable:  # type: ignore[override]
+        sandwich = self.full_sandwich
+        return sandwich.b.tobytes(), sandwich.root.tobytes(), sandwich.df
+
+    def unaided(self, prior: BoundPrior) -> Mask:
+        return np.ones_like(prior.flat)
+
+    def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
+        spots = self._sandwich(normalisation.substitution).blind_spots
+        estimability = replace(normalisation.estimability, blind_spots=spots)
+        stated = np.flatnonzero(~prior.flat)
+        weights = np.eye(len(prior.flat))[stated]
+        if (lacking := estimability.lacks_spread(weights)).any():
+            raise IdentificationError(
+                f"The prior on {listing([prior.names[j] for j in stated[lacking]])} cannot be "
+                f"weighed against the data: {estimability.reason(weights)}. Leave it out of the "
+                "prior, or fit without cov_type."
+            )
+        return estimability
+
+    def infer(self, regression: Regression, routine: Routine) -> Inference:
+        prior = regression.prior
+        small, space = self._sandwich(regression.substitution).problem(regression, ~prior.flat)
+        inner = infer_normal(small, routine)
+        flat = conjugate(Regression(regression.statistic, flat_prior(prior.names)))
+        variance = {"sigma2": flat.posterior.parameter("sigma2")}
+        return replace(inner, posterior=WithIndependent(inner.posterior, space, variance))
+
+    def weigh(
+        self, regression: Regression, routine: Routine, restriction: Restriction
+    ) -> Inference:
+        """Two sandwiches are likelihoods of different data, so hypotheses share the full one."""
+        normalisation, prior = self._unrestricted, regression.prior
+        spots = self.full_sandwich.blind_spots
+        estimability = replace(normalisation.estimability, blind_spots=spots)
+        weights = np.vstack([restriction.equalities, restriction.inequalities])[:, :-1]
+        if estimability.lacks_spread(weights).any():
+            raise ComparisonError(
+                f"{restriction.text!r} has no Bayes factor: {estimability.reason(weights)}."
+            )
+        if normalisation.substitution is not None:  # the sandwich has the others at zero
+            k = len(prior.flat)
+            kept = np.isin(np.arange(k + 1), [*normalisation.substitution.free, k])
+            restriction = replace(restriction, equalities=restriction.equalities * kept)
+        substitution = solve_equalities(restriction, prior)
+        involved = ~prior.flat if substitution is None else ~prior.flat | substitution.tied
+        small, space = self.full_sandwich.problem(regression, involved)
+        small = small.under(substitution)
+        inner = small.embed(infer_normal(small, routine))
+        return replace(inner, posterior=Embedded(inner.posterior, space))
+
+    def conflict_problem(self, regression: Regression) -> Regression:
+        return self._sandwich(regression.substitution).problem(regression, ~regression.prior.flat)[
+            0
+        ]

@@ -1,0 +1,402 @@
+"""Student t errors: εᵢ = σ tᵢ/√wᵢ, where tᵢ has `df` degrees of freedom.
+
+A t error is a normal one whose precision is multiplied by a χ²(df)/df weight (Geweke 1993). The
+Gibbs sampler draws those weights, and independence Metropolis uses the t density itself.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.tolerances import BLOCK, TINY_BLOCK
+from bayesreg.design import Rows
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.bounded import Bounded
+from bayesreg.distributions.empirical import Empirical
+from bayesreg.distributions.grid import Grid
+from bayesreg.exceptions import IdentificationError
+from bayesreg.inference.base import Inference, Regression
+from bayesreg.inference.mcmc.fit import sample_posterior
+from bayesreg.inference.mcmc.gaussian import System, Tall
+from bayesreg.inference.mcmc.proposal import Peak, Walk, climb
+from bayesreg.inference.mcmc.scales import Scales
+from bayesreg.inference.mcmc.target import State, Target
+from bayesreg.inference.spectrum import Coordinates
+from bayesreg.inference.whitening import Independent, Whitened
+from bayesreg.likelihoods.error_model import PROPER_SIGMA, IndependentErrors
+from bayesreg.likelihoods.linear import SIGMA2, row_weights
+from bayesreg.linalg.least_squares import least_squares
+from bayesreg.linalg.triangular import factor, triangle
+from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
+from bayesreg.posterior.draws import Draws
+from bayesreg.posterior.mixture import mask_covariance
+from bayesreg.priors.values import number
+
+#: Responses this many interquartile ranges out would cost the others digits.
+_GROSS = 1e4
+LEAST_DF = 2.0
+_DF_RATE = 0.1
+_ROUNDING = 1e-8  # a relative size that is taken for zero
+_FULL_LEVERAGE = 1 - 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudentT(IndependentErrors):
+    """Heavy-tailed errors with scale σ, so that outliers lose their pull.
+
+    Parameters
+    ----------
+    df : float, optional
+        The degrees of freedom. Left out, they are learnt under the prior 2 + gamma(2, rate 0.1).
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"), errors=br.StudentT())
+    >>> fit.prob("df < 10") > 0.9
+    True
+    """
+
+    df: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.df is not None:
+            self._store("df", number("df", self.df))
+
+    @property
+    def description(self) -> str:
+        return f"Student t errors (df {'learnt' if self.df is None else f'= {self.df:g}'})"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (SIGMA2,) if self.df is not None else (SIGMA2, Parameter("df", (LEAST_DF, np.inf)))
+
+    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
+        self._check_ties(regression)
+        frame, flat = self._recentred(regression, frame), regression.prior.flat
+        rows = Independent(self.weighted_columns(regression, frame))
+        scales = Scales.of(regression.prior, regression.posterior_df)
+        found = sample_posterior(StudentTarget(rows, scales, len(flat), self.df), regression, frame)
+        if self.df is None or self.df > 2:
+            return found
+        assert isinstance(found.posterior, Draws)
+        X = regression.columns(self.xy)[:, :-1]
+        return replace(found, posterior=with_lone_rows(found.posterior, X, flat, self.df))
+
+    def _recentred(self, regression: Regression, frame: Coordinates) -> Coordinates:
+        """Move the flat coefficients' origin back from where a gross outlier dragged it."""
+        xy, flat = regression.columns(self.xy), regression.prior.flat
+        origin = np.where(flat, 0, frame.origin)
+        y = xy[:, -1] - xy[:, :-1] @ origin
+        low, high = np.quantile(y, [0.25, 0.75])
+        tamed = y.clip(low - _GROSS * (high - low), high + _GROSS * (high - low))
+        if low == high or not flat.any() or (tamed == y).all():
+            return frame
+        rows = np.column_stack([xy[:, :-1][:, flat], tamed])
+        origin[flat] = least_squares(triangle(rows), np.linalg.norm(rows, axis=0)).b
+        return replace(frame, origin=origin)
+
+    def _check_ties(self, regression: Regression) -> None:
+        """As σ falls, s rows that r coefficients fit exactly gain σ^(r − s); the rest lose σ^df."""
+        prior, xy = regression.prior, regression.columns(self.xy)
+        if prior.nu > 0:
+            return
+        # A prior that shrinks with σ holds its coefficients at their means.
+        free = np.append(prior.flat | (not prior.scaled), True)
+        xy[:, -1] -= xy[:, :-1] @ np.where(free[:-1], 0, prior.mean)
+        values, counts = np.unique(xy[:, -1], return_counts=True)
+        tied = xy[xy[:, -1] == values[counts.argmax()]][:, free]
+        s, n, df = len(tied), len(xy), self.df or LEAST_DF
+        if s < df * (n - s):
+            return
+        fit = least_squares(triangle(tied), np.linalg.norm(tied, axis=0))
+        if fit.sse == 0 and s - fit.rank >= df * (n - s):
+            raise IdentificationError(
+                f"{s:,} of the {n:,} responses tie, so under Student t errors with df as low as "
+                f"{df:g}, sigma runs to zero and the posterior is improper. Give sigma^2 a prior, "
+                f'as in {PROPER_SIGMA}, or use errors="normal".'
+            )
+
+    def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
+        X, noise = rows.X[part], 1 / row_weights(rows)[part]
+        if not obs:
+            return lambda _: LinearPredictive(X)
+        return lambda given: LinearPredictive(X, 0.0, noise, self.df or given["df"][:, None])
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        if self.df is not None:
+            return {}
+        return {"df": Bounded(Grid(log_df_prior, (0.0, 5.0), 0.2), LEAST_DF)}
+
+
+def log_df_prior(theta: Array) -> Array:
+    """The density of θ = log(df − 2), when df − 2 is gamma(2, rate 0.1)."""
+    return np.asarray(2 * (theta + np.log(_DF_RATE)) - _DF_RATE * np.exp(theta))
+
+
+class StudentTarget(Target):
+    """The posterior density under Student t errors.
+
+    A point is (θ, t, log local variances, log σ² unless t is that, z).
+
+    z is u standardised by a normal approximation given the rest, so it is nearly N(0, I).
+    """
+
+    least_efficiency = 0.25
+
+    def __init__(self, structure: Independent, scales: Scales, k: int, df: float | None) -> None:
+        super().__init__(structure, scales, k)
+        self.columns = np.ascontiguousarray(structure.rows.T)
+        self.fixed_df, self.errors = df, int(df is None)
+        # Below this, residuals are rounding error.
+        self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
+        self.reference = structure.whiten(np.zeros((1, 0)))
+
+    @property
+    def block(self) -> int:
+        return max(BLOCK // (self.k + 1) ** 2, 1)
+
+    @property
+    def dimension(self) -> int:
+        return sum(self.widths)
+
+    @property
+    def walk_size(self) -> int:
+        return self.errors + 1  # and log σ²
+
+    def df(self, theta: Array) -> Array:
+        """(J, 1) degrees of freedom."""
+        if self.fixed_df is None:
+            return np.asarray(LEAST_DF + np.exp(theta))
+        return np.full((len(theta), 1), self.fixed_df)
+
+    def named(self, theta: Array) -> dict[str, Array]:
+        return {"df": self.df(theta)[:, 0]} if self.errors else {}
+
+    def weighted(self, weights: Array) -> Whitened:
+        return Whitened((self.columns * np.sqrt(weights)[:, None, :]).mT)
+
+    def squared_residuals(self, u: Array) -> Array:
+        residuals = np.hstack([u, -np.ones((len(u), 1))]) @ self.columns
+        return np.asarray(np.square(residuals, out=residuals))
+
+    def log_errors(self, u: Array, theta: Array, log_sigma2: Array) -> Array:
+        """log p(θ) + Σ log t(residual / σ)."""
+        df, n = self.df(theta)[:, 0], self.structure.height
+        scaled = np.hstack([u, -np.ones((len(u), 1))]) * np.sqrt(np.exp(-log_sigma2) / df)[:, None]
+        total, block = np.empty(len(df)), max(TINY_BLOCK // n, 8)
+        for i in range(0, len(df), block):  # blocks that stay in the cache
+            terms = scaled[i : i + block] @ self.columns
+            total[i : i + block] = np.log1p(np.square(terms, out=terms), out=terms).sum(axis=1)
+        constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * np.pi))
+        prior = log_df_prior(theta).sum(axis=1)
+        return np.asarray(n * constant - (df + 1) / 2 * total + prior)
+
+    def _approximation(self, t: Array, local: Array) -> tuple[Tall, Array]:
+        local = local if self.locals else np.ones((1, self.scales.p))
+        variances = local * self.scales.common(t)[:, None]
+        return Tall(self.reference, variances, self.scales.squares), variances
+
+    def points(self, state: State) -> Array:
+        parts = [super().points(state), np.log(state.sigma2)][: 1 + self.scales.scaled]
+        z = np.empty_like(state.u)
+        for i in range(0, len(z), self.block):
+            rows = slice(i, i + self.block)
+            z[rows] = self._approximation(state.t[rows], state.local[rows])[0].uncolour(
+                state.u[rows]
+            )
+        return np.hstack([*parts, z / np.sqrt(state.sigma2)])
+
+    def _evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
+        scales = self.scales
+        ends = np.cumsum([self.errors, scales.size, self.locals, scales.scaled])
+        theta, t, logs, own, z = np.split(points, ends, axis=1)
+        log_sigma2 = own if scales.scaled else t
+        tall, variances = self._approximation(t, np.exp(logs))
+        u = tall.colour(z * np.exp(log_sigma2 / 2))
+        squares = scales.squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
+        values = (
+            self.log_errors(u, theta, log_sigma2[:, 0])
+            + (self.structure.height - self.k) / 2 * np.log(2 * np.pi)
+            + tall.log_height
+            + scales.log_variance(log_sigma2[:, 0], squares)
+            + scales.log_prior(t)
+            + self._log_local(logs)
+        )
+        return values, np.hstack([theta, t, np.exp(log_sigma2), u, np.exp(logs)])
+
+    def augmented(
+        self, state: State, walk: Walk, reshaping: bool, rng: np.random.Generator
+    ) -> System:
+        """Move σ² and df with the weights integrated out, then draw each row's weight."""
+        scales, (theta, t, sigma2, u, local) = self.scales, state
+        residuals = self.squared_residuals(u)
+        df, squares = scales.df + self.k - scales.p, np.full(len(u), scales.squares)
+        if scales.scaled:
+            variances = (local if self.locals else 1) * scales.common(t)[:, None]
+            df, squares = df + scales.p, squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
+
+        def log_f(x: Array, chains: slice = slice(None)) -> Array:
+            errors = self.log_errors(u[chains], x[:, 1:], x[:, 0])
+            return np.asarray(errors - (df * x[:, 0] + squares[chains] * np.exp(-x[:, 0])) / 2)
+
+        x = np.hstack([np.log(sigma2), theta])
+        if reshaping:
+            walk.reshape(lambda x: log_f(x, slice(1)), x[0])
+        x = walk.move(log_f, x, 3)
+        sigma2[:], theta[:] = np.exp(x[:, :1]), x[:, 1:]
+        if not scales.scaled:
+            t[:] = x[:, :1]
+        nu = self.df(theta)
+        system = self.system(theta, local)
+        system.data = self.weighted(
+            rng.chisquare(nu + 1, residuals.shape) / (nu + residuals / sigma2)
+        )
+        return system
+
+    def dispersed(self, count: int, rng: np.random.Generator) -> State:
+        modes = [np.hstack(mode) for mode, _ in self.modes()]
+        state = self.split(np.resize(modes, (count, sum(self.widths))))
+        state.t[:] = np.resize(self.scale_starts(), (count, 1))
+        return state
+
+    def _weight_starts(self) -> list[Array]:
+        """All rows, and the central half, where a cluster of outliers cannot capture the fit."""
+        n = self.structure.height
+        if n < 4 * (self.k + 1):
+            return [np.ones((1, n))]
+        leverage = (np.linalg.qr(self.columns.T)[0] ** 2).sum(axis=1)
+        return [np.ones((1, n)), np.where(leverage <= np.median(leverage), 1.0, 1e-3)[None]]
+
+    def check(self, state: State) -> None:
+        if not state.sigma2.min() > self._least_sigma2:
+            raise IdentificationError(
+                "So many rows lie exactly on one line that under Student t errors sigma runs to "
+                "zero, and the posterior is improper. Give sigma^2 a proper prior, as in "
+                "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error variance."
+            )
+
+    def _reweight(self, weights: Array, t: Array) -> tuple[State, Array]:
+        """Iterate weighted least squares towards a mode; return it and its weights."""
+        scales, local = self.scales, np.ones((1, self.scales.p))
+        theta, before = np.zeros((1, self.errors)), np.zeros((1, 1))
+        df = self.df(theta)
+        for _ in range(300):
+            gaussian = System(self.weighted(weights), local, scales.squares).at(scales.common(t))
+            u = gaussian.draw(0, np.zeros(gaussian.width))[None]
+            squares = self.squared_residuals(u)
+            if scales.scaled:
+                sigma2 = gaussian.squares[:, None] / scales.df
+            else:
+                sigma2 = (scales.squares + weights @ squares.T) / (scales.df + self.k - scales.p)
+                t = np.log(sigma2)
+            state = State(theta, t, sigma2, u, local[:, : self.locals])
+            self.check(state)
+            earlier, weights = weights, (df + 1) / (df + squares / sigma2)
+            if np.abs(weights - earlier).max() < 0.02 and abs(before / sigma2 - 1).item() < 0.02:
+                break
+            before = sigma2
+        return state, weights
+
+    def modes(self) -> list[tuple[State, Array]]:
+        """The distinct fits that reweighting reaches from every start."""
+        modes: list[tuple[State, Array]] = []
+        for t in self.scale_starts():
+            for start in self._weight_starts():
+                state, weights = self._reweight(start, t[None])
+                if all(
+                    np.abs(weights - other).max() > 0.2
+                    or abs(np.log(state.sigma2 / seen.sigma2)) > 0.3
+                    for seen, other in modes
+                ):
+                    modes.append((state, weights))
+        return modes
+
+    def peaks(self) -> list[Peak]:
+        found = [(self._peak(state, weights), state, weights) for state, weights in self.modes()]
+        if len(found) == 1:
+            return [found[0][0]]
+        best, _, weights = max(found, key=lambda each: each[0].log_mass)
+        others = []
+        for peak, _, own in found:
+            if peak is not best and peak.log_mass > best.log_mass - 20:
+                self._refer_to(own)
+                others.append((peak, self.evaluate(peak.centre[None], None)[1]))
+        self._refer_to(weights)
+        return [best] + [
+            peak._replace(centre=self.points(self.split(flat))[0]) for peak, flat in others
+        ]
+
+    def _refer_to(self, weights: Array) -> None:
+        """Base the normal approximation on the weights at a mode."""
+        rows = self.weighted(weights).rows[0]
+        self.reference = Whitened(factor(rows)[None])
+
+    def _peak(self, state: State, weights: Array) -> Peak:
+        """Climb in the few numbers besides z, whose shape is known."""
+        self._refer_to(weights)
+        start = self.points(state)[0]
+        few = len(start) - self.k
+        peak = climb(
+            lambda x: self.log_density(np.hstack([x, np.zeros((len(x), self.k))])), start[:few]
+        )
+        df = self.df(peak.centre[None, : self.errors]).item()
+        root = np.eye(len(start)) * np.sqrt((df + 3) / (df + 1))  # weights overstate information
+        root[:few, :few] = peak.root
+        return Peak(np.r_[peak.centre, np.zeros(self.k)], root, peak.log_mass)
+
+
+@dataclass(frozen=True)
+class LoneRowDraws(Draws):
+    """Draws in which a flat coefficient that one row alone identifies has that row's t tails.
+
+    Moving β along column i of `directions` adds 1 to the fit of row i of `lone` and no other.
+    """
+
+    lone: Array = field(kw_only=True)  # (m, k)
+    directions: Array = field(kw_only=True)  # (k, m)
+    df: float = field(kw_only=True)
+
+    def _tail_indices(self, A: Array) -> Array:
+        moved = np.abs(A @ self.directions) > _ROUNDING * np.abs(A) @ np.abs(self.directions)
+        return np.where(moved.any(axis=1), self.df, np.inf)
+
+    def centre(self) -> Array:
+        centre = super().centre()
+        if self.df > 1:
+            return centre
+        medians = np.median(self.draws.beta @ self.lone.T, axis=0)
+        return np.asarray(centre + self.directions @ (medians - self.lone @ centre))
+
+    def cov(self) -> Array:
+        tail_index = np.asarray(self.linear(np.eye(len(self.directions))).tail_index)
+        return mask_covariance(super().cov(), tail_index)
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        marginals = super().linear(A, shift)
+        assert isinstance(marginals, Empirical)
+        return replace(
+            marginals, tail_index=np.minimum(marginals.tail_index, self._tail_indices(A))
+        )
+
+
+def with_lone_rows(draws: Draws, X: Array, flat: Mask, df: float) -> Draws:
+    """Take the moments from order `df` on away from whatever rests on a row of leverage 1."""
+    Q, R = np.linalg.qr(X[:, flat])
+    lone = (Q**2).sum(axis=1) > _FULL_LEVERAGE
+    if not lone.any():
+        return draws
+    directions = np.zeros((len(flat), lone.sum()))
+    directions[flat] = np.linalg.solve(R, Q[lone].T)
+    directions[np.abs(directions) * np.linalg.norm(X, axis=0)[:, None] < _ROUNDING] = 0
+    return LoneRowDraws(
+        draws.draws,
+        draws.tail_index,
+        draws.parameter_tail_indices,
+        lone=X[lone],
+        directions=directions,
+        df=df,
+    )

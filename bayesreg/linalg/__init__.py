@@ -1,0 +1,1 @@
+"""Linear algebra: triangular factors, least squares, the sufficient statistic, affine maps."""

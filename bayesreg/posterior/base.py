@@ -1,0 +1,121 @@
+"""What every joint distribution offers, so that results never ask which prior made a fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.distributions.base import Distribution
+from bayesreg.linalg.affine import AffineMap
+
+
+class Estimate(NamedTuple):
+    """A number and its Monte Carlo error, which is 0 when it is exact."""
+
+    value: float
+    mcse: float = 0.0
+
+
+class Parameter(NamedTuple):
+    """A scalar parameter beside the coefficients, and the interval in which it lies."""
+
+    name: str
+    support: tuple[float, float] = (-np.inf, np.inf)
+
+
+class Sample(NamedTuple):
+    """Joint draws. Markov chains lie one after another; `chains = 0` marks independent draws."""
+
+    beta: Array  # (S, k)
+    parameters: Mapping[str, Array]  # (S,) each; "sigma2" comes first
+    chains: int = 0
+
+    def take(self, which: Mask | Indices | slice) -> "Sample":
+        return Sample(self.beta[which], {n: v[which] for n, v in self.parameters.items()})
+
+
+class LinearPredictive(NamedTuple):
+    """m quantities A β + shift + σ √noise ε, with ε Student t on `df` degrees of freedom.
+
+    Any field may depend on the other parameters, and then has a leading axis of length J.
+    """
+
+    A: Array  # (m, k) or (J, m, k)
+    shift: Array | float = 0.0  # (m,) or (J, m)
+    noise: Array | float = 0.0  # (m,) or (J, m)
+    df: Array | float = np.inf  # or (J, 1)
+
+    def through(self, coefficients: AffineMap) -> "LinearPredictive":
+        """The same quantities in terms of θ, where β = origin + basis θ."""
+        A, shift = coefficients.restate(self.A, self.shift)
+        return self._replace(A=A, shift=shift)
+
+
+#: Gives the outlook at J values of the parameters other than β and σ².
+Conditional: TypeAlias = Callable[[Mapping[str, Array]], LinearPredictive]
+
+
+@dataclass(frozen=True)
+class Region:
+    """The coefficients with lower < A β < upper."""
+
+    A: Array  # (m, k)
+    lower: Array
+    upper: Array
+
+    def through(self, coefficients: AffineMap) -> "Region":
+        """The same region in terms of θ, where β = origin + basis θ."""
+        A, shift = coefficients.restate(self.A)
+        return Region(A, self.lower - shift, self.upper - shift)
+
+    def holds(self, beta: Array) -> Mask:
+        values = beta @ self.A.T
+        return np.asarray(((values > self.lower) & (values < self.upper)).all(axis=1))
+
+
+class Posterior(ABC):
+    """A joint distribution of k coefficients, σ², and any further scalar parameters."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the parameters besides β, "sigma2" first."""
+
+    @abstractmethod
+    def cov(self) -> Array:
+        """The covariance of β; NaN or inf where it does not exist."""
+
+    @abstractmethod
+    def centre(self) -> Array:
+        """The mean of β; its centre of symmetry where the tails are too heavy for a mean."""
+
+    @abstractmethod
+    def predictive(self, conditional: Conditional) -> Distribution:
+        """The marginals of the quantities that `forecast` describes."""
+
+    @abstractmethod
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        """The marginal of a parameter, or of a power of "sigma2"."""
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        """Exactly `size` joint draws."""
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        """The draws behind simulated answers: `size` fresh ones, or all that a sampler kept."""
+        return self.sample(size, rng)
+
+    def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
+        """Joint draws whose σ² is the one that `predictive` uses."""
+        return self.sample(size, rng)
+
+    def stored_draws(self) -> Sample | None:
+        """The draws behind the estimates, or None if those are exact."""
+        return None
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        """The marginals of A β + shift."""
+        return self.predictive(lambda _: LinearPredictive(A, shift))

@@ -1,0 +1,1 @@
+"""Posteriors inside linear inequalities, and the probability of those inequalities."""

@@ -1,0 +1,89 @@
+"""What any posterior says about linear inequalities: their probability, and itself given them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesreg.distributions.empirical import mean_error
+from bayesreg.exceptions import BayesRegError
+from bayesreg.posterior.base import Estimate, Posterior, Region
+from bayesreg.posterior.draws import Draws
+from bayesreg.posterior.embedded import Embedded
+from bayesreg.posterior.mixture import Mixture
+from bayesreg.posterior.truncated.region import TruncatedDraws, Truncation
+from bayesreg.posterior.truncated.student import TruncatedT
+
+_FEWEST_IN_REGION = 200
+
+
+def log_probability(
+    posterior: Posterior, region: Region, rng: np.random.Generator
+) -> Estimate | None:
+    """log Pr(region), or None if counting draws is the best that can be done."""
+    match posterior:
+        case Embedded():
+            return log_probability(posterior.free, region.through(posterior.space), rng)
+        case Mixture():
+            return Truncation(posterior, region, rng).log_probability
+        case TruncatedT() | TruncatedDraws():
+            return _log_conditional(posterior.truncation, region, rng)
+    return None
+
+
+def truncate(
+    posterior: Posterior, region: Region, size: int, rng: np.random.Generator
+) -> tuple[Posterior, Estimate]:
+    """The posterior given the region, of `size` draws if need be, and log Pr(region)."""
+    if isinstance(posterior, Embedded):
+        free, log_region = truncate(posterior.free, region.through(posterior.space), size, rng)
+        return replace(posterior, free=free), log_region
+    if isinstance(posterior, Mixture):
+        return _truncate_mixture(posterior, region, size, rng)
+    assert isinstance(posterior, Draws)
+    return _truncate_draws(posterior, region)
+
+
+def _truncate_mixture(
+    mixture: Mixture, region: Region, size: int, rng: np.random.Generator
+) -> tuple[Posterior, Estimate]:
+
+    truncation = Truncation(mixture, region, rng)
+    log_probability, sides = truncation.log_probability, len(truncation.region.A)
+    if sides == 0 or log_probability.value == -np.inf:
+        return mixture, log_probability  # the caller refuses an empty region
+    if log_probability.value < -1e9:
+        raise BayesRegError(
+            "The restriction lies so far from the posterior (its probability is under e^-1e9) "
+            "that rounding would swamp the answer. Check its units, or state it as an equality."
+        )
+    inside = TruncatedT(truncation) if sides == 1 else TruncatedDraws.of(truncation, size)
+    return inside, log_probability
+
+
+def _truncate_draws(posterior: Draws, region: Region) -> tuple[Posterior, Estimate]:
+    inside = region.holds(posterior.draws.beta)
+    if inside.sum() < _FEWEST_IN_REGION:
+        raise BayesRegError(
+            f"Only {inside.sum()} of the {len(inside):,} draws satisfy the restriction, and "
+            f"{_FEWEST_IN_REGION} are needed. Fit again with more draws, or with normal "
+            "errors, where regions far in the tail are sampled directly."
+        )
+    share = inside.mean()
+    error = mean_error(inside[:, None].astype(float), posterior.draws.chains)[0]
+    # What is left of the chains is still in order, but their lengths differ.
+    kept = posterior.draws.take(inside)._replace(chains=min(posterior.draws.chains, 1))
+    return replace(posterior, draws=kept), Estimate(float(np.log(share)), float(error / share))
+
+
+def _log_conditional(given: Truncation, region: Region, rng: np.random.Generator) -> Estimate:
+    """log Pr(region | the truncation's region)."""
+    both = Region(
+        np.vstack([given.region.A, region.A]),
+        np.append(given.region.lower, region.lower),
+        np.append(given.region.upper, region.upper),
+    )
+    top, bottom = Truncation(given.mixture, both, rng), given
+    if all(map(np.array_equal, vars(top.region).values(), vars(bottom.region).values())):
+        return Estimate(0.0)
+    (above, error), (below, other_error) = top.log_probability, bottom.log_probability
+    return Estimate(min(above - below, 0.0), float(np.hypot(error, other_error)))

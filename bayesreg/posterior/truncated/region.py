@@ -1,0 +1,172 @@
+"""A mixture of t distributions inside linear inequalities: the region's probability, and draws."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg.distributions.student import log_sum_exp
+from bayesreg.distributions.tails import log_t_interval
+from bayesreg.posterior.base import Estimate, LinearPredictive, Region, Sample
+from bayesreg.posterior.draws import Draws
+from bayesreg.posterior.mixture import Components, Mixture
+from bayesreg.posterior.truncated.tilting import Polytope
+
+_SUBDIVISIONS = 4  # of each grid cell, when drawing the mixing parameter
+_LATTICE_POINTS = 40_000  # shared among the nodes
+
+
+def merge_parallel(region: Region) -> Region:
+    """The same region with one row for each direction; an idle row stays only if it fails."""
+    slabs: dict[bytes, tuple[Array, float, float]] = {}
+    for row, lower, upper in zip(region.A, region.lower, region.upper, strict=True):
+        if not row.any():
+            if lower < 0 < upper:
+                continue
+            return Region(row[None], np.zeros(1), np.zeros(1))
+        lead = row[np.flatnonzero(row)[0]]
+        low, high = (lower / lead, upper / lead)[:: 1 if lead > 0 else -1]
+        mantissas, exponents = np.frexp(row / lead + 0.0)
+        key = mantissas.round(13).tobytes() + exponents.tobytes()
+        unit, floor, ceiling = slabs.get(key, (row / lead, -np.inf, np.inf))
+        slabs[key] = unit, max(low, floor), min(high, ceiling)
+    rows, lowers, uppers = (np.array([slab[i] for slab in slabs.values()]) for i in range(3))
+    return Region(rows.reshape(len(slabs), region.A.shape[1]), lowers, uppers)
+
+
+def log_interval_probabilities(parts: Components, region: Region) -> Array:
+    """(J, m): the log probability of each inequality alone, under each component."""
+    loc, variance = parts.project(LinearPredictive(region.A))
+    scale = np.sqrt(np.maximum(variance, np.finfo(float).tiny))
+    with np.errstate(over="ignore"):
+        return log_t_interval((region.lower - loc) / scale, (region.upper - loc) / scale, parts.df)
+
+
+@dataclass(frozen=True)
+class _Capped:
+    """The density of t times the least of those probabilities, which bounds the region's."""
+
+    mixture: Mixture
+    region: Region
+
+    def bound(self, t: Array) -> Array:
+        blocks = np.array_split(t, len(t) // 2048 + 1)
+        each = [
+            log_interval_probabilities(self.mixture.given(block), self.region) for block in blocks
+        ]
+        return np.asarray(np.concatenate(each).min(axis=1, initial=0))
+
+    def __call__(self, t: Array) -> Array:
+        assert self.mixture.mixing is not None
+        return self.mixture.mixing.grid.log_f(t) + self.bound(t) if len(t) else t
+
+
+class Truncation:
+    """One mixture and one region."""
+
+    def __init__(self, mixture: Mixture, region: Region, rng: np.random.Generator) -> None:
+        self.mixture, self.region, self.rng = mixture, merge_parallel(region), rng
+        self._capped = _Capped(mixture, self.region)
+
+    @cached_property
+    def tilted(self) -> Mixture:
+        """The mixture reweighted by the bound, since a remote region moves σ² or g far away."""
+        mixing = self.mixture.mixing
+        if mixing is None:
+            return self.mixture
+        return replace(self.mixture, mixing=mixing.on(replace(mixing.grid, log_f=self._capped)))
+
+    @cached_property
+    def _log_bound(self) -> float:
+        """The exact log probability if there is one inequality."""
+        if self.mixture.mixing is None or self.tilted.mixing is None:
+            return float(self._capped.bound(np.zeros(1))[0])
+        return min(self.tilted.mixing.grid.log_integral - self.mixture.mixing.grid.log_integral, 0)
+
+    def _polytope(self, t: float) -> tuple[Polytope, Components]:
+        part = self.mixture.given(np.array([t]))
+        loc, A = self.region.A @ part.mean[0], self.region.A
+        lower, upper = self.region.lower - loc, self.region.upper - loc
+        return Polytope(part.loadings(A)[0], lower, upper, part.df), part
+
+    @cached_property
+    def _by_node(self) -> tuple[Array, Array, Array, Array]:
+        """For the nodes that matter: t, log Pr(region | t), its error, and its log share."""
+        nodes, weights = self.tilted.nodes, self.tilted.weights
+        heaviest, bounds = np.argsort(-weights), self._capped.bound(nodes)
+        remaining = np.cumsum(weights[heaviest][::-1])[::-1]
+        found, total, variance = [], -np.inf, 0.0
+        for j, rest in zip(heaviest, remaining, strict=True):
+            if rest <= np.exp(total) * (1e-6 if variance > 1e-18 else 1e-11):
+                break
+            size = int(_LATTICE_POINTS * weights[j])
+            log_p, error = self._polytope(nodes[j])[0].log_probability(self.rng, size)
+            share = np.log(weights[j]) + log_p - bounds[j]
+            found.append((nodes[j], log_p, error, share))
+            total, variance = np.logaddexp(total, share), variance + (error * weights[j]) ** 2
+            if log_p == -np.inf and len(found) == 1:
+                break  # an empty region is empty at every node
+        t, log_ps, errors, shares = np.array(sorted(found)).T
+        return t, log_ps, errors, shares
+
+    @cached_property
+    def log_probability(self) -> Estimate:
+        if (self.region.lower >= self.region.upper).any():
+            return Estimate(-np.inf)
+        if len(self.region.A) <= 1:
+            return Estimate(self._log_bound)
+        _, _, errors, shares = self._by_node
+        if (total := float(log_sum_exp(shares))) == -np.inf:
+            return Estimate(-np.inf)
+        error = np.linalg.norm(errors * np.exp(shares - total))
+        return Estimate(min(self._log_bound + total, 0.0), float(error) if error > 1e-9 else 0.0)
+
+    def _cells(self) -> tuple[Array, Array, float]:
+        """Values of t, their probabilities given the region, and the width that each stands for."""
+        if self.mixture.mixing is None:
+            return np.zeros(1), np.ones(1), 0.0
+        grid = self.mixture.mixing.grid
+        width = grid.step / _SUBDIVISIONS
+        offsets = width * (np.arange(_SUBDIVISIONS) + (1 - _SUBDIVISIONS) / 2)
+        nodes, log_ps, _, _ = self._by_node
+        t = (nodes[:, None] + offsets).ravel()
+        ratios = np.interp(t, nodes, log_ps - self._capped.bound(nodes))
+        logs = self._capped(t) + ratios
+        return t, np.exp(logs - log_sum_exp(logs)), width
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        """Independent draws from inside the region."""
+        t, probabilities, width = self._cells()
+        counts = rng.multinomial(size, probabilities / probabilities.sum())
+        betas, variances = [], []
+        for value, count in zip(t[counts > 0], counts[counts > 0], strict=True):
+            polytope, part = self._polytope(value)
+            beta, sigma2 = part.draw(*polytope.sample(count, rng))
+            betas.append(beta)
+            variances.append(sigma2)
+        spread = np.repeat(t, counts) + width * rng.uniform(-0.5, 0.5, size)
+        parameters = {"sigma2": np.concatenate(variances), **self.mixture.mixed(spread)}
+        return Sample(np.concatenate(betas), parameters).take(rng.permutation(size))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruncatedDraws(Draws):
+    """Stored draws from a truncated mixture, which can always make fresh ones."""
+
+    truncation: Truncation
+
+    @classmethod
+    def of(cls, truncation: Truncation, size: int) -> "TruncatedDraws":
+        mixture = truncation.mixture
+        k = mixture.components.mean.shape[1]
+        tail_index = float(np.min(mixture.linear(np.eye(k)).tail_index))
+        tail_indices = {
+            name: float(mixture.parameter(name).tail_index) for name in mixture.parameters
+        }
+        return cls(
+            truncation.sample(size, truncation.rng), tail_index, tail_indices, truncation=truncation
+        )
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        return self.truncation.sample(size, rng)

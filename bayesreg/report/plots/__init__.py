@@ -1,0 +1,1 @@
+"""Figures. Each function draws the numbers that it is given."""

@@ -1,0 +1,111 @@
+"""Plots that set a fit against its data: the fitted curve, and replicated responses."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesreg._util.arrays import Array
+from bayesreg.report.plots.figures import Canvas, ink, plain, swatch
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BINS = 400
+
+
+class Curve(NamedTuple):
+    """Predictions along one variable, and the data to draw under them."""
+
+    variable: str
+    response: str
+    grid: Any  # numbers or dates; positions 0, 1, ... where there are `levels`
+    levels: list[str] | None
+    table: pd.DataFrame  # a prediction's `summary_frame`, one row for each point of the grid
+    x: Any
+    y: Array
+    data_label: str
+    note: str
+
+
+def plot_prediction(curve: Curve, level: str, ax: Any) -> "Figure":
+    """The expected response with its credible band, inside the band for a new response."""
+    canvas = Canvas.single(ax)
+    ax, grid, table, x = canvas.ax, curve.grid, curve.table, curve.x
+    mean = table["mean_ci_lower"], table["mean_ci_upper"]
+    obs = table["obs_ci_lower"], table["obs_ci_upper"]
+    credible: Any
+    predictive: Any
+    if curve.levels is None:
+        predictive = ax.fill_between(grid, *obs, color="C0", alpha=0.15, linewidth=0)
+        credible = ax.fill_between(grid, *mean, color="C0", alpha=0.45, linewidth=0, zorder=3)
+        (line,) = ax.plot(grid, table["mean"], color="C0", zorder=4)
+    else:
+        predictive = ax.bar(grid, obs[1] - obs[0], 0.7, obs[0], color="C0", alpha=0.15)
+        credible = ax.bar(grid, mean[1] - mean[0], 0.7, mean[0], color="C0", alpha=0.45, zorder=3)
+        (line,) = ax.plot(grid, table["mean"], "D", color="C0", markersize=5, zorder=4)
+        x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))  # or they hide each other
+        ax.use_sticky_edges = False
+        _label_levels(ax, curve.levels)
+    alpha = float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.7))
+    ax.scatter(x, curve.y, s=9, color=ink(), alpha=alpha, linewidths=0, zorder=2)
+    canvas.key("posterior mean", line)
+    canvas.key(curve.data_label, swatch(color=ink(), marker=".", linestyle=""))
+    canvas.key(f"{level} credible band", credible)
+    canvas.key(f"{level} predictive band", predictive)
+    ax.set_xlabel(plain(curve.variable, 56, 2))
+    ax.set_ylabel(plain(curve.response, 36, 2))
+    return canvas.finish(curve.note)
+
+
+def _label_levels(ax: Any, levels: list[str]) -> None:
+    step = -(-len(levels) // 20)
+    labels = [plain(level, 20) for level in levels[::step]]
+    crowded = len(labels) * (max(map(len, labels)) + 2) > 55
+    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(0, len(levels), step), labels, **turned)
+
+
+class Smoother:
+    """Kernel density estimates on one grid and with the data's bandwidth, so that they compare."""
+
+    def __init__(self, observed: Array) -> None:
+        least, lower, upper, most = np.quantile(observed, [0.001, 0.25, 0.75, 0.999])
+        spread = (upper - lower) / 1.34 or observed.std() or abs(upper) or 1.0
+        self._edges = np.linspace(least - 1.5 * spread, most + 1.5 * spread, _BINS + 1)
+        self._bin = self._edges[1] - self._edges[0]
+        self._width = max(0.9 * spread * len(observed) ** -0.2 / self._bin, 1.0)  # in bins
+        self.grid = self._edges[1:] - self._bin / 2
+
+    def density(self, values: Array) -> Array:
+        from scipy.ndimage import gaussian_filter1d
+
+        counts = np.histogram(values, _BINS, (self._edges[0], self._edges[-1]))[0]
+        heights = counts / (len(values) * self._bin)
+        return np.asarray(gaussian_filter1d(heights, self._width, mode="constant"))
+
+
+def plot_replicates(
+    grid: Array, observed: Array, replicated: Array, response: str, ax: Any, note: str
+) -> "Figure":
+    """The density of the data over those of data simulated from the fit, one a row."""
+    canvas = Canvas.single(ax)
+    ax = canvas.ax
+    canvas.key("data", ax.plot(grid, observed, color=ink(), linewidth=2.2, zorder=3)[0])
+    ax.plot(grid, replicated.T, color="C0", alpha=0.35, linewidth=0.7)
+    canvas.key(f"{len(replicated):,} replicates from the fit", swatch(color="C0", linewidth=0.7))
+    ax.set(xlabel=plain(response, 56, 2), ylabel="density")
+    ax.set_ylim(bottom=0)
+    return canvas.finish(note)
+
+
+def plot_statistic(observed: float, replicated: Array, name: str, ax: Any, note: str) -> "Figure":
+    """A statistic of the data against its values in data simulated from the fit."""
+    canvas = Canvas.single(ax)
+    ax, share = canvas.ax, np.mean(replicated >= observed)
+    canvas.key("data", ax.axvline(observed, color=ink(), linewidth=2.2))
+    bars: Any = ax.hist(replicated, bins=30, color="C0", alpha=0.6)[2]
+    canvas.key("replicates from the fit", bars[0])
+    ax.set(xlabel=plain(name, 56, 2), ylabel="replicates")
+    ax.set_title(plain(f"{share:.1%} of replicates are at least as large", 56), fontsize="medium")
+    return canvas.finish(note)

@@ -19,6 +19,7 @@ from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import TermColumns
 from bayesreg.design.moments import statistic_of
 from bayesreg.design.rows import Rows
+from bayesreg.design.subsample import subsample
 
 __all__ = [
     "Design",
@@ -34,4 +35,5 @@ __all__ = [
     "observation_mismatch",
     "pair_rows",
     "statistic_of",
+    "subsample",
 ]

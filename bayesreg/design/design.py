@@ -2,7 +2,7 @@
 
 import operator
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from bayesreg.design.data.part import Part
 from bayesreg.design.data.periods import Calendar, calendar_of
 from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
 from bayesreg.design.formula.locality import refuse_crossing
 from bayesreg.design.formula.terms import Term
@@ -175,9 +176,13 @@ class Design:
         return self.layout.names
 
     @property
+    def constant_name(self) -> str | None:
+        """The name of the column of ones, if it was given among arrays."""
+        return None if self.arrays is None else self.arrays.constant
+
+    @property
     def _constant_term(self) -> Term:
-        constant = None if self.arrays is None else self.arrays.constant
-        return () if constant is None else (constant,)
+        return () if self.constant_name is None else (self.constant_name,)
 
     @property
     def intercept(self) -> int | None:
@@ -208,6 +213,17 @@ class Design:
         return variables_of(factor for factor in self.recipe.factors if factor.name in used)
 
     @property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns of the data that a prediction reads: those of X and of the variance."""
+        return variables_of(f for f in self.recipe.factors if f.name in self.reader.factors)
+
+    @property
+    def categorical_predictors(self) -> tuple[str, ...]:
+        """The predictors that some categorical factor reads."""
+        coded = {f for f in self.reader.factors if not isinstance(self.recipe.codings[f], int)}
+        return variables_of(f for f in self.recipe.factors if f.name in coded)
+
+    @property
     def variance_names(self) -> tuple[str, ...]:
         """The names of the variance formula's columns."""
         return () if self.reader.variance is None else self.reader.variance.names
@@ -216,6 +232,11 @@ class Design:
     def absorbed(self) -> str | None:
         """The label of the absorbed factor."""
         return self.recipe.group if self.recipe.absorbs else None
+
+    @property
+    def grouping(self) -> str | None:
+        """The name of the absorbed factor, or of the groups of random intercepts."""
+        return self.recipe.group
 
     @property
     def levels(self) -> pd.Index | None:
@@ -358,8 +379,7 @@ class Design:
         fitted, group = self.parts[0].source, self.recipe.group
         source = panel.like_fitted(source, fitted, self.calendar)
         if self.lags is not None:
-            factors = (f for f in self.recipe.factors if f.name in self.reader.factors)
-            source = self.lags.for_prediction(source, variables_of(factors))
+            source = self.lags.for_prediction(source, self.predictors)
         named = group in source.head.columns or GROUP in fitted.aliases
         rows = prediction.new_rows(self.reader, source, weights, group if named else None)
         rows = prediction.in_panel(rows, self.reader, source)
@@ -367,6 +387,24 @@ class Design:
             return rows
         usual = np.full(len(rows.X), self.statistic.mean_weight)
         return replace(rows, weights=prediction.own_weights(source, self.recipe, usual))
+
+    def rows_with(self, changes: Mapping[str, object], variables: Mapping[str, Values]) -> Rows:
+        """Return rows of the design with some variables set to one value in every row.
+
+        `variables` are the rows' own columns, as `subsample` gives them. Every term that reads a
+        changed variable is computed afresh, with the levels and transforms of the fit.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> data = {"y": [1.0, 3.0, 2.0], "x": [1, 2, 3], "z": [4, 0, 1]}
+        >>> design = br.FlatModel.from_formula("y ~ x:z", data).design
+        >>> design.rows_with({"z": 10}, data).X[:, 1]
+        array([10., 20., 30.])
+        """
+        n = len(next(iter(variables.values())))
+        changed = {name: [value] * n for name, value in changes.items()}
+        return self.new_rows({**variables, **changed})
 
     def _positional_names(self, exog: Any) -> tuple[str, ...]:
         """Name an array's columns: all of the first exog's, or only those in this design."""

@@ -1,20 +1,14 @@
 """Gathers what is drawn over the data: predictions along one variable, and replicated responses."""
 
-import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.design import Design, Rows
-from bayesreg.design.data.table import Table
-from bayesreg.design.formula.levels import Levels
-from bayesreg.design.recipe import variables_of
-from bayesreg.design.rows import stack
+from bayesreg.design import Design, Rows, subsample
 from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.report.plots.data import Curve
 from bayesreg.report.plots.figures import short
@@ -26,28 +20,6 @@ _MOST_REPLICATED = 50_000  # rows
 _GRID = 100
 _MOST_LEVELS = 60
 _NEW_GROUP = "(new)"
-_GOLDEN = (5**0.5 - 1) / 2
-
-
-def _thin(share: float, names: tuple[str, ...], rows: Rows, raw: Table) -> list[tuple[Rows, Any]]:
-    # Multiples of the golden ratio spread evenly, and fall in step with no period in the data.
-    kept = np.flatnonzero(rows.positions * _GOLDEN % 1 < share)
-    arrays = {name: values[kept] for name, values in vars(rows).items() if values is not None}
-    return [(replace(rows, **arrays), {name: raw.columns[name][kept] for name in names})]
-
-
-def some_rows(design: Design, most: int, names: tuple[str, ...] = ()) -> tuple[Rows, Any]:
-    """About `most` rows from all through the data, and their raw columns `names`."""
-    thin = partial(_thin, most / design.statistic.n, names)
-    blocks = design.fold(thin, operator.add, ordered=False)
-    columns = {name: _joined([raw[name] for _, raw in blocks]) for name in names}
-    return stack([rows for rows, _ in blocks]), columns
-
-
-def _joined(parts: list[Any]) -> Any:
-    if parts[0].ndim > 1:
-        return np.concatenate(parts)
-    return pd.concat(map(pd.Series, parts), ignore_index=True)
 
 
 def _count(shown: int, design: Design) -> str:
@@ -57,26 +29,18 @@ def _count(shown: int, design: Design) -> str:
 def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float) -> Curve:
     """Predictions as `x` runs over its range and the other variables are held."""
     design = fit.model.design
-    factors = [f for f in design.recipe.factors if f.name in design.reader.factors]
-    variables = variables_of(factors)
+    variables, categorical = design.predictors, design.categorical_predictors
     _check_variable("x", x, variables)
-    categorical = variables_of(
-        factor for factor in factors if isinstance(design.recipe.codings[factor.name], Levels)
-    )
-    rows, raw = some_rows(design, _MOST_POINTS, variables)
+    rows, raw = subsample(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
     if design.absorbed is not None and design.levels is not None and design.absorbed != x:
         held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.codes)).argmax())]
-    elif design.recipe.group is not None and design.recipe.group not in variables:
-        held[design.recipe.group] = _NEW_GROUP
-    held |= _read_at(at, x, [*variables, *filter(None, [design.recipe.group])])
-
-    def rows_at(values: Any) -> Rows:
-        columns = {name: [value] * len(values) for name, value in held.items()}
-        return design.new_rows({**columns, x: values})
+    elif design.grouping is not None and design.grouping not in variables:
+        held[design.grouping] = _NEW_GROUP
+    held |= _read_at(at, x, [*variables, *filter(None, [design.grouping])])
 
     grid, levels = _grid(x, raw[x], x in categorical)
-    new = rows_at(grid)
+    new = design.rows_with(held, {x: grid})
     if design.weighted:
         new = replace(new, weights=np.full(len(grid), design.statistic.mean_weight))
     # As rows of the fit, or AR errors would read the grid as the periods that follow it.
@@ -88,7 +52,7 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
         )
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
-        y = y - _expected(fit, rows, held) + _expected(fit, rows_at(raw[x]), held)
+        y = y - _expected(fit, rows, held) + _expected(fit, design.rows_with(held, raw), held)
     label = "adjusted data" if adjust else "data"
     notes = _shown(design, held) + ["the mean weight"] * design.weighted
     note = "; ".join(
@@ -153,20 +117,19 @@ def _grid(name: str, column: Any, categorical: bool) -> tuple[Any, list[str] | N
 
 
 def _shown(design: Design, held: Mapping[str, Any]) -> list[str]:
-    constant = None if design.arrays is None else design.arrays.constant
     return [
         f"{name} = {short(value)}"
         if isinstance(value, float)
         else f"{name} = {'its mean' if np.ndim(value) else value}"
         for name, value in held.items()
-        if name != constant
+        if name != design.constant_name
     ]
 
 
 def _expected(fit: Estimates, rows: Rows, held: Mapping[str, Any]) -> Array:
     """x'β, with each row's group effect if the curve is for one group."""
     design, solution = fit.model.design, fit._solution
-    group = held.get(design.recipe.group or "", _NEW_GROUP)
+    group = held.get(design.grouping or "", _NEW_GROUP)
     if design.absorbed is None and (design.levels is None or group not in design.levels):
         return rows.X @ solution.posterior.centre()
     return solution.problem.likelihood.point_prediction(rows, solution.posterior, fitted=True)
@@ -179,7 +142,7 @@ def replicates(
     design, solution = fit.model.design, fit._solution
     likelihood = solution.problem.likelihood
     # An error model may tie rows to each other, and holds them all in memory anyway.
-    rows = some_rows(design, _MOST_REPLICATED)[0] if fit.model.errors is None else design.rows()
+    rows = subsample(design, _MOST_REPLICATED)[0] if fit.model.errors is None else design.rows()
     sample, step = solution.posterior.sample(count, rng), max(2**21 // len(rows.y), 1)
     blocks = (
         likelihood.simulate(rows, sample.take(slice(start, start + step)), rng, fitted=True)

@@ -11,14 +11,17 @@ PYTEST = -m pytest --quiet --numprocesses 2 --dist worksteal
 ONE_THREAD = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
 PROJECT = pyproject.toml setup.cfg
 
-.PHONY: demo test lint test-3.13 bench calibrate docs
+.PHONY: demo test test-quick lint test-3.13 bench calibrate docs
 
 demo: .venv/installed
 	.venv/bin/python examples/wages.py
 
 test: lint
 	$(ONE_THREAD) .venv/bin/python $(PYTEST)
-	@$(if $(PYTHON313),$(MAKE) --no-print-directory test-3.13,echo "No Python 3.13 here: tested on one version.")
+
+# For daily work: no checkers, and none of the tests that are marked as slow.
+test-quick: .venv/installed-dev
+	$(ONE_THREAD) .venv/bin/python $(PYTEST) -m "not slow"
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check
@@ -26,8 +29,13 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
 
+ifeq ($(PYTHON313),)
+test-3.13:
+	@echo "No Python 3.13 here, so nothing was tested on it."
+else
 test-3.13: .venv-3.13/installed
 	$(ONE_THREAD) .venv-3.13/bin/python $(PYTEST)
+endif
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks

@@ -322,7 +322,7 @@ class _Averaging(LinearLikelihood):
             for call, (what, advice) in instead.items()
         }
 
-    def unaided(self, prior: BoundPrior) -> Mask:
+    def needs_data(self, prior: BoundPrior) -> Mask:
         return np.zeros_like(prior.flat)  # no model with collinear columns has any weight
 
     def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:

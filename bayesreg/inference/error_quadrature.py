@@ -27,8 +27,8 @@ _THIRDS_AGREE = 5e-3  # the error of all the nodes is then about this to the nin
 class ConjugateGiven:
     """The conjugate posterior and p(y, t), as functions of t."""
 
-    structure: ErrorCovariance
-    frame: Coordinates
+    covariance: ErrorCovariance
+    coords: Coordinates
     regression: Regression
     #: Rounding error takes over above this t, so the log density goes on at its limiting slope.
     ceiling: float
@@ -37,15 +37,15 @@ class ConjugateGiven:
     bin_width: float = 1e-12
 
     def _factors(self, t: Array) -> Iterator[tuple[Array, Array]]:
-        """In blocks: R with the prior stacked underneath, and the terms that R does not hold."""
+        """For each block of t: the factor with the prior stacked under it, and the other terms."""
         k = len(self.regression.prior.flat)
         extra = np.diag(1.0 * (np.arange(k + 1) < len(self.regression.prior.root)))
-        block = max(BLOCK // ((self.structure.height + k) * (k + 1)), 1)
+        block = max(BLOCK // ((self.covariance.height + k) * (k + 1)), 1)
         for start in range(0, len(t), block):
             theta = np.minimum(t[start : start + block, None], self.ceiling)
-            whitened = self.structure.whiten(theta)
+            whitened = self.covariance.whiten(theta)
             rows = np.hstack([whitened.rows, np.broadcast_to(extra, (len(theta), k + 1, k + 1))])
-            yield factor(rows), whitened.log_jacobian + self.structure.log_prior(theta)
+            yield factor(rows), whitened.log_jacobian + self.covariance.log_prior(theta)
 
     @one_blas_thread()
     @np.errstate(divide="ignore", invalid="ignore")
@@ -55,7 +55,7 @@ class ConjugateGiven:
             diagonal = np.abs(np.diagonal(R, axis1=1, axis2=2))
             value = rest - np.log(diagonal[:, :-1]).sum(axis=1)
             value += log_variance_integral(self.regression, diagonal[:, -1] ** 2)
-            values.append(np.where(rest > -np.inf, value + self.frame.log_jacobian, rest))
+            values.append(np.where(rest > -np.inf, value + self.coords.log_jacobian, rest))
         return np.concatenate(values) - self.slope * np.maximum(t - self.ceiling, 0)
 
     @one_blas_thread()
@@ -64,8 +64,8 @@ class ConjugateGiven:
         if 3 * len(bins) < len(t):
             return self((bins + 0.5) * self.bin_width).take(which)
         R = np.concatenate([R for R, _ in self._factors(t)])
-        basis = self.frame.basis @ np.linalg.inv(R[:, :-1, :-1])
-        mean = self.frame.origin + (basis @ R[:, :-1, -1:])[:, :, 0]
+        basis = self.coords.basis @ np.linalg.inv(R[:, :-1, :-1])
+        mean = self.coords.origin + (basis @ R[:, :-1, -1:])[:, :, 0]
         prior, df = self.regression.prior, self.regression.posterior_df
         s2 = (prior.nu * prior.s2 + R[:, -1, -1] ** 2) / df
         return Components(mean, basis, np.sqrt(s2)[:, None] * np.ones_like(mean), s2, df)

@@ -4,8 +4,8 @@ Where flat columns are collinear, the posterior is level along the null space of
 in the row space of X is *estimable*: it has the same posterior whichever redundant coefficients are
 fixed at zero. So the fit fixes some, and reports nothing that depends on the choice.
 
-A sandwich covariance adds a second kind of gap. If a'β cannot be estimated once some one cluster
-is left out, that cluster's residuals cancel exactly, and the sandwich cannot see its variance.
+Under a sandwich covariance a quantity may also lack a spread. If a'β rests on one cluster alone,
+that cluster's residuals cancel exactly, and the sandwich cannot see its variance.
 """
 
 from dataclasses import dataclass
@@ -35,8 +35,8 @@ class Collinearity(NamedTuple):
         return ~self.fit.estimable(exact_product(A, self.directions))
 
 
-class BlindSpots(NamedTuple):
-    """Where a sandwich has no variance to offer, in coordinates that make X orthonormal."""
+class LoneDirections(NamedTuple):
+    """The directions whose variance a sandwich cannot estimate, where X is made orthonormal."""
 
     basis: Array  # (k, r) takes weights on β to those coordinates
     directions: Array  # (r, q) that one cluster or row alone identifies
@@ -56,12 +56,12 @@ class Estimability:
     """The quantities Aβ that a fit cannot answer. Methods flag the rows of A."""
 
     collinearity: tuple[Collinearity, ...] = ()
-    blind_spots: BlindSpots | None = None
+    lone_directions: LoneDirections | None = None
 
     @property
     def complete(self) -> bool:
         """Whether every quantity surely has an answer."""
-        return not self.collinearity and self.blind_spots is None
+        return not self.collinearity and self.lone_directions is None
 
     def lacks_estimate(self, A: Array) -> Mask:
         """The quantities that the data do not identify."""
@@ -73,14 +73,14 @@ class Estimability:
     def lacks_spread(self, A: Array) -> Mask:
         """Those, and the quantities that have an estimate but no known uncertainty."""
         lacking = self.lacks_estimate(A)
-        return lacking if self.blind_spots is None else lacking | self.blind_spots.hides(A)
+        return lacking if self.lone_directions is None else lacking | self.lone_directions.hides(A)
 
     def reason(self, A: Array) -> str:
         """Why some of these quantities have no answer, as a clause."""
-        if self.blind_spots is None or self.lacks_estimate(A).any():
+        if self.lone_directions is None or self.lacks_estimate(A).any():
             return "the data do not identify it, since the columns are collinear"
         return (
-            f"it rests on a single {self.blind_spots.unit} or on residuals that are all zero, "
+            f"it rests on a single {self.lone_directions.unit} or on residuals that are all zero, "
             "so the sandwich cannot measure its uncertainty"
         )
 
@@ -95,27 +95,27 @@ class Normalisation(NamedTuple):
 
 
 def normalise(
-    statistic: Statistic, unaided: Mask, stated: Substitution | None, intercept: int | None
+    statistic: Statistic, needs_data: Mask, stated: Substitution | None, intercept: int | None
 ) -> Normalisation:
     """Add to the `stated` equalities some that fix redundant coefficients at zero.
 
-    `unaided` marks the coefficients that the prior does not help to identify.
+    `needs_data` marks the coefficients that the prior does not help to identify.
     """
-    k = len(unaided)
+    k = len(needs_data)
     free = np.arange(k) if stated is None else stated.free
     reduced = statistic if stated is None else statistic.through(stated)
-    fit = reduced.ols_on(unaided[free])
+    fit = reduced.ols_on(needs_data[free])
     if fit.row_space is None or fit.rank >= statistic.free_rows:  # too few rows are refused later
         return Normalisation(stated, Estimability())
     space = identity_map(k) if stated is None else stated
-    independent = independent_columns(fit, free[unaided[free]] == intercept)
-    kept = ~unaided[free]
-    kept[unaided[free]] = independent
+    independent = independent_columns(fit, free[needs_data[free]] == intercept)
+    kept = ~needs_data[free]
+    kept[needs_data[free]] = independent
     rows = fit.row_space * fit.lengths
     folded = np.linalg.solve(rows[:, independent], rows)  # X = X[:, independent] @ folded
     return Normalisation(
         Substitution(space.origin, space.basis[:, kept], free[kept]),
-        Estimability((Collinearity(space.basis[:, unaided[free]], fit),)),
+        Estimability((Collinearity(space.basis[:, needs_data[free]], fit),)),
         -log_determinant(triangle(np.asarray(folded.T, float))) if fit.rank else 0.0,
     )
 

@@ -17,10 +17,13 @@ from bayesreg.posterior.draws import apply
 from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.region import log_interval_probabilities
 
+_LEAST_WEIGHT = 1e-22  # leaving out an ordinary row cannot lift a lighter node to matter
+_SAFE, _RISKY = 1e-6, 1e-8  # differences from 1 that keep ten digits, and eight
+
 
 @dataclass(frozen=True)
 class LeaveOneOut:
-    """The nodes of a posterior that matter once any one ordinary row is left out."""
+    """Exact leave-one-out prediction, from the nodes of a posterior that carry any weight."""
 
     parts: Components
     log_weights: Array
@@ -29,7 +32,7 @@ class LeaveOneOut:
 
     @classmethod
     def of(cls, posterior: Mixture, region: Region | None) -> "LeaveOneOut":
-        kept = np.flatnonzero(posterior.weights > 1e-22)
+        kept = np.flatnonzero(posterior.weights > _LEAST_WEIGHT)
         edge = np.zeros(len(kept), dtype=bool)
         if posterior.mixing is not None:
             gaps = np.diff(posterior.nodes[kept]) > 1.5 * posterior.mixing.grid.step
@@ -52,11 +55,11 @@ class LeaveOneOut:
                 pulls = weights / (s2 * left)
                 each += self._log_region_ratio(self.region, mean.A, pulls, y - loc, shrink)
             digits = np.where(np.isfinite(each), np.minimum(left, unexplained), 0)
-        if digits.min() > 1e-6:
+        if digits.min() > _SAFE:
             return self._average(each)
         # Both differences can cancel. Trust a row only if it matters little where we stop.
-        bold, cautious = (self._average(_held(each, digits > floor)) for floor in (1e-8, 1e-6))
-        return np.where(np.abs(bold - cautious) < 1e-8, bold, np.nan)
+        bold, cautious = (self._average(_held(each, digits > floor)) for floor in (_RISKY, _SAFE))
+        return np.where(np.abs(bold - cautious) < _RISKY, bold, np.nan)
 
     def _log_region_ratio(
         self, region: Region, A: Array, pulls: Array, residuals: Array, shrink: Array

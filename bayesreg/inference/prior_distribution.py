@@ -41,7 +41,7 @@ class PriorDistribution:
     def measures(self, region: Region) -> bool:
         """Whether the region has a prior probability.
 
-        Walls through the prior mean have one whatever σ is, even where β has no distribution.
+        Boundaries through the prior mean have one whatever σ is, even where β has no distribution.
         """
         if self.is_flat(region.A):
             return False

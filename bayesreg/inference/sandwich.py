@@ -11,7 +11,7 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.base import Regression
-from bayesreg.inference.identification import BlindSpots
+from bayesreg.inference.identification import LoneDirections
 from bayesreg.linalg.affine import AffineMap
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import inverse, triangle
@@ -27,7 +27,7 @@ class Sandwich:
     root: Array  # (k, k)
     s2: float
     df: float
-    blind_spots: BlindSpots
+    lone_directions: LoneDirections
     description: str
 
     def problem(self, regression: Regression, involved: Mask) -> tuple[Regression, AffineMap]:

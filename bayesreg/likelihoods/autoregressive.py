@@ -133,23 +133,21 @@ class AR(ErrorModel):
                 f"row {listing(before, 5)}. Use AR(1), which allows gaps, or fill them in, or use "
                 "subset= to keep one unbroken stretch."
             )
-        if (
-            np.bincount(self._series.units).max() <= self.order
-            or not (self._series.steps == 1).any()
-        ):
+        longest = np.bincount(self._series.units).max()
+        if longest <= self.order or not (self._series.steps == 1).any():
             raise DataError(
                 f"AR({self.order}) needs more than {self.order} consecutive rows in some series. "
                 'Use a lower order, or errors="normal".'
             )
 
-    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
-        columns = self.weighted_columns(regression, frame)[self._series.by_time]
+    def solve(self, regression: Regression, coords: Coordinates) -> Inference:
+        columns = self.weighted_columns(regression, coords)[self._series.by_time]
         covariance = Autoregression(columns, self.order, self._series.steps)
         if regression.prior.nu == 0:
             covariance.refuse_exact_cycle()
         if self.order > 1 or not regression.prior.conjugate:
-            return sample_normal(covariance, regression, frame)
-        given = ConjugateGiven(covariance, frame, regression, ceiling=EDGE)  # t = atanh ρ
+            return sample_normal(covariance, regression, coords)
+        given = ConjugateGiven(covariance, coords, regression, ceiling=EDGE)  # t = atanh ρ
         scan = np.arange(0.5 - EDGE, EDGE)
         covariance.check(scan[None, [given.log_density(scan).argmax()]])
         given, grid = given.on_grid((0.0, 0.0))
@@ -168,10 +166,8 @@ class AR(ErrorModel):
                 )
         units = np.zeros(count, dtype=np.intp) if rows.units is None else rows.units
         if rows.times is None or self._series.design.calendar is None:
-            periods, dated = (
-                self._series.last_period[0] + 1 + rows.positions,
-                np.ones(count, dtype=bool),
-            )
+            periods = self._series.last_period[0] + 1 + rows.positions
+            dated = np.ones(count, dtype=bool)
         else:
             periods, dated = panel.periods_of(
                 self._series.design.calendar, *factorize(rows.times, "time")
@@ -202,10 +198,8 @@ class AR(ErrorModel):
 
         def continued(given: Mapping[str, Array]) -> LinearPredictive:
             rho = self._rho(given)
-            carried, variance = (
-                np.zeros((len(rho), len(X), self.order)),
-                np.empty((len(rho), len(X))),
-            )
+            carried = np.zeros((len(rho), len(X), self.order))
+            variance = np.empty((len(rho), len(X)))
             for count in np.unique(known):
                 at = known == count
                 carried[:, at, :count], variance[:, at] = predict_errors(rho, horizons[at], count)
@@ -242,7 +236,7 @@ class AR(ErrorModel):
             )
             last = self._series.last_y[origin] - sample.beta @ self._series.last_X[origin].T
             shocks = sigma * rng.standard_normal((len(sigma), steps.max() + 1))
-            draws[:, at] += colour(rho, shocks, last[:, : self._series.known[origin]])[:, steps]
+            draws[:, at] += ar_paths(rho, shocks, last[:, : self._series.known[origin]])[:, steps]
         return draws
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Array]:
@@ -280,7 +274,7 @@ def predictors(partial: Array) -> Iterator[Array]:
 
 
 def partials(rho: Array) -> Array:
-    """That recursion run backwards."""
+    """The partial autocorrelations of AR coefficients: that recursion run backwards."""
     partial = rho.copy()
     for i in range(rho.shape[1] - 1, 0, -1):
         phi, earlier = partial[:, i : i + 1], partial[:, :i]
@@ -377,7 +371,7 @@ class Autoregression(ErrorCovariance):
 
 
 def look_ahead(rho: Array, first: int, count: int) -> tuple[Array, Array]:
-    """For `count` horizons from `first`: (J, m, p) weights on the last errors, and variances."""
+    """Forecasts at `count` horizons from `first`: weights on past errors, and variances."""
     J, p = rho.shape
     companion = np.zeros((J, p, p)) + np.eye(p, k=-1)
     companion[:, 0] = rho
@@ -411,13 +405,13 @@ def predict_errors(rho: Array, horizons: Indices, known: int) -> tuple[Array, Ar
         return weights, variances
     # The process is reversible, so the errors before the series follow from those in it.
     impulses = [np.tile(impulse, (J, 1)) for impulse in np.eye(p)]
-    earlier = np.stack([colour(rho, e[:, known:], e[:, :known][:, ::-1]) for e in impulses], -1)
+    earlier = np.stack([ar_paths(rho, e[:, known:], e[:, :known][:, ::-1]) for e in impulses], -1)
     through = weights[:, :, known:] @ earlier
     variances = variances + (through[:, :, known:] ** 2).sum(axis=2)
     return weights[:, :, :known] + through[:, :, :known], variances
 
 
-def colour(rho: Array, shocks: Array, last: Array) -> Array:
+def ar_paths(rho: Array, shocks: Array, last: Array) -> Array:
     """(J, m) paths from shocks, after the `last` errors (latest first), if there are any."""
     p, known = rho.shape[1], last.shape[1]
     paths = np.vstack([last.T[::-1], shocks.T])
@@ -442,7 +436,7 @@ def _refuse_weights(rows: Rows) -> None:
 
 
 def _periods_in_row_order(design: Design, rows: Rows) -> Indices:
-    """Without a time each row of the data is a period, so those that `subset` skips are unclear."""
+    """Periods where there is no `time`: one a row of the data, unless `subset` skips some."""
     selection = getattr(design.parts[0].source, "selection", None)
     if selection is not None:
         steps = np.diff(selection[rows.positions[0] : rows.positions[-1] + 1])

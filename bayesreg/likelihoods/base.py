@@ -85,7 +85,7 @@ class Likelihood(ABC):
         """Joint prior draws of those parameters."""
         return {name: d.rvs(size, rng)[:, 0] for name, d in self.prior_parameters().items()}
 
-    def unaided(self, prior: BoundPrior) -> Mask:
+    def needs_data(self, prior: BoundPrior) -> Mask:
         """The coefficients that the data must identify; a g-prior borrows its shape from them."""
         return prior.flat | prior.zellner
 
@@ -93,7 +93,7 @@ class Likelihood(ABC):
         """What a fit under these equalities cannot answer."""
         return normalisation.estimability
 
-    def weigh(
+    def evidence_fit(
         self, regression: Regression, routine: Routine, restriction: Restriction
     ) -> Inference | None:
         """A fit that gives the equalities' evidence, if that is not the posterior's own."""

@@ -78,12 +78,12 @@ class ErrorModel(Value, LinearLikelihood):
         return self.solve(regression, coordinates(regression.statistic, regression.prior))
 
     @abstractmethod
-    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
+    def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         """The posterior, usually from `sample_normal` on the `weighted_columns`."""
 
-    def weighted_columns(self, regression: Regression, frame: Coordinates) -> Array:
+    def weighted_columns(self, regression: Regression, coords: Coordinates) -> Array:
         """√w [X y], on the free coefficients and in the prior's coordinates."""
-        xy = frame.columns(regression.columns(self.xy))
+        xy = coords.columns(regression.columns(self.xy))
         return np.asarray(xy * np.sqrt(row_weights(self.rows))[:, None])
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:

@@ -102,9 +102,9 @@ class Heteroskedastic(IndependentErrors):
                 "cannot depend on it. Drop it from Heteroskedastic(...)."
             )
 
-    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
-        xy, Z = self.weighted_columns(regression, frame), self._standardised(self.rows)
-        return sample_normal(LogLinear(xy, Z, self._names, self._prior_sd), regression, frame)
+    def solve(self, regression: Regression, coords: Coordinates) -> Inference:
+        xy, Z = self.weighted_columns(regression, coords), self._standardised(self.rows)
+        return sample_normal(LogLinear(xy, Z, self._names, self._prior_sd), regression, coords)
 
     def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
         X, Z, weights = rows.X[part], self._standardised(rows, part), row_weights(rows)[part]
@@ -144,7 +144,7 @@ class LogLinear(ErrorCovariance):
 
 
 def _refuse_response(design: Design) -> None:
-    """A variance that depends on its own row's response gives no density. Lags of it do."""
+    """Refuse a variance that depends on its own row's response, which gives no density."""
     recipe = design.recipe
     assert recipe.response is not None
     names = {name for term in recipe.variance or () for name in term}.difference(design.crossing)
@@ -164,7 +164,7 @@ def _refuse_response(design: Design) -> None:
 
 
 def _default_prior_sd(z: Array) -> float:
-    """2 for each robust sd of a standardised z, but between 2 and 10 for each ordinary one.
+    """The prior sd of γ: 2 for each robust sd of z, but from 2 to 10 for each ordinary one.
 
     A few large values inflate the ordinary sd, so that most rows lie within a fraction of it and
     γ must be large to tell them apart. The median absolute deviation is not inflated. The upper

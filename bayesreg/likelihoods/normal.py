@@ -116,11 +116,8 @@ def _loo_block(
     substitution: Substitution | None,
     rows: Rows,
 ) -> list[tuple[pd.Index, Array]]:
-    step, weights, densities = (
-        max(2 * TINY_BLOCK // len(loo.log_weights), 256),
-        row_weights(rows),
-        [],
-    )
+    step = max(2 * TINY_BLOCK // len(loo.log_weights), 256)
+    weights, densities = row_weights(rows), []
     for start in range(0, len(rows.X), step):
         part = slice(start, start + step)
         mean = expected_response(rows, absorbed, part)

@@ -31,9 +31,9 @@ class Problem:
     @cached_property
     def normalisation(self) -> Normalisation:
         """The stated equalities, and any more that collinear columns need."""
-        design, unaided = self.likelihood.design, self.likelihood.unaided(self.prior)
+        design, needs_data = self.likelihood.design, self.likelihood.needs_data(self.prior)
         stated = solve_equalities(self.restriction, self.prior)
-        return normalise(design.statistic, unaided, stated, design.intercept)
+        return normalise(design.statistic, needs_data, stated, design.intercept)
 
     @property
     def substitution(self) -> Substitution | None:
@@ -174,7 +174,9 @@ class Solution:
         """log p(y), with density 1 for each flat coefficient and 1/σ² for an improper σ²."""
         problem = self.problem
         before, solution = self.log_prior_region, self
-        weighed = problem.likelihood.weigh(problem._whole, problem.routine, problem.restriction)
+        weighed = problem.likelihood.evidence_fit(
+            problem._whole, problem.routine, problem.restriction
+        )
         if weighed is not None:
             solution = problem._bounded(weighed)
         value, error = solution.inference.log_evidence()

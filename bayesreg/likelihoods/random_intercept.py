@@ -122,7 +122,7 @@ class RandomIntercept(ErrorModel):
         """The variance of an effect over σ²."""
         return given[self._name][:, None] ** 2 / self.design.statistic.mean_weight
 
-    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
+    def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         flat, name = regression.prior.flat, self._name
         within = self._fit_within(regression, flat)
         # Each group that the flat columns cannot absorb gives τ one more moment.
@@ -130,10 +130,10 @@ class RandomIntercept(ErrorModel):
         tail_index = 1.0 if self._sigma_can_vanish(regression) else spread
         split = self._within
         split = split if regression.substitution is None else split.through(regression.substitution)
-        covariance = Grouped(split.through(frame), name)
+        covariance = Grouped(split.through(coords), name)
         if regression.prior.conjugate:
-            return _integrate_tau(covariance, regression, frame, tail_index)
-        found = sample_normal(covariance, regression, frame, {name: tail_index})
+            return _integrate_tau(covariance, regression, coords, tail_index)
+        found = sample_normal(covariance, regression, coords, {name: tail_index})
         if spread > 2:
             return found
         draws, between = found.posterior, flat.copy()
@@ -303,7 +303,7 @@ class GroupMixture(Mixture):
 
 @dataclass(frozen=True)
 class GroupDraws(Draws):
-    """Draws with those tails, for the flat coefficients identified only `between` groups."""
+    """Draws with such tails, for the flat coefficients identified only `between` groups."""
 
     name: str = field(kw_only=True)
     between: Mask = field(kw_only=True)
@@ -332,10 +332,10 @@ class GroupDraws(Draws):
 
 
 def _integrate_tau(
-    covariance: Grouped, regression: Regression, frame: Coordinates, tail_index: float
+    covariance: Grouped, regression: Regression, coords: Coordinates, tail_index: float
 ) -> Inference:
     """The exact posterior, by quadrature over t = log τ². τ has moments below `tail_index`."""
-    given = ConjugateGiven(covariance, frame, regression, ceiling=np.inf)
+    given = ConjugateGiven(covariance, coords, regression, ceiling=np.inf)
     low, high = covariance.starts()[:, 0]
     scan = np.arange(min(low, 0) - 10, max(high, 0) + 50)
     span = min(low, 0), max(high, 0, scan[given.log_density(scan).argmax()])

@@ -21,8 +21,8 @@ from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.gaussian import System, Tall
-from bayesreg.inference.mcmc.proposal import Peak, Walk, climb
-from bayesreg.inference.mcmc.scales import Scales
+from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
+from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.inference.whitening import Independent, Whitened
@@ -74,33 +74,38 @@ class StudentT(IndependentErrors):
     def parameters(self) -> tuple[Parameter, ...]:
         return (SIGMA2,) if self.df is not None else (SIGMA2, Parameter("df", (LEAST_DF, np.inf)))
 
-    def solve(self, regression: Regression, frame: Coordinates) -> Inference:
+    def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         self._check_ties(regression)
-        frame, flat = self._recentred(regression, frame), regression.prior.flat
-        rows = Independent(self.weighted_columns(regression, frame))
-        scales = Scales.of(regression.prior, regression.posterior_df)
-        found = sample_posterior(StudentTarget(rows, scales, len(flat), self.df), regression, frame)
+        coords, flat = self._recentred(regression, coords), regression.prior.flat
+        rows = Independent(self.weighted_columns(regression, coords))
+        scales = PriorVariances.of(regression.prior, regression.posterior_df)
+        found = sample_posterior(
+            StudentTarget(rows, scales, len(flat), self.df), regression, coords
+        )
         if self.df is None or self.df > 2:
             return found
         assert isinstance(found.posterior, Draws)
         X = regression.columns(self.xy)[:, :-1]
         return replace(found, posterior=with_lone_rows(found.posterior, X, flat, self.df))
 
-    def _recentred(self, regression: Regression, frame: Coordinates) -> Coordinates:
+    def _recentred(self, regression: Regression, coords: Coordinates) -> Coordinates:
         """Move the flat coefficients' origin back from where a gross outlier dragged it."""
         xy, flat = regression.columns(self.xy), regression.prior.flat
-        origin = np.where(flat, 0, frame.origin)
+        origin = np.where(flat, 0, coords.origin)
         y = xy[:, -1] - xy[:, :-1] @ origin
         low, high = np.quantile(y, [0.25, 0.75])
         tamed = y.clip(low - _GROSS * (high - low), high + _GROSS * (high - low))
         if low == high or not flat.any() or (tamed == y).all():
-            return frame
+            return coords
         rows = np.column_stack([xy[:, :-1][:, flat], tamed])
         origin[flat] = least_squares(triangle(rows), np.linalg.norm(rows, axis=0)).b
-        return replace(frame, origin=origin)
+        return replace(coords, origin=origin)
 
     def _check_ties(self, regression: Regression) -> None:
-        """As σ falls, s rows that r coefficients fit exactly gain σ^(r − s); the rest lose σ^df."""
+        """Refuse so many tied responses that the posterior is improper.
+
+        As σ falls, s rows that r coefficients fit exactly gain σ^(r − s); each other loses σ^df.
+        """
         prior, xy = regression.prior, regression.columns(self.xy)
         if prior.nu > 0:
             return
@@ -147,13 +152,15 @@ class StudentTarget(Target):
 
     least_efficiency = 0.25
 
-    def __init__(self, structure: Independent, scales: Scales, k: int, df: float | None) -> None:
-        super().__init__(structure, scales, k)
-        self.columns = np.ascontiguousarray(structure.rows.T)
-        self.fixed_df, self.errors = df, int(df is None)
+    def __init__(
+        self, covariance: Independent, scales: PriorVariances, k: int, df: float | None
+    ) -> None:
+        super().__init__(covariance, scales, k)
+        self.columns = np.ascontiguousarray(covariance.rows.T)
+        self.fixed_df, self.theta_size = df, int(df is None)
         # Below this, residuals are rounding error.
         self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
-        self.reference = structure.whiten(np.zeros((1, 0)))
+        self.reference = covariance.whiten(np.zeros((1, 0)))
 
     @property
     def block(self) -> int:
@@ -165,7 +172,7 @@ class StudentTarget(Target):
 
     @property
     def walk_size(self) -> int:
-        return self.errors + 1  # and log σ²
+        return self.theta_size + 1  # and log σ²
 
     def df(self, theta: Array) -> Array:
         """(J, 1) degrees of freedom."""
@@ -174,7 +181,7 @@ class StudentTarget(Target):
         return np.full((len(theta), 1), self.fixed_df)
 
     def named(self, theta: Array) -> dict[str, Array]:
-        return {"df": self.df(theta)[:, 0]} if self.errors else {}
+        return {"df": self.df(theta)[:, 0]} if self.theta_size else {}
 
     def weighted(self, weights: Array) -> Whitened:
         return Whitened((self.columns * np.sqrt(weights)[:, None, :]).mT)
@@ -185,7 +192,7 @@ class StudentTarget(Target):
 
     def log_errors(self, u: Array, theta: Array, log_sigma2: Array) -> Array:
         """log p(θ) + Σ log t(residual / σ)."""
-        df, n = self.df(theta)[:, 0], self.structure.height
+        df, n = self.df(theta)[:, 0], self.covariance.height
         scaled = np.hstack([u, -np.ones((len(u), 1))]) * np.sqrt(np.exp(-log_sigma2) / df)[:, None]
         total, block = np.empty(len(df)), max(TINY_BLOCK // n, 8)
         for i in range(0, len(df), block):  # blocks that stay in the cache
@@ -205,22 +212,22 @@ class StudentTarget(Target):
         z = np.empty_like(state.u)
         for i in range(0, len(z), self.block):
             rows = slice(i, i + self.block)
-            z[rows] = self._approximation(state.t[rows], state.local[rows])[0].uncolour(
+            z[rows] = self._approximation(state.t[rows], state.local[rows])[0].standardise(
                 state.u[rows]
             )
         return np.hstack([*parts, z / np.sqrt(state.sigma2)])
 
     def _evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         scales = self.scales
-        ends = np.cumsum([self.errors, scales.size, self.locals, scales.scaled])
+        ends = np.cumsum([self.theta_size, scales.size, self.locals, scales.scaled])
         theta, t, logs, own, z = np.split(points, ends, axis=1)
         log_sigma2 = own if scales.scaled else t
         tall, variances = self._approximation(t, np.exp(logs))
-        u = tall.colour(z * np.exp(log_sigma2 / 2))
+        u = tall.draw_many(z * np.exp(log_sigma2 / 2))
         squares = scales.squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
         values = (
             self.log_errors(u, theta, log_sigma2[:, 0])
-            + (self.structure.height - self.k) / 2 * np.log(2 * np.pi)
+            + (self.covariance.height - self.k) / 2 * np.log(2 * np.pi)
             + tall.log_height
             + scales.log_variance(log_sigma2[:, 0], squares)
             + scales.log_prior(t)
@@ -229,7 +236,7 @@ class StudentTarget(Target):
         return values, np.hstack([theta, t, np.exp(log_sigma2), u, np.exp(logs)])
 
     def augmented(
-        self, state: State, walk: Walk, reshaping: bool, rng: np.random.Generator
+        self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
     ) -> System:
         """Move σ² and df with the weights integrated out, then draw each row's weight."""
         scales, (theta, t, sigma2, u, local) = self.scales, state
@@ -258,14 +265,14 @@ class StudentTarget(Target):
         return system
 
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
-        modes = [np.hstack(mode) for mode, _ in self.modes()]
+        modes = [np.hstack(mode) for mode, _ in self.reweighted_fits()]
         state = self.split(np.resize(modes, (count, sum(self.widths))))
         state.t[:] = np.resize(self.scale_starts(), (count, 1))
         return state
 
     def _weight_starts(self) -> list[Array]:
-        """All rows, and the central half, where a cluster of outliers cannot capture the fit."""
-        n = self.structure.height
+        """Starting weights: all rows, and the central half, which outliers cannot capture."""
+        n = self.covariance.height
         if n < 4 * (self.k + 1):
             return [np.ones((1, n))]
         leverage = (np.linalg.qr(self.columns.T)[0] ** 2).sum(axis=1)
@@ -282,7 +289,7 @@ class StudentTarget(Target):
     def _reweight(self, weights: Array, t: Array) -> tuple[State, Array]:
         """Iterate weighted least squares towards a mode; return it and its weights."""
         scales, local = self.scales, np.ones((1, self.scales.p))
-        theta, before = np.zeros((1, self.errors)), np.zeros((1, 1))
+        theta, before = np.zeros((1, self.theta_size)), np.zeros((1, 1))
         df = self.df(theta)
         for _ in range(300):
             gaussian = System(self.weighted(weights), local, scales.squares).at(scales.common(t))
@@ -301,7 +308,7 @@ class StudentTarget(Target):
             before = sigma2
         return state, weights
 
-    def modes(self) -> list[tuple[State, Array]]:
+    def reweighted_fits(self) -> list[tuple[State, Array]]:
         """The distinct fits that reweighting reaches from every start."""
         modes: list[tuple[State, Array]] = []
         for t in self.scale_starts():
@@ -315,19 +322,22 @@ class StudentTarget(Target):
                     modes.append((state, weights))
         return modes
 
-    def peaks(self) -> list[Peak]:
-        found = [(self._peak(state, weights), state, weights) for state, weights in self.modes()]
+    def modes(self) -> list[Mode]:
+        found = [
+            (self._mode(state, weights), state, weights)
+            for state, weights in self.reweighted_fits()
+        ]
         if len(found) == 1:
             return [found[0][0]]
         best, _, weights = max(found, key=lambda each: each[0].log_mass)
         others = []
-        for peak, _, own in found:
-            if peak is not best and peak.log_mass > best.log_mass - 20:
+        for mode, _, own in found:
+            if mode is not best and mode.log_mass > best.log_mass - 20:
                 self._refer_to(own)
-                others.append((peak, self.evaluate(peak.centre[None], None)[1]))
+                others.append((mode, self.evaluate(mode.centre[None], None)[1]))
         self._refer_to(weights)
         return [best] + [
-            peak._replace(centre=self.points(self.split(flat))[0]) for peak, flat in others
+            mode._replace(centre=self.points(self.split(flat))[0]) for mode, flat in others
         ]
 
     def _refer_to(self, weights: Array) -> None:
@@ -335,18 +345,18 @@ class StudentTarget(Target):
         rows = self.weighted(weights).rows[0]
         self.reference = Whitened(factor(rows)[None])
 
-    def _peak(self, state: State, weights: Array) -> Peak:
-        """Climb in the few numbers besides z, whose shape is known."""
+    def _mode(self, state: State, weights: Array) -> Mode:
+        """The mode near a reweighted fit. Only the few numbers besides z need a search."""
         self._refer_to(weights)
         start = self.points(state)[0]
         few = len(start) - self.k
-        peak = climb(
+        mode = find_mode(
             lambda x: self.log_density(np.hstack([x, np.zeros((len(x), self.k))])), start[:few]
         )
-        df = self.df(peak.centre[None, : self.errors]).item()
+        df = self.df(mode.centre[None, : self.theta_size]).item()
         root = np.eye(len(start)) * np.sqrt((df + 3) / (df + 1))  # weights overstate information
-        root[:few, :few] = peak.root
-        return Peak(np.r_[peak.centre, np.zeros(self.k)], root, peak.log_mass)
+        root[:few, :few] = mode.root
+        return Mode(np.r_[mode.centre, np.zeros(self.k)], root, mode.log_mass)
 
 
 @dataclass(frozen=True)

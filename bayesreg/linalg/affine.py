@@ -35,7 +35,7 @@ class AffineMap:
 
 
 def identity_map(k: int) -> AffineMap:
-    """β = θ."""
+    """The map β = θ."""
     return AffineMap(np.zeros(k), np.identity(k))
 
 

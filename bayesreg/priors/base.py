@@ -14,8 +14,9 @@ from bayesreg.priors.values import Value
 
 @dataclass(frozen=True)
 class BoundPrior:
-    """root (β − mean) ~ N(0, v I) on the columns that are not flat; σ² ~ scaled inverse χ²(nu, s2).
+    """A prior as numbers for each column: the normal form that all the priors share.
 
+    root (β − mean) ~ N(0, v I) on the columns that are not flat; σ² ~ scaled inverse χ²(nu, s2).
     v is 1 unless `scaled`. Then it is σ², times λ (g or τ²) if there is a `hyper`, and times a
     variance of each coefficient's own if the prior is `local`. `nu = 0` stands for 1/σ².
     """
@@ -48,7 +49,7 @@ class BoundPrior:
 
 
 def flat_prior(names: tuple[str, ...], nu: float = 0.0, s2: float = 0.0) -> BoundPrior:
-    """Every coefficient flat."""
+    """The prior that leaves every coefficient flat."""
     k = len(names)
     return BoundPrior(names, np.ones(k, dtype=bool), np.zeros(k), np.zeros((0, 0)), nu, s2)
 

@@ -219,7 +219,7 @@ def _statsmodels_ols(fit: Estimates, alpha: float) -> Array:
             b[kept], se[kept] = results.params / lengths, results.bse / lengths
     if (sandwich := fit._solution.problem.likelihood.full_sandwich) is not None:
         se, df = np.linalg.norm(sandwich.root, axis=1), sandwich.df
-        se[sandwich.blind_spots.hides(np.eye(len(se)))] = np.nan
+        se[sandwich.lone_directions.hides(np.eye(len(se)))] = np.nan
     margin = se * special.stdtrit(df, 1 - alpha / 2)
     return np.where(
         least.dependent[:, None], np.nan, np.column_stack([b, se, b - margin, b + margin])

@@ -11,7 +11,7 @@ from scipy import signal, stats
 import bayesreg as br
 from bayesreg.inference.mcmc.diagnostics import diagnose
 from bayesreg.inference.mcmc.gibbs import Gibbs
-from bayesreg.likelihoods.autoregressive import colour, look_ahead
+from bayesreg.likelihoods.autoregressive import ar_paths, look_ahead
 from bayesreg.posterior.base import Sample
 
 ERRORS = [br.StudentT(), br.AR(1), br.AR(2), br.Heteroskedastic("z"), br.RandomIntercept("g")]
@@ -68,7 +68,7 @@ def test_looking_ahead_equals_running_the_recursion():
     carried, variance = look_ahead(rho, 12, 7)
     assert variance[0] == pytest.approx(np.cumsum(impulse**2)[11:18])
     last = np.array([[1.0, -2, 3]])
-    assert carried[0] @ last[0] == pytest.approx(colour(rho, np.zeros((1, 18)), last)[0, 11:])
+    assert carried[0] @ last[0] == pytest.approx(ar_paths(rho, np.zeros((1, 18)), last)[0, 11:])
 
 
 def test_ar_forecasts_carry_the_last_error(data):

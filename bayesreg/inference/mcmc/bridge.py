@@ -9,7 +9,7 @@ from bayesreg.distributions.empirical import mean_error
 from bayesreg.exceptions import ComparisonError
 from bayesreg.inference.base import Simulation
 from bayesreg.inference.mcmc.driver import CHAINS
-from bayesreg.inference.mcmc.proposal import Peak, Proposal
+from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.posterior.base import Estimate
 
@@ -44,7 +44,7 @@ class Bridge:
         d = points.shape[1]
         halves = np.array_split(points.reshape(CHAINS, -1, d), 2, axis=1)
         first, second = (half.reshape(-1, d) for half in halves)
-        rough = Proposal((Peak(first.mean(axis=0), np.diag(first.std(axis=0))),))
+        rough = Proposal((Mode(first.mean(axis=0), np.diag(first.std(axis=0))),))
         proposal = rough.refit(first, np.ones(len(first)))
         fresh = proposal.draw(len(points), self.simulation.rng("evidence"))
         old, new = (self.target.log_density(x) - proposal.log_density(x) for x in (second, fresh))

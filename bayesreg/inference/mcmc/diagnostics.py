@@ -15,7 +15,7 @@ _SUSPECTS = 8
 
 
 def _halves(sample: Sample) -> Array:
-    """(columns, half chains, draws)."""
+    """Every parameter's chains cut in two, as (parameters, half chains, draws)."""
     columns = np.vstack([sample.beta.T, *sample.parameters.values()])
     count = max(sample.chains, 1)
     chains = columns[:, : columns.shape[1] // count * count].reshape(len(columns), count, -1)
@@ -36,12 +36,13 @@ def _normal_scores(chains: Array) -> Array:
 
 
 def _rhat(chains: Array) -> Array:
+    """Gelman and Rubin's √(total variance / variance within chains)."""
     within = chains.var(axis=2, ddof=1).mean(axis=1)
     return np.asarray(np.sqrt(1 - 1 / chains.shape[2] + chains.mean(2).var(1, ddof=1) / within))
 
 
 def _ess(chains: Array) -> Array:
-    """Geyer's initial monotone sequence estimate."""
+    """The effective sample size, by Geyer's initial monotone sequence."""
     _, count, n = chains.shape
     means, length = chains.mean(axis=2, keepdims=True), fft.next_fast_len(2 * n, real=True)
     spectrum = fft.rfft(chains - means, length)

@@ -1,4 +1,4 @@
-"""Runs any sampler: several chains, thinned until the draws that are kept can be trusted."""
+"""The loop that runs any sampler: several chains, thinned until their draws can be trusted."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Tick: TypeAlias = Callable[[float], object]
 
 
 class Kernel(ABC):
-    """Markov chains that have reached the posterior."""
+    """An MCMC transition kernel, holding chains that have already reached the posterior."""
 
     most_thinning: int
 
@@ -29,7 +29,7 @@ class Kernel(ABC):
 def run(
     kernel: Kernel, report: Callable[[Array], Sample], simulation: Simulation, thin: int = 1
 ) -> tuple[Array, Sample, tuple[Array, Array]]:
-    """The states kept, what `report` makes of them, and the worst R-hat and effective sizes."""
+    """Run the chains. Return their states, `report` of those, and the worst R-hats and ESSs."""
     count = max(-(-simulation.draws // CHAINS), 8)
     wanted = CHAINS * max(count / 4, min(0.7 * count, 200))
     chains = None

@@ -17,7 +17,7 @@ from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Proposal
-from bayesreg.inference.mcmc.scales import Scales
+from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import Target
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
@@ -30,30 +30,30 @@ def sample_shrinkage(regression: Regression) -> Inference:
     """The lasso or horseshoe under normal errors, by Gibbs sampling from the statistic alone."""
     statistic, prior = regression.statistic, regression.prior
     check_proper(statistic, prior)
-    frame, k = coordinates(statistic, prior), len(prior.flat)
-    rows = frame.columns(statistic.R)
+    coords, k = coordinates(statistic, prior), len(prior.flat)
+    rows = coords.columns(statistic.R)
     if (n := statistic.free_rows) < k:  # the factor has rank n, which pivoting lays bare
         R, pivots = linalg.qr(rows, mode="r", pivoting=True)
         rows = np.ascontiguousarray(R[:n, np.argsort(pivots)])
-    return sample_normal(Independent(rows), regression, frame)
+    return sample_normal(Independent(rows), regression, coords)
 
 
 def sample_normal(
     covariance: ErrorCovariance,
     regression: Regression,
-    frame: Coordinates,
+    coords: Coordinates,
     tail_indices: Mapping[str, float] | None = None,
 ) -> Inference:
     """The posterior under normal errors with covariance σ²Ω(θ), and any prior."""
-    scales = Scales.of(regression.prior, regression.posterior_df)
+    scales = PriorVariances.of(regression.prior, regression.posterior_df)
     target = Target(covariance, scales, len(regression.prior.flat))
-    return sample_posterior(target, regression, frame, tail_indices)
+    return sample_posterior(target, regression, coords, tail_indices)
 
 
 def sample_posterior(
     target: Target,
     regression: Regression,
-    frame: Coordinates,
+    coords: Coordinates,
     tail_indices: Mapping[str, float] | None = None,
 ) -> Inference:
     """Draw from `target`. Parameters of the errors have moments below their `tail_indices`."""
@@ -62,7 +62,7 @@ def sample_posterior(
     def report(states: Array) -> Sample:
         theta, t, sigma2, u, _ = target.split(states)
         named = {"sigma2": sigma2[:, 0].copy(), **target.scales.named(t), **target.named(theta)}
-        return Sample(frame(u), {n: v.copy() for n, v in named.items()}, CHAINS)
+        return Sample(coords(u), {n: v.copy() for n, v in named.items()}, CHAINS)
 
     states, sample, checks = _draw(target, report, simulation)
     scales, tail_indices = target.scales, {"sigma2": target.scales.df / 2, **(tail_indices or {})}
@@ -83,7 +83,7 @@ def sample_posterior(
     # The target's density lacks only what multiplies its kernel of σ², whatever the residuals.
     sse = 0.0 if scales.squares else 1.0
     ratio = log_variance_integral(regression, sse) - scales.log_integral(scales.squares + sse)
-    constant = float(ratio) + frame.log_jacobian
+    constant = float(ratio) + coords.log_jacobian
     return Inference(posterior, Bridge(target, target.split(states), constant, simulation))
 
 
@@ -97,7 +97,7 @@ def _draw(
     if target.locals:
         start = target.dispersed(CHAINS, rng)
     else:
-        quick = Independence(target, Proposal.at(target.peaks()), rng)
+        quick = Independence(target, Proposal.at(target.modes()), rng)
         start = target.split(quick.states.copy())
         target.check(start)
         if quick.efficiency > target.least_efficiency:

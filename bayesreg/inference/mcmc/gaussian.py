@@ -14,6 +14,8 @@ from bayesreg._util.arrays import Array
 from bayesreg.inference.whitening import Whitened
 from bayesreg.linalg.triangular import factor
 
+_LEAST_PIVOT = 1e-4  # a Cholesky pivot that has shrunk further keeps under eight digits
+
 
 def _diagonal(matrices: Array) -> Array:
     return np.asarray(np.einsum("jii->ji", matrices))  # a view that can be written to
@@ -25,7 +27,7 @@ def _roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
     roots[:] = gram
     diagonal = _diagonal(roots)
     diagonal += extra
-    least = 1e-4 * np.sqrt(diagonal)
+    least = _LEAST_PIVOT * np.sqrt(diagonal)
     for root in roots:
         if lapack.dpotrf(root.T, 0, 1, 1)[1]:
             root[0, 0] = 0
@@ -35,7 +37,10 @@ def _roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
 
 
 class Gaussian(ABC):
-    """With u integrated out, p(y | σ²) ∝ exp(log_height − squares / 2σ²)."""
+    """The normal posterior of u given the variances, and the likelihood with u integrated out.
+
+    That is p(y | σ²) ∝ exp(log_height − squares / 2σ²).
+    """
 
     log_height: Array
     squares: Array
@@ -48,7 +53,7 @@ class Gaussian(ABC):
 
 
 class Tall(Gaussian):
-    """Factors X'X + D⁻¹, with y as a last column."""
+    """That posterior from the Cholesky factor of X'X + D⁻¹, with y as a last column."""
 
     def __init__(self, data: Whitened, variances: Array, squares: float) -> None:
         (J, p), k = variances.shape, data.rows.shape[2] - 1
@@ -64,14 +69,14 @@ class Tall(Gaussian):
     def draw(self, j: int, noise: Array) -> Array:
         return _back_substitute(self.roots[j].T, noise)
 
-    def colour(self, noise: Array) -> Array:
+    def draw_many(self, noise: Array) -> Array:
         """A draw for each row of noise, from one problem for all or one for each."""
         if len(self.roots) > 1:
             return np.array([self.draw(j, row) for j, row in enumerate(noise)])
         R = self.roots[0].T
         return np.asarray((noise + R[:-1, -1]) @ np.linalg.inv(R[:-1, :-1]).T)
 
-    def uncolour(self, u: Array) -> Array:
+    def standardise(self, u: Array) -> Array:
         """The noise that gives each row of u."""
         return np.asarray((u[:, None, :] @ self.roots[:, :-1, :-1])[:, 0] - self.roots[:, -1, :-1])
 
@@ -110,7 +115,7 @@ class System:
 
 
 class Wide(Gaussian):
-    """Factors I + XDX', for k > n (Bhattacharya, Chakraborty and Mallick 2016)."""
+    """That posterior for k > n, from I + XDX' (Bhattacharya, Chakraborty and Mallick 2016)."""
 
     def __init__(self, system: System, scale: Array) -> None:
         rows, p = system.data.rows, system.local.shape[1]

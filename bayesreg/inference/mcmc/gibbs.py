@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.inference.mcmc.driver import Kernel, Tick
 from bayesreg.inference.mcmc.gaussian import Gaussian, System
-from bayesreg.inference.mcmc.proposal import Walk
+from bayesreg.inference.mcmc.proposal import RandomWalk
 from bayesreg.inference.mcmc.scales import Local
 from bayesreg.inference.mcmc.target import State, Target
 
@@ -25,8 +25,8 @@ class Gibbs(Kernel):
     def __init__(self, target: Target, state: State, rng: np.random.Generator) -> None:
         self.target, self.state, self._rng = target, state, rng
         self._reshaping = False
-        self._scale, self._rescale = Walk(1, rng), Walk(1, rng)
-        self._errors = Walk(target.walk_size, rng)
+        self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
+        self._errors = RandomWalk(target.walk_size, rng)
 
     @np.errstate(all="ignore")
     def warm_up(self, tick: Tick) -> None:
@@ -56,7 +56,7 @@ class Gibbs(Kernel):
 
     def _move_globals(self, system: System) -> list[Gaussian]:
         """Move t, then θ; return the normal update that holds in each chain."""
-        scales, structure = self.target.scales, self.target.structure
+        scales, covariance = self.target.scales, self.target.covariance
         theta, t, _, _, local = self.state
         gaussian = system.at(scales.common(t))
         holders, here = [gaussian] * len(t), scales.log_marginal(gaussian, t)
@@ -71,21 +71,21 @@ class Gibbs(Kernel):
             accepted = self._scale.accept(there - here)
             holders = keep(accepted, gaussian)
             t[accepted], here[accepted] = trial[accepted], there[accepted]
-        if structure.size and self._reshaping:
+        if covariance.size and self._reshaping:
             self._errors.reshape(lambda x: self._given(x, t[:1], local[:1])[1], theta[0])
-        for _ in range((structure.size + 1) // 2):
+        for _ in range((covariance.size + 1) // 2):
             trial = self._errors.propose(theta)
             gaussian, there = self._given(trial, t, local)
-            accepted = self._errors.accept(there - here - structure.log_prior(theta))
+            accepted = self._errors.accept(there - here - covariance.log_prior(theta))
             holders = keep(accepted, gaussian)
             theta[accepted] = trial[accepted]
-            here[accepted] = (there - structure.log_prior(trial))[accepted]
+            here[accepted] = (there - covariance.log_prior(trial))[accepted]
         return holders
 
     def _given(self, theta: Array, t: Array, local: Array) -> tuple[Gaussian, Array]:
         scales = self.target.scales
         gaussian = self.target.system(theta, local).at(scales.common(t))
-        return gaussian, scales.log_marginal(gaussian, t) + self.target.structure.log_prior(theta)
+        return gaussian, scales.log_marginal(gaussian, t) + self.target.covariance.log_prior(theta)
 
     def _draw_coefficients(self, holders: list[Gaussian]) -> None:
         _, t, sigma2, u, _ = self.state

@@ -12,7 +12,10 @@ _PILOT = 1000
 
 
 class Independence(Kernel):
-    """`efficiency` is the effective share of the last pilot's draws."""
+    """An independence Metropolis sampler, whose proposal is refitted to a few pilot runs.
+
+    `efficiency` is the effective share of the last pilot's importance weights.
+    """
 
     most_thinning = 16
 

@@ -11,10 +11,10 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.distributions.student import log_sum_exp
 from bayesreg.linalg.triangular import factor
 
-_NUDGE = 3e-3  # for finite differences
+_DIFFERENCE = 3e-3  # the step of finite differences
 
 
-class Peak(NamedTuple):
+class Mode(NamedTuple):
     """A mode, a root of its covariance, and its log mass up to a constant."""
 
     centre: Array
@@ -22,15 +22,15 @@ class Peak(NamedTuple):
     log_mass: float = 0.0
 
     def distances(self, points: Array) -> Array:
-        """Squared, in standard deviations."""
+        """Squared Mahalanobis distances from the mode."""
         return np.asarray((((points - self.centre) @ np.linalg.inv(self.root).T) ** 2).sum(axis=1))
 
 
 @np.errstate(all="ignore")
-def climb(log_f: Callable[[Array], Array], start: Array) -> Peak:
-    """Newton's method, with all the differences and all the step lengths in one call each."""
+def find_mode(log_f: Callable[[Array], Array], start: Array) -> Mode:
+    """The mode of `log_f` by Newton's method, with finite differences and a line search."""
     d, x = len(start), start
-    steps, (i, j) = np.eye(d) * _NUDGE, np.triu_indices(d, 1)
+    steps, (i, j) = np.eye(d) * _DIFFERENCE, np.triu_indices(d, 1)
     stencil = np.vstack([np.zeros(d), steps, -steps, steps[i] + steps[j]])
     lengths = 2.0 ** np.arange(2, -9, -1)
     for _ in range(40):
@@ -38,10 +38,10 @@ def climb(log_f: Callable[[Array], Array], start: Array) -> Peak:
         hessian = np.diag(up + down - 2 * here)
         hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + here
         if not np.isfinite(hessian).all():
-            return Peak(x, np.eye(d) * _NUDGE, float(here))
-        curvatures, directions = np.linalg.eigh(hessian / _NUDGE**2)
+            return Mode(x, np.eye(d) * _DIFFERENCE, float(here))
+        curvatures, directions = np.linalg.eigh(hessian / _DIFFERENCE**2)
         root = directions / np.sqrt(np.maximum(np.abs(curvatures), 0.05))
-        gradient = (up - down) @ root / (2 * _NUDGE)
+        gradient = (up - down) @ root / (2 * _DIFFERENCE)
         if gradient @ gradient < 0.02:
             break
         step = root @ gradient
@@ -50,48 +50,48 @@ def climb(log_f: Callable[[Array], Array], start: Array) -> Peak:
         if values.max() <= here:
             break
         x = trials[values.argmax()]
-    return Peak(x, root, float(here + np.linalg.slogdet(root)[1]))
+    return Mode(x, root, float(here + np.linalg.slogdet(root)[1]))
 
 
 @dataclass(frozen=True)
 class Proposal:
     """A mixture of multivariate t distributions."""
 
-    peaks: tuple[Peak, ...]
+    modes: tuple[Mode, ...]
 
     @classmethod
-    def at(cls, peaks: list[Peak]) -> "Proposal":
-        """Leave out repeats, and modes without mass."""
-        first, *rest = sorted(peaks, key=lambda peak: -peak.log_mass)
+    def at(cls, modes: list[Mode]) -> "Proposal":
+        """A t at each mode, leaving out repeats and those without mass."""
+        first, *rest = sorted(modes, key=lambda mode: -mode.log_mass)
         kept = [first]
-        for peak in rest:
-            new = all(other.distances(peak.centre[None]) > 2 for other in kept)
-            if new and peak.log_mass > first.log_mass - 14:
-                kept.append(peak)
+        for mode in rest:
+            new = all(other.distances(mode.centre[None]) > 2 for other in kept)
+            if new and mode.log_mass > first.log_mass - 14:
+                kept.append(mode)
         return cls(tuple(kept))
 
     @property
     def _df(self) -> float:
-        return 3 + len(self.peaks[0].centre)  # heavy tails waste more draws in more dimensions
+        return 3 + len(self.modes[0].centre)  # heavy tails waste more draws in more dimensions
 
     @property
     def _shares(self) -> Array:
-        return np.asarray(special.softmax([peak.log_mass for peak in self.peaks]))
+        return np.asarray(special.softmax([mode.log_mass for mode in self.modes]))
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        points = rng.standard_normal((size, len(self.peaks[0].centre)))
+        points = rng.standard_normal((size, len(self.modes[0].centre)))
         points /= np.sqrt(rng.chisquare(self._df, (size, 1)) / self._df)
-        which = rng.choice(len(self.peaks), size, p=self._shares)
-        for j, peak in enumerate(self.peaks):
-            points[which == j] = peak.centre + points[which == j] @ peak.root.T
+        which = rng.choice(len(self.modes), size, p=self._shares)
+        for j, mode in enumerate(self.modes):
+            points[which == j] = mode.centre + points[which == j] @ mode.root.T
         return points
 
     def _log_parts(self, points: Array) -> Array:
         df, d = self._df, points.shape[1]
         constant = special.gammaln([(df + d) / 2, df / 2]) @ [1, -1] - d / 2 * np.log(df * np.pi)
         parts = [
-            -(df + d) / 2 * np.log1p(peak.distances(points) / df) - np.linalg.slogdet(peak.root)[1]
-            for peak in self.peaks
+            -(df + d) / 2 * np.log1p(mode.distances(points) / df) - np.linalg.slogdet(mode.root)[1]
+            for mode in self.modes
         ]
         return np.asarray(constant + np.log(self._shares)[:, None] + parts)
 
@@ -100,21 +100,21 @@ class Proposal:
 
     def refit(self, points: Array, weights: Array) -> "Proposal":
         """Move towards the moments of weighted points, as far as their number warrants."""
-        peaks, inertia = [], 10 + points.shape[1] ** 2 / 2
+        modes, inertia = [], 10 + points.shape[1] ** 2 / 2
         shares = special.softmax(self._log_parts(points), axis=0) * weights + 1e-100
-        for peak, own in zip(self.peaks, shares, strict=True):
+        for mode, own in zip(self.modes, shares, strict=True):
             scaled = own * own.sum() / (own @ own)  # sums to the effective number of points
             total = scaled.sum() + inertia
-            centre = (scaled @ points + inertia * peak.centre) / total
+            centre = (scaled @ points + inertia * mode.centre) / total
             gaps = np.vstack(
-                [(points - centre) * np.sqrt(scaled)[:, None], peak.root.T * inertia**0.5]
+                [(points - centre) * np.sqrt(scaled)[:, None], mode.root.T * inertia**0.5]
             )
             root = factor(gaps).T / np.sqrt(total)
-            peaks.append(Peak(centre, root, float(np.log(own.sum() / weights.sum() + 0.02))))
-        return Proposal(tuple(peaks))
+            modes.append(Mode(centre, root, float(np.log(own.sum() / weights.sum() + 0.02))))
+        return Proposal(tuple(modes))
 
 
-class Walk:
+class RandomWalk:
     """Random-walk Metropolis, whose step is tuned during the warm-up and then fixed."""
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
@@ -123,9 +123,9 @@ class Walk:
 
     def reshape(self, log_f: Callable[[Array], Array], x: Array) -> Array:
         """Take the shape of a conditional density, and return its mode."""
-        peak = climb(log_f, x)
-        self._root, self._step = peak.root, 2.4 / np.sqrt(len(x))
-        return peak.centre
+        mode = find_mode(log_f, x)
+        self._root, self._step = mode.root, 2.4 / np.sqrt(len(x))
+        return mode.centre
 
     def propose(self, x: Array) -> Array:
         # Steps near zero are wasted, so the size of each is kept near one (a Bactrian kernel).

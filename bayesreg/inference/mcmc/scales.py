@@ -29,7 +29,7 @@ class Local(ABC):
 
 
 class HorseshoeLocal(Local):
-    """The sd is half-Cauchy."""
+    """The horseshoe's local variances, whose square roots are half-Cauchy."""
 
     def log_density(self, logs: Array) -> Array:
         return np.asarray(-np.log(2 * np.pi * np.cosh(logs / 2)))
@@ -43,7 +43,7 @@ class HorseshoeLocal(Local):
 
 
 class LassoLocal(Local):
-    """The variance is exponential with mean 2, which makes the coefficient Laplace."""
+    """The lasso's local variances: exponential with mean 2, which makes a coefficient Laplace."""
 
     def log_density(self, logs: Array) -> Array:
         return np.asarray(logs - np.exp(logs) / 2 - np.log(2))
@@ -57,8 +57,8 @@ class LassoLocal(Local):
 
 
 @dataclass(frozen=True)
-class Scales:
-    """Methods take t as (J, size)."""
+class PriorVariances:
+    """The variances of the prior: σ², a common scale and any local ones. t is (J, size)."""
 
     p: int
     df: float  # of σ², once u is integrated out
@@ -68,7 +68,7 @@ class Scales:
     local: Local | None
 
     @classmethod
-    def of(cls, prior: BoundPrior, df: float) -> "Scales":
+    def of(cls, prior: BoundPrior, df: float) -> "PriorVariances":
         p, hyper = len(prior.root), prior.hyper
         local: Local | None = None
         if prior.local == "lasso":

@@ -7,8 +7,8 @@ import numpy as np
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.inference.mcmc.gaussian import System
-from bayesreg.inference.mcmc.proposal import Peak, Walk, climb
-from bayesreg.inference.mcmc.scales import Scales
+from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
+from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.whitening import ErrorCovariance
 
 
@@ -31,20 +31,20 @@ class Target:
     #: The effective share of proposals below which Gibbs sampling does better.
     least_efficiency = 0.04
 
-    def __init__(self, structure: ErrorCovariance, scales: Scales, k: int) -> None:
-        self.structure, self.scales, self.k = structure, scales, k
+    def __init__(self, covariance: ErrorCovariance, scales: PriorVariances, k: int) -> None:
+        self.covariance, self.scales, self.k = covariance, scales, k
         self.locals = 0 if scales.local is None else scales.p
-        self.errors = structure.size  # the length of θ
+        self.theta_size = covariance.size
 
     @property
     def widths(self) -> list[int]:
         """The number of columns in each part of a `State`."""
-        return [self.errors, self.scales.size, 1, self.k, self.locals]
+        return [self.theta_size, self.scales.size, 1, self.k, self.locals]
 
     @property
     def block(self) -> int:
         """How many points to work on at once."""
-        return max(SMALL_BLOCK // ((self.structure.height + self.k) * (self.k + 1)), 1)
+        return max(SMALL_BLOCK // ((self.covariance.height + self.k) * (self.k + 1)), 1)
 
     @property
     def dimension(self) -> int:
@@ -54,7 +54,7 @@ class Target:
     @property
     def walk_size(self) -> int:
         """How many of the errors' parameters a Gibbs sweep moves by a random walk."""
-        return self.errors
+        return self.theta_size
 
     def split(self, states: Array) -> State:
         """Views of the parts of states that lie side by side."""
@@ -63,26 +63,26 @@ class Target:
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
         """Starts far enough apart for R-hat to notice chains that do not meet."""
         state = self.split(np.ones((count, sum(self.widths))))
-        state.theta[:] = self.structure.starts()[0] + rng.normal(0, 0.2, state.theta.shape)
+        state.theta[:] = self.covariance.starts()[0] + rng.normal(0, 0.2, state.theta.shape)
         state.t[:] = np.resize(self.scale_starts(), (count, 1))
         return state
 
     def augmented(
-        self, state: State, walk: Walk, reshaping: bool, rng: np.random.Generator
+        self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
     ) -> System:
         """The normal regression that holds in each chain, after drawing any latent variables."""
         return self.system(state.theta, state.local)
 
     def system(self, theta: Array, local: Array) -> System:
         local = local if self.locals else np.ones((1, self.scales.p))
-        return System(self.structure.whiten(theta), local, self.scales.squares)
+        return System(self.covariance.whiten(theta), local, self.scales.squares)
 
     def named(self, theta: Array) -> dict[str, Array]:
-        return self.structure.named(theta)
+        return self.covariance.named(theta)
 
     def check(self, state: State) -> None:
         """Refuse, if typical states show that the posterior is improper."""
-        self.structure.check(state.theta)
+        self.covariance.check(state.theta)
 
     def points(self, state: State) -> Array:
         return np.hstack([state.theta, state.t, np.log(state.local)])
@@ -94,7 +94,7 @@ class Target:
         theta, t, logs = np.split(points, np.cumsum(self.widths[:2]), axis=1)
         gaussian = self.system(theta, np.exp(logs)).at(self.scales.common(t))
         values = self.scales.log_marginal(gaussian, t)
-        values = values + self.structure.log_prior(theta) + self._log_local(logs)
+        values = values + self.covariance.log_prior(theta) + self._log_local(logs)
         if rng is None:
             return values, points[:, :0]
         sigma2 = self.scales.draw_sigma2(gaussian.squares, t, rng)[:, None]
@@ -117,7 +117,7 @@ class Target:
         """Values of t at which the data prevail, and at which the prior does."""
         if not self.scales.size:
             return np.zeros((1, 0))
-        system = self.system(self.structure.starts()[:1], np.ones((1, self.locals)))
+        system = self.system(self.covariance.starts()[:1], np.ones((1, self.locals)))
         rows = system.data.rows[0]
         if self.scales.hyper is not None:
             knee = (
@@ -131,7 +131,9 @@ class Target:
         )
         return np.log(system.at(scales).squares / self.scales.df)[:, None]
 
-    def peaks(self) -> list[Peak]:
+    def modes(self) -> list[Mode]:
         """The modes, for a model without local variances."""
-        starts = [np.r_[theta, t] for theta in self.structure.starts() for t in self.scale_starts()]
-        return [climb(self.log_density, start) for start in starts]
+        starts = [
+            np.r_[theta, t] for theta in self.covariance.starts() for t in self.scale_starts()
+        ]
+        return [find_mode(self.log_density, start) for start in starts]

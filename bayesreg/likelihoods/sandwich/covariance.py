@@ -16,7 +16,7 @@ from scipy import linalg
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, warn
-from bayesreg.inference.identification import BlindSpots
+from bayesreg.inference.identification import LoneDirections
 from bayesreg.inference.propriety import check_identified, perfect_fit
 from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.sandwich import Sandwich
@@ -66,7 +66,7 @@ class Residuals:
 def estimate_sandwich(
     design: Design, substitution: Substitution | None, kind: str, keywords: dict[str, Any]
 ) -> Sandwich:
-    """Least squares on the columns that `reduction` leaves free, with its sandwich covariance."""
+    """Least squares on the columns that `substitution` leaves free, with its sandwich."""
     statistic, flat = design.statistic, flat_prior(design.names)
     if substitution is not None:
         statistic, flat = statistic.through(substitution), substitution.prior(flat)
@@ -84,8 +84,8 @@ def estimate_sandwich(
     else:
         meat = _by_row(design, residuals, kind, keywords)
     root, s2 = _root(meat.total), fit.sse / (statistic.free_rows - fit.rank)
-    blind_spots = BlindSpots(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
-    return Sandwich(fit.b, fit.basis @ root, s2, float(meat.df), blind_spots, meat.description)
+    lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
+    return Sandwich(fit.b, fit.basis @ root, s2, float(meat.df), lone_directions, meat.description)
 
 
 def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str, Any]) -> Meat:
@@ -106,16 +106,16 @@ def _residual_df(statistic: Statistic, residuals: Residuals) -> int:
 def _row_block(
     residuals: Residuals, power: float, kernel: Array, rows: Rows
 ) -> tuple[LaggedMeat, Array]:
-    Q, pulls, leverage = residuals(rows)
+    Q, weighted, leverage = residuals(rows)
     left = 1 - leverage
     if residuals.absorbed is not None:
         left -= row_weights(rows) * residuals.absorbed.leverages(np.asarray(rows.codes))
     exact = left < _FULL_LEVERAGE  # such a row has no residual
     lone = exact & (leverage > _FULL_LEVERAGE)
     if power:
-        pulls = np.where(exact, 0, pulls / np.maximum(left, _FULL_LEVERAGE) ** power)
+        weighted = np.where(exact, 0, weighted / np.maximum(left, _FULL_LEVERAGE) ** power)
     directions = Q[lone] / np.linalg.norm(Q[lone], axis=1, keepdims=True)
-    return LaggedMeat.of(Q * pulls[:, None], kernel), directions
+    return LaggedMeat.of(Q * weighted[:, None], kernel), directions
 
 
 def _merge_row_blocks(
@@ -205,8 +205,8 @@ def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indic
 
 
 def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:
-    Q, pulls, leverage = residuals(rows)
-    scores, sizes, sums = Q * pulls[:, None], np.column_stack([row_weights(rows), leverage]), []
+    Q, weighted, leverage = residuals(rows)
+    scores, sizes, sums = Q * weighted[:, None], np.column_stack([row_weights(rows), leverage]), []
     for grouping in groupings:
         keys = grouping(rows)
         sums += [

@@ -45,8 +45,11 @@ class SandwichLikelihood(LinearLikelihood):
         return {"loo": loo, "update": needs_old_rows(self.description)}
 
     def _sandwich(self, substitution: Substitution | None) -> Sandwich:
-        space = None if substitution is None else substitution
-        key = b"" if space is None else space.origin.tobytes() + space.basis.tobytes()
+        key = (
+            b""
+            if substitution is None
+            else np.c_[substitution.origin, substitution.basis].tobytes()
+        )
         if key not in self._sandwiches:
             found = estimate_sandwich(self.design, substitution, *self.covariance)
             self._sandwiches[key] = found
@@ -72,12 +75,12 @@ class SandwichLikelihood(LinearLikelihood):
         sandwich = self.full_sandwich
         return sandwich.b.tobytes(), sandwich.root.tobytes(), sandwich.df
 
-    def unaided(self, prior: BoundPrior) -> Mask:
+    def needs_data(self, prior: BoundPrior) -> Mask:
         return np.ones_like(prior.flat)
 
     def estimability(self, prior: BoundPrior, normalisation: Normalisation) -> Estimability:
-        spots = self._sandwich(normalisation.substitution).blind_spots
-        estimability = replace(normalisation.estimability, blind_spots=spots)
+        lone = self._sandwich(normalisation.substitution).lone_directions
+        estimability = replace(normalisation.estimability, lone_directions=lone)
         stated = np.flatnonzero(~prior.flat)
         weights = np.eye(len(prior.flat))[stated]
         if (lacking := estimability.lacks_spread(weights)).any():
@@ -96,13 +99,13 @@ class SandwichLikelihood(LinearLikelihood):
         variance = {"sigma2": flat.posterior.parameter("sigma2")}
         return replace(inner, posterior=WithIndependent(inner.posterior, space, variance))
 
-    def weigh(
+    def evidence_fit(
         self, regression: Regression, routine: Routine, restriction: Restriction
     ) -> Inference:
-        """Two sandwiches are likelihoods of different data, so hypotheses share the full one."""
+        """The evidence for a hypothesis, from the unrestricted sandwich that all of them share."""
         normalisation, prior = self._unrestricted, regression.prior
-        spots = self.full_sandwich.blind_spots
-        estimability = replace(normalisation.estimability, blind_spots=spots)
+        lone = self.full_sandwich.lone_directions
+        estimability = replace(normalisation.estimability, lone_directions=lone)
         weights = np.vstack([restriction.equalities, restriction.inequalities])[:, :-1]
         if estimability.lacks_spread(weights).any():
             raise ComparisonError(
@@ -120,6 +123,5 @@ class SandwichLikelihood(LinearLikelihood):
         return replace(inner, posterior=Embedded(inner.posterior, space))
 
     def conflict_problem(self, regression: Regression) -> Regression:
-        return self._sandwich(regression.substitution).problem(regression, ~regression.prior.flat)[
-            0
-        ]
+        sandwich = self._sandwich(regression.substitution)
+        return sandwich.problem(regression, ~regression.prior.flat)[0]

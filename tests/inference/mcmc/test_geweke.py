@@ -13,7 +13,7 @@ from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Proposal
-from bayesreg.inference.mcmc.scales import HorseshoeLocal, LassoLocal, Scales
+from bayesreg.inference.mcmc.scales import HorseshoeLocal, LassoLocal, PriorVariances
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.whitening import Independent
 from bayesreg.likelihoods.autoregressive import Autoregression
@@ -76,16 +76,16 @@ def draw_errors(errors, theta, rng):
 def make_target(prior, errors, X, y):
     k, rows = X.shape[1], np.column_stack([X, y])
     bound = BoundPrior((), np.zeros(k, bool), np.zeros(k), np.eye(k), NU, 1.0, **FORMS[prior])
-    scales = Scales.of(bound, NU + N)
+    scales = PriorVariances.of(bound, NU + N)
     if errors in ("t", "t3"):
         return StudentTarget(Independent(rows), scales, k, None if errors == "t" else 3.0)
-    structure = {
+    covariance = {
         "normal": lambda: Independent(rows),
         "ar": lambda: Autoregression(rows, 2),
         "variance": lambda: LogLinear(rows, Z, ("z",), np.ones(1)),
         "groups": lambda: Grouped(statistic_of(rows, np.ones(N), CODES), "tau"),
     }[errors]()
-    return Target(structure, scales, k)
+    return Target(covariance, scales, k)
 
 
 def gibbs_step(target, state, rng):
@@ -95,7 +95,7 @@ def gibbs_step(target, state, rng):
 
 
 def independence_step(target, state, rng):
-    kernel = Independence(target, Proposal.at(target.peaks()), rng)
+    kernel = Independence(target, Proposal.at(target.modes()), rng)
     kernel.start(np.repeat(target.points(state), CHAINS, 0), np.repeat(np.hstack(state), CHAINS, 0))
     last = kernel.advance(1, 5, lambda _: None)[0]
     return State(*np.split(last, np.cumsum(target.widths[:-1]), axis=1))
@@ -158,7 +158,7 @@ def test_wrong_degrees_of_freedom_for_sigma2_are_caught(monkeypatch):
     def broken(self, squares, t, rng):
         return squares / rng.chisquare(self.df - 2, len(t))
 
-    monkeypatch.setattr(Scales, "draw_sigma2", broken)
+    monkeypatch.setattr(PriorVariances, "draw_sigma2", broken)
     assert largest_z("conjugate", "t", gibbs_step) > LIMIT
 
 

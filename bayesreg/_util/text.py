@@ -2,6 +2,8 @@
 
 import unicodedata
 
+CONTEXT = 36  # characters quoted on each side of a mistake
+
 
 def printable(text: str) -> str:
     """The text on one line, with a space for each tab, line break or control character."""
@@ -23,3 +25,21 @@ def width(text: str) -> int:
         return len(text)
     spacing = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in spacing)
+
+
+def with_carets(message: str, text: str, start: int, stop: int) -> str:
+    """A message, then an excerpt of `text` with carets under `text[start:stop]`.
+
+    Examples
+    --------
+    >>> print(with_carets("There is no such column.", "wage ~ edc + age", 7, 10))
+    There is no such column.
+        wage ~ edc + age
+               ^^^
+    """
+    stop = min(stop, start + CONTEXT)
+    before = ("..." if start > CONTEXT else "") + text[max(0, start - CONTEXT) : start]
+    after = text[stop : stop + CONTEXT] + ("..." if text[stop + CONTEXT :] else "")
+    line = printable(before + text[start:stop] + after)
+    carets = "^" * max(1, width(printable(text[start:stop])))
+    return f"{message}\n    {line}\n    {' ' * width(printable(before))}{carets}"

@@ -10,8 +10,9 @@ from bayesreg.design.data import inputs, panel
 from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import GROUP, TIME, UNIT, WEIGHTS
 from bayesreg.design.design import Arrays, Design
+from bayesreg.design.formula.binding import Binder
 from bayesreg.design.formula.environment import Environment
-from bayesreg.design.formula.factors import Binder, Factor, Lag
+from bayesreg.design.formula.factors import Factor, Lag
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe

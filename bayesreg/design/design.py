@@ -23,7 +23,7 @@ from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
-from bayesreg.design.formula.locality import refuse_crossing
+from bayesreg.design.formula.locality import refuse_nonlocal
 from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
 from bayesreg.design.passes import Totals, read
@@ -371,7 +371,7 @@ class Design:
 
         Without `weights`, a weighted fit's column is looked up, or else they have its mean weight.
         """
-        refuse_crossing(self.crossing.intersection(self.reader.factors), "on new data")
+        refuse_nonlocal(self.crossing.intersection(self.reader.factors), "on new data")
         positional = None if self.arrays is None else self._positional_names(exog)
         if positional is not None and is_frame(exog) and not self._named_in(exog):
             exog = inputs.exog_columns(exog, positional)
@@ -419,7 +419,7 @@ class Design:
 
     def extend(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> "Design":
         """Return the design of the old and new rows together, without reading the old ones."""
-        refuse_crossing(self.crossing, "on new rows alone")
+        refuse_nonlocal(self.crossing, "on new rows alone")
         source = inputs.open_source(new_data) if self.arrays is None else self._arrays(new_data)
         weights = self._again(WEIGHTS, weights, "weights", self.weighted)
         absorb = self._again(GROUP, absorb, "absorb", self.recipe.group is not None)

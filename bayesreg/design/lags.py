@@ -14,9 +14,9 @@ from bayesreg.design.data.periods import Calendar, TradingDays, calendar_of
 from bayesreg.design.data.sources import Memory
 from bayesreg.design.data.table import TIME, UNIT, Table
 from bayesreg.design.data.values import Values, as_float, clean, gaps_in, is_numeric, spread
-from bayesreg.design.formula.evaluation import Evaluation, Learnt
+from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor, Lag
-from bayesreg.design.formula.locality import reads_other_rows, refuse_crossing
+from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Column
 from bayesreg.design.passes import finished, study
 from bayesreg.design.recipe import flaws_of
@@ -73,7 +73,7 @@ class Lags:
     units: pd.Index | None
     history: History
     fitted: Mask  # the rows of the history that `subset` picks
-    learnt: Learnt
+    learnt: Transforms
     crossing: frozenset[str]  # the calls whose operands read other rows
 
     @classmethod
@@ -88,7 +88,7 @@ class Lags:
             calendar = calendar_of(times, roles[TIME])
             rows, units = _place(table, calendar, None, roles)
             _refuse_repeats(rows.repeats(), table, roles)
-        learnt: Learnt = {}
+        learnt: Transforms = {}
         crossing = set()
         for call in calls:
             own = _whole(source, call.operand.variables)
@@ -141,7 +141,7 @@ class Lags:
     def _place_new(
         self, source: Memory, calls: Sequence[Lag], setting: str
     ) -> tuple[History, pd.Index | None]:
-        refuse_crossing(self.crossing.intersection(call.name for call in calls), setting)
+        refuse_nonlocal(self.crossing.intersection(call.name for call in calls), setting)
         if self.calendar is None:
             raise FormulaError(
                 f"{calls[-1].name} reads other rows, and without a time it cannot be computed "
@@ -204,7 +204,7 @@ def _refuse_repeats(repeated: Mask, table: Table, roles: dict[str, str]) -> None
         raise panel.repeated_period(roles, table.columns[TIME][row], unit)
 
 
-def _learn(operand: Factor, table: Table, learnt: Learnt) -> Learnt:
+def _learn(operand: Factor, table: Table, learnt: Transforms) -> Transforms:
     """Let the transforms inside a lag learn from every row."""
     while not isinstance((evaluation := Evaluation(operand, table, learnt)).result, Column):
         if not (lessons := study(table, None, evaluation)):

@@ -10,7 +10,7 @@ from bayesreg.design.data import panel
 from bayesreg.design.data.periods import show
 from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, Table
-from bayesreg.design.formula.evaluation import Evaluation, Learnt
+from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.operations import Column, differing
 from bayesreg.design.lags import Lags
@@ -66,14 +66,14 @@ def _refuse_lags_without_time(name: str, roles: dict[str, str]) -> None:
 
 @np.errstate(all="ignore")
 def _refuse_wrong_order(
-    factors: Iterable[Factor], source: Memory, roles: dict[str, str], learnt: Learnt
+    factors: Iterable[Factor], source: Memory, roles: dict[str, str], learnt: Transforms
 ) -> None:
     """Try factors that read other rows on the rows in other orders, which should not matter."""
     source, roles = panel.with_default_time(source, roles)
     for factor in factors if roles else ():
         table = source.table([*factor.variables, *roles]).take(slice(0, None))
         shifts = _shifts(factor.tree)
-        if not (shifts or Evaluation(factor, table, learnt).opaque):
+        if not (shifts or Evaluation(factor, table, learnt).may_read_other_rows):
             continue
         if not (shifts and all(shifts)):
             _check_groups(factor, table, roles, learnt)
@@ -90,7 +90,7 @@ def _shifts(tree: ast.AST) -> list[bool]:
     ]
 
 
-def _check_groups(factor: Factor, table: Table, roles: dict[str, str], learnt: Learnt) -> None:
+def _check_groups(factor: Factor, table: Table, roles: dict[str, str], learnt: Transforms) -> None:
     """A factor that keeps within some grouping is the same whichever group comes first."""
     keys = [UNIT] if UNIT in roles or TIME in roles else [GROUP, *CLUSTERS]
     groups = [key for key in keys if key in roles]
@@ -107,7 +107,7 @@ def _check_groups(factor: Factor, table: Table, roles: dict[str, str], learnt: L
         )
 
 
-def _check_time(factor: Factor, table: Table, roles: dict[str, str], learnt: Learnt) -> None:
+def _check_time(factor: Factor, table: Table, roles: dict[str, str], learnt: Transforms) -> None:
     codes, labels = table.coded(TIME)
     dated = np.flatnonzero(codes >= 0)
     ranks = np.argsort(labels.argsort())[codes[dated]]
@@ -129,7 +129,7 @@ def _check_time(factor: Factor, table: Table, roles: dict[str, str], learnt: Lea
         )
 
 
-def _changes(factor: Factor, table: Table, learnt: Learnt, orders: Sequence[Indices]) -> bool:
+def _changes(factor: Factor, table: Table, learnt: Transforms, orders: Sequence[Indices]) -> bool:
     """Tell whether any row's value changes when the rows are put in one of these orders."""
     whole = Evaluation(factor, table, learnt).result
     assert isinstance(whole, Column)

@@ -24,11 +24,11 @@ from bayesreg.design.data.precision import merge_samples, sample_floats
 from bayesreg.design.data.sources import ONE_SHOT, Source, merge_all
 from bayesreg.design.data.table import GROUP, TIME, Table
 from bayesreg.design.data.values import is_numeric
-from bayesreg.design.formula.evaluation import Learnt, Site, failure
+from bayesreg.design.formula.evaluation import Site, Transforms, failure
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.layout import Layout
-from bayesreg.design.formula.levels import Coding, Seen, join
-from bayesreg.design.formula.locality import reads_other_rows, refuse_crossing
+from bayesreg.design.formula.levels import Coding, FactorSummary, join
+from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Column
 from bayesreg.design.formula.transforms import TransformState
 from bayesreg.design.moments import Block, Pooled, Within, block_rows
@@ -36,7 +36,7 @@ from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.exceptions import DataError, FormulaError, listing
 
 K = TypeVar("K")
-M = TypeVar("M", Seen, TransformState)
+M = TypeVar("M", FactorSummary, TransformState)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Findings:
     """What one pass found in some rows."""
 
     totals: Totals = Totals()
-    seen: dict[str, Seen] = field(default_factory=dict)
+    seen: dict[str, FactorSummary] = field(default_factory=dict)
     lessons: dict[Site, TransformState] = field(default_factory=dict)
     provisional: bool = False  # more rows may be dropped once the transforms are known
     crossing: frozenset[str] = frozenset()  # factors that read other rows
@@ -188,16 +188,16 @@ class _Pass:
             e.factor.name for e in piece.evaluations if reads_other_rows(e, table, recipe.learnt)
         )
         if self._streamed:
-            refuse_crossing(crossing, "chunk by chunk")
+            refuse_nonlocal(crossing, "chunk by chunk")
         seen, lessons = {}, {}
         for position, evaluation in enumerate(piece.evaluations if piece.n else ()):
             factor, result = evaluation.factor, evaluation.result
             if not isinstance(result, Column):
                 lessons.update(study(table, piece.keep, evaluation))
             elif position == 0:
-                Seen.of(factor, result, table, piece.keep)  # refuses a text response
+                FactorSummary.of(factor, result, table, piece.keep)  # refuses a text response
             elif factor.name not in recipe.codings:
-                seen[factor.name] = Seen.of(factor, result, table, piece.keep)
+                seen[factor.name] = FactorSummary.of(factor, result, table, piece.keep)
         provisional = any(evaluation.provisional for evaluation in piece.evaluations)
         return Findings(Totals(), seen, lessons, provisional, crossing, piece.gap_counts)
 
@@ -243,8 +243,8 @@ def study(table: Table, keep: Mask | None, evaluation: Any) -> dict[Site, Transf
     for site, call in evaluation.requests.items():
         rows = np.ones(len(table), dtype=bool) if keep is None else keep.copy()
         for column in call.columns:
-            if column.gaps is not None:
-                rows &= ~column.gaps
+            if column.missing is not None:
+                rows &= ~column.missing
         try:
             if not all(is_numeric(column.values) for column in call.columns):
                 raise TypeError("it needs numbers")
@@ -297,7 +297,7 @@ def read(
             raise FormulaError("A transform in the formula has no complete rows to learn from.")
 
 
-def finished(lessons: dict[Site, TransformState], factors: Iterable[Factor]) -> Learnt:
+def finished(lessons: dict[Site, TransformState], factors: Iterable[Factor]) -> Transforms:
     """Return the transforms that these lessons give."""
     learnt: dict[Site, Callable[..., Any]] = {}
     for site, lesson in lessons.items():

@@ -14,7 +14,7 @@ from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.data.diagnosis import name_rows, not_numbers
 from bayesreg.design.data.table import GROUP, WEIGHTS, Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
-from bayesreg.design.formula.evaluation import Evaluation, Learnt, infinities
+from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.levels import Coding, Levels, coded, locate, unseen_level
 from bayesreg.design.formula.operations import Column
@@ -43,7 +43,7 @@ class Recipe:
     roles: dict[str, str] = field(default_factory=dict)  # names of columns of labels, by key
     absorbs: bool = False
     missing: str = "drop"
-    learnt: Learnt = field(default_factory=dict)
+    learnt: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
 
     @property
@@ -176,11 +176,11 @@ def flaws_of(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
         if values.dtype.kind == "f" and np.isfinite(np.einsum("i->", values.reshape(-1))):
             return None, None
         infinite = infinities(values)
-    gaps = result.gaps
+    gaps = result.missing
     if gaps is None or evaluation.undefined is None:
         return gaps, infinite
     undefined = gaps & evaluation.undefined
-    if (absent := either(*(column.gaps for column in evaluation.inputs))) is not None:
+    if (absent := either(*(column.missing for column in evaluation.inputs))) is not None:
         undefined &= ~absent
     return gaps & ~undefined, either(undefined, infinite)
 
@@ -222,7 +222,7 @@ class Pieces:
             trials = [Evaluation(f, head, learnt) for f in self._recipe.all_factors if f.code]
         except BayesRegError:
             return False
-        return not any(trial.crosses or trial.opaque for trial in trials)
+        return not any(trial.reads_other_rows or trial.may_read_other_rows for trial in trials)
 
     def __iter__(self) -> Iterator[Piece]:
         if self._whole is not None:

@@ -6,7 +6,7 @@ tighter than & and |, so `a > 0 & b > 0` means what it seems to, as it would not
 
 from typing import TypeAlias
 
-from bayesreg._util.text import printable, width
+from bayesreg._util.text import CONTEXT, with_carets
 from bayesreg.exceptions import FormulaError, listing, suggest
 from bayesreg.hypotheses import tree
 from bayesreg.hypotheses.meaning import OPERATORS, Comparison, Junction, Quantity, Statement
@@ -19,7 +19,6 @@ MAX_DEPTH = 32  # parentheses, calls and powers inside one another
 
 _Claim: TypeAlias = Comparison | Junction
 _Value: TypeAlias = Sum | _Claim
-_CONTEXT = 36  # characters shown on each side of a fault
 
 
 def parse_quantity(text: str, names: Names) -> Quantity:
@@ -74,7 +73,7 @@ def _read(text: object, names: Names) -> _Value:
 
 
 def _brief(text: str) -> str:
-    return repr(text if len(text) <= 2 * _CONTEXT else f"{text[:_CONTEXT]}...{text[-_CONTEXT:]}")
+    return repr(text if len(text) <= 2 * CONTEXT else f"{text[:CONTEXT]}...{text[-CONTEXT:]}")
 
 
 class _Parser:
@@ -294,9 +293,4 @@ class _Parser:
     def fault(self, message: str, first: int, stop: int) -> FormulaError:
         """The error, with carets under tokens `first` to `stop`."""
         start, end = self.tokens[first].start, self.tokens[stop - 1].stop
-        end = min(end, start + _CONTEXT)
-        before = ("..." if start > _CONTEXT else "") + self.text[max(0, start - _CONTEXT) : start]
-        after = self.text[end : end + _CONTEXT] + ("..." if self.text[end + _CONTEXT :] else "")
-        line = printable(before + self.text[start:end] + after)
-        carets = "^" * max(1, width(printable(self.text[start:end])))
-        return FormulaError(f"{message}\n    {line}\n    {' ' * width(printable(before))}{carets}")
+        return FormulaError(with_carets(message, self.text, start, end))

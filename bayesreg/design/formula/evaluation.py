@@ -57,7 +57,7 @@ from bayesreg.design.formula.user_functions import filled_rows, on_complete_rows
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError
 
 Site: TypeAlias = tuple[str, int, int]  # a factor's name, and the span of a call in its code
-Learnt: TypeAlias = Mapping[Site, Callable[..., Any]]
+Transforms: TypeAlias = Mapping[Site, Callable[..., Any]]
 
 _APPLIERS = ("apply", "map", "pipe", "transform")
 _KINDS = "(kinds)"  # in a factor's scope, the dtype kinds of its columns when first read
@@ -66,12 +66,12 @@ _KINDS = "(kinds)"  # in a factor's scope, the dtype kinds of its columns when f
 class Evaluation:
     """The value of one factor on one table, and what was noticed on the way."""
 
-    def __init__(self, factor: Factor, table: Table, learnt: Learnt) -> None:
+    def __init__(self, factor: Factor, table: Table, learnt: Transforms) -> None:
         self.factor = factor
         self.undefined: Mask | None = None  # rows where arithmetic gave NaN
         self.requests: dict[Site, Call] = {}  # transforms whose arguments are ready to learn from
-        self.crosses = False  # it certainly reads other rows
-        self.opaque = False  # it calls something that might
+        self.reads_other_rows = False  # it certainly reads other rows
+        self.may_read_other_rows = False  # it calls something that might
         self.provisional = False  # its gaps are unknown until its transforms are learnt
         self.filled: Mask | None = None  # rows blanked since a user's function filled their gaps
         self._gap_rule: object = None  # keep_missing or drop_missing, while inside one
@@ -88,8 +88,8 @@ class Evaluation:
             return self._as_column(self._value(self.factor.tree))
         except Exception as error:
             # A chunk in which a text column is wholly missing reads it as numbers.
-            if any(column.gaps is not None and column.gaps.all() for column in self.inputs):
-                self.opaque = True
+            if any(column.missing is not None and column.missing.all() for column in self.inputs):
+                self.may_read_other_rows = True
                 return self._all_missing()
             raise failure(self.factor, self._table, error) from error
 
@@ -112,7 +112,7 @@ class Evaluation:
             self._has_rows(value) or (isinstance(value, list) and self._has_rows(clean(value)))
         ):
             raise FormulaError(f"It must give one value for each of the {len(self._table):,} rows.")
-        self.crosses = True  # the values are tied to the order of these rows
+        self.reads_other_rows = True  # the values are tied to the order of these rows
         return self._column(value)
 
     def _has_rows(self, value: Any) -> bool:
@@ -195,7 +195,7 @@ class Evaluation:
         logical = all(isinstance(c, Pending) or c.values.dtype.kind == "b" for c in call.columns)
         if logical and isinstance(op, ast.BitAnd | ast.BitOr):
             # x.isna() | (x > 0) is True where x is missing; any other gap stays a gap.
-            gaps = either(*(column.gaps for column in call.columns))
+            gaps = either(*(column.missing for column in call.columns))
             untested = None if gaps is None else by_row(gaps & ~tested)
             result = self._blanked(self._apply(call, Habit.FILLS), untested)
         else:
@@ -293,7 +293,7 @@ class Evaluation:
             self.requests[site] = call
         infinite = either(*(infinities(column.values) for column in ready))
         self.undefined = either(self.undefined, infinite)
-        return Pending(either(infinite, *(column.gaps for column in call.columns)))
+        return Pending(either(infinite, *(column.missing for column in call.columns)))
 
     def _where(self, nodes: list[ast.expr]) -> Any:
         """Evaluate np.where, in which a gap or a NaN in the branch not taken does no harm."""
@@ -316,7 +316,7 @@ class Evaluation:
     def _choose(self, function: Any, at: int, *args: Any) -> Any:
         """Call a function whose result is missing where its condition, `args[at]`, is."""
         condition = args[at]
-        gaps = condition.gaps if isinstance(condition, Column) else None
+        gaps = condition.missing if isinstance(condition, Column) else None
         if isinstance(condition, Column):
             args = (*args[:at], Column(as_float(condition.values) != 0), *args[at + 1 :])
         return self._blanked(self._apply(Call(function, args, {}), Habit.FILLS), gaps)
@@ -328,13 +328,13 @@ class Evaluation:
         if not call.columns or unaligned is not None:
             result = call.run(lambda _: unaligned)
             if isinstance(result, pd.Series | pd.DataFrame) and self._has_rows(result):
-                self.crosses = True  # a group summary, or a column of another frame
+                self.reads_other_rows = True  # a group summary, or a column of another frame
                 return self._column(result)
-            self.opaque |= self._has_rows(result)
+            self.may_read_other_rows |= self._has_rows(result)
             return result
-        self.crosses |= habit in (Habit.CROSSES, Habit.RECODES)
-        self.opaque |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS, Habit.USERS)
-        gaps = either(*(column.gaps for column in call.columns))
+        self.reads_other_rows |= habit in (Habit.CROSSES, Habit.RECODES)
+        self.may_read_other_rows |= habit in (Habit.UNKNOWN, Habit.UNKNOWN_FILLS, Habit.USERS)
+        gaps = either(*(column.missing for column in call.columns))
         rowwise = habit in (Habit.ARITHMETIC, Habit.ROWWISE)
         if any(isinstance(column, Pending) for column in call.columns):
             self.provisional |= not rowwise
@@ -408,7 +408,7 @@ class Evaluation:
             else:
                 value = run_without_wrapping(call, convert)
         if not self._has_rows(value):
-            self.crosses = True  # a summary, such as x.mean()
+            self.reads_other_rows = True  # a summary, such as x.mean()
             return value
         result = self._column(value)
         if troubles or (habit is Habit.CROSSES and self.undefined is not None):
@@ -416,8 +416,8 @@ class Evaluation:
         return self._blanked(result, gaps) if habit in (Habit.UNKNOWN, Habit.RECODES) else result
 
     def _note_undefined(self, result: Column, gaps: Mask | None) -> None:
-        if result.gaps is not None:
-            new = result.gaps if gaps is None else by_row(result.gaps & ~gaps)
+        if result.missing is not None:
+            new = result.missing if gaps is None else by_row(result.missing & ~gaps)
             self.undefined = either(self.undefined, new)
 
     @staticmethod

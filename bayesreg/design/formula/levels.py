@@ -57,7 +57,7 @@ def coded(factor: Factor, column: Column, table: Table) -> tuple[Indices, pd.Ind
 
 
 @dataclass(frozen=True)
-class Seen:
+class FactorSummary:
     """What some rows show of one factor: its coding outright, or the labels met so far."""
 
     factor: Factor
@@ -124,7 +124,7 @@ class Seen:
             )
 
     def _conflict(self, other: Self) -> DataError:
-        def holds(seen: Seen) -> str:
+        def holds(seen: FactorSummary) -> str:
             if seen.coding is None:
                 odd = pd.to_numeric(seen.labels.astype(str), errors="coerce").isna()
                 return f"labels such as {samples([*seen.labels[odd], *seen.labels[~odd]])}"

@@ -11,20 +11,22 @@ from bayesreg._util.arrays import Indices
 from bayesreg.design.data.diagnosis import name_rows
 from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import as_float, is_numeric
-from bayesreg.design.formula.evaluation import Evaluation, Learnt
+from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.operations import Column, differing
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError, listing
 
 
-def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Learnt) -> bool:
+def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Transforms) -> bool:
     """Tell whether a factor reads other rows, and refuse one whose sample is ambiguous.
 
     An unknown function is tried on the rows shuffled, and on some of them alone.
     """
     _refuse_filled(evaluation, table)
     whole = evaluation.result
-    if evaluation.crosses or not (evaluation.opaque and isinstance(whole, Column)):
-        return evaluation.crosses
+    if evaluation.reads_other_rows or not (
+        evaluation.may_read_other_rows and isinstance(whole, Column)
+    ):
+        return evaluation.reads_other_rows
     assert isinstance(whole, Column)
     for rows in _trials([whole, *evaluation.inputs], len(table)):
         try:
@@ -40,8 +42,8 @@ def _trials(columns: list[Column], n: int) -> list[Indices]:
     """Pick single rows that trimming or imputing would change, then ever more in random order."""
     singles = {n // 2}
     for column in columns[:6]:
-        if column.gaps is not None:
-            singles.add(int(column.gaps.argmax()))
+        if column.missing is not None:
+            singles.add(int(column.missing.argmax()))
         if is_numeric(column.values) and column.values.ndim == 1:
             numbers = as_float(column.values)
             if not np.isnan(numbers).all():
@@ -62,7 +64,7 @@ def _refuse_filled(evaluation: Evaluation, table: Table) -> None:
         )
 
 
-def refuse_crossing(names: Iterable[str], setting: str) -> None:
+def refuse_nonlocal(names: Iterable[str], setting: str) -> None:
     """Refuse factors that read other rows, where only some rows are at hand."""
     if names := sorted(names):
         raise FormulaError(

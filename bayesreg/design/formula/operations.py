@@ -28,7 +28,7 @@ class Column:
     tested: Mask | None = None  # rows in which a test such as isna, which it rests on, found a gap
 
     @cached_property
-    def gaps(self) -> Mask | None:
+    def missing(self) -> Mask | None:
         """The rows that are missing."""
         return gaps_in(self.values)
 
@@ -37,7 +37,7 @@ class Column:
 class Pending:
     """A column that waits for a transform to be learnt."""
 
-    gaps: Mask | None
+    missing: Mask | None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from patsy.tokens import pretty_untokenize
 
+from bayesreg._util.text import with_carets
 from bayesreg.exceptions import FormulaError
 
 MAX_LENGTH = 200_000
@@ -38,9 +39,7 @@ class Token(NamedTuple):
 
 def fault(formula: str, position: int, message: str) -> FormulaError:
     """Return an error that shows the formula with a caret under `position`."""
-    start = max(0, position - 50)
-    excerpt = re.sub(r"\s", " ", formula[start : position + 25])
-    return FormulaError(f"{message}\n    {excerpt}\n    {' ' * (position - start)}^")
+    return FormulaError(with_carets(message, formula, position, position + 1))
 
 
 def split(formula: str) -> list[Token]:

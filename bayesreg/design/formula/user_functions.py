@@ -15,7 +15,7 @@ from bayesreg.design.formula.overflow import run_without_wrapping
 
 def run_as_stored(call: Call, index: pd.Index) -> Any:
     """Call a user's function. Integers are integers, even if they have gaps."""
-    gaps = either(*(column.gaps for column in call.columns))
+    gaps = either(*(column.missing for column in call.columns))
     if gaps is None or not any(_is_nullable(column.values) for column in call.columns):
         return _run(call, index)
     # Much code fails on pd.NA, and pandas' own map makes floats of such integers. So take the
@@ -37,7 +37,7 @@ def run_as_stored(call: Call, index: pd.Index) -> Any:
 
 def on_complete_rows(call: Call, index: pd.Index) -> Column | None:
     """Call a user's function without the rows that have gaps; None if that does not help."""
-    gaps = either(*(column.gaps for column in call.columns))
+    gaps = either(*(column.missing for column in call.columns))
     with suppress(Exception):
         if gaps is not None:
             return Column(spread(widen(clean(_run(call.on_rows(~gaps), index[~gaps]))), ~gaps))
@@ -64,9 +64,9 @@ def filled_rows(call: Call, result: Column, run: Callable[[Call], Column]) -> Ma
     """Flag the rows of `result`, which is `run(call)`, that have a value for a missing input."""
     present = ~_missing(result)
     filled = (
-        by_row(_shifted(column.gaps, offset) & present)
+        by_row(_shifted(column.missing, offset) & present)
         for column in call.columns
-        if column.gaps is not None and (column.gaps & present).any()
+        if column.missing is not None and (column.missing & present).any()
         for offset in _reach(call, column, result, run)
     )
     return either(*filled)
@@ -132,7 +132,7 @@ def _ranks(values: Values) -> Values:
 
 
 def _missing(column: Column) -> Mask:
-    return np.zeros(len(column.values), dtype=bool) if column.gaps is None else column.gaps
+    return np.zeros(len(column.values), dtype=bool) if column.missing is None else column.missing
 
 
 def _shifted(flags: Mask, offset: int) -> Mask:

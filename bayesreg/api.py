@@ -8,8 +8,7 @@ import pandas as pd
 
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
-from bayesreg.design import RowOptions, capture, from_formula
-from bayesreg.design.build import ExtraColumns
+from bayesreg.design import ExtraColumns, RowOptions, capture, from_formula
 from bayesreg.exceptions import BayesRegError, ComparisonError
 from bayesreg.likelihoods.sandwich.cov_type import read_cov_type
 from bayesreg.models.arguments import (

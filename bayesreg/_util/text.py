@@ -5,6 +5,18 @@ import unicodedata
 CONTEXT = 36  # characters quoted on each side of a mistake
 
 
+def canonical(name: str) -> str:
+    """Give an accent one encoding, however the keyboard or the file composed it."""
+    return unicodedata.normalize("NFC", name)
+
+
+def quote(column: str) -> str:
+    """Write a column's name as a formula must."""
+    if column.isidentifier():
+        return column
+    return f"Q({column!r})" if "`" in column else f"`{column}`"
+
+
 def printable(text: str) -> str:
     """The text on one line, with a space for each tab, line break or control character."""
     if text.isprintable():

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesreg.design import Design, TermColumns
-from bayesreg.design.formula.layout import Layout
+from bayesreg.design import Design, Layout, TermColumns
 from bayesreg.exceptions import FormulaError, IdentificationError
 from bayesreg.inference.identification import Collinearity, Estimability, independent_columns
 

@@ -14,10 +14,12 @@ This is the only layer that knows patsy, polars or Dask.
 
 from bayesreg.design.build import ExtraColumns, RowOptions, from_arrays, from_formula
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
+from bayesreg.design.data.roles import Role
 from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
-from bayesreg.design.formula.layout import TermColumns
+from bayesreg.design.formula.layout import Layout, TermColumns
 from bayesreg.design.moments import statistic_of
+from bayesreg.design.panel import absent_role, periods_of
 from bayesreg.design.rows import Rows
 from bayesreg.design.subsample import subsample
 
@@ -25,15 +27,19 @@ __all__ = [
     "Design",
     "Environment",
     "ExtraColumns",
+    "Layout",
+    "Role",
     "RowOptions",
     "Rows",
     "TermColumns",
+    "absent_role",
     "capture",
     "columns_match",
     "from_arrays",
     "from_formula",
     "observation_mismatch",
     "pair_rows",
+    "periods_of",
     "statistic_of",
     "subsample",
 ]

@@ -6,13 +6,14 @@ from typing import Any
 
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
-from bayesreg.design.data import inputs, panel
+from bayesreg.design import panel
+from bayesreg.design.data import inputs
+from bayesreg.design.data.roles import Role
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import GROUP, TIME, UNIT, WEIGHTS
 from bayesreg.design.design import Arrays, Design
 from bayesreg.design.formula.binding import Binder
 from bayesreg.design.formula.environment import Environment
-from bayesreg.design.formula.factors import Factor, Lag
+from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
@@ -46,11 +47,6 @@ class RowOptions:
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
 
-    @property
-    def group(self) -> Any:
-        """The absorbed factor, or else the groups of random intercepts."""
-        return self.extra.groups if self.absorb is None else self.absorb
-
 
 def from_formula(
     formula: str, data: Any, options: RowOptions, env: Environment, progress: Progress = "auto"
@@ -70,12 +66,11 @@ def from_formula(
             f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
             "the data come second. For arrays, use FlatModel(y, X).fit()."
         )
-    source, roles = _with_roles(inputs.open_source(data, options.subset), options)
-    binder = Binder(source, env)
+    binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
     response, terms = binder.model(formula)
     if options.absorb is not None and () not in terms:
         terms.insert(0, ())  # the absorbed effects span an intercept
-    return _design(formula, binder, response, terms, options, roles, None, progress)
+    return _design(formula, binder, response, terms, options, None, progress)
 
 
 def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
@@ -91,40 +86,24 @@ def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
     if len(columns) > MAX_COLUMNS + 1:
         raise too_many_columns("exog")
     key = f"{name} (response)" if name in columns else name
-    source, roles = _with_roles(Memory({key: y, **columns}, options.subset), options)
+    source = _with_roles(Memory({key: y, **columns}, options.subset), options)
     constant = next((c for c, values in columns.items() if inputs.is_constant_one(values)), None)
     left_out = {constant if options.absorb is not None else None}
-    left_out.update(name for name in (options.group, options.unit) if isinstance(name, str))
+    groupings = options.absorb, options.extra.groups, options.unit
+    left_out.update(name for name in groupings if isinstance(name, str))
     binder = Binder(source, ChainMap())
     binder.factors = {c: Factor(c, (c,), numeric=True) for c in columns if c not in left_out}
     terms: list[Term] = [(column,) for column in binder.factors]
     arrays = Arrays(tuple(columns), inputs.is_labelled(exog), constant)
     response = Factor(name, (key,), numeric=True)
-    return _design(None, binder, response, terms, options, roles, arrays, False)
+    return _design(None, binder, response, terms, options, arrays, False)
 
 
-def _with_roles(source: Source, options: RowOptions) -> tuple[Source, dict[str, str]]:
-    argument = "The grouping factor" if options.absorb is None else "absorb"
-    source = inputs.with_roles(source, options.weights, options.group, argument)
+def _with_roles(source: Source, options: RowOptions) -> Source:
+    source = inputs.with_weights(source, options.weights)
+    source = inputs.with_grouping(source, Role.ABSORBED, options.absorb, "absorb")
+    source = inputs.with_grouping(source, Role.GROUP, options.extra.groups, "The grouping factor")
     return panel.with_panel(source, options.time, options.unit)
-
-
-def _with_lags(
-    calls: list[Lag], source: Source, roles: dict[str, str]
-) -> tuple[Lags | None, Source, dict[str, str]]:
-    """Compute the lags, which make an index of dates the time if none is declared."""
-    if not calls:
-        return None, source, roles
-    source, roles = panel.with_default_time(source, roles)
-    if TIME not in roles and UNIT in roles:
-        raise panel.unit_without_time(calls[0].name)
-    if TIME not in roles and source.head.index.nlevels > 1:
-        raise FormulaError(
-            f"{calls[0].name} is ambiguous on an index of several levels: in row order it would "
-            f"run from one unit into the next. {panel.DECLARE} Each may name a level."
-        )
-    assert isinstance(source, Memory)
-    return *Lags.take(calls, source, roles), roles
 
 
 def _design(
@@ -133,7 +112,6 @@ def _design(
     response: Factor,
     terms: list[Term],
     options: RowOptions,
-    roles: dict[str, str],
     arrays: Arrays | None,
     progress: Progress,
 ) -> Design:
@@ -141,21 +119,18 @@ def _design(
     if options.extra.variance is not None:
         variance = ((), *filter(None, binder.right_side(options.extra.variance)))
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
-    source, ways = inputs.with_clusters(binder.source, options.extra.clusters)
-    lags, source, roles = _with_lags(list(binder.lags.values()), source, roles)
-    roles = ways | roles
-    if options.group is not None:
-        label = source.aliases.get(GROUP, getattr(options.group, "name", None) or "group")
-        roles = {GROUP: str(label), **roles}
+    source, lags = inputs.with_clusters(binder.source, options.extra.clusters), None
+    if binder.lags:
+        lags, source = Lags.take(list(binder.lags.values()), source)
+    weights_column = inputs.column_name(source, options.weights)
     recipe = Recipe(
         response,
         tuple(binder.factors[name] for name in names),
         tuple(terms),
         variance,
         weighted=options.weights is not None,
-        weights_column=source.aliases.get(WEIGHTS) or inputs.column_name(source, options.weights),
-        roles=roles,
-        absorbs=options.absorb is not None,
+        weights_column=source.aliases.get(Role.WEIGHTS, weights_column),
+        roles=source.roles,
         missing=options.missing,
     )
     design = Design.read(formula, recipe, source, arrays, progress, lags)

@@ -308,8 +308,8 @@ def _digest(
         values = np.vstack([block.y, block.X.T[chosen]]).clip(-1e140, 1e140)
         sums = values @ np.column_stack([as_weights(keys), as_weights(scramble(keys))])
         by_level = None
-        if grouped and block.codes is not None:  # few enough bits that no sum overflows
-            by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.codes).sum()
+        if grouped and block.absorbed is not None:  # few enough bits that no sum overflows
+            by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.absorbed).sum()
         return _Digest(int(keys.sum()), sums, (values**2).sum(axis=1), by_level)
 
     return design.fold(digest, _Digest.merge, key.columns, ordered=False)

@@ -13,14 +13,15 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.progress import Progress
-from bayesreg.design import order, prediction
-from bayesreg.design.data import inputs, panel, precision
+from bayesreg.design import order, panel, prediction
+from bayesreg.design.data import inputs, precision
 from bayesreg.design.data.checksum import table_checksum
 from bayesreg.design.data.diagnosis import refuse_padding
 from bayesreg.design.data.part import Part
 from bayesreg.design.data.periods import Calendar, calendar_of
+from bayesreg.design.data.roles import CLUSTERS, PANEL, Role
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, WEIGHTS, Frame, Table, is_frame
+from bayesreg.design.data.table import Frame, Table, is_frame
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
 from bayesreg.design.formula.locality import refuse_nonlocal
@@ -74,7 +75,7 @@ class Design:
         if not np.isfinite(self.statistic.R).all() or not np.isfinite(self.totals.weight_sum):
             raise DataError("The data are so large that their sums overflow. Rescale them.")
         for key, labels in self.reader.labels.items():
-            refuse_padding(self.recipe.roles[key], labels)
+            refuse_padding(self.roles[key], labels)
         absorbed = set(self._absorbed_columns.tolist())
         if plain := [term.name for term in self.plain_terms if term.columns[0] in absorbed]:
             raise IdentificationError(
@@ -109,18 +110,16 @@ class Design:
 
     def with_clusters(self, groups: Any) -> "Design":
         """The same model with these clusters. It is read afresh, since a label may be missing."""
-        source, ways = inputs.with_clusters(self.parts[0].source, groups)
-        roles = {key: name for key, name in self.recipe.roles.items() if key not in CLUSTERS}
-        return self._with_roles(source, roles | ways)
+        return self._read_again(inputs.with_clusters(self.parts[0].source, groups))
 
     def with_time(self) -> "Design":
         """The same model for errors that follow time, with `Rows.periods` if there is a time.
 
         An index of dates is the default time. Without any, the rows are one series in order.
         """
-        source, roles = panel.with_default_time(self.parts[0].source, self.recipe.roles)
-        if TIME not in roles:
-            if UNIT in roles:
+        source = panel.with_default_time(self.parts[0].source)
+        if Role.TIME not in source.roles:
+            if Role.UNIT in source.roles:
                 raise panel.unit_without_time("serial correlation")
             if source.head.index.nlevels > 1:
                 raise DataError(
@@ -128,7 +127,7 @@ class Design:
                     f"serial correlation is ambiguous. {panel.DECLARE}"
                 )
             return self
-        design = self if TIME in self.recipe.roles else self._with_roles(source, roles)
+        design = self if Role.TIME in self.roles else self._read_again(source)
         design._refuse_repeats()
         return design
 
@@ -142,16 +141,16 @@ class Design:
             return [times if rows.units is None else rows.units * len(distinct) + times]
 
         blocks: list[Indices] = self.fold_rows(cells, operator.add, ordered=False)
-        times = labels[TIME][first]
-        panel.refuse_repeats(self.recipe.roles, np.concatenate(blocks), times, labels.get(UNIT))
+        times = labels[Role.TIME][first]
+        panel.refuse_repeats(self.roles, np.concatenate(blocks), times, labels.get(Role.UNIT))
 
-    def _with_roles(self, source: Source, roles: dict[str, str]) -> "Design":
+    def _read_again(self, source: Source) -> "Design":
         if len(self.parts) > 1:
             raise DataError("cov_type needs one source. Join the old and new rows, and fit again.")
         (part,), recipe = self.parts, self.recipe
         if isinstance(part.source, Memory):
             part.verify(table_checksum(part.source.table(recipe.keys), recipe.keys))
-        recipe = replace(recipe, roles=roles, learnt={}, codings={})
+        recipe = replace(recipe, roles=source.roles, learnt={}, codings={})
         return self.read(self.formula, recipe, source, self.arrays, self.progress, self.lags)
 
     def __repr__(self) -> str:
@@ -229,42 +228,49 @@ class Design:
         return () if self.reader.variance is None else self.reader.variance.names
 
     @property
+    def roles(self) -> dict[Role, str]:
+        """The name of the column of labels in each role that the model has."""
+        return self.recipe.roles
+
+    @property
     def absorbed(self) -> str | None:
         """The label of the absorbed factor."""
-        return self.recipe.group if self.recipe.absorbs else None
+        return self.roles.get(Role.ABSORBED)
 
     @property
     def grouping(self) -> str | None:
         """The name of the absorbed factor, or of the groups of random intercepts."""
-        return self.recipe.group
+        return self.roles.get(self.recipe.grouping)
 
     @property
     def levels(self) -> pd.Index | None:
         """The levels of the absorbed factor or the groups of random intercepts, sorted."""
-        return None if self.recipe.group is None else self._sorted_levels[0]
+        return None if self.grouping is None else self._sorted_levels[0]
 
     @cached_property
     def _sorted_levels(self) -> tuple[pd.Index, Indices]:
-        levels = self.totals.moments.levels if self.recipe.absorbs else self.totals.labels[GROUP]
+        levels = (
+            self.totals.moments.levels if self.recipe.absorbs else self.totals.labels[Role.GROUP]
+        )
         order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
-        return levels[order].set_names([self.recipe.group]), order
+        return levels[order].set_names([self.grouping]), order
 
     @property
     def clusters(self) -> list[tuple[str, pd.Index]]:
         """The name and the labels of each way of clustering."""
-        roles = self.recipe.roles
+        roles = self.roles
         return [(roles[key], self.totals.labels[key]) for key in CLUSTERS if key in roles]
 
     @property
     def units(self) -> int:
         """The number of units, or 0 without `unit=`."""
-        return len(self.totals.labels.get(UNIT, ()))
+        return len(self.totals.labels.get(Role.UNIT, ()))
 
     @cached_property
     def calendar(self) -> Calendar | None:
         """What numbers the periods, if there is a time."""
-        times = self.totals.labels.get(TIME)
-        return None if times is None else calendar_of(times, self.recipe.roles[TIME])
+        times = self.totals.labels.get(Role.TIME)
+        return None if times is None else calendar_of(times, self.roles[Role.TIME])
 
     @property
     def weighted(self) -> bool:
@@ -324,9 +330,9 @@ class Design:
         """What turns the sources' tables into rows."""
         terms, codings = self.recipe.variance, self.recipe.codings
         variance = None if terms is None else Layout.of(terms, codings).without_intercept()
-        levels = {} if self.levels is None else {GROUP: self.levels}
+        levels = {} if self.levels is None else {self.recipe.grouping: self.levels}
         labels = self.totals.labels | levels
-        periods = None if self.calendar is None else self.calendar.number(labels[TIME])
+        periods = None if self.calendar is None else self.calendar.number(labels[Role.TIME])
         return Reader(self.recipe, self.layout, variance, labels, periods)
 
     def fold(
@@ -353,19 +359,6 @@ class Design:
         """Return all kept rows."""
         return stack(self.fold_rows(lambda block: [block], operator.add, ordered=ordered))
 
-    def frame(self) -> pd.DataFrame:
-        """Return the raw `variables` on the kept rows."""
-        variables = self.variables
-
-        def columns(_: Rows, raw: Table) -> list[pd.DataFrame]:
-            values = {name: raw.columns[name] for name in variables}
-            values = {name: list(v) if v.ndim > 1 else v for name, v in values.items()}
-            return [pd.DataFrame(values, index=raw.index)]
-
-        blocks: list[pd.DataFrame]
-        blocks = self.fold(columns, operator.add)
-        return pd.concat(blocks)
-
     def new_rows(self, exog: Any, *, weights: Any = None) -> Rows:
         """Return rows to predict, on the index of `exog`; NaN where an input is missing.
 
@@ -376,11 +369,11 @@ class Design:
         if positional is not None and is_frame(exog) and not self._named_in(exog):
             exog = inputs.exog_columns(exog, positional)
         source = prediction.new_source(exog, self.variables, positional)
-        fitted, group = self.parts[0].source, self.recipe.group
+        fitted, group = self.parts[0].source, self.grouping
         source = panel.like_fitted(source, fitted, self.calendar)
         if self.lags is not None:
             source = self.lags.for_prediction(source, self.predictors)
-        named = group in source.head.columns or GROUP in fitted.aliases
+        named = group in source.head.columns or self.recipe.grouping in fitted.aliases
         rows = prediction.new_rows(self.reader, source, weights, group if named else None)
         rows = prediction.in_panel(rows, self.reader, source)
         if weights is not None or not self.weighted:
@@ -421,14 +414,15 @@ class Design:
         """Return the design of the old and new rows together, without reading the old ones."""
         refuse_nonlocal(self.crossing, "on new rows alone")
         source = inputs.open_source(new_data) if self.arrays is None else self._arrays(new_data)
-        weights = self._again(WEIGHTS, weights, "weights", self.weighted)
-        absorb = self._again(GROUP, absorb, "absorb", self.recipe.group is not None)
-        source = inputs.with_roles(source, weights, absorb, "absorb")
+        weights = self._again(Role.WEIGHTS, weights, "weights", self.weighted)
+        absorb = self._again(self.recipe.grouping, absorb, "absorb", self.grouping is not None)
+        source = inputs.with_weights(source, weights)
+        source = inputs.with_grouping(source, self.recipe.grouping, absorb, "absorb")
         source, lags = panel.like_fitted(source, self.parts[0].source, self.calendar), self.lags
-        for key, name in self.recipe.roles.items():
+        for key, name in self.roles.items():
             if key in CLUSTERS:
                 source = source.with_column(key, self._again(key, None, "groups", True), "groups")
-            elif key != GROUP and key not in source.aliases:
+            elif key in PANEL and key not in source.aliases:
                 raise panel.absent_role(key, name, "as the old rows have")
         if lags is not None:
             if not isinstance(source, Memory):

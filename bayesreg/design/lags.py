@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Indices, Mask
-from bayesreg.design.data import panel
+from bayesreg.design import panel
 from bayesreg.design.data.diagnosis import not_numbers
 from bayesreg.design.data.periods import Calendar, TradingDays, calendar_of
-from bayesreg.design.data.sources import Memory
-from bayesreg.design.data.table import TIME, UNIT, Table
-from bayesreg.design.data.values import Values, as_float, clean, gaps_in, is_numeric, spread
+from bayesreg.design.data.roles import PANEL, Role
+from bayesreg.design.data.sources import Memory, Source
+from bayesreg.design.data.table import Table
+from bayesreg.design.data.values import Values, as_float, clean, is_numeric, missing_in, spread
 from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor, Lag
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
@@ -68,7 +69,7 @@ class Lags:
     """A formula's lags, with the data that new rows take theirs from."""
 
     calls: tuple[Lag, ...]  # the inner before the outer
-    roles: dict[str, str]  # the names of the time and the unit
+    roles: dict[Role, str]  # the names of the time and the unit
     calendar: Calendar | None  # None in row order
     units: pd.Index | None
     history: History
@@ -78,14 +79,22 @@ class Lags:
 
     @classmethod
     @np.errstate(all="ignore")
-    def take(
-        cls, calls: Sequence[Lag], source: Memory, roles: dict[str, str]
-    ) -> tuple[Self, Memory]:
+    def take(cls, calls: Sequence[Lag], source: Source) -> tuple[Self, Memory]:
         """Return the lags of a frame, and the source with a column for each."""
+        assert isinstance(source, Memory)  # a stream refuses lags when the formula is read
+        source = panel.with_default_time(source)
+        roles = {role: name for role, name in source.roles.items() if role in PANEL}
+        if Role.TIME not in roles and Role.UNIT in roles:
+            raise panel.unit_without_time(calls[0].name)
+        if Role.TIME not in roles and source.head.index.nlevels > 1:
+            raise FormulaError(
+                f"{calls[0].name} is ambiguous on an index of several levels: in row order it "
+                f"would run from one unit into the next. {panel.DECLARE} Each may name a level."
+            )
         table, calendar, units = _whole(source, roles), None, None
         rows = History(np.arange(len(table)), np.zeros(len(table), dtype=np.intp))
-        if TIME in roles and len(times := table.coded(TIME)[1]):
-            calendar = calendar_of(times, roles[TIME])
+        if Role.TIME in roles and len(times := table.coded(Role.TIME)[1]):
+            calendar = calendar_of(times, roles[Role.TIME])
             rows, units = _place(table, calendar, None, roles)
             _refuse_repeats(rows.repeats(), table, roles)
         learnt: Transforms = {}
@@ -120,8 +129,8 @@ class Lags:
     def extend(self, source: Memory) -> tuple[Self, Memory]:
         """Return the lags with new rows in their history, and those rows with their lags."""
         lags, table = self, _whole(source, source.aliases.keys() & self.roles)
-        if isinstance(self.calendar, TradingDays) and TIME in table.columns:
-            lags = replace(self, calendar=self.calendar.including(table.coded(TIME)[1]))
+        if isinstance(self.calendar, TradingDays) and Role.TIME in table.columns:
+            lags = replace(self, calendar=self.calendar.including(table.coded(Role.TIME)[1]))
         rows, units = lags._place_new(source, self.calls, "on new rows alone")
         old = self.history.take(self.fitted)
         _refuse_repeats(rows.repeats() | (old.find(rows) >= 0), table, self.roles)
@@ -164,7 +173,7 @@ class Lags:
             if len(rows.periods) and (given or every_column):
                 evaluation = Evaluation(call.operand, _whole(source, variables), self.learnt)
                 values = rows.values[call.name] = _values(evaluation)
-                own, gaps = replace(rows, values={call.name: values}), gaps_in(values)
+                own, gaps = replace(rows, values={call.name: values}), missing_in(values)
                 own = own if gaps is None else own.take(~gaps)
                 twice = own.take(own.repeats()).find(rows, call.periods) >= 0
                 if twice.any():
@@ -185,23 +194,23 @@ def _whole(source: Memory, keys: Collection[str]) -> Table:
 
 
 def _place(
-    table: Table, calendar: Calendar, known: pd.Index | None, roles: dict[str, str]
+    table: Table, calendar: Calendar, known: pd.Index | None, roles: dict[Role, str]
 ) -> tuple[History, pd.Index | None]:
     """Return each row's period and unit, and the `known` units followed by any others."""
-    periods, dated = panel.periods_of(calendar, *table.coded(TIME))
+    periods, dated = panel.periods_of(calendar, table.columns[Role.TIME])
     units, labels = np.zeros(len(table), dtype=np.intp), None
-    if UNIT in roles:
-        units, labels = table.coded(UNIT)
+    if Role.UNIT in roles:
+        units, labels = table.coded(Role.UNIT)
         if known is not None:
-            units, labels = panel.codes_among(known, units, labels, roles[UNIT])
+            units, labels = panel.codes_among(known, units, labels, roles[Role.UNIT])
     return History(periods, np.where(dated, units, -1)), labels
 
 
-def _refuse_repeats(repeated: Mask, table: Table, roles: dict[str, str]) -> None:
+def _refuse_repeats(repeated: Mask, table: Table, roles: dict[Role, str]) -> None:
     if repeated.any():
         row = int(repeated.argmax())
-        unit = table.columns[UNIT][row] if UNIT in roles else None
-        raise panel.repeated_period(roles, table.columns[TIME][row], unit)
+        unit = table.columns[Role.UNIT][row] if Role.UNIT in roles else None
+        raise panel.repeated_period(roles, table.columns[Role.TIME][row], unit)
 
 
 def _learn(operand: Factor, table: Table, learnt: Transforms) -> Transforms:

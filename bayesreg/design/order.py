@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from bayesreg._util.arrays import Indices
-from bayesreg.design.data import panel
+from bayesreg.design import panel
 from bayesreg.design.data.periods import show
+from bayesreg.design.data.roles import GROUPINGS, Role
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, Table
+from bayesreg.design.data.table import Table
 from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.operations import Column, differing
@@ -47,17 +48,17 @@ def check(recipe: Recipe, source: Source, crossing: Collection[str], lags: Lags 
     """Refuse any of a model's terms whose value rests on an order that is not known to be time."""
     assert isinstance(source, Memory)  # a stream refuses every term that reads other rows
     factors = [factor for factor in recipe.all_factors if factor.name in crossing]
-    _refuse_wrong_order(factors, source, recipe.roles, recipe.learnt)
+    _refuse_wrong_order(factors, source, recipe.learnt)
     if lags is not None:
         operands = [call.operand for call in lags.calls if call.name in lags.crossing]
-        _refuse_wrong_order(operands, source, recipe.roles, lags.learnt)
-        if TIME not in recipe.roles:
+        _refuse_wrong_order(operands, source, lags.learnt)
+        if Role.TIME not in recipe.roles:
             _refuse_lags_without_time(lags.calls[-1].name, recipe.roles)
 
 
-def _refuse_lags_without_time(name: str, roles: dict[str, str]) -> None:
+def _refuse_lags_without_time(name: str, roles: dict[Role, str]) -> None:
     """Refuse a lag in row order where the rows belong to groups."""
-    if groups := [roles[key] for key in (GROUP, *CLUSTERS) if key in roles]:
+    if groups := [roles[key] for key in GROUPINGS if key in roles]:
         raise FormulaError(
             f"{name} is ambiguous beside the groups of {groups[0]}: in row order it would run "
             f"from one unit into the next. {panel.DECLARE}"
@@ -65,11 +66,10 @@ def _refuse_lags_without_time(name: str, roles: dict[str, str]) -> None:
 
 
 @np.errstate(all="ignore")
-def _refuse_wrong_order(
-    factors: Iterable[Factor], source: Memory, roles: dict[str, str], learnt: Transforms
-) -> None:
+def _refuse_wrong_order(factors: Iterable[Factor], source: Memory, learnt: Transforms) -> None:
     """Try factors that read other rows on the rows in other orders, which should not matter."""
-    source, roles = panel.with_default_time(source, roles)
+    source = panel.with_default_time(source)
+    roles = source.roles
     for factor in factors if roles else ():
         table = source.table([*factor.variables, *roles]).take(slice(0, None))
         shifts = _shifts(factor.tree)
@@ -77,7 +77,7 @@ def _refuse_wrong_order(
             continue
         if not (shifts and all(shifts)):
             _check_groups(factor, table, roles, learnt)
-        if TIME in roles:
+        if Role.TIME in roles:
             _check_time(factor, table, roles, learnt)
 
 
@@ -90,9 +90,9 @@ def _shifts(tree: ast.AST) -> list[bool]:
     ]
 
 
-def _check_groups(factor: Factor, table: Table, roles: dict[str, str], learnt: Transforms) -> None:
+def _check_groups(factor: Factor, table: Table, roles: dict[Role, str], learnt: Transforms) -> None:
     """A factor that keeps within some grouping is the same whichever group comes first."""
-    keys = [UNIT] if UNIT in roles or TIME in roles else [GROUP, *CLUSTERS]
+    keys = [Role.UNIT] if Role.UNIT in roles or Role.TIME in roles else GROUPINGS
     groups = [key for key in keys if key in roles]
 
     def crosses(key: str) -> bool:
@@ -107,8 +107,8 @@ def _check_groups(factor: Factor, table: Table, roles: dict[str, str], learnt: T
         )
 
 
-def _check_time(factor: Factor, table: Table, roles: dict[str, str], learnt: Transforms) -> None:
-    codes, labels = table.coded(TIME)
+def _check_time(factor: Factor, table: Table, roles: dict[Role, str], learnt: Transforms) -> None:
+    codes, labels = table.coded(Role.TIME)
     dated = np.flatnonzero(codes >= 0)
     ranks = np.argsort(labels.argsort())[codes[dated]]
     forward, ties_reversed = np.arange(len(table)), np.arange(len(table))
@@ -116,16 +116,16 @@ def _check_time(factor: Factor, table: Table, roles: dict[str, str], learnt: Tra
     ties_reversed[dated] = dated[np.lexsort((-dated, ranks))]
     repeats = np.flatnonzero(np.bincount(ranks)[ranks] > 1)
     swap = np.argsort(forward)[ties_reversed]
-    if UNIT not in roles and _changes(factor, table.take(forward), learnt, [swap]):
+    if Role.UNIT not in roles and _changes(factor, table.take(forward), learnt, [swap]):
         raise FormulaError(
-            f"{factor.name} goes by row order, but there is more than one row where {roles[TIME]} "
+            f"{factor.name} goes by row order, but there is more than one row where {roles[Role.TIME]} "
             f"is {show(labels[codes[dated[repeats[0]]]])}. {_USE_LAG}, and pass unit= and "
             'time=, as in unit="firm", time="year".'
         )
     if _changes(factor, table, learnt, [forward]):
         raise FormulaError(
             f"{factor.name} goes by row order, but the rows are not in the order of "
-            f"{roles[TIME]}. {_USE_LAG}, or sort the rows by time first."
+            f"{roles[Role.TIME]}. {_USE_LAG}, or sort the rows by time first."
         )
 
 

@@ -21,8 +21,9 @@ from bayesreg._util.threads import threads_for
 from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
 from bayesreg.design.data.part import Part
 from bayesreg.design.data.precision import merge_samples, sample_floats
+from bayesreg.design.data.roles import Role
 from bayesreg.design.data.sources import ONE_SHOT, Source, merge_all
-from bayesreg.design.data.table import GROUP, TIME, Table
+from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import is_numeric
 from bayesreg.design.formula.evaluation import Site, Transforms, failure
 from bayesreg.design.formula.factors import Factor
@@ -49,7 +50,7 @@ class Totals:
     log_weight_sum: float = 0.0
     identity: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
     moments: Any = None  # Pooled or Within; None if some rows could not be factored yet
-    labels: dict[str, pd.Index] = field(default_factory=dict)  # of each role but the absorbed one
+    labels: dict[Role, pd.Index] = field(default_factory=dict)  # of each role but the absorbed one
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
         """Add later rows. Their factors merge only if their columns are `compatible`."""
@@ -146,15 +147,15 @@ class _Pass:
         found = merge_all(findings(), Findings.merge) or Findings()
         totals = found.totals
         if counts and self._recipe.absorbs:
-            levels, rows = table.coded(GROUP)[1], counts.pop(GROUP)
+            levels, rows = table.coded(Role.ABSORBED)[1], counts.pop(Role.ABSORBED)
             if totals.n and (codings := self._codings(found)) is not None:
                 with threads_for(totals.n, len(self.layout(codings).names)):
                     moments = Within.of(partial(self._blocks, pieces, codings), rows, levels)
                 totals = replace(totals, moments=moments)
         if counts:
             labels = {key: table.coded(key)[1][count > 0] for key, count in counts.items()}
-            if TIME in labels:  # a period is one even if all its rows are left out
-                labels[TIME] = table.coded(TIME)[1]
+            if Role.TIME in labels:  # a period is one even if all its rows are left out
+                labels[Role.TIME] = table.coded(Role.TIME)[1]
             totals = replace(totals, labels=labels)
         samples = sample_floats(table)
         return replace(
@@ -219,7 +220,7 @@ class _Pass:
         width = lead + len(layout.names) + 1
         for piece in (piece for piece in pieces if piece.n):
             values, y = piece.encode(codings, layout.factors), piece.response()
-            codes = piece.kept(piece.table.coded(GROUP)[0]) if absorbs else None
+            codes = piece.kept(piece.table.coded(Role.ABSORBED)[0]) if absorbs else None
             step = -(-piece.n // max(1, round(piece.n / block_rows(cells, width))))  # equal blocks
             for start in range(0, piece.n, step):
                 rows = slice(start, start + step)

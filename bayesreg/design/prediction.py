@@ -9,13 +9,14 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design.data.diagnosis import name_rows
-from bayesreg.design.data.inputs import exog_columns, with_roles
-from bayesreg.design.data.panel import codes_among
+from bayesreg.design.data.inputs import exog_columns, with_grouping, with_weights
+from bayesreg.design.data.roles import PANEL, Role
 from bayesreg.design.data.sources import Memory
-from bayesreg.design.data.table import GROUP, TIME, UNIT, WEIGHTS, Table, is_frame
-from bayesreg.design.data.values import either, gaps_in
+from bayesreg.design.data.table import Table, is_frame
+from bayesreg.design.data.values import either, missing_in
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import unseen_level
+from bayesreg.design.panel import codes_among
 from bayesreg.design.recipe import Piece, Recipe, checked_weights
 from bayesreg.design.rows import Reader, Rows, matrix
 from bayesreg.exceptions import DataError
@@ -51,9 +52,9 @@ def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | N
             f"Prediction needs each row's group in a column named {group_column!r}. Add that "
             "column to the new data; a label that the fit has not seen predicts a new group."
         )
-    table = with_roles(source, weights, group_column, "The grouping factor").table(
-        [*recipe.keys, *[WEIGHTS] * (weights is not None)]
-    )
+    source = with_weights(source, weights)
+    source = with_grouping(source, recipe.grouping, group_column, "The grouping factor")
+    table = source.table(recipe.keys if weights is None else (*recipe.keys, Role.WEIGHTS))
     piece = Piece(recipe, table) if len(table) else None
     values = piece.encode(recipe.codings, reader.factors) if piece and piece.n else {}
     complete = piece.kept(np.arange(len(table))) if piece else np.arange(0)
@@ -67,13 +68,14 @@ def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | N
         return padded
 
     return Rows(
-        columns(reader.layout),
-        None,
-        None if weights is None else _positive_weights(table),
-        table.index,
-        np.arange(len(table)),
-        None if reader.levels is None else _codes(reader, table),
-        None if reader.variance is None else columns(reader.variance),
+        X=columns(reader.layout),
+        y=None,
+        weights=None if weights is None else _positive_weights(table),
+        index=table.index,
+        positions=np.arange(len(table)),
+        Z=None if reader.variance is None else columns(reader.variance),
+        absorbed=_codes(reader, table, Role.ABSORBED),
+        groups=_codes(reader, table, Role.GROUP),
     )
 
 
@@ -82,14 +84,14 @@ def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
     if recipe.absorbs and group_column is None:
         raise DataError(
             f"Prediction needs each row's level of the absorbed factor in a column named "
-            f"{recipe.group!r}. Add that column to the new data."
+            f"{recipe.roles[Role.ABSORBED]!r}. Add that column to the new data."
         )
     return replace(
         recipe,
         response=None,
         factors=tuple(factor for factor in recipe.factors if factor.name in needed),
         weighted=False,
-        roles={} if recipe.group is None or group_column is None else {GROUP: recipe.group},
+        roles={} if group_column is None else {recipe.grouping: group_column},
         missing="drop",
     )
 
@@ -98,7 +100,7 @@ def own_weights(source: Memory, recipe: Recipe, usual: Array) -> Array:
     """The fit's column of weights in new rows, NaN unless positive; `usual` if they lack it."""
     if recipe.weights_column not in source.head.columns:
         return usual
-    weights = checked_weights(with_roles(source, recipe.weights_column, None, "").table([WEIGHTS]))
+    weights = checked_weights(with_weights(source, recipe.weights_column).table([Role.WEIGHTS]))
     return np.where(weights > 0, weights, np.nan)
 
 
@@ -112,14 +114,15 @@ def _positive_weights(table: Table) -> Array:
     return weights.copy()
 
 
-def _codes(reader: Reader, table: Table) -> Indices:
+def _codes(reader: Reader, table: Table, role: Role) -> Indices | None:
     """Each row's level: -1 if it is missing, and past the fitted levels if it is a new group."""
-    assert reader.levels is not None
-    levels, name = reader.levels, str(reader.recipe.group)
-    if GROUP not in table.columns:
+    if role not in reader.labels:
+        return None
+    levels, name = reader.labels[role], reader.recipe.roles[role]
+    if role not in table.columns:
         return np.full(len(table), len(levels))
-    codes, labels = codes_among(levels, *table.coded(GROUP), name)
-    if reader.recipe.absorbs and len(labels) > len(levels):
+    codes, labels = codes_among(levels, *table.coded(role), name)
+    if role is Role.ABSORBED and len(labels) > len(levels):
         raise unseen_level(name, labels[len(levels) :], levels)
     return codes
 
@@ -127,14 +130,16 @@ def _codes(reader: Reader, table: Table) -> Indices:
 def in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:
     """Give new rows the time and unit that they have. X is NaN where a declared one is missing."""
     roles = reader.recipe.roles
-    if not (keys := [key for key in (TIME, UNIT) if key in source.aliases]):
+    if not (keys := [key for key in PANEL if key in source.aliases]):
         return rows
     table = source.table(keys)
-    if TIME in keys:
-        rows = replace(rows, times=table.columns[TIME].copy())
-    if UNIT in keys:
-        units, _ = codes_among(reader.labels[UNIT], *table.coded(UNIT), roles[UNIT])
+    if Role.TIME in keys:
+        rows = replace(rows, times=table.columns[Role.TIME].copy())
+    if Role.UNIT in keys:
+        units, _ = codes_among(reader.labels[Role.UNIT], *table.coded(Role.UNIT), roles[Role.UNIT])
         rows = replace(rows, units=units)
-    if (gaps := either(*(gaps_in(table.columns[key]) for key in keys if key in roles))) is not None:
+    if (
+        gaps := either(*(missing_in(table.columns[key]) for key in keys if key in roles))
+    ) is not None:
         rows.X[gaps] = np.nan
     return rows

@@ -12,7 +12,8 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.data.diagnosis import name_rows, not_numbers
-from bayesreg.design.data.table import GROUP, WEIGHTS, Table
+from bayesreg.design.data.roles import Role
+from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
 from bayesreg.design.formula.factors import Factor
@@ -40,8 +41,7 @@ class Recipe:
     variance: tuple[Term, ...] | None = None
     weighted: bool = False
     weights_column: str | None = None  # where new rows have their weights
-    roles: dict[str, str] = field(default_factory=dict)  # names of columns of labels, by key
-    absorbs: bool = False
+    roles: dict[Role, str] = field(default_factory=dict)  # the name of each column of labels
     missing: str = "drop"
     learnt: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
@@ -52,14 +52,19 @@ class Recipe:
         return self.factors if self.response is None else (self.response, *self.factors)
 
     @property
-    def group(self) -> str | None:
-        """The name of the absorbed factor, or of the groups of random intercepts."""
-        return self.roles.get(GROUP)
+    def absorbs(self) -> bool:
+        """Whether a factor's fixed effects are absorbed."""
+        return Role.ABSORBED in self.roles
+
+    @property
+    def grouping(self) -> Role:
+        """The role whose levels each have an effect, if the model has such effects."""
+        return Role.GROUP if Role.GROUP in self.roles else Role.ABSORBED
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns to read."""
-        weights = [WEIGHTS] if self.weighted else []
+        weights = [Role.WEIGHTS] if self.weighted else []
         return (*variables_of(self.all_factors), *weights, *self.roles)
 
 
@@ -187,7 +192,7 @@ def flaws_of(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
 
 def checked_weights(table: Table) -> Array:
     """Return the weights of a table, with NaN where one is missing."""
-    values = table.columns[WEIGHTS]
+    values = table.columns[Role.WEIGHTS]
     if not is_numeric(values):
         raise not_numbers("weights", values)
     if values.ndim != 1:

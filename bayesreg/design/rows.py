@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.design.data.table import CLUSTERS, GROUP, TIME, UNIT, Table
+from bayesreg.design.data.roles import CLUSTERS, Role
+from bayesreg.design.data.table import Table
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import locate
 from bayesreg.design.recipe import Piece, Pieces, Recipe
@@ -26,8 +27,9 @@ class Rows:
     weights: Array | None
     index: pd.Index
     positions: Indices  # row numbers in the input, after `subset`
-    codes: Indices | None = None  # levels of the absorbed factor, or groups of random intercepts
     Z: Array | None = None  # columns of the variance formula
+    absorbed: Indices | None = None  # positions among the levels of the absorbed factor
+    groups: Indices | None = None  # among the groups of random intercepts; new ones come after
     clusters: Indices | None = None  # (n, ways) positions among each way's labels
     periods: Indices | None = None  # numbered on one clock for all units, with gaps kept
     units: Indices | None = None  # positions among the units; new ones come after them
@@ -61,13 +63,8 @@ class Reader:
     recipe: Recipe
     layout: Layout
     variance: Layout | None
-    labels: dict[str, pd.Index]  # of each role
+    labels: dict[Role, pd.Index]  # of each role
     periods: Indices | None = None  # the number of each label of time
-
-    @property
-    def levels(self) -> pd.Index | None:
-        """The levels of the absorbed factor, or the groups of random intercepts."""
-        return self.labels.get(GROUP)
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -88,7 +85,7 @@ class Reader:
                 yield from self._cut(piece, known, offset)
 
     def _cut(
-        self, piece: Piece, known: dict[str, Indices], offset: int
+        self, piece: Piece, known: dict[Role, Indices], offset: int
     ) -> Iterator[tuple[Rows, Table]]:
         values, y = piece.encode(self.recipe.codings, self.factors), piece.response()
         kept = piece.kept(np.arange(len(piece.table)))
@@ -101,15 +98,16 @@ class Reader:
                 raise DataError(f"The source yielded new levels of {new[0]} on a later pass.")
             ways = [codes[key] for key in CLUSTERS if key in codes]
             block = Rows(
-                matrix(self.layout, values, rows, n),
-                y[rows].copy(),
-                None if piece.weights is None else piece.weights[rows].copy(),
-                raw.index,
-                offset + piece.table.start + kept[rows],
-                codes.get(GROUP),
-                None if self.variance is None else matrix(self.variance, values, rows, n),
-                np.column_stack(ways) if ways else None,
-                None if self.periods is None else self.periods[codes[TIME]],
-                codes.get(UNIT),
+                X=matrix(self.layout, values, rows, n),
+                y=y[rows].copy(),
+                weights=None if piece.weights is None else piece.weights[rows].copy(),
+                index=raw.index,
+                positions=offset + piece.table.start + kept[rows],
+                Z=None if self.variance is None else matrix(self.variance, values, rows, n),
+                absorbed=codes.get(Role.ABSORBED),
+                groups=codes.get(Role.GROUP),
+                clusters=np.column_stack(ways) if ways else None,
+                periods=None if self.periods is None else self.periods[codes[Role.TIME]],
+                units=codes.get(Role.UNIT),
             )
             yield block, raw

@@ -14,10 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.design import Design, Rows
-from bayesreg.design.data import panel
-from bayesreg.design.data.table import TIME, UNIT
-from bayesreg.design.data.values import factorize
+from bayesreg.design import Design, Role, Rows, absent_role, periods_of
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded, CorrelationMixing
 from bayesreg.distributions.empirical import Empirical
@@ -159,19 +156,15 @@ class AR(ErrorModel):
     def _place(self, rows: Rows) -> tuple[Indices, Indices, Indices]:
         """New rows' units and periods, and the unit that each continues (-1 for none)."""
         count = len(rows.X)
-        for key, given in ((UNIT, rows.units), (TIME, rows.times)):
-            if UNIT in self._series.design.recipe.roles and given is None:
-                raise panel.absent_role(
-                    key, self._series.design.recipe.roles[key], "to continue its AR errors"
-                )
+        for key, given in ((Role.UNIT, rows.units), (Role.TIME, rows.times)):
+            if Role.UNIT in self._series.design.roles and given is None:
+                raise absent_role(key, self._series.design.roles[key], "to continue its AR errors")
         units = np.zeros(count, dtype=np.intp) if rows.units is None else rows.units
         if rows.times is None or self._series.design.calendar is None:
             periods = self._series.last_period[0] + 1 + rows.positions
             dated = np.ones(count, dtype=bool)
         else:
-            periods, dated = panel.periods_of(
-                self._series.design.calendar, *factorize(rows.times, "time")
-            )
+            periods, dated = periods_of(self._series.design.calendar, rows.times)
         seen = np.where(dated & (units < len(self._series.known) - 1), units, -1)
         units = np.where(dated, units, -1)
         return units, periods, np.where(periods > self._series.last_period[seen], seen, -1)

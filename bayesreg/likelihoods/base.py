@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.design.design import Design
-from bayesreg.design.rows import Rows
+from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.identification import Estimability, Normalisation

@@ -14,9 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.design.build import ExtraColumns
-from bayesreg.design.design import Design
-from bayesreg.design.rows import Rows
+from bayesreg.design import Design, ExtraColumns, Rows
 from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.base import Inference, Regression, Routine

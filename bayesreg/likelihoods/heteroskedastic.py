@@ -11,8 +11,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import CANCELLATION
-from bayesreg.design import Design, Rows
-from bayesreg.design.build import ExtraColumns
+from bayesreg.design import Design, ExtraColumns, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import DataError, FormulaError, PriorError, listing

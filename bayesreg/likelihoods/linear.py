@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.design.rows import Rows
+from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.conjugate import conjugate
@@ -53,8 +53,8 @@ class LinearLikelihood(Likelihood):
     ) -> Array:
         mean, size = expected_response(rows, self.design.statistic.absorbed), len(sample.beta)
         errors = rng.standard_normal((size, len(rows.X))) / np.sqrt(row_weights(rows))
-        if rows.codes is not None:  # rows of one group share its effect
-            present, codes = np.unique(rows.codes, return_inverse=True)
+        if rows.absorbed is not None:  # rows of one group share its effect
+            present, codes = np.unique(rows.absorbed, return_inverse=True)
             errors += rng.standard_normal((size, len(present)))[:, codes] * np.sqrt(mean.noise)
         errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
         return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
@@ -78,9 +78,12 @@ def expected_response(
     rows: Rows, absorbed: AbsorbedEffects | None, part: slice = slice(None)
 ) -> LinearPredictive:
     """x'β, plus an absorbed effect, which given β is N(ȳ − x̄'β, σ² / its level's weight)."""
-    if absorbed is None or rows.codes is None:
+    if absorbed is None or rows.absorbed is None:
         return LinearPredictive(rows.X[part])
-    offsets, leverages = absorbed.offsets(rows.codes[part]), absorbed.leverages(rows.codes[part])
+    offsets, leverages = (
+        absorbed.offsets(rows.absorbed[part]),
+        absorbed.leverages(rows.absorbed[part]),
+    )
     return LinearPredictive(rows.X[part] - offsets[:, :-1], offsets[:, -1], leverages)
 
 

@@ -11,8 +11,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.threads import one_blas_thread
 from bayesreg._util.tolerances import TINY_BLOCK
-from bayesreg.design import Design, Rows
-from bayesreg.design.moments import statistic_of
+from bayesreg.design import Design, Rows, statistic_of
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine, Simulation
 from bayesreg.inference.loo import LeaveOneOut
@@ -56,7 +55,9 @@ class NormalErrors(LinearLikelihood):
     def _singletons(self, rows: Rows) -> Mask:
         """The rows that are alone in their absorbed level, which nothing else can predict."""
         absorbed = self.design.statistic.absorbed
-        return np.zeros(len(rows.X), bool) if absorbed is None else absorbed.singletons[rows.codes]
+        return (
+            np.zeros(len(rows.X), bool) if absorbed is None else absorbed.singletons[rows.absorbed]
+        )
 
     def exact_loo(
         self, regression: Regression, routine: Routine, region: Region | None
@@ -90,7 +91,7 @@ class NormalErrors(LinearLikelihood):
         for i in np.flatnonzero(np.isnan(densities) & ~singletons).tolist():
             kept = np.arange(len(xy)) != i
             others = statistic_of(
-                xy[kept], weights[kept], None if rows.codes is None else rows.codes[kept]
+                xy[kept], weights[kept], None if rows.absorbed is None else rows.absorbed[kept]
             )
             try:
                 densities[i] = log_ratio(Regression(others, prior))

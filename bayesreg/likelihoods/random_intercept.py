@@ -12,9 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg.design import Rows
-from bayesreg.design.build import ExtraColumns
-from bayesreg.design.moments import statistic_of
+from bayesreg.design import ExtraColumns, Rows, statistic_of
 from bayesreg.distributions.base import Distribution, Stacked
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.positive import BetaPrime
@@ -115,8 +113,8 @@ class RandomIntercept(ErrorModel):
 
     def _codes(self, rows: Rows) -> Indices:
         """Each row's group, where all new groups share the last place."""
-        assert rows.codes is not None
-        return np.where(rows.codes < 0, len(self.levels), rows.codes.clip(max=len(self.levels)))
+        assert rows.groups is not None
+        return np.where(rows.groups < 0, len(self.levels), rows.groups.clip(max=len(self.levels)))
 
     def _tau2(self, given: Mapping[str, Array]) -> Array:
         """The variance of an effect over σ²."""
@@ -212,7 +210,9 @@ class RandomIntercept(ErrorModel):
     def simulate(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
-        _, first, member = np.unique(np.asarray(rows.codes), return_index=True, return_inverse=True)
+        _, first, member = np.unique(
+            np.asarray(rows.groups), return_index=True, return_inverse=True
+        )
         groups, sigma = self._codes(rows)[first], np.sqrt(sample.parameters["sigma2"])[:, None]
         variance = 1 / (1 / self._tau2(sample.parameters) + self._totals[groups])
         effects = rng.normal(

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesreg._util.checks import check_count, generator
 from bayesreg._util.progress import check_progress
-from bayesreg.design.build import RowOptions
+from bayesreg.design import RowOptions
 from bayesreg.exceptions import PriorError, suggest
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.error_model import ErrorModel

@@ -34,7 +34,7 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     rows, raw = subsample(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
     if design.absorbed is not None and design.levels is not None and design.absorbed != x:
-        held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.codes)).argmax())]
+        held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.absorbed)).argmax())]
     elif design.grouping is not None and design.grouping not in variables:
         held[design.grouping] = _NEW_GROUP
     held |= _read_at(at, x, [*variables, *filter(None, [design.grouping])])

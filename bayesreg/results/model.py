@@ -3,7 +3,7 @@
 from typing import Any, Protocol, Self
 
 from bayesreg._util.arrays import Array
-from bayesreg.design.design import Design
+from bayesreg.design import Design
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.problem import Problem

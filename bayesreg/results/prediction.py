@@ -79,7 +79,7 @@ class PredictionResults:
             X = (
                 self._rows.X
                 if groups is None
-                else self._rows.X - groups.offsets(np.asarray(rows.codes))[:, :-1]
+                else self._rows.X - groups.offsets(np.asarray(rows.absorbed))[:, :-1]
             )
             self._no_mean = missing | estimability.lacks_estimate(X)
             self._no_spread = missing | estimability.lacks_spread(X)

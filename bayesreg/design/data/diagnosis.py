@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from bayesreg._util.arrays import Mask
+from bayesreg._util.text import canonical, quote
 from bayesreg.design.data.values import Values, is_mixed
-from bayesreg.design.formula.tokens import canonical, quote
 from bayesreg.exceptions import DataError, listing, suggest, warn
 
 HANDFUL = 10  # up to so many doses, months or times of day are ordinary labels

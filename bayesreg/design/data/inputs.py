@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.data.partitions import Partitions
+from bayesreg.design.data.roles import CLUSTERS, Role
 from bayesreg.design.data.sources import Chunks, Memory, Source
-from bayesreg.design.data.table import CLUSTERS, GROUP, WEIGHTS, Frame, is_frame
+from bayesreg.design.data.table import Frame, is_frame
 from bayesreg.design.data.values import Values, as_float, clean, is_numeric, library
 from bayesreg.exceptions import DataError
 
@@ -37,15 +38,21 @@ def _is_record(item: Any) -> bool:
     return isinstance(item, Mapping) and all(np.ndim(value) == 0 for value in item.values())
 
 
-def with_roles(source: S, weights: Any, group: Any, argument: str) -> S:
-    """Add the weights and the grouping factor, each a column's name or values, where given."""
-    if weights is not None:
-        scalar = isinstance(weights, float | int) and str(weights) not in source.head.columns
-        if scalar and not source.streamed:
-            weights = np.full(len(source.head.index), weights)
-        source = source.with_column(WEIGHTS, weights, "weights")
+def with_weights(source: S, weights: object) -> S:
+    """Add the weights, if any: a column's name, its values, or one number for all rows."""
+    if weights is None:
+        return source
+    scalar = isinstance(weights, float | int) and str(weights) not in source.head.columns
+    if scalar and not source.streamed:
+        weights = np.full(len(source.head.index), weights)
+    return source.with_column(Role.WEIGHTS, weights, "weights")
+
+
+def with_grouping(source: S, role: Role, group: object, argument: str) -> S:
+    """Add the absorbed factor or the groups of random intercepts, if any, by name or values."""
     if group is None:
         return source
+    label = getattr(group, "name", None) or "group"
     if isinstance(group, str) and "+" in group and group not in source.head.columns:
         names = [name.strip() for name in group.split("+")]
         group = names if set(names) <= set(source.head.columns) else group
@@ -57,19 +64,20 @@ def with_roles(source: S, weights: Any, group: Any, argument: str) -> S:
                 f"{argument} takes one factor. Name the one with the most levels, and put the "
                 "others in the formula, as in + C(year)."
             )
-    return source.with_column(GROUP, group, argument)
+    source = source.with_column(role, group, argument)
+    return source.with_roles(source.roles | {role: str(source.aliases.get(role, label))})
 
 
-def with_clusters(source: S, groups: Any) -> tuple[S, dict[str, str]]:
-    """Add one or two ways of clustering. Also return the name of each, by its key."""
+def with_clusters(source: S, groups: object) -> S:
+    """Give the source one or two ways of clustering, or none, in place of any that it has."""
     ways = [] if groups is None else _ways(groups, source)
     if len(ways) > len(CLUSTERS):
         raise DataError(f"Clusters can run one way or two, not {len(ways)}. Give fewer columns.")
-    names = {}
-    for key, way in zip(CLUSTERS, ways, strict=False):
-        source = source.with_column(key, way, "groups")
-        names[key] = str(way if isinstance(way, str) else getattr(way, "name", None) or "groups")
-    return source, names
+    names = {role: name for role, name in source.roles.items() if role not in CLUSTERS}
+    for role, way in zip(CLUSTERS, ways, strict=False):
+        source = source.with_column(role, way, "groups")
+        names[role] = str(way if isinstance(way, str) else getattr(way, "name", None) or "groups")
+    return source.with_roles(names)
 
 
 def _ways(groups: Any, source: Source) -> list[Any]:

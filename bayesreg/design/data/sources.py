@@ -12,6 +12,7 @@ import cloudpickle
 import pandas as pd
 
 from bayesreg._util.progress import Progress, progress_bar
+from bayesreg.design.data.roles import Role
 from bayesreg.design.data.table import Frame, Table, is_frame
 from bayesreg.design.data.values import Values
 from bayesreg.exceptions import BayesRegError, DataError
@@ -49,9 +50,10 @@ class Source(ABC):
 
     def __init__(self, head: Frame) -> None:
         self.head = head  # the first rows, or all of them
-        self.aliases: dict[str, str] = {}  # the data's own name for weights and the like
+        self.aliases: dict[str, str] = {}  # the column of each role that was given by name
+        self.roles: dict[Role, str] = {}  # what messages call each role that holds labels
 
-    def with_column(self, key: str, column: Any, argument: str) -> Self:
+    def with_column(self, key: str, column: object, argument: str) -> Self:
         """Return this source with `column`, the value of `argument`, readable as `key`."""
         if not isinstance(column, str):
             raise DataError(
@@ -62,6 +64,12 @@ class Source(ABC):
             raise DataError(f"{argument}: {self.head.absent(column)}")
         source = self._copy()
         source.aliases = {**self.aliases, key: column}
+        return source
+
+    def with_roles(self, roles: Mapping[Role, str]) -> Self:
+        """Return this source with these as the roles that a fit reads."""
+        source = self._copy()
+        source.roles = {role: roles[role] for role in Role if role in roles}
         return source
 
     def _copy(self) -> Self:
@@ -101,7 +109,7 @@ class Memory(Source):
         self.selection = None if subset is None else self.head.select(subset)
         self.attached: dict[str, Values] = {}
 
-    def with_column(self, key: str, column: Any, argument: str) -> Self:
+    def with_column(self, key: str, column: object, argument: str) -> Self:
         if isinstance(column, int) and str(column) in self.head.columns:
             column = str(column)
         if isinstance(column, str):

@@ -9,15 +9,10 @@ import pandas as pd
 
 from bayesreg._util.arrays import Indices
 from bayesreg.design.data.diagnosis import absent_column, name_rows
+from bayesreg.design.data.roles import GROUPINGS, Role
 from bayesreg.design.data.values import Values, clean, factorize, library, without_blanks
 from bayesreg.exceptions import DataError
 
-# Keys of the columns that a table holds beside the formula's variables.
-WEIGHTS = "(weights)"
-GROUP = "(group)"  # the absorbed factor, or the groups of random intercepts
-CLUSTERS = ("(clusters)", "(second clusters)")
-TIME = "(time)"
-UNIT = "(unit)"
 INDEX = "(index)"  # stands for a frame's index where a column is named
 
 _SLICE_CELLS = 3 * 2**18
@@ -67,10 +62,10 @@ class Table:
     def coded(self, name: str) -> tuple[Indices, pd.Index]:
         """Return a column's codes and labels. Slices taken afterwards share the labels."""
         if name not in self._coded:
-            shown = "The grouping factor" if name in (GROUP, *CLUSTERS) else name
+            shown = "The grouping factor" if name in GROUPINGS else name
             values = self.columns[name]
             codes, labels = factorize(values, shown)
-            if name == TIME and isinstance(values, pd.Categorical) and values.ordered:
+            if name == Role.TIME and isinstance(values, pd.Categorical) and values.ordered:
                 labels = pd.CategoricalIndex(labels, dtype=values.dtype)
             self._coded[name] = codes, labels
         return self._coded[name]

@@ -186,7 +186,7 @@ def either(*masks: Mask | None) -> Mask | None:
     return union
 
 
-def gaps_in(values: Values) -> Mask | None:
+def missing_in(values: Values) -> Mask | None:
     """Flag the rows that are missing."""
     if isinstance(values, np.ndarray) and is_numeric(values):
         return by_row(np.isnan(values)) if values.dtype.kind == "f" else None

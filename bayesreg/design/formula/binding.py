@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.text import canonical
 from bayesreg.design.data.sources import Source
 from bayesreg.design.formula.environment import Environment
 from bayesreg.design.formula.factors import UNSUPPORTED, Factor, Lag, placeholder
@@ -23,7 +24,7 @@ from bayesreg.design.formula.lag_calls import (
     lag_calls,
 )
 from bayesreg.design.formula.terms import MAX_COLUMNS, Parser, Term
-from bayesreg.design.formula.tokens import Token, canonical, fault, spell
+from bayesreg.design.formula.tokens import Token, fault, spell
 from bayesreg.exceptions import FormulaError, suggest
 
 MAX_FACTOR_LENGTH = 10_000

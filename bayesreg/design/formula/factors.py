@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from bayesreg.design.formula.tokens import quote
+from bayesreg._util.text import quote
 
 UNSUPPORTED = (
     "A formula has arithmetic, comparisons and calls. Write & | ~ for and, or, not; "

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Mask
-from bayesreg.design.data.values import Values, as_float, clean, gaps_in, is_numeric
+from bayesreg.design.data.values import Values, as_float, clean, is_numeric, missing_in
 from bayesreg.exceptions import FormulaError
 
 
@@ -30,7 +30,7 @@ class Column:
     @cached_property
     def missing(self) -> Mask | None:
         """The rows that are missing."""
-        return gaps_in(self.values)
+        return missing_in(self.values)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ Python's tokenizer, which patsy uses, is slow and rejects backticks and names li
 
 import re
 import tokenize
-import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -81,15 +80,3 @@ def spell(tokens: Sequence[Token]) -> str:
     """Join tokens with patsy's spacing, so that coefficients get statsmodels' names."""
     typed = ((tokenize.OP if t.kind == "operator" else tokenize.NAME, t.text) for t in tokens)
     return str(pretty_untokenize(typed))
-
-
-def canonical(name: str) -> str:
-    """Give an accent one encoding, however the keyboard or the file composed it."""
-    return unicodedata.normalize("NFC", name)
-
-
-def quote(column: str) -> str:
-    """Write a column's name as a formula must."""
-    if column.isidentifier():
-        return column
-    return f"Q({column!r})" if "`" in column else f"`{column}`"

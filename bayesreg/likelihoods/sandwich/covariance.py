@@ -109,7 +109,7 @@ def _row_block(
     Q, weighted, leverage = residuals(rows)
     left = 1 - leverage
     if residuals.absorbed is not None:
-        left -= row_weights(rows) * residuals.absorbed.leverages(np.asarray(rows.codes))
+        left -= row_weights(rows) * residuals.absorbed.leverages(np.asarray(rows.absorbed))
     exact = left < _FULL_LEVERAGE  # such a row has no residual
     lone = exact & (leverage > _FULL_LEVERAGE)
     if power:
@@ -201,7 +201,7 @@ def _sum_clusters(
 
 def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indices:
     """One key for each pair of a cluster and an absorbed level."""
-    return keys if absorbed is None else keys * len(absorbed.weights) + np.asarray(rows.codes)
+    return keys if absorbed is None else keys * len(absorbed.weights) + np.asarray(rows.absorbed)
 
 
 def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._util.arrays import Mask
-from bayesreg.design.design import Design
+from bayesreg.design import Design
 from bayesreg.exceptions import ComparisonError, IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.conjugate import conjugate

@@ -1,6 +1,6 @@
 """The unit and time of each row: where they come from, and the errors when they are unclear."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,10 @@ from bayesreg._util.arrays import Indices, Mask
 from bayesreg.design.data.diagnosis import refuse_padding, refuse_two_encodings
 from bayesreg.design.data.inputs import column_name
 from bayesreg.design.data.periods import Calendar, show
+from bayesreg.design.data.roles import Role
 from bayesreg.design.data.sources import Source
-from bayesreg.design.data.table import INDEX, TIME, UNIT, Frame
+from bayesreg.design.data.table import INDEX, Frame
+from bayesreg.design.data.values import Values, factorize
 from bayesreg.design.formula.levels import locate
 from bayesreg.exceptions import DataError
 
@@ -23,21 +25,21 @@ DECLARE = (
 )
 
 
-def with_panel(source: S, time: Any, unit: Any) -> tuple[S, dict[str, str]]:
-    """Add the time and the unit, where given. Also return the name of each, by its key."""
-    names = {}
-    for key, given, argument in ((TIME, time, "time"), (UNIT, unit, "unit")):
+def with_panel(source: S, time: object, unit: object) -> S:
+    """Add the time and the unit, where given, each by name or values."""
+    for role, given, argument in ((Role.TIME, time, "time"), (Role.UNIT, unit, "unit")):
         if given is None:
             continue
         column = column_name(source, given) or given
-        several = isinstance(column, list | tuple) and 0 < len(column) < 5
-        if several and all(isinstance(name, str) and source.head.has(name) for name in column):
+        names = column if isinstance(column, list | tuple) and len(column) < 5 else ()
+        if names and all(isinstance(name, str) and source.head.has(name) for name in names):
             raise DataError(f"{argument} takes the name of one column. Combine them into one.")
-        source = source.with_column(key, column, argument)
-        names[key] = source.aliases.get(key, argument)
-    if names.get(TIME) == INDEX:
-        names[TIME] = str(source.head.index.name or _UNNAMED)
-    return source, names
+        source = source.with_column(role, column, argument)
+        name = source.aliases.get(role, argument)
+        if name == INDEX:
+            name = str(source.head.index.name or _UNNAMED)
+        source = source.with_roles(source.roles | {role: name})
+    return source
 
 
 def default_time(frame: Frame) -> str | None:
@@ -45,25 +47,27 @@ def default_time(frame: Frame) -> str | None:
     return INDEX if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) else None
 
 
-def with_default_time(source: S, roles: dict[str, str]) -> tuple[S, dict[str, str]]:
-    """Make an index of dates the time, if `roles` have none."""
-    source, time = with_panel(source, None if TIME in roles else default_time(source.head), None)
-    return source, roles | time
+def with_default_time(source: S) -> S:
+    """Make an index of dates the time, if none is declared."""
+    return (
+        source if Role.TIME in source.roles else with_panel(source, default_time(source.head), None)
+    )
 
 
 def like_fitted(new: S, fitted: Source, calendar: Calendar | None) -> S:
     """Add the time and the unit that new rows have under the fit's names, or as a date index."""
-    time = default_time(fitted.head) if calendar is None else fitted.aliases.get(TIME)
+    time = default_time(fitted.head) if calendar is None else fitted.aliases.get(Role.TIME)
     if time is not None:
         time = str(fitted.head.index.name) if time == INDEX else time
         if not new.head.has(time):
             time = default_time(new.head) if calendar is None or calendar.kind == "dates" else None
-    unit = fitted.aliases.get(UNIT)
-    return with_panel(new, time, unit if unit and new.head.has(unit) else None)[0]
+    unit = fitted.aliases.get(Role.UNIT)
+    return with_panel(new, time, unit if unit and new.head.has(unit) else None)
 
 
-def periods_of(calendar: Calendar, codes: Indices, times: pd.Index) -> tuple[Indices, Mask]:
-    """Return each row's period from its position among `times`, and flag those that have one."""
+def periods_of(calendar: Calendar, column: Values) -> tuple[Indices, Mask]:
+    """Return the period of each time in a column, and flag the rows that have one."""
+    codes, times = factorize(column, "time")
     numbers, used = np.zeros(len(times) + 1, dtype=np.intp), np.unique(codes[codes >= 0])
     if len(used):
         numbers[used] = calendar.number(times[used])
@@ -84,14 +88,14 @@ def codes_among(
     return np.append(positions, -1)[codes], known
 
 
-def absent_role(key: str, name: str, purpose: str) -> DataError:
+def absent_role(role: Role, name: str, purpose: str) -> DataError:
     """Return the error for new rows that lack the time or the unit."""
-    role = "time" if key == TIME else "unit"
-    if name == role:
-        advice = f"Fit with the name of a column as {role}=, and give the new rows that column."
+    argument = role.name.lower()
+    if name == argument:
+        advice = f"Fit with the name of a column as {argument}=, and give the new rows that column."
     else:
         advice = "Give them an index of dates." if name == _UNNAMED else f"Add the column {name!r}."
-    return DataError(f"Each new row needs its {role}, {purpose}. {advice}")
+    return DataError(f"Each new row needs its {argument}, {purpose}. {advice}")
 
 
 def unit_without_time(subject: str) -> DataError:
@@ -102,22 +106,22 @@ def unit_without_time(subject: str) -> DataError:
     )
 
 
-def repeated_period(names: dict[str, str], time: object, unit: object = None) -> DataError:
+def repeated_period(names: dict[Role, str], time: object, unit: object = None) -> DataError:
     """Return the error for a period that a series has twice."""
-    if UNIT in names:
+    if Role.UNIT in names:
         return DataError(
-            f"{names[UNIT]} {unit} has more than one row where {names[TIME]} is {show(time)}. "
+            f"{names[Role.UNIT]} {unit} has more than one row where {names[Role.TIME]} is {show(time)}. "
             "Drop or combine the repeated rows, or pass as unit= a column that tells them apart."
         )
     return DataError(
-        f"There is more than one row where {names[TIME]} is {show(time)}, but a series has one "
+        f"There is more than one row where {names[Role.TIME]} is {show(time)}, but a series has one "
         'row a period. For a panel pass unit=, as in unit="firm". Otherwise drop or combine the '
         "repeated rows."
     )
 
 
 def refuse_repeats(
-    names: dict[str, str], cells: Indices, times: pd.Index, units: pd.Index | None
+    names: dict[Role, str], cells: Indices, times: pd.Index, units: pd.Index | None
 ) -> None:
     """Refuse a repeat among cells, each a unit's code * len(times) + a time's code."""
     ordered = np.sort(cells)

@@ -118,9 +118,9 @@ def _check_time(factor: Factor, table: Table, roles: dict[Role, str], learnt: Tr
     swap = np.argsort(forward)[ties_reversed]
     if Role.UNIT not in roles and _changes(factor, table.take(forward), learnt, [swap]):
         raise FormulaError(
-            f"{factor.name} goes by row order, but there is more than one row where {roles[Role.TIME]} "
-            f"is {show(labels[codes[dated[repeats[0]]]])}. {_USE_LAG}, and pass unit= and "
-            'time=, as in unit="firm", time="year".'
+            f"{factor.name} goes by row order, but there is more than one row where "
+            f"{roles[Role.TIME]} is {show(labels[codes[dated[repeats[0]]]])}. {_USE_LAG}, and "
+            'pass unit= and time=, as in unit="firm", time="year".'
         )
     if _changes(factor, table, learnt, [forward]):
         raise FormulaError(

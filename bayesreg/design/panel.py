@@ -108,13 +108,14 @@ def unit_without_time(subject: str) -> DataError:
 
 def repeated_period(names: dict[Role, str], time: object, unit: object = None) -> DataError:
     """Return the error for a period that a series has twice."""
+    where = f"where {names[Role.TIME]} is {show(time)}"
     if Role.UNIT in names:
         return DataError(
-            f"{names[Role.UNIT]} {unit} has more than one row where {names[Role.TIME]} is {show(time)}. "
+            f"{names[Role.UNIT]} {unit} has more than one row {where}. "
             "Drop or combine the repeated rows, or pass as unit= a column that tells them apart."
         )
     return DataError(
-        f"There is more than one row where {names[Role.TIME]} is {show(time)}, but a series has one "
+        f"There is more than one row {where}, but a series has one "
         'row a period. For a panel pass unit=, as in unit="firm". Otherwise drop or combine the '
         "repeated rows."
     )

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg.averaging.average import ModelAverage, WeightedModels
+from bayesreg.averaging.average import ModelAverage, WeightedModels, thin
 from bayesreg.averaging.batched import solve_triangles
-from bayesreg.averaging.sampling import thin
-from bayesreg.averaging.shrinkage import FixedG, Shrinkage, Shrunk
+from bayesreg.averaging.bayes_factors import FixedG, ModelMoments, PriorOnG
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.linalg.triangular import add_rows
 
@@ -37,29 +36,31 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Atoms:
-    """Components of the mixture: a model and a value of g each."""
+class Components:
+    """FittedModels of the mixture: a model and a value of g each."""
 
     model: Indices
     weights: Array
-    own: Array  # the share of each weight that is the atom's own; 1 unless it was sampled
-    shrink: Array  # s = g / (1 + g)
+    own: Array  # the share of each weight that is the component's own; 1 unless it was sampled
+    shrinkage: Array  # s = g / (1 + g)
     squares: Array  # S
     chains: Indices | None
 
-    def thinned(self, size: int, rng: np.random.Generator) -> "Atoms":
+    def thinned(self, size: int, rng: np.random.Generator) -> "Components":
         kept, weights = thin(self.weights, size, rng)
         chains = None if self.chains is None else self.chains[kept]
         own = self.own[kept] * (self.weights[kept] / weights)
         weights /= weights.sum()
-        return Atoms(self.model[kept], weights, own, self.shrink[kept], self.squares[kept], chains)
+        return Components(
+            self.model[kept], weights, own, self.shrinkage[kept], self.squares[kept], chains
+        )
 
     @property
     def exact(self) -> bool:
         return bool(np.all(self.own == 1))
 
     def error(self, values: Array) -> Array:
-        """The Monte Carlo error of the weighted mean of `values`, (atoms, m)."""
+        """The Monte Carlo error of the weighted mean of `values`, (components, m)."""
         deviations = values - self.weights @ values
         if self.chains is None:
             error: Array = np.sqrt((self.weights**2 * (1 - self.own)) @ deviations**2)
@@ -68,12 +69,12 @@ class Atoms:
         return np.asarray(np.linalg.norm(by_chain, axis=0))
 
 
-class Components:
+class FittedModels:
     """The models that represent `average`, each fitted by least squares."""
 
     def __init__(self, average: ModelAverage, rng: np.random.Generator) -> None:
         self.space: ModelSpace = average.space
-        self.shrinkage: Shrinkage = average.shrinkage
+        self.g_prior: PriorOnG = average.g_prior
         self.sample, self.limit = _choose(average, rng)
         self.weights = self.sample.weights
         self.q, self.u = np.empty(len(self.weights), dtype=np.intp), np.empty(len(self.weights))
@@ -86,9 +87,9 @@ class Components:
         self._seed = int(rng.integers(2**63))
 
     @cached_property
-    def atoms(self) -> Atoms:
+    def components(self) -> Components:
         """What marginals are mixed over."""
-        g, given = self.shrinkage.nodes(self.q, self.u)
+        g, given = self.g_prior.nodes(self.q, self.u)
         given[given < 1e-13] = 0.0
         joint = (given * self.weights[:, None]).ravel()
         kept, weights = thin(joint, max(self.limit, len(self.q)), np.random.default_rng(self._seed))
@@ -96,14 +97,14 @@ class Components:
         own = self.sample.own[model] * (joint[kept] / weights)
         rest = 1 / (1 + g[node])
         chains = None if self.sample.chains is None else self.sample.chains[model]
-        shrink = g[node] * rest
-        squares = rest + shrink * self.u[model]
-        return Atoms(model, weights / weights.sum(), own, shrink, squares, chains)
+        shrinkage = g[node] * rest
+        squares = rest + shrinkage * self.u[model]
+        return Components(model, weights / weights.sum(), own, shrinkage, squares, chains)
 
     @cached_property
-    def fewer_atoms(self) -> Atoms:
+    def fewer_components(self) -> Components:
         """What predictions are mixed over, since they come by the thousand."""
-        return self.atoms.thinned(SAMPLED, np.random.default_rng(self._seed))
+        return self.components.thinned(SAMPLED, np.random.default_rng(self._seed))
 
     def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
         """Ab and the diagonal of A(X'X)⁻¹A' in the `wanted` models, one row a model."""
@@ -133,13 +134,13 @@ class Components:
         return loc[place[wanted]], variance[place[wanted]]
 
     @cached_property
-    def shrunk(self) -> Shrunk:
+    def moments(self) -> ModelMoments:
         """Each model's moments over g. With them come the mixture's, which a search needs."""
-        return self.shrinkage.moments(self.q, self.u)
+        return self.g_prior.moments(self.q, self.u)
 
     def mean(self) -> Array:
         """The mean of the slopes."""
-        mean, weights = np.zeros(len(self.space.columns)), self.weights * self.shrunk.mean
+        mean, weights = np.zeros(len(self.space.columns)), self.weights * self.moments.mean
         for models, columns, slopes, _ in self.batches:
             mean += np.bincount(
                 columns.ravel(), (weights[models, None] * slopes).ravel(), len(mean)
@@ -149,11 +150,11 @@ class Components:
     def variances(self, A: Array) -> Array:
         """The diagonal of the covariance of Aβ, without forming that of β."""
         loc, variance = self.project(A, np.arange(len(self.q)))
-        shrunk, weights = self.shrunk, self.weights
-        means = loc * np.reshape(shrunk.mean, (-1, 1))
-        total: Array = weights * shrunk.noise / max(self.space.df - 2, 1) @ variance
+        moments, weights = self.moments, self.weights
+        means = loc * np.reshape(moments.mean, (-1, 1))
+        total: Array = weights * moments.noise / max(self.space.df - 2, 1) @ variance
         total += weights @ (means - weights @ means) ** 2
-        return total if shrunk.sd is None else total + weights * shrunk.sd**2 @ loc**2
+        return total if moments.sd is None else total + weights * moments.sd**2 @ loc**2
 
     def root(self) -> Array:
         """F, where the covariance of the slopes is F'F."""
@@ -161,28 +162,28 @@ class Components:
         packed = np.packbits(self.sample.models, axis=1)
         _, first, labels = np.unique(packed, axis=0, return_index=True, return_inverse=True)
         weights = np.bincount(first[labels.ravel()], self.weights, len(self.q))
-        shrunk, p = self.shrunk, len(self.space.columns)
+        moments, p = self.moments, len(self.space.columns)
         b, root = np.zeros((len(self.q), p)), np.zeros((p, p), order="F")
-        sd = np.sqrt(weights * shrunk.noise / max(self.space.df - 2, 1))
+        sd = np.sqrt(weights * moments.noise / max(self.space.df - 2, 1))
         for batch in self.batches:
             models, columns, slopes, roots = batch.select(weights[batch.models] > 0)
             b[models[:, None], columns] = slopes
             rows = np.zeros((len(models), columns.shape[1], p))
             rows[np.arange(len(models))[:, None], :, columns] = roots * sd[models, None, None]
             root = add_rows(root, rows.reshape(-1, p))
-        means, root_weights = b * np.reshape(shrunk.mean, (-1, 1)), np.sqrt(weights)[:, None]
+        means, root_weights = b * np.reshape(moments.mean, (-1, 1)), np.sqrt(weights)[:, None]
         root = add_rows(root, (root_weights * (means - weights @ means))[first])
-        if shrunk.sd is not None:
-            root = add_rows(root, (root_weights * shrunk.sd[:, None] * b)[first])
+        if moments.sd is not None:
+            root = add_rows(root, (root_weights * moments.sd[:, None] * b)[first])
         return root
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Joint draws of the slopes, σ² and g."""
         model = rng.choice(len(self.weights), size, p=self.weights)
         distinct, which = np.unique(model, return_inverse=True)
-        g = self.shrinkage.draw(self.q[distinct], self.u[distinct], which, rng)
-        shrink = g / (1 + g)
-        sigma2 = (1 / (1 + g) + shrink * self.u[model]) / rng.chisquare(self.space.df, size)
+        g = self.g_prior.draw(self.q[distinct], self.u[distinct], which, rng)
+        shrinkage = g / (1 + g)
+        sigma2 = (1 / (1 + g) + shrinkage * self.u[model]) / rng.chisquare(self.space.df, size)
         slopes = np.zeros((size, len(self.space.columns)))
         for batch in self.batches:
             draws = np.flatnonzero(np.isin(model, batch.models))
@@ -190,16 +191,16 @@ class Components:
                 within = np.searchsorted(batch.models, model[part])
                 z = rng.standard_normal((len(part), batch.columns.shape[1]))
                 noise = np.einsum("bij,bj->bi", batch.root[within], z)
-                noise *= np.sqrt(shrink[part] * sigma2[part])[:, None]
-                centre = shrink[part, None] * batch.slopes[within]
+                noise *= np.sqrt(shrinkage[part] * sigma2[part])[:, None]
+                centre = shrinkage[part, None] * batch.slopes[within]
                 slopes[part[:, None], batch.columns[within]] = centre + noise
         return slopes, sigma2, g
 
 
 def _choose(average: ModelAverage, rng: np.random.Generator) -> tuple[WeightedModels, int]:
-    """The models to fit, and how many atoms to allow them."""
+    """The models to fit, and how many components to allow them."""
     space, sample = average.space, average.representatives(rng)
-    nodes = 1 if isinstance(average.shrinkage, FixedG) else _NODES_A_MODEL
+    nodes = 1 if isinstance(average.g_prior, FixedG) else _NODES_A_MODEL
     whole = np.all(sample.own == 1) and len(sample.weights) * nodes <= WHOLE
     limit = WHOLE if whole else SAMPLED
     numbers = np.mean((sample.models @ space.widths + 1.0) ** 2)

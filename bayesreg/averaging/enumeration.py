@@ -1,29 +1,33 @@
 """The exact posterior over models, from one walk over all of them."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress, progress_bar
-from bayesreg.averaging.average import Moments, WeightedModels
-from bayesreg.averaging.sampling import Largest, PrioritySample
-from bayesreg.averaging.shrinkage import FixedG, Shrinkage
-from bayesreg.averaging.space import ModelSpace
-from bayesreg.averaging.tree import Tree
+from bayesreg.averaging.average import Largest, Moments, PrioritySample, WeightedModels
+from bayesreg.averaging.batched import triangularize
+from bayesreg.averaging.bayes_factors import FixedG, PriorOnG
+from bayesreg.averaging.space import ModelSpace, independent
 from bayesreg.posterior.base import Estimate
 
 MOST_MODELS = 2**30
 _KEPT_WHOLE = 2**16  # up to this many models, all are remembered
 _SAMPLED = 2**13  # past that, this many stand for them
 _BEST = 1000
+_BATCH_ENTRIES = 2**18  # numbers in one batch of nodes
+_LEAST_LOG_SHARE = -150.0  # keeps roots of negligible branches clear of underflow
 
 
-def estimated_seconds(space: ModelSpace, shrinkage: Shrinkage) -> float:
+def estimated_seconds(space: ModelSpace, g_prior: PriorOnG) -> float:
     """A rough cost of enumerating, from sizes alone so that the choice of method is repeatable."""
     if space.count > MOST_MODELS:
         return np.inf
     undecided = space.widths[space.forced :][::-1].cumsum()[::-1]
     nodes = np.minimum(2.0 ** np.arange(space.optional), space.count)
-    per_model = 1e-7 if isinstance(shrinkage, FixedG) else 2e-7
+    per_model = 1e-7 if isinstance(g_prior, FixedG) else 2e-7
     return float(space.count * per_model + 4e-10 * nodes @ undecided.astype(float) ** 3)
 
 
@@ -31,9 +35,9 @@ class Enumeration:
     """A `ModelAverage` with no Monte Carlo error."""
 
     def __init__(
-        self, space: ModelSpace, shrinkage: Shrinkage, rng: np.random.Generator, progress: Progress
+        self, space: ModelSpace, g_prior: PriorOnG, rng: np.random.Generator, progress: Progress
     ) -> None:
-        self.space, self.shrinkage, self._progress = space, shrinkage, progress
+        self.space, self.g_prior, self._progress = space, g_prior, progress
         sample = PrioritySample(_KEPT_WHOLE if space.count <= _KEPT_WHOLE else _SAMPLED, rng)
         tree, self.moments, self._best = self._walk(_BEST, sample)
         self._sample = sample.weighted()
@@ -53,8 +57,8 @@ class Enumeration:
         codes, log_weights = self._best
         if len(codes) < min(count, self.count):
             codes, log_weights = self._walk(count, None)[2]
-        order = np.argsort(-log_weights, kind="stable")[:count]
-        return self.space.decode(codes[order]), log_weights[order]
+        ranking = np.argsort(-log_weights, kind="stable")[:count]
+        return self.space.decode(codes[ranking]), log_weights[ranking]
 
     def representatives(self, rng: np.random.Generator) -> WeightedModels:
         codes, own, standing_for = self._sample
@@ -63,7 +67,7 @@ class Enumeration:
 
     def _walk(
         self, keep: int, sample: PrioritySample | None
-    ) -> tuple[Tree, Moments | None, tuple[Indices, Array]]:
+    ) -> tuple["Tree", Moments | None, tuple[Indices, Array]]:
         best = Largest(keep)
         with progress_bar(self._progress, "Enumerating", self.space.count, " models") as advance:
 
@@ -73,9 +77,181 @@ class Enumeration:
                     sample.add(codes, log_weights)
                 advance(len(codes))
 
-            tree = Tree(self.space, self.shrinkage, visit)
+            tree = Tree(self.space, self.g_prior, visit)
             whole = tree.walk()
         # The tree holds s first and the slopes backwards.
         p = len(self.space.columns)
         mean, root = whole.mean[::-1, 0][:p], whole.root[:, ::-1, 0][:, :p]
         return tree, Moments(mean, root, tree.squares / tree.by_size.sum()), best.collect()
+
+
+class Nodes(NamedTuple):
+    """Nodes at one depth, along the last axis."""
+
+    R: Array  # (d + 1, d + 1, batch) for d undecided columns
+    path: Indices  # (3, batch): code, optional terms taken, columns taken
+    rounding: Array  # (d, batch); no rows where every model has full rank
+
+    def select(self, which: slice | Indices) -> "Nodes":
+        return Nodes(self.R[..., which], self.path[:, which], self.rounding[:, which])
+
+
+class Branch(NamedTuple):
+    """The models under each node, as a posterior for s = g/(1+g) and the undecided slopes.
+
+    Variables run s, last slope, ..., first slope, so that each new one extends the triangle.
+    """
+
+    log_weight: Array  # (batch,)
+    noise: Array  # (batch,) E sS, which is (m − 2) E sσ²
+    mean: Array  # (1 + d, batch)
+    root: Array  # upper triangles F, covariance F'F; without s where g is fixed
+
+    def select(self, which: Indices) -> "Branch":
+        return Branch(*(part[..., which] for part in self))
+
+
+class Tree:
+    """One walk over all the models of `space`, which shows each leaf to `visit`."""
+
+    def __init__(
+        self, space: ModelSpace, g_prior: PriorOnG, visit: Callable[[Indices, Array], None]
+    ) -> None:
+        self.space, self.g_prior, self.visit = space, g_prior, visit
+        # Totals of prior × Bayes factor, all in units of exp(self.peak).
+        self.peak = -np.inf
+        self.with_and_without = np.zeros((2, len(space.widths)))
+        self.by_size = np.zeros(space.optional + 1)
+        self.squares = 0.0  # weighted total of S
+        self.counts = np.zeros(space.optional + 1, dtype=np.intp)  # models of each size
+
+    def walk(self) -> Branch:
+        """Return the average over the whole tree, as a batch of one."""
+        # glibc keeps freed memory only up to twice the largest block that it has seen freed.
+        # Without this block every batch would fault its pages in afresh, doubling the time.
+        np.empty(_BATCH_ENTRIES * 12)
+        R = self.space.factor[:, :, None].copy()
+        R[:, -1] *= -1  # with −y, a row of R times (β, s) is zero at the posterior mean
+        rounding = self.space.rounding[: 0 if self.space.full_rank else -1, None]
+        base, rounding = self.space.forced_columns, rounding.copy()
+        if len(rounding):
+            independent(R, rounding, base)  # passes the forced columns' rounding on to the others
+        root = Nodes(R[base:, base:], np.array([[0], [0], [base]]), rounding[base:])
+        return self._extend(self._descend(self.space.forced, root), R[:base])
+
+    def _descend(self, term: int, nodes: Nodes) -> Branch:
+        if term == len(self.space.widths):
+            return self._leaves(nodes)
+        count = nodes.R.shape[-1]
+        if count > 1 and nodes.R.size > _BATCH_ENTRIES:
+            halves = slice(count // 2), slice(count // 2, None)
+            averaged = [self._descend(term, nodes.select(half)) for half in halves]
+            return Branch(
+                *(np.concatenate(parts, axis=-1) for parts in zip(*averaged, strict=True))
+            )
+
+        width = int(self.space.widths[term])
+        allowed, taken = self._take(term, nodes)
+        rows = nodes.R[:width] if allowed is None else nodes.R[:width, :, allowed]
+        remaining = triangularize(nodes.R[:, width:].copy(), band=width)
+        left = Nodes(remaining, nodes.path, nodes.rounding[width:])
+        children = Nodes(*(np.concatenate(pair, axis=-1) for pair in zip(left, taken, strict=True)))
+        below = self._descend(term + 1, children)
+        without = Branch(*(part[..., :count] for part in below))
+        with_term = self._extend(Branch(*(part[..., count:] for part in below)), rows)
+        weights = self._scaled(below.log_weight)
+        self.with_and_without[:, term] += weights[count:].sum(), weights[:count].sum()
+        if allowed is None:
+            return _merge(without, with_term)
+        whole = _pad(without, width)
+        for part, merged in zip(whole, _merge(without.select(allowed), with_term), strict=True):
+            part[..., allowed] = merged
+        return whole
+
+    def _take(self, term: int, nodes: Nodes) -> tuple[Indices | None, Nodes]:
+        """Which nodes may take `term` (None for all), and their children that do."""
+        space, width = self.space, int(self.space.widths[term])
+        step = [1 << (term - space.forced), 1, width]
+        path, rounding = nodes.path + np.array(step)[:, None], nodes.rounding.copy()
+        taken = Nodes(nodes.R[width:, width:], path, rounding[width:])
+        if space.full_rank and not space.parents[term]:
+            return None, taken
+        may = path[0] & space.needs(term) == space.needs(term)
+        if not space.full_rank:
+            may &= independent(nodes.R, rounding, width) & (path[2] <= space.df)
+        allowed = np.flatnonzero(may)
+        return allowed, taken.select(allowed)
+
+    def _leaves(self, nodes: Nodes) -> Branch:
+        codes, sizes, columns = nodes.path
+        moments = self.g_prior.moments(columns, nodes.R[0, 0] ** 2)
+        log_weight = moments.log_bf + self.space.log_prior.take(sizes)
+        self._raise_peak(float(log_weight.max()))
+        weights = self._scaled(log_weight)
+        self.by_size += np.bincount(sizes, weights, len(self.by_size))
+        self.counts += np.bincount(sizes, minlength=len(self.counts))
+        self.squares += float(np.einsum("b,b->", weights, moments.squares))
+        self.visit(codes, log_weight)
+        mean = np.broadcast_to(moments.mean, (1, len(codes)))
+        root = np.empty((0, 0, len(codes))) if moments.sd is None else moments.sd[None, None]
+        return Branch(log_weight, moments.noise, mean, root)
+
+    def _raise_peak(self, peak: float) -> None:
+        if peak > self.peak:
+            rescale = np.exp(self.peak - peak)
+            self.with_and_without *= rescale
+            self.by_size *= rescale
+            self.squares *= rescale
+            self.peak = peak
+
+    def _scaled(self, log_weight: Array) -> Array:
+        gaps = log_weight - self.peak
+        return np.exp(gaps, out=gaps)
+
+    def _extend(self, branch: Branch, rows: Array) -> Branch:
+        """Add the slopes of a taken term, by back substitution in the rows that it dropped."""
+        width, known, random = len(rows), len(branch.mean), len(branch.root)
+        grown = _pad(branch, width)
+        # With m ≤ 2 the variance is infinite, which the caller reports.
+        sd = np.sqrt(branch.noise / max(self.space.df - 2, 1))
+        for i in range(width):
+            row, k, j = rows[width - 1 - i], known + i, random + i
+            later, scale = row[: -k - 1 : -1], -1 / row[-k - 1]
+            np.einsum("ib,ib->b", later, grown.mean[:k], out=grown.mean[k])
+            grown.mean[k] *= scale
+            np.einsum("ijb,jb->ib", grown.root[:j, :j], later[k - j :], out=grown.root[:j, j])
+            grown.root[j, j] = sd
+            grown.root[: j + 1, j] *= scale
+        return grown
+
+
+def _pad(branch: Branch, width: int) -> Branch:
+    """Append `width` slopes that are zero."""
+    (known, count), random = branch.mean.shape, len(branch.root)
+    mean, root = np.zeros((known + width, count)), np.zeros((random + width, random + width, count))
+    mean[:known], root[:random, :random] = branch.mean, branch.root
+    return Branch(branch.log_weight, branch.noise, mean, root)
+
+
+def _merge(without: Branch, with_term: Branch) -> Branch:
+    """The mixture of two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ the gap in means."""
+    gap = with_term.log_weight - without.log_weight
+    p1 = np.exp(gap.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=gap), out=gap)
+    p0 = 1 / (1 + p1)
+    p1 *= p0
+    log_weight = np.maximum(without.log_weight, with_term.log_weight)
+    log_weight -= np.log(np.maximum(p0, p1))
+    known, small, large = len(without.mean), len(without.root), len(with_term.root)
+    mean = with_term.mean * p1
+    mean[:known] += without.mean * p0
+    noise = p0 * without.noise + p1 * with_term.noise
+
+    # Interleaving the two triangles under δ leaves column j empty below row 2j + 2.
+    stack = np.zeros((2 * large, large, len(p0)))
+    stack[0] = with_term.mean[-large:]
+    stack[0, :small] -= without.mean[known - small :]
+    r0, r1 = np.sqrt(p0, out=p0), np.sqrt(p1, out=p1)
+    stack[0] *= r0 * r1
+    np.multiply(with_term.root, r1, out=stack[1::2])
+    np.multiply(without.root, r0, out=stack[2 : 2 * small + 1 : 2, :small])
+    return Branch(log_weight, noise, mean, triangularize(stack, band=2, slope=2))

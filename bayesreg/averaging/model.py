@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,18 +12,18 @@ from bayesreg._util.arrays import Mask
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
 from bayesreg.averaging.average import ModelAverage
+from bayesreg.averaging.bayes_factors import FixedG, MixedG, PriorOnG
 from bayesreg.averaging.candidates import (
     lower_order,
     refuse_borrowed_margins,
     without_redundant_columns,
 )
 from bayesreg.averaging.enumeration import MOST_MODELS, Enumeration, estimated_seconds
-from bayesreg.averaging.exploration import Exploration
 from bayesreg.averaging.model_priors import ModelPrior, read_model_prior
 from bayesreg.averaging.posterior import AveragedPosterior
 from bayesreg.averaging.questions import AveragedPrior
 from bayesreg.averaging.results import AveragedResults
-from bayesreg.averaging.shrinkage import FixedG, MixedG, Shrinkage
+from bayesreg.averaging.search.exploration import Exploration
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.design import Design, capture
 from bayesreg.exceptions import (
@@ -122,22 +123,14 @@ def bma(
     'rating ~ complaints'
     """
     # Whatever can be refused without the data is refused before they are read.
-    _check_plain(read_errors(errors), cov_type, cov_kwds)
-    _read_settings(model_prior, method, draws, seed, progress)
+    _require_normal_errors(read_errors(errors), cov_type, cov_kwds)
+    settings = _read_settings(model_prior, method, draws, seed, progress)
     rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
     rows |= {"time": time, "unit": unit}
-    env = capture(eval_env, 1)
     model = AveragedModel.from_formula(
-        formula, data, prior, progress=progress, eval_env=env, **rows
+        formula, data, prior, progress=progress, eval_env=capture(eval_env, 1), **rows
     )
-    return model.fit(
-        model_prior=model_prior,
-        always=always,
-        method=method,
-        draws=draws,
-        seed=seed,
-        progress=progress,
-    )
+    return model._average(always, settings)
 
 
 class AveragedModel(BayesModel):
@@ -165,7 +158,7 @@ class AveragedModel(BayesModel):
         return prior
 
     def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
-        _check_plain(errors, "nonrobust", None)
+        _require_normal_errors(errors, "nonrobust", None)
         super()._join(design, prior, errors)
         #: The candidate terms, in the order of their columns.
         self.terms = tuple(term for term in design.terms if term.factors)
@@ -197,40 +190,19 @@ class AveragedModel(BayesModel):
         progress: Progress = "auto",
     ) -> AveragedResults:
         """Compute the posterior, with the arguments of `bma`. The model is not changed."""
-        _check_plain(None, cov_type, cov_kwds)
-        over_models, simulation = _read_settings(model_prior, method, draws, seed, progress)
-        forced = {self.terms[position].name for position in self._find(always)}
+        _require_normal_errors(None, cov_type, cov_kwds)
+        return self._average(always, _read_settings(model_prior, method, draws, seed, progress))
+
+    def _average(self, always: str | Iterable[str], settings: "_Settings") -> AveragedResults:
+        """`fit`, for settings that have been read."""
+        forced = self._forced_terms(always)
         refuse_borrowed_margins(self.design, self.terms)
         model = copy.copy(self)
         model.terms, estimability = without_redundant_columns(self.design, self.terms, forced)
-        steps = None if draws is None else simulation.draws
-        return model._average(over_models, forced, estimability, method, steps, simulation)
-
-    def _average(
-        self,
-        over_models: ModelPrior,
-        forced: set[str],
-        estimability: Estimability,
-        method: str,
-        steps: int | None,
-        simulation: Simulation,
-    ) -> AveragedResults:
-        space, g, progress = self._space(over_models, forced), self._g, simulation.progress
-        shrinkage: Shrinkage = (
-            MixedG(g, space.df, len(space.columns), space.perfect)
-            if isinstance(g, Hyperprior)
-            else FixedG(g, space.df)
-        )
-        rng = simulation.rng("models")
-        average: ModelAverage
-        if _enumerates(method, space, shrinkage):
-            average = Enumeration(space, shrinkage, rng, progress)
-        else:
-            average = Exploration(space, shrinkage, rng, progress, steps)
-        # `draws` counted steps between models; simulated answers take the usual number.
-        problem = self.problem(replace(simulation, draws=Simulation.draws))
-        problem = replace(problem, likelihood=_Averaging(self.design, average, estimability))
-        results = AveragedResults(self, problem.solve(), over_models)
+        average = _weigh_models(model._space(settings.model_prior, forced), model._g, settings)
+        likelihood = _Averaging(self.design, average, estimability)
+        problem = replace(model.problem(settings.simulation), likelihood=likelihood)
+        results = AveragedResults(model, problem.solve(), settings.model_prior)
         if notes := [*unanswered_notes(problem), *filter(None, [results.search_warning])]:
             warn(" ".join(notes))
         return results
@@ -249,7 +221,7 @@ class AveragedModel(BayesModel):
         model = GPriorModel.from_design(design, prior)
         return model.fit(seed=simulation.seed, progress=simulation.progress)
 
-    def _space(self, over_models: ModelPrior, forced: set[str]) -> ModelSpace:
+    def _space(self, model_prior: ModelPrior, forced: set[str]) -> ModelSpace:
         terms, design = self.terms, self.design
         space = ModelSpace.build(
             design.statistic,
@@ -257,7 +229,7 @@ class AveragedModel(BayesModel):
             [term.columns for term in terms],
             [lower_order(term, terms) for term in terms],
             [position for position, term in enumerate(terms) if term.name in forced],
-            over_models.log_probs,
+            model_prior.log_probs,
         )
         if space.df < 1 or not space.factor[:, -1].any():
             within = f" within the levels of {design.absorbed}" if design.absorbed else ""
@@ -274,12 +246,12 @@ class AveragedModel(BayesModel):
             )
         return space
 
-    def _find(self, always: str | Iterable[str]) -> list[int]:
-        """The positions of the terms named in `always`, however they are spaced or ordered."""
+    def _forced_terms(self, always: str | Iterable[str]) -> set[str]:
+        """The terms named in `always`, however their factors are spaced or arranged."""
         names = [term.name for term in self.terms]
         constant = [term.name for term in self.design.terms if not term.factors]
         given = always if isinstance(always, Iterable) and not isinstance(always, str) else [always]
-        known, found = Names(names), []
+        known, found = Names(names), set()
         for name in given:
             if name is None or (isinstance(name, str) and name in constant):
                 continue
@@ -289,7 +261,7 @@ class AveragedModel(BayesModel):
                     f"always names {name!r}, which is not a term of the formula."
                     f"{suggest(name, names)} Give a list of some of: {listing(names)}."
                 )
-            found.append(position)
+            found.add(names[position])
         return found
 
 
@@ -333,29 +305,23 @@ class _Averaging(LinearLikelihood):
         empty_model = log_variance_integral(regression, space.lengths[-1] ** 2)
         empty_model -= np.log(space.weight_sum) / 2
         posterior = AveragedPosterior(self.average, int(simulation.rng("mixture").integers(2**63)))
-        return Inference(posterior, _Evidence(self.average, float(empty_model)))
+        return Inference(posterior, partial(_log_evidence, self.average, float(empty_model)))
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    """log p(y): the models' marginal likelihoods, averaged over their prior."""
-
-    average: ModelAverage
-    empty_model: float
-
-    def __call__(self) -> Estimate:
-        total, allowed = self.average.log_total, self.average.log_prior_mass
-        if np.isnan(total.value):
-            raise ComparisonError(
-                "The search has seen too little of the models to estimate their marginal "
-                "likelihood. Fit again with more draws or a sparser model_prior, or compare "
-                "best_model() instead."
-            )
-        value = self.empty_model + total.value - allowed.value
-        return Estimate(value, float(np.hypot(total.mcse, allowed.mcse)))
+def _log_evidence(average: ModelAverage, empty_model: float) -> Estimate:
+    """log p(y) = log Σ p(y | M) p(M), given the log marginal likelihood of the empty model."""
+    total, allowed = average.log_total, average.log_prior_mass
+    if np.isnan(total.value):
+        raise ComparisonError(
+            "The search has seen too little of the models to estimate their marginal "
+            "likelihood. Fit again with more draws or a sparser model_prior, or compare "
+            "best_model() instead."
+        )
+    value = empty_model + total.value - allowed.value
+    return Estimate(value, float(np.hypot(total.mcse, allowed.mcse)))
 
 
-def _check_plain(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> None:
+def _require_normal_errors(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> None:
     kind = read_cov_type(cov_type, cov_kwds)[0]
     if errors is not None or kind != "nonrobust":
         given = f"cov_type={kind!r}" if errors is None else f"errors={errors!r}"
@@ -366,20 +332,37 @@ def _check_plain(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> Non
         )
 
 
+class _Settings(NamedTuple):
+    model_prior: ModelPrior
+    method: str
+    steps: int | None  # of a search; None runs it until it is precise
+    simulation: Simulation  # for simulated answers, which take the usual number of draws
+
+
 def _read_settings(
     model_prior: Any, method: str, draws: Any, seed: Any, progress: Any
-) -> tuple[ModelPrior, Simulation]:
+) -> _Settings:
     check_choice("method", method, ("auto", "enumerate", "mcmc"))
-    draws = Simulation.draws if draws is None else draws
-    return read_model_prior(model_prior), read_simulation(draws, seed, progress)
+    model_prior = read_model_prior(model_prior)
+    simulation = read_simulation(Simulation.draws if draws is None else draws, seed, progress)
+    steps = None if draws is None else simulation.draws
+    return _Settings(model_prior, method, steps, replace(simulation, draws=Simulation.draws))
 
 
-def _enumerates(method: str, space: ModelSpace, shrinkage: Shrinkage) -> bool:
-    if method == "auto":
-        return estimated_seconds(space, shrinkage) <= _AUTO_SECONDS
-    if method == "enumerate" and space.count > MOST_MODELS:
+def _weigh_models(space: ModelSpace, g: float | Hyperprior, settings: _Settings) -> ModelAverage:
+    """The posterior over models, by enumeration or by search."""
+    g_prior: PriorOnG
+    if isinstance(g, Hyperprior):
+        g_prior = MixedG(g, space.df, len(space.columns), space.perfect)
+    else:
+        g_prior = FixedG(g, space.df)
+    if settings.method == "enumerate" and space.count > MOST_MODELS:
         raise BayesRegError(
             f"{space.optional:,} optional terms make too many models to enumerate: the limit is "
             f'2^30, about a billion. Use method="mcmc", or move terms to always=.'
         )
-    return method == "enumerate" or space.optional == 0
+    rng, progress = settings.simulation.rng("models"), settings.simulation.progress
+    quick = settings.method == "auto" and estimated_seconds(space, g_prior) <= _AUTO_SECONDS
+    if quick or settings.method == "enumerate" or space.optional == 0:
+        return Enumeration(space, g_prior, rng, progress)
+    return Exploration(space, g_prior, rng, progress, settings.steps)

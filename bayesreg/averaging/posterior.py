@@ -13,9 +13,9 @@ import numpy as np
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.averaging.average import ModelAverage
-from bayesreg.averaging.components import Atoms, Components
-from bayesreg.averaging.shrinkage import MixedG
-from bayesreg.averaging.slabs import SpikeAndSlabs, TabulatedT
+from bayesreg.averaging.bayes_factors import MixedG
+from bayesreg.averaging.components import Components, FittedModels
+from bayesreg.averaging.spike_and_slab import SpikeAndSlab, TabulatedT
 from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
@@ -35,25 +35,25 @@ class AveragedPosterior(Posterior):
         return AveragedPosterior, (self.average, self.seed)  # without the mixture, which is large
 
     @cached_property
-    def components(self) -> Components:
-        return Components(self.average, np.random.default_rng(self.seed))
+    def fitted(self) -> FittedModels:
+        return FittedModels(self.average, np.random.default_rng(self.seed))
 
     @cached_property
     def mean(self) -> Array:
         """The mean of the slopes, in the space's units and order."""
-        return self.average.moments.mean if self.average.moments else self.components.mean()
+        return self.average.moments.mean if self.average.moments else self.fitted.mean()
 
     @cached_property
     def root(self) -> Array:
         """F, where their covariance is F'F."""
-        return self.average.moments.root if self.average.moments else self.components.root()
+        return self.average.moments.root if self.average.moments else self.fitted.root()
 
     @cached_property
     def squares(self) -> float:
         """(m − 2) E σ², for m degrees of freedom."""
         if self.average.moments:
             return self.average.moments.squares
-        return float(self.components.weights @ self.components.shrunk.squares)
+        return float(self.fitted.weights @ self.fitted.moments.squares)
 
     @cached_property
     def table(self) -> TabulatedT:
@@ -61,12 +61,12 @@ class AveragedPosterior(Posterior):
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return ("sigma2", "g") if isinstance(self.average.shrinkage, MixedG) else ("sigma2",)
+        return ("sigma2", "g") if isinstance(self.average.g_prior, MixedG) else ("sigma2",)
 
     def sampling_error(self) -> float:
         """The error that sampling models leaves in a mean, for each unit of posterior sd."""
-        atoms = self.components.atoms
-        return float(np.sqrt(atoms.weights**2 @ (1 - atoms.own)))
+        components = self.fitted.components
+        return float(np.sqrt(components.weights**2 @ (1 - components.own)))
 
     def centre(self) -> Array:
         return self._marginals(LinearPredictive(np.eye(self.k)), few=False).centre()
@@ -94,17 +94,19 @@ class AveragedPosterior(Posterior):
         return AveragedMarginals(self, A / space.lengths[:-1], shift, noise, few)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
-        parts = self.components
-        if isinstance(parts.shrinkage, MixedG) and name == "g":
+        parts = self.fitted
+        if isinstance(parts.g_prior, MixedG) and name == "g":
             forced = self.space.forced_columns
-            return parts.shrinkage.marginal(parts.q, parts.u, parts.weights, forced, power)
-        atoms = parts.atoms
-        squares = atoms.squares * (self.squares / (atoms.weights @ atoms.squares))
+            return parts.g_prior.marginal(parts.q, parts.u, parts.weights, forced, power)
+        components = parts.components
+        squares = components.squares * (self.squares / (components.weights @ components.squares))
         scales = squares * self.space.lengths[-1] ** 2 / 2
-        return _Variance(atoms.weights, self.space.df / 2, scales, power, atoms=atoms)
+        return _Variance(
+            components.weights, self.space.df / 2, scales, power, components=components
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
-        slopes, sigma2, g = self.components.draw(size, rng)
+        slopes, sigma2, g = self.fitted.draw(size, rng)
         space, unit = self.space, self.space.lengths[-1]
         slopes, sigma2 = slopes * (unit / space.lengths[:-1]), sigma2 * unit**2
         beta = np.zeros((size, self.k))
@@ -119,12 +121,12 @@ class AveragedPosterior(Posterior):
 class _Variance(InverseGammaMixture):
     """A power of σ², with the error that sampling models leaves in it."""
 
-    atoms: Atoms | None = None
+    components: Components | None = None
 
     def mcse(self) -> Array:
-        assert self.atoms is not None
+        assert self.components is not None
         typical = float(self.weights @ self.scales)
-        relative = self.atoms.error((self.scales[:, None] / typical) ** self.exponent)
+        relative = self.components.error((self.scales[:, None] / typical) ** self.exponent)
         return np.asarray(relative * (typical / self.shape) ** self.exponent)
 
 
@@ -136,7 +138,7 @@ class AveragedMarginals(Distribution):
     A: Array
     shift: Array
     noise: Array
-    few: bool  # whether to mix over the smaller set of atoms
+    few: bool  # whether to mix over the smaller set of components
 
     @cached_property
     def tail_index(self) -> Array:  # type: ignore[override]
@@ -161,7 +163,7 @@ class AveragedMarginals(Distribution):
             slopes = ((posterior.root @ self.A.T) ** 2).sum(axis=0)
         else:
             blocks = (self.A[rows] for rows in self._row_blocks())
-            slopes = np.concatenate([posterior.components.variances(A) for A in blocks])
+            slopes = np.concatenate([posterior.fitted.variances(A) for A in blocks])
         return np.asarray(slopes + self.noise_variance)
 
     def mean(self) -> Array:
@@ -172,34 +174,34 @@ class AveragedMarginals(Distribution):
 
     def mcse(self) -> Array:
         """The error in the location of the mixture that intervals and probabilities come from."""
-        if self._atoms.exact:
+        if self._components.exact:
             return np.zeros(len(self.A))
-        errors = [self._atoms.error(self._project(rows)[0]) for rows in self._row_blocks()]
+        errors = [self._components.error(self._project(rows)[0]) for rows in self._row_blocks()]
         return self._unit * np.concatenate(errors)
 
     def cdf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlabs.cdf, x)
+        return self._each(SpikeAndSlab.cdf, x)
 
     def sf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlabs.sf, x)
+        return self._each(SpikeAndSlab.sf, x)
 
     def mass(self, x: Array) -> Array:
-        return self._each(SpikeAndSlabs.mass, x)
+        return self._each(SpikeAndSlab.mass, x)
 
     def logpdf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlabs.logpdf, x)
+        return self._each(SpikeAndSlab.logpdf, x)
 
     def ppf(self, q: Array) -> Array:
-        return self._each(SpikeAndSlabs.ppf, q)
+        return self._each(SpikeAndSlab.ppf, q)
 
     def isf(self, q: Array) -> Array:
-        return self._each(SpikeAndSlabs.isf, q)
+        return self._each(SpikeAndSlab.isf, q)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        return self._ends(SpikeAndSlabs.interval, alpha)
+        return self._ends(SpikeAndSlab.interval, alpha)
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
-        return self._ends(SpikeAndSlabs.hpd, alpha)
+        return self._ends(SpikeAndSlab.hpd, alpha)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         ((_, one),) = self._blocks()
@@ -208,7 +210,7 @@ class AveragedMarginals(Distribution):
         loc, scale = np.append(one.loc, one.spike), np.append(one.scale, 0.0)
         return np.asarray(loc[chosen] + scale[chosen] * rng.standard_t(one.df, (size, 1)))
 
-    def _each(self, method: Callable[[SpikeAndSlabs, Array], Array], x: Array) -> Array:
+    def _each(self, method: Callable[[SpikeAndSlab, Array], Array], x: Array) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shift.shape))
         if len(self.A) == 1:  # then every value on the last axis is a point of that one quantity
             return method(self._first, x[..., None])[..., 0]
@@ -217,42 +219,45 @@ class AveragedMarginals(Distribution):
         )
 
     def _ends(
-        self, method: Callable[[SpikeAndSlabs, float], tuple[Array, Array]], alpha: float
+        self, method: Callable[[SpikeAndSlab, float], tuple[Array, Array]], alpha: float
     ) -> tuple[Array, Array]:
         lower, upper = np.concatenate([method(part, alpha) for _, part in self._blocks()], axis=1)
         return lower, upper
 
     @property
-    def _atoms(self) -> Atoms:
-        components = self.posterior.components
-        return components.fewer_atoms if self.few else components.atoms
+    def _components(self) -> Components:
+        fitted = self.posterior.fitted
+        return fitted.fewer_components if self.few else fitted.components
 
     def _row_blocks(self) -> list[slice]:
-        step = max(SMALL_BLOCK // len(self._atoms.weights), 8)
+        step = max(SMALL_BLOCK // len(self._components.weights), 8)
         return [slice(start, start + step) for start in range(0, max(len(self.A), 1), step)]
 
-    def _blocks(self) -> Iterator[tuple[slice, SpikeAndSlabs]]:
+    def _blocks(self) -> Iterator[tuple[slice, SpikeAndSlab]]:
         for rows in self._row_blocks():
             yield rows, self._first if rows.start == 0 else self._mixture(rows)
 
     @cached_property
-    def _first(self) -> SpikeAndSlabs:
+    def _first(self) -> SpikeAndSlab:
         return self._mixture(self._row_blocks()[0])
 
     def _project(self, rows: slice) -> tuple[Array, Array]:
-        """Each atom's location and squared scale, (atoms, quantities), in the space's units."""
-        atoms = self._atoms
-        loc, variance = self.posterior.components.project(self.A[rows], atoms.model)
-        shrink, s2 = atoms.shrink[:, None], atoms.squares[:, None] / self.posterior.space.df
-        return shrink * loc, s2 * (shrink * variance + self.noise[rows])
+        """Locations and squared scales, (components, quantities), in the space's units."""
+        components = self._components
+        loc, variance = self.posterior.fitted.project(self.A[rows], components.model)
+        shrinkage, s2 = (
+            components.shrinkage[:, None],
+            components.squares[:, None] / self.posterior.space.df,
+        )
+        return shrinkage * loc, s2 * (shrinkage * variance + self.noise[rows])
 
-    def _mixture(self, rows: slice) -> SpikeAndSlabs:
+    def _mixture(self, rows: slice) -> SpikeAndSlab:
         space, average = self.posterior.space, self.posterior.average
-        A, shift, weights = self.A[rows], self.shift[rows], self._atoms.weights
+        A, shift, weights = self.A[rows], self.shift[rows], self._components.weights
         loc, variance = (part.T for part in self._project(rows))
         slab = variance > 0
         in_slabs, in_spike = slab @ weights, ~slab @ weights
-        # For the slopes of a single term, the spike's mass is known better than the atoms know it.
+        # For the slopes of one term, its inclusion probability gives the spike's mass better.
         terms = np.where(A != 0, space.term_of_column, -1)
         term = terms.max(axis=1, initial=-1)
         single = np.all((terms < 0) | (terms == term[:, None]), axis=1)
@@ -263,7 +268,7 @@ class AveragedMarginals(Distribution):
         # A quantity that is certain keeps one component, of no weight.
         rescale[in_slabs == 0], in_spike[in_slabs == 0] = 0.0, 1.0
         slab[in_slabs == 0, 0], variance[in_slabs == 0, 0] = True, 1.0
-        return SpikeAndSlabs(
+        return SpikeAndSlab(
             spike=shift,
             spike_mass=in_spike,
             counts=slab.sum(axis=1),

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.averaging.average import ModelAverage
+from bayesreg.averaging.bayes_factors import FixedG
 from bayesreg.averaging.enumeration import Enumeration
 from bayesreg.averaging.model_priors import ModelPrior
 from bayesreg.averaging.posterior import AveragedPosterior
-from bayesreg.averaging.shrinkage import FixedG
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.exceptions import PriorError
 from bayesreg.hypotheses import Quantity, Statement, parse_statement
@@ -49,10 +49,10 @@ class AveragedQuestions(Questions):
             )
             value = out * average.exclusion[terms[0]] + inside * average.inclusion[terms[0]]
             return Probability(value, abs(inside - out) * average.inclusion_mcse[terms[0]])
-        components = self.joint.components
-        truths = _holds(statement, space, components.sample.models)
-        error = components.atoms.error(truths[components.atoms.model, None])[0]
-        return Probability(float(components.weights @ truths), error)
+        fitted = self.joint.fitted
+        truths = _holds(statement, space, fitted.sample.models)
+        error = fitted.components.error(truths[fitted.components.model, None])[0]
+        return Probability(float(fitted.weights @ truths), error)
 
 
 class AveragedPrior(PriorView):
@@ -107,10 +107,10 @@ class AveragedPrior(PriorView):
                 f"The prior probability of {expr!r} needs every model that heredity and rank "
                 'allow to be listed, which a search does not do. Fit with method="enumerate".'
             )
-        return self._unweighed.probability(statement)
+        return self._without_data.probability(statement)
 
     @cached_property
-    def _unweighed(self) -> AveragedQuestions:
+    def _without_data(self) -> AveragedQuestions:
         """With g = 0 every Bayes factor is 1, so the posterior over models is their prior."""
         assert self._models is not None
         space, simulation = self._models[1].space, self._problem.simulation

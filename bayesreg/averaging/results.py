@@ -11,10 +11,10 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_count
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.enumeration import Enumeration
-from bayesreg.averaging.exploration import Exploration
 from bayesreg.averaging.model_priors import ModelPrior
 from bayesreg.averaging.posterior import AveragedPosterior
 from bayesreg.averaging.questions import AveragedPrior, AveragedQuestions
+from bayesreg.averaging.search.exploration import Exploration
 from bayesreg.design import TermColumns
 from bayesreg.exceptions import IdentificationError, listing, warn
 from bayesreg.inference.base import Simulation
@@ -261,7 +261,7 @@ class AveragedResults(BayesRegressionResults):
                 f"The largest Monte Carlo error of Pr(in) is {average.inclusion_mcse.max():.2g}, "
                 f"and the largest R-hat between chains {average.rhat.max():.3f}; see diagnostics()."
             )
-            fitted = self._joint.components
+            fitted = self._joint.fitted
             if fitted.weights[fitted.q >= average.space.df - 2].sum() > 0.01:
                 notes.append(
                     "Some probable models have almost as many columns as rows. A few of them have "

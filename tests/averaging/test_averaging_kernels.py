@@ -6,13 +6,14 @@ import mpmath
 import numpy as np
 import pytest
 
-from bayesreg.averaging import evidence, tree
-from bayesreg.averaging.chains import Chains
+from bayesreg.averaging import enumeration
+from bayesreg.averaging.average import PrioritySample, thin
+from bayesreg.averaging.bayes_factors import FixedG, MixedG
 from bayesreg.averaging.enumeration import Enumeration
-from bayesreg.averaging.exploration import Exploration
 from bayesreg.averaging.model_priors import BetaBinomial
-from bayesreg.averaging.sampling import PrioritySample, thin
-from bayesreg.averaging.shrinkage import FixedG, MixedG
+from bayesreg.averaging.search import estimates
+from bayesreg.averaging.search.chains import Chains
+from bayesreg.averaging.search.exploration import Exploration
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import triangle
@@ -79,7 +80,7 @@ KINDS = ["plain", "blocks", "dependent", "timestamps", "wide"]
 @pytest.mark.parametrize("batch", [2**18, 300])
 @pytest.mark.parametrize("kind", KINDS)
 def test_enumeration_equals_brute_force(kind, batch, monkeypatch):
-    monkeypatch.setattr(tree, "_BATCH_ENTRIES", batch)
+    monkeypatch.setattr(enumeration, "_BATCH_ENTRIES", batch)
     space = space_of(*problem(kind))
     average = Enumeration(space, FixedG(30.0, space.df), np.random.default_rng(0), False)
     count, log_total, inclusion, mean, cov = brute_force(*problem(kind), 30.0)
@@ -110,7 +111,7 @@ def test_search_agrees_with_enumeration_within_its_stated_error(kind, mixed):
         estimate = getattr(found, name)
         assert abs(estimate.value - getattr(exact, name).value) <= 4 * estimate.mcse + 1e-3
     rng = np.random.default_rng(2)
-    bridged = evidence.bridge(space, prior, found.representatives(rng), rng)
+    bridged = estimates.bridge(space, prior, found.representatives(rng), rng)
     assert abs(bridged.value - exact.log_total.value) <= 4 * bridged.mcse < 0.4
     assert found.best(3)[1] == pytest.approx(exact.best(3)[1], abs=1e-5)
 

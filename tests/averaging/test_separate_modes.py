@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg.averaging import search
+from bayesreg.averaging.search import sampler
 
 
 def suppressed(n, p, parts=5, noise=0.4):
@@ -65,6 +65,6 @@ def test_modes_get_the_weights_of_an_enumeration(formula, data, options):
 
 
 def test_chains_that_stay_in_their_modes_say_so(monkeypatch):
-    monkeypatch.setattr(search, "_JUMP_RATE", 0.0)
+    monkeypatch.setattr(sampler, "_JUMP_RATE", 0.0)
     with pytest.warns(br.BayesRegWarning, match="chains disagree"):
         br.bma("y ~ .", suppressed(500, 14, noise=3.3), method="mcmc", draws=8000)

@@ -10,13 +10,17 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress, progress_bar
-from bayesreg.averaging.average import Moments, WeightedModels
-from bayesreg.averaging.evidence import UNKNOWN, bridge, log_prior_mass, recapture
-from bayesreg.averaging.sampling import thin
-from bayesreg.averaging.search import Round, Search
-from bayesreg.averaging.shrinkage import Shrinkage
+from bayesreg.averaging.average import Moments, WeightedModels, thin
+from bayesreg.averaging.bayes_factors import PriorOnG
+from bayesreg.averaging.search.estimates import (
+    UNKNOWN,
+    InclusionTotals,
+    bridge,
+    log_prior_mass,
+    recapture,
+)
+from bayesreg.averaging.search.sampler import Round, Sampler
 from bayesreg.averaging.space import ModelSpace
-from bayesreg.averaging.tally import Tally
 from bayesreg.posterior.base import Estimate
 
 _TARGET_MCSE, _TARGET_RHAT = 0.005, 1.03  # by default a search runs until every term meets these
@@ -33,27 +37,27 @@ class Exploration:
     def __init__(
         self,
         space: ModelSpace,
-        shrinkage: Shrinkage,
+        g_prior: PriorOnG,
         rng: np.random.Generator,
         progress: Progress,
         draws: int | None = None,
     ) -> None:
-        self.space, self.shrinkage = space, shrinkage
+        self.space, self.g_prior = space, g_prior
         self.moments: Moments | None = None
         # Many chains share the interpreter's overhead, but each has to warm up.
         self.chains = 64 if space.optional <= 100 else 32
-        search = Search(space, shrinkage, self.chains, rng)
+        search = Sampler(space, g_prior, self.chains, rng)
         with progress_bar(progress, "Searching", draws, " steps") as advance:
             self.settled = _warm_up(search)
             rounds: list[Round] = []
-            tally = Tally(self.chains, space.optional)
+            totals = InclusionTotals(self.chains, space.optional)
             wanted = _affordable_steps(search) if draws is None else -(-draws // self.chains)
             steps = 0
             while steps < wanted:
-                rounds.append(search.advance(min(_ROUND, wanted - steps), tally))
+                rounds.append(search.advance(min(_ROUND, wanted - steps), totals))
                 steps += len(rounds[-1].weights)
                 advance(rounds[-1].weights.size)
-                if draws is None and steps > _ROUND and _precise(tally):
+                if draws is None and steps > _ROUND and _precise(totals):
                     break
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
@@ -68,11 +72,11 @@ class Exploration:
         self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
 
         forced = (space.forced, 0)
-        inclusion, exclusion, mcse = tally.probabilities()
+        inclusion, exclusion, mcse = totals.probabilities()
         self.inclusion = np.pad(inclusion, forced, constant_values=1.0)
         self.exclusion = np.pad(exclusion, forced)
         self.inclusion_mcse = np.pad(mcse, forced)
-        self.rhat = np.pad(tally.rhat(), forced, constant_values=1.0)
+        self.rhat = np.pad(totals.rhat(), forced, constant_values=1.0)
 
     def best(self, count: int) -> tuple[Mask, Array]:
         first = self._distinct[0]
@@ -82,9 +86,9 @@ class Exploration:
     def representatives(self, rng: np.random.Generator) -> WeightedModels:
         # In order of time, evenly spaced picks could fall in step with chains that alternate.
         # In order of weight, a model's visits lie together and get their fair number of picks.
-        order = np.argsort(self._log_weights.astype(np.float32), kind="stable")
-        picks, weights = thin(self._weights[order], _SAMPLED, rng)
-        kept = order[picks]
+        ranking = np.argsort(self._log_weights.astype(np.float32), kind="stable")
+        picks, weights = thin(self._weights[ranking], _SAMPLED, rng)
+        kept = ranking[picks]
         chains = kept // (self.draws // self.chains)
         return WeightedModels(self._models(kept), weights, np.zeros(len(kept)), chains)
 
@@ -96,7 +100,7 @@ class Exploration:
         best = recapture(*by_chain, self._log_weights[first])
         if best.mcse > _GOOD_EVIDENCE:
             rng = np.random.default_rng(self._seed)
-            other = bridge(self.space, self.shrinkage, self.representatives(rng), rng)
+            other = bridge(self.space, self.g_prior, self.representatives(rng), rng)
             best = min(best, other, key=lambda estimate: estimate.mcse)
         if best.mcse > _POOR_EVIDENCE:
             return UNKNOWN
@@ -124,7 +128,7 @@ class Exploration:
         return models
 
 
-def _warm_up(search: Search) -> bool:
+def _warm_up(search: Sampler) -> bool:
     """Advance until the chains stop climbing to better models; say whether they did."""
     previous = None
     for _ in range(max(8, _affordable_steps(search) // (2 * _WARM_UP_ROUND))):
@@ -139,7 +143,7 @@ def _warm_up(search: Search) -> bool:
     return False
 
 
-def _affordable_steps(search: Search) -> int:
+def _affordable_steps(search: Sampler) -> int:
     """Steps a chain in about `_PATIENCE` seconds, from sizes alone so that a fit is repeatable."""
     chains = search.chains
     count, slots, rows = chains.Q.shape
@@ -148,6 +152,6 @@ def _affordable_steps(search: Search) -> int:
     return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
 
 
-def _precise(tally: Tally) -> bool:
-    error = tally.probabilities()[2].max()
-    return bool(error <= _TARGET_MCSE and tally.rhat().max() <= _TARGET_RHAT)
+def _precise(totals: InclusionTotals) -> bool:
+    error = totals.probabilities()[2].max()
+    return bool(error <= _TARGET_MCSE and totals.rhat().max() <= _TARGET_RHAT)

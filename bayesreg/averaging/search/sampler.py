@@ -18,11 +18,11 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.averaging.modes import separate_modes
-from bayesreg.averaging.odds import ScoredChains, log_weights_of
-from bayesreg.averaging.shrinkage import Shrinkage
+from bayesreg.averaging.bayes_factors import PriorOnG
+from bayesreg.averaging.search.chains import ScoredChains, log_weights_of
+from bayesreg.averaging.search.estimates import InclusionTotals
+from bayesreg.averaging.search.modes import separate_modes
 from bayesreg.averaging.space import ModelSpace
-from bayesreg.averaging.tally import Tally
 from bayesreg.exceptions import IdentificationError
 from bayesreg.linalg.least_squares import least_squares
 
@@ -44,23 +44,23 @@ class Round:
     log_weights: Array  # (steps, chains) log of prior × Bayes factor
 
 
-class Search:
+class Sampler:
     """Chains that start from scattered models and advance together."""
 
     def __init__(
-        self, space: ModelSpace, shrinkage: Shrinkage, count: int, rng: np.random.Generator
+        self, space: ModelSpace, g_prior: PriorOnG, count: int, rng: np.random.Generator
     ) -> None:
-        self.space, self.shrinkage, self.rng = space, shrinkage, rng
-        self.chains = ScoredChains(space, shrinkage, np.zeros((count, space.optional), dtype=bool))
+        self.space, self.g_prior, self.rng = space, g_prior, rng
+        self.chains = ScoredChains(space, g_prior, np.zeros((count, space.optional), dtype=bool))
         self.swapping, self.swap_rates = np.zeros(count, dtype=bool), _swap_rates(space)
         self._scatter()
-        modes = separate_modes(space, shrinkage)
+        modes = separate_modes(space, g_prior)
         first, second = np.triu_indices(len(modes), 1)
         self.jumps = np.unique(modes[first] ^ modes[second], axis=0)
         if len(self.jumps):  # half of the chains start at the modes, so R-hat shows if jumps fail
             self.chains.included[::2] = np.resize(modes, self.chains.included[::2].shape)
 
-    def advance(self, steps: int, tally: Tally | None = None) -> Round:
+    def advance(self, steps: int, totals: InclusionTotals | None = None) -> Round:
         """Move every chain `steps` times."""
         chains = self.chains
         chains.rebuild()
@@ -84,8 +84,8 @@ class Search:
                 total = total + _JUMP_RATE * ~self.swapping
                 jumping = ~self.swapping & (self.rng.random(count) * total < _JUMP_RATE)
             weights[step] = ~self.swapping / total
-            if tally is not None:
-                tally.add(inside, odds, flips, weights[step], chosen[~jumping])
+            if totals is not None:
+                totals.add(inside, odds, flips, weights[step], chosen[~jumping])
             picked = everyone, chosen
             swap = self.rng.random(count) * rates[picked] > flips[picked]
             self.swapping = swap & inside[picked] & ~jumping
@@ -114,7 +114,7 @@ class Search:
         space, jumps = self.space, self.rng.choice(self.jumps, len(chains))
         offers = self.chains.included[chains] ^ jumps
         models = np.pad(offers, [(0, 0), (space.forced, 0)], constant_values=True)
-        log_odds = log_weights_of(space, self.shrinkage, models) - log_weights
+        log_odds = log_weights_of(space, self.g_prior, models) - log_weights
         accepted = log_odds + self.rng.standard_exponential(len(chains)) > 0
         self.chains.move(chains[accepted], offers[accepted])
 
@@ -144,8 +144,8 @@ def _swap_rates(space: ModelSpace) -> Array:
     X = space.rows[:, :-1]
     correlations = np.abs(X.T @ X)
     np.fill_diagonal(correlations, 0.0)
-    likeness = correlations.max(axis=0) ** 16
+    similarity = correlations.max(axis=0) ** 16
     if not space.full_rank and X.shape[1] <= space.df:
-        likeness[least_squares(space.factor, space.rounding).dependent] = 1.0
-    by_term = np.maximum.reduceat(likeness, space.starts)[space.forced :]
+        similarity[least_squares(space.factor, space.rounding).dependent] = 1.0
+    by_term = np.maximum.reduceat(similarity, space.starts)[space.forced :]
     return np.interp(by_term, (0, 1), _SWAP_RATES)

@@ -26,7 +26,7 @@ from bayesreg.exceptions import IdentificationError
 from bayesreg.priors.hyper import Hyperprior
 
 
-class Shrunk(NamedTuple):
+class ModelMoments(NamedTuple):
     """Each model's log Bayes factor, and its posterior moments over g."""
 
     log_bf: Array
@@ -36,13 +36,13 @@ class Shrunk(NamedTuple):
     noise: Array  # E sS
 
 
-class Shrinkage(Protocol):
+class PriorOnG(Protocol):
     """A prior on g, seen from the models that it weighs."""
 
     def log_bf(self, q: Indices, u: Array) -> Array:
         """The log Bayes factor over the empty model."""
 
-    def moments(self, q: Indices, u: Array) -> Shrunk:
+    def moments(self, q: Indices, u: Array) -> ModelMoments:
         """The same, with the moments that averaging needs."""
 
     def nodes(self, q: Indices, u: Array) -> tuple[Array, Array]:
@@ -62,10 +62,10 @@ class FixedG:
     def log_bf(self, q: Indices, u: Array) -> Array:
         return (self.df - q) * (math.log1p(self.g) / 2) - self.df / 2 * np.log1p(self.g * u)
 
-    def moments(self, q: Indices, u: Array) -> Shrunk:
+    def moments(self, q: Indices, u: Array) -> ModelMoments:
         s = self.g / (1 + self.g)
         squares = s * u + 1 / (1 + self.g)
-        return Shrunk(self.log_bf(q, u), s, None, squares, s * squares)
+        return ModelMoments(self.log_bf(q, u), s, None, squares, s * squares)
 
     def nodes(self, q: Indices, u: Array) -> tuple[Array, Array]:
         return np.array([self.g]), np.ones((len(q), 1))
@@ -103,14 +103,14 @@ class MixedG:
         log_bf: Array = self._interpolate(q, u, 1)[0] - self.df / 2 * np.log(u)
         return log_bf
 
-    def moments(self, q: Indices, u: Array) -> Shrunk:
+    def moments(self, q: Indices, u: Array) -> ModelMoments:
         u = self._checked(q, u)
         values = self._interpolate(q, u, 4)
         odds, sd, product = np.exp(values[1:])
         rest = 1 / (1 + odds)
         mean = odds * rest
         noise = product + (mean**2 + sd**2) * u
-        return Shrunk(values[0] - self.df / 2 * np.log(u), mean, sd, rest + mean * u, noise)
+        return ModelMoments(values[0] - self.df / 2 * np.log(u), mean, sd, rest + mean * u, noise)
 
     def nodes(self, q: Indices, u: Array) -> tuple[Array, Array]:
         log_g, weights, _ = self._integrate(q, 1 / self._checked(q, u) - 1)

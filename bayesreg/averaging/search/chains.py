@@ -12,6 +12,7 @@ import numpy as np
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import SINGULAR
 from bayesreg.averaging.batched import inverse_quadratic
+from bayesreg.averaging.bayes_factors import PriorOnG
 from bayesreg.averaging.space import ModelSpace
 
 _DOUBTFUL = 1e-8  # a residual sum of squares under this is not trusted
@@ -171,3 +172,50 @@ class Chains:
         inner = self.X @ basis
         for (_, block), whole, gram in zip(self.groups, self.products, self.grams, strict=True):
             gram[:, :, chain] = whole - np.einsum("itq,jtq->ijt", inner[block], inner[block])
+
+
+def log_weights_of(space: ModelSpace, g_prior: PriorOnG, models: Mask) -> Array:
+    """The log of prior × Bayes factor of each model; −∞ where heredity or rank rules it out."""
+    q, u = models @ space.widths, np.full(len(models), np.nan)
+    allowed = (q <= space.df) & (space.eligible(models) >= models).all(axis=1)
+    u[allowed] = space.unexplained(models[allowed])
+    logs, valid = np.full(len(models), -np.inf), ~np.isnan(u)
+    log_prior = space.log_prior[models[valid].sum(axis=1) - space.forced]
+    logs[valid] = g_prior.log_bf(q[valid], u[valid]) + log_prior
+    return logs
+
+
+class ScoredChains(Chains):
+    """Chains that know the posterior odds of every flip."""
+
+    def __init__(self, space: ModelSpace, g_prior: PriorOnG, included: Mask) -> None:
+        super().__init__(space, included)
+        self.g_prior = g_prior
+        edges = [(t, p) for t, parents in enumerate(space.parents) for p in parents]
+        self.child, self.parent = np.array(edges, dtype=np.intp).reshape(-1, 2).T - space.forced
+
+    def odds(self) -> tuple[Array, Array]:
+        """Each model's log weight, and the log odds of each flip (−∞ if it is barred)."""
+        space, inside = self.space, self.included
+        direction = 1 - 2 * inside.astype(np.intp)
+        q, size = self.q + self.base, inside.sum(axis=1)
+        q_flipped = q[:, None] + direction * self.widths
+        allowed = (q_flipped <= space.df) & ~self._barred(inside)
+        u, u_flipped = self.neighbours(allowed)
+        allowed &= u_flipped >= 0
+        here = self.g_prior.log_bf(q, u) + space.log_prior[size]
+        there = self.g_prior.log_bf(
+            np.where(allowed, q_flipped, 0).ravel(), np.where(allowed, u_flipped, 1.0).ravel()
+        ).reshape(allowed.shape)
+        there += space.log_prior[size[:, None] + direction]
+        return here, np.where(allowed, there - here[:, None], -np.inf)
+
+    def _barred(self, inside: Mask) -> Mask:
+        """Heredity: a term cannot enter before its parents, nor leave before its children."""
+        barred = np.zeros_like(inside)
+        if len(self.child):
+            chain, edge = np.nonzero(~inside[:, self.parent])
+            barred[chain, self.child[edge]] = True
+            chain, edge = np.nonzero(inside[:, self.child])
+            barred[chain, self.parent[edge]] = True
+        return barred

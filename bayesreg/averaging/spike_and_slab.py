@@ -46,7 +46,7 @@ class TabulatedT:
 
 
 @dataclass(frozen=True)
-class SpikeAndSlabs(Distribution):
+class SpikeAndSlab(Distribution):
     """m distributions, each a spike and Σ weight · t(loc, scale², df), laid end to end."""
 
     spike: Array  # (m,) where the point mass is
@@ -97,7 +97,7 @@ class SpikeAndSlabs(Distribution):
             return np.log(density)
 
     @cached_property
-    def _mirrored(self) -> "SpikeAndSlabs":
+    def _mirrored(self) -> "SpikeAndSlab":
         return replace(self, spike=-self.spike, loc=-self.loc)
 
     def isf(self, q: Array) -> Array:
@@ -125,13 +125,13 @@ class SpikeAndSlabs(Distribution):
             lower, upper = np.where(shorter, a, lower), np.where(shorter, b, upper)
         return lower, upper
 
-    def _take(self, which: np.typing.NDArray[np.bool_]) -> "SpikeAndSlabs":
+    def _take(self, which: np.typing.NDArray[np.bool_]) -> "SpikeAndSlab":
         if which.all():
             return self
         parts = which.repeat(self.counts)
         by_quantity = self.spike[which], self.spike_mass[which], self.counts[which]
         by_component = self.weights[parts], self.loc[parts], self.scale[parts]
-        return SpikeAndSlabs(*by_quantity, *by_component, self.df, self.table)
+        return SpikeAndSlab(*by_quantity, *by_component, self.df, self.table)
 
     def _slabs_at(self, x: Array, far: bool) -> tuple[Array, Array]:
         """The probability below x and the density at x, leaving the spike aside."""

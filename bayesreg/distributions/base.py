@@ -1,4 +1,4 @@
-"""The protocol of scalar distributions, held m at a time so that a whole table is one call."""
+"""The interface of scalar distributions, and the root finder behind their quantiles."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,7 +9,10 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
 
-_ZERO = np.zeros(1)
+_HPD_CELLS = 16  # a scan this fine tells two modes apart
+_EQUAL_DENSITY = 1e-9  # in logs; the width of an interval is flat at its minimum
+_PROBIT_TOLERANCE = 1e-6  # Newton's last step squares this error
+_COLLAPSED = 1e-17  # a bracket this narrow beside the distribution's width is one float
 
 
 class Distribution(ABC):
@@ -58,7 +61,7 @@ class Distribution(ABC):
 
     def mcse(self) -> Array:
         """The Monte Carlo error of the mean, or of the median where there is no variance."""
-        return _ZERO
+        return np.zeros(1)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         """Draws, (size, 1), from a single distribution."""
@@ -70,14 +73,13 @@ class Distribution(ABC):
         return self.ppf(tail), self.isf(tail)
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
-        """The shortest interval that leaves out alpha."""
+        """The highest posterior density interval: the shortest that leaves out alpha."""
         # Scan for the best share of alpha to leave on the left, since there may be two modes.
-        cells = 16
-        shares = np.linspace(0, alpha, cells + 1)[:, None]
+        shares = np.linspace(0, alpha, _HPD_CELLS + 1)[:, None]
         lower, upper = self.ppf(shares), self.isf(alpha - shares)
         best = np.argmin(upper - lower, axis=0)
         scanned = lower[best, np.arange(len(best))], upper[best, np.arange(len(best))]
-        left, right = shares[np.maximum(best - 1, 0), 0], shares[np.minimum(best + 1, cells), 0]
+        left, right = shares[np.clip([best - 1, best + 1], 0, _HPD_CELLS), 0]
         share, before, gap_before = (left + right) / 2, left, np.full(len(best), np.nan)
         for _ in range(40):  # then find equal density at the two ends, by secant or bisection
             lower, upper = self.ppf(share), self.isf(alpha - share)
@@ -85,7 +87,7 @@ class Distribution(ABC):
                 gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
                 secant = share - gap * (share - before) / (gap - gap_before)
             left, right = np.where(gap < 0, share, left), np.where(gap < 0, right, share)
-            done = np.abs(gap) < 1e-9
+            done = np.abs(gap) < _EQUAL_DENSITY
             if done.all():
                 break
             guess = np.where((secant > left) & (secant < right), secant, (left + right) / 2)
@@ -95,12 +97,12 @@ class Distribution(ABC):
 
 
 def existing_mean(mean: Array, tail_index: float | Array) -> Array:
-    """NaN where the tails are too heavy for a mean."""
+    """The mean, or NaN where the tails are too heavy for one."""
     return np.where(np.greater(tail_index, 1), mean, np.nan)
 
 
 def existing_spread(spread: Array, tail_index: float | Array) -> Array:
-    """inf where the tails are too heavy for a variance; NaN where even for a mean."""
+    """A variance or sd: inf where the tails are too heavy for it, NaN where even for a mean."""
     return existing_mean(np.where(np.greater(tail_index, 2), spread, np.inf), tail_index)
 
 
@@ -132,10 +134,10 @@ def invert(
             b = high[which] = np.where(gap < 0, high[which], at)
             middle = (np.arcsinh((a - centre) / width) + np.arcsinh((b - centre) / width)) / 2
             halfway = centre + width * np.sinh(middle)
-        close = np.abs(gap) < 1e-6  # Newton's last step squares this error
+        close = np.abs(gap) < _PROBIT_TOLERANCE
         trusted = (newton >= a) & (newton <= b) & (close | (attempt < 6) | (attempt % 2 == 0))
         x[which] = np.where(trusted, newton, np.where(close, at, halfway))
-        which = which[~close & (halfway > a) & (halfway < b) & (b - a > 1e-17 * width)]
+        which = which[~close & (halfway > a) & (halfway < b) & (b - a > _COLLAPSED * width)]
     return x
 
 
@@ -145,11 +147,9 @@ class Stacked(Distribution):
 
     parts: Sequence[tuple[Indices, Distribution]]
 
-    def _join(
-        self, method: Callable[[Distribution, Array], Array], x: Array | None = None
-    ) -> Array:
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
         m = sum(len(columns) for columns, _ in self.parts)
-        x = np.zeros(m) if x is None else np.broadcast_to(x, (*x.shape[:-1], m))
+        x = np.broadcast_to(x, (*x.shape[:-1], m))
         joined = np.empty(x.shape)
         for columns, part in self.parts:
             joined[..., columns] = method(part, x[..., columns])
@@ -157,17 +157,17 @@ class Stacked(Distribution):
 
     @property
     def tail_index(self) -> Array:  # type: ignore[override]
-        return self._join(lambda part, _: np.asarray(part.tail_index))
+        return self._join(lambda part, _: np.asarray(part.tail_index), np.zeros(1))
 
     @property
     def pieces(self) -> int:
         return max(part.pieces for _, part in self.parts)
 
     def mean(self) -> Array:
-        return self._join(lambda part, _: part.mean())
+        return self._join(lambda part, _: part.mean(), np.zeros(1))
 
     def std(self) -> Array:
-        return self._join(lambda part, _: part.std())
+        return self._join(lambda part, _: part.std(), np.zeros(1))
 
     def cdf(self, x: Array) -> Array:
         return self._join(lambda part, at: part.cdf(at), x)

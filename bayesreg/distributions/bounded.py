@@ -1,7 +1,6 @@
 """Marginals of ρ and df: increasing functions of a variable whose density is on a grid."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from bayesreg.distributions.grid import Grid
 
 @dataclass(frozen=True)
 class Bounded(Distribution):
-    """ρ = tanh t, or with a `floor`, floor + exp t."""
+    """A correlation tanh T, or with a `floor` floor + exp T, where `grid` is the density of T."""
 
     grid: Grid
     floor: float | None = None
@@ -51,20 +50,3 @@ class Bounded(Distribution):
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self._value(self.grid.sample(size, rng))[:, None]
-
-
-@dataclass(frozen=True)
-class CorrelationMixing:
-    """ρ = tanh t, as the parameter that a mixture runs over."""
-
-    grid: Grid
-    name: str = "rho1"
-
-    def values(self, t: Array) -> Array:
-        return np.tanh(t)
-
-    def marginal(self, power: float) -> Distribution:
-        return Bounded(self.grid)
-
-    def on(self, grid: Grid) -> Self:
-        return replace(self, grid=grid)

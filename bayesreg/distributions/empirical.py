@@ -9,6 +9,8 @@ from bayesreg._util.arrays import Array
 from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
 from bayesreg.distributions.student import StudentMixture
 
+_MOST_KERNELS = 2000  # evenly spaced order statistics draw the same curve as all the draws
+
 
 def mean_error(draws: Array, chains: int) -> Array:
     """The Monte Carlo error of each column's mean. `chains = 0` marks independent draws."""
@@ -22,25 +24,32 @@ def mean_error(draws: Array, chains: int) -> Array:
     return np.asarray(sd / np.sqrt(size))
 
 
-def _log_kernel_density(ordered: Array, x: Array) -> Array:
-    """Silverman's rule on sorted draws, leaving out any value that 1% of them share."""
+def log_kernel_density(ordered: Array, x: Array, bandwidth: float | None = None) -> Array:
+    """The log of a Gaussian kernel density estimate at x, from a sorted sample.
+
+    The default bandwidth is 0.9 (IQR / 1.34) n^(−1/5), from Silverman (1986, section 3.4.2).
+    """
+    n, count = len(ordered), min(len(ordered), _MOST_KERNELS)
+    if bandwidth is None:
+        bandwidth = 0.9 * np.ptp(np.quantile(ordered, [0.25, 0.75])) / 1.34 * n**-0.2
+    centres = ordered[((np.arange(count) + 0.5) * n / count).astype(int), None]
+    weights, scales = np.full(count, 1 / count), np.full_like(centres, bandwidth)
+    return StudentMixture(weights, centres, scales, np.inf).logpdf(x[..., None])[..., 0]
+
+
+def _log_continuous_density(ordered: Array, x: Array) -> Array:
+    """The log density of sorted draws, less their point masses: values that 1% of them share."""
     values, counts = np.unique(ordered, return_counts=True)
-    spread = ordered[~np.isin(ordered, values[counts > max(len(ordered) / 100, 30)])]
-    if len(spread) < 2:
+    rest = ordered[~np.isin(ordered, values[counts > max(len(ordered) / 100, 30)])]
+    if len(rest) < 2:
         return np.full(x.shape, -np.inf)
-    count = min(len(spread), 2000)
-    centres = spread[((np.arange(count) + 0.5) * len(spread) / count).astype(int), None]
-    width = 0.9 * np.diff(np.quantile(spread, [0.25, 0.75])) / 1.34 * len(spread) ** -0.2
-    kernels = StudentMixture(
-        np.full(count, 1 / count), centres, np.full_like(centres, width), np.inf
-    )
-    density = kernels.logpdf(x[..., None])[..., 0] + np.log(len(spread) / len(ordered))
-    return np.where((x < spread[0]) | (x > spread[-1]), -np.inf, density)
+    density = log_kernel_density(rest, x) + np.log(len(rest) / len(ordered))
+    return np.where((x < rest[0]) | (x > rest[-1]), -np.inf, density)
 
 
 @dataclass(frozen=True)
 class Empirical(Distribution):
-    """The distribution of each column of `draws`, which holds one chain after another."""
+    """The empirical distribution of each column of `draws`, which holds one chain after another."""
 
     draws: Array  # (S, m)
     chains: int = 0
@@ -61,17 +70,15 @@ class Empirical(Distribution):
 
     def std(self) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
-            return existing_spread(
-                (self.draws - self.draws[0]).std(axis=0, ddof=1), self.tail_index
-            )
+            sd = (self.draws - self.draws[0]).std(axis=0, ddof=1)
+        return existing_spread(sd, self.tail_index)
 
     def mcse(self) -> Array:
         if np.all(np.greater(self.tail_index, 2)):
             return mean_error(self.draws - self.draws[0], self.chains)
         error = mean_error((self.draws <= self.ppf(np.array([0.5]))).astype(float), self.chains)
-        return (
-            self.ppf(np.minimum(0.5 + 2 * error, 1)) - self.ppf(np.maximum(0.5 - 2 * error, 0))
-        ) / 4
+        lower, upper = self.ppf(np.clip([0.5 - 2 * error, 0.5 + 2 * error], 0, 1))
+        return np.asarray((upper - lower) / 4)
 
     def _share_below(self, x: Array, side: str) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.draws.shape[1:]))
@@ -103,7 +110,7 @@ class Empirical(Distribution):
     def logpdf(self, x: Array) -> Array:
         """A kernel estimate, for plots; no probability or evidence is ever taken from it."""
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.draws.shape[1:]))
-        columns = [_log_kernel_density(row, x[..., j]) for j, row in enumerate(self._sorted)]
+        columns = [_log_continuous_density(row, x[..., j]) for j, row in enumerate(self._sorted)]
         return np.stack(columns, axis=-1)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.distributions.base import invert
+from bayesreg.distributions.rules import gauss_legendre
 from bayesreg.distributions.student import log_sum_exp
 
 LogDensity: TypeAlias = Callable[[Array], Array]
@@ -20,24 +21,11 @@ LogDensity: TypeAlias = Callable[[Array], Array]
 _DEPTH = 700.0  # nodes further below the peak than this would underflow as weights
 _NEGLIGIBLE = 40.0  # e^−40 is under the rounding error
 _REMOTE = 1e-8  # only tail areas under this need the many cells far from the peak
-_COARSE_STEP = 0.3
+_NEAR = 1e-11 * _REMOTE  # lighter cells change no larger area by more than 1e-11 of itself
+_DRAWN = 1e-13  # no sample is large enough to reach a lighter cell
+_COARSE_STEP = 0.3  # of the first pass, which only locates the modes
 _BINS = 64  # to a cell, for drawing
 _REACH = 600.0  # beyond this distance exp(t) nears overflow
-
-
-def gauss_legendre(points: int) -> tuple[Array, Array]:
-    """Nodes and weights on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(points)
-    return (nodes + 1) / 2, weights / 2
-
-
-def tanh_sinh(step: float, reach: float) -> tuple[Array, Array]:
-    """Half of a rule on [0, 1] that crowds at the ends: distances from an end, and weights."""
-    u = np.arange(step / 2, reach, step)
-    distances = 1 / (1 + np.exp(np.pi * np.sinh(u)))
-    return distances, step * np.pi * np.cosh(u) * distances * (1 - distances)
-
-
 _CELL_NODES, _CELL_WEIGHTS = gauss_legendre(16)
 
 
@@ -92,7 +80,8 @@ class Grid:
             )
             if not (open_left or open_right):
                 return t, values
-            left, right = left * (1 + bool(open_left)), right * (1 + bool(open_right))
+            left *= 2 if open_left else 1
+            right *= 2 if open_right else 1
 
     @property
     def nodes(self) -> Array:
@@ -125,14 +114,13 @@ class Grid:
 
     def _cells(self, least_weight: float) -> Array:
         cells, kept = np.zeros(len(self.nodes)), self.weights >= least_weight
-        cells[kept] = self._between(
-            self.nodes[kept] - self.step / 2, self.nodes[kept] + self.step / 2
-        )
+        nodes = self.nodes[kept]
+        cells[kept] = self._between(nodes - self.step / 2, nodes + self.step / 2)
         return cells
 
     @cached_property
     def _near_cells(self) -> Array:
-        return self._cells(1e-11 * _REMOTE)
+        return self._cells(_NEAR)
 
     @cached_property
     def _all_cells(self) -> Array:
@@ -169,14 +157,14 @@ class Grid:
         return np.asarray(sign * x).reshape(q.shape)
 
     @cached_property
-    def _fine(self) -> tuple[Array, Array]:
-        body = self.nodes[self.weights > 1e-13]
+    def _histogram(self) -> tuple[Array, Array]:
+        body = self.nodes[self.weights > _DRAWN]
         t = (body[:, None] + self.step * ((np.arange(_BINS) + 0.5) / _BINS - 0.5)).ravel()
         density = np.exp(self.logpdf(t))
         return t, density / density.sum()
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         """Continuous draws of t, from a histogram whose bins are a hundredth of an sd wide."""
-        t, probabilities = self._fine
+        t, probabilities = self._histogram
         within = rng.uniform(-0.5, 0.5, size) * self.step / _BINS
         return np.asarray(rng.choice(t, size, p=probabilities) + within)

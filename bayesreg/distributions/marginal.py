@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_count, check_probability, generator
+from bayesreg._util.tolerances import BLOCK
 from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import BayesRegError, warn
 
 
-def _left_out(confidence: float) -> float:
+def _alpha(confidence: float) -> float:
     level = check_probability("confidence", confidence)
     if level <= 0.1:
         warn(
@@ -44,7 +45,7 @@ class Marginal:
         x = as_numbers("x", points)
         if x.size == 0:
             return x
-        step = max(2**20 // self.distribution.pieces, 1)
+        step = max(2 * BLOCK // self.distribution.pieces, 1)
         flat = x.reshape(-1, 1)
         values = np.concatenate([method(flat[i : i + step]) for i in range(0, len(flat), step)])
         return values.reshape(x.shape) if x.ndim else float(values[0, 0])
@@ -102,12 +103,12 @@ class Marginal:
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The equal-tailed interval."""
-        lower, upper = self.distribution.interval(_left_out(confidence))
+        lower, upper = self.distribution.interval(_alpha(confidence))
         return float(lower[0]), float(upper[0])
 
     def hpd(self, confidence: float = 0.95) -> tuple[float, float]:
         """The shortest interval."""
-        lower, upper = self.distribution.hpd(_left_out(confidence))
+        lower, upper = self.distribution.hpd(_alpha(confidence))
         return float(lower[0]), float(upper[0])
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:

@@ -12,32 +12,27 @@ from bayesreg.distributions.base import Distribution, invert
 from bayesreg.distributions.grid import Grid
 from bayesreg.distributions.student import log_sum_exp
 
-_LARGE_SHAPE = 1e5
+_LARGE_SHAPE = 1e5  # from here SciPy's gamma functions lose digits, and expansions take over
 
 
 def _lower_gamma_tail(shape: float, x: Array) -> Array:
-    """gammainc, which at a large shape stops its series too soon; there, Temme's expansion."""
+    """The gamma cdf. Far in the tail of a large shape it uses Temme's (1979) expansion."""
     if shape < _LARGE_SHAPE:
         return np.asarray(special.gammainc(shape, x))
     with np.errstate(all="ignore"):
         gap = x / shape - 1
         eta = -np.sqrt(2 * (gap - np.log1p(gap)))
         z = eta * np.sqrt(shape)
-        far = special.ndtr(z) - np.exp(-z * z / 2) / np.sqrt(2 * np.pi * shape) * (
-            1 / gap - 1 / eta
-        )
+        correction = np.exp(-z * z / 2) / np.sqrt(2 * np.pi * shape) * (1 / gap - 1 / eta)
+        far = special.ndtr(z) - correction
     return np.where(gap * np.sqrt(shape) < -4, far, special.gammainc(shape, x))
 
 
-class _Exponential(Distribution):
-    """X = exp(exponent · T), for a T whose distribution the subclass gives."""
+class _LogScale(Distribution):
+    """A positive variable X = exp(exponent · T), where a subclass gives the distribution of T."""
 
     exponent: float
-
-    @property
-    @abstractmethod
-    def tail_indices(self) -> tuple[float, float]:
-        """E exp(cT) exists for −tail_indices[0] < c < tail_indices[1]."""
+    tail_indices: tuple[float, float]  # E exp(cT) exists for −tail_indices[0] < c < tail_indices[1]
 
     @abstractmethod
     def _tail(self, t: Array, sign: int) -> Array:
@@ -49,6 +44,7 @@ class _Exponential(Distribution):
     @abstractmethod
     def _logpdf(self, t: Array) -> Array: ...
 
+    @property
     @abstractmethod
     def _moments(self) -> tuple[float, float]:
         """The mean and sd of X; called only if the mean exists."""
@@ -58,7 +54,8 @@ class _Exponential(Distribution):
 
     @property
     def tail_index(self) -> float:  # type: ignore[override]
-        return self.tail_indices[self.exponent > 0] / abs(self.exponent)
+        lower, upper = self.tail_indices
+        return (upper if self.exponent > 0 else lower) / abs(self.exponent)
 
     @property
     def _sign(self) -> int:
@@ -73,10 +70,10 @@ class _Exponential(Distribution):
             return np.exp(self.exponent * t)
 
     def mean(self) -> Array:
-        return np.array([self._moments()[0] if self.tail_index > 1 else np.inf])
+        return np.array([self._moments[0] if self.tail_index > 1 else np.inf])
 
     def std(self) -> Array:
-        return np.array([self._moments()[1] if self.tail_index > 2 else np.inf])
+        return np.array([self._moments[1] if self.tail_index > 2 else np.inf])
 
     def cdf(self, x: Array) -> Array:
         return self._tail(self._log(x), self._sign)
@@ -98,32 +95,28 @@ class _Exponential(Distribution):
 
 
 @dataclass(frozen=True)
-class InverseGammaMixture(_Exponential):
-    """A power of σ² ~ Σⱼ weightⱼ inverse gamma(shape, scaleⱼ)."""
+class InverseGammaMixture(_LogScale):
+    """A mixture of inverse gammas, σ² ~ Σⱼ weightⱼ IG(shape, scaleⱼ), raised to `exponent`."""
 
     weights: Array
     shape: float
     scales: Array
     exponent: float = 1.0
     #: Limits on the moments of 1/σ² and σ² that mixing adds.
-    mixing_orders: tuple[float, float] = (np.inf, np.inf)
+    mixing_tail_indices: tuple[float, float] = (np.inf, np.inf)
 
     @property
-    def tail_indices(self) -> tuple[float, float]:
-        return self.mixing_orders[0], min(self.shape, self.mixing_orders[1])
-
-    def _log_gamma_variate(self, t: Array) -> Array:
-        return np.asarray(np.log(self.scales) - t[..., None])
+    def tail_indices(self) -> tuple[float, float]:  # type: ignore[override]
+        return self.mixing_tail_indices[0], min(self.shape, self.mixing_tail_indices[1])
 
     def _tail(self, t: Array, sign: int) -> Array:
         tail = special.gammaincc if sign > 0 else _lower_gamma_tail
         with np.errstate(over="ignore"):
-            return np.minimum(
-                tail(self.shape, np.exp(self._log_gamma_variate(t))) @ self.weights, 1
-            )
+            each = tail(self.shape, np.exp(np.log(self.scales) - t[..., None]))
+        return np.minimum(each @ self.weights, 1)
 
     def _logpdf(self, t: Array) -> Array:
-        u = self._log_gamma_variate(t)
+        u = np.log(self.scales) - t[..., None]
         with np.errstate(over="ignore", divide="ignore"):
             each = self.shape * u - np.exp(u) - special.gammaln(self.shape) + np.log(self.weights)
         return log_sum_exp(each, axis=-1)
@@ -144,6 +137,7 @@ class InverseGammaMixture(_Exponential):
         x = invert(cdf_and_pdf, q.ravel(), (low, high), start, np.ones(q.size))
         return np.asarray(sign * x).reshape(q.shape)
 
+    @cached_property
     def _moments(self) -> tuple[float, float]:
         c, a = self.exponent, self.shape
         means = self.scales**c * special.poch(a, -c)
@@ -152,12 +146,11 @@ class InverseGammaMixture(_Exponential):
             return mean, np.inf
         # Within a component, the variance over the squared mean.
         relative = special.poch(a - c, -c) / special.poch(a, -c) - 1
-        if a > 1e5:  # that difference cancels, and its series in 1/a has converged
+        if a > _LARGE_SHAPE:  # that difference cancels, and its series in 1/a has converged
             relative = np.expm1(c * c * special.polygamma(1, a - c))
         ratios = means / mean
-        return mean, mean * float(
-            np.sqrt(self.weights @ (ratios**2 * relative + (ratios - 1) ** 2))
-        )
+        relative_variance = self.weights @ (ratios**2 * relative + (ratios - 1) ** 2)
+        return mean, mean * float(np.sqrt(relative_variance))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         scales = rng.choice(self.scales, (size, 1), p=self.weights)
@@ -166,16 +159,12 @@ class InverseGammaMixture(_Exponential):
 
 
 @dataclass(frozen=True)
-class LogGrid(_Exponential):
+class LogGrid(_LogScale):
     """A power of exp(T), where the density of T is on a quadrature grid."""
 
     grid: Grid
-    tail_orders: tuple[float, float]
+    tail_indices: tuple[float, float]
     exponent: float = 1.0
-
-    @property
-    def tail_indices(self) -> tuple[float, float]:
-        return self.tail_orders
 
     def _tail(self, t: Array, sign: int) -> Array:
         return self.grid.tail(t, sign)
@@ -186,11 +175,8 @@ class LogGrid(_Exponential):
     def _logpdf(self, t: Array) -> Array:
         return self.grid.logpdf(t)
 
-    def _moments(self) -> tuple[float, float]:
-        return self._mean_and_sd
-
     @cached_property
-    def _mean_and_sd(self) -> tuple[float, float]:
+    def _moments(self) -> tuple[float, float]:
         highest = 2 if self.tail_index > 2 else 1
         grid = replace(self.grid, tilts=(highest * self.exponent,))
         logs = self.exponent * grid.nodes
@@ -214,23 +200,24 @@ class LogGrid(_Exponential):
 
 
 @dataclass(frozen=True)
-class BetaPrime(_Exponential):
-    """A power of scale · B/(1 − B) with B ~ beta(*shapes): the hyper-g and half-Cauchy priors."""
+class BetaPrime(_LogScale):
+    """A beta prime variable, scale · B/(1 − B) with B ~ beta(*shapes), raised to `exponent`.
+
+    The hyper-g prior of g is one, and so is the square of a half-Cauchy.
+    """
 
     shapes: tuple[float, float]
     log_scale: float
     exponent: float = 1.0
 
     @property
-    def tail_indices(self) -> tuple[float, float]:
+    def tail_indices(self) -> tuple[float, float]:  # type: ignore[override]
         return self.shapes
 
     def _tail(self, t: Array, sign: int) -> Array:
         (a, b), u = self.shapes[::sign], sign * (t - self.log_scale)
-        near, far = (
-            special.betainc(a, b, special.expit(u)),
-            special.betaincc(b, a, special.expit(-u)),
-        )
+        near = special.betainc(a, b, special.expit(u))
+        far = special.betaincc(b, a, special.expit(-u))
         return np.where(u < 0, near, far)
 
     def _quantile(self, q: Array, sign: int) -> Array:
@@ -243,6 +230,7 @@ class BetaPrime(_Exponential):
         (a, b), u = self.shapes, t - self.log_scale
         return np.asarray(a * u - (a + b) * np.logaddexp(0, u) - special.betaln(a, b))
 
+    @cached_property
     def _moments(self) -> tuple[float, float]:
         (a, b), c = self.shapes, self.exponent * np.array([1, 2])
         first, second = np.exp(c * self.log_scale) * special.poch(a, c) * special.poch(b, -c)

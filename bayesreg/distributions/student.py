@@ -10,8 +10,13 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import SINGULAR
 from bayesreg.distributions.base import Distribution, existing_mean, existing_spread, invert
 from bayesreg.distributions.tails import log_t_pdf
+
+_STDTRIT_LIMIT = 1e150  # SciPy's quantile stops near 1e153, though a tiny df takes it further
+_TAIL_ERROR = 1e-10  # the relative error in a tail area that dropping components may cause
+_MANY_QUANTITIES = 400  # with fewer, compressing the mixture costs more than it saves
 
 
 def t_cdf(z: Array, df: float | Array) -> Array:
@@ -21,18 +26,17 @@ def t_cdf(z: Array, df: float | Array) -> Array:
 
 
 def t_ppf(q: Array, df: float | Array) -> Array:
-    # stdtrit returns +inf at q = 0, and stops near 1e153 where a tiny df takes it further.
-    z = special.stdtrit(df, q)
-    return np.where((q == 0) | (np.abs(z) > 1e150), np.copysign(np.inf, q - 0.5), z)
+    z = special.stdtrit(df, q)  # which is +inf at q = 0
+    return np.where((q == 0) | (np.abs(z) > _STDTRIT_LIMIT), np.copysign(np.inf, q - 0.5), z)
 
 
 def t_variance(df: float | Array) -> Array:
-    """df / (df − 2); 1 where that does not exist, for callers to mask."""
+    """The variance of the standard t, df / (df − 2); 1 where it has none, for callers to mask."""
     return np.asarray(1 + 2 / np.where(np.greater(df, 2), np.subtract(df, 2), np.inf))
 
 
 def log_sum_exp(values: Array, axis: int = 0) -> Array:
-    """SciPy's logsumexp, without an overhead that would double the time of a small fit."""
+    """log Σ exp(values). SciPy's has an overhead that would double the time of a small fit."""
     top = np.max(values, axis=axis, keepdims=True)
     top[~np.isfinite(top)] = 0
     with np.errstate(divide="ignore"):
@@ -41,7 +45,7 @@ def log_sum_exp(values: Array, axis: int = 0) -> Array:
 
 @dataclass(frozen=True)
 class StudentMixture(Distribution):
-    """Σⱼ weightⱼ t(locⱼ, scaleⱼ², dfⱼ), for each of m quantities."""
+    """A mixture of Student t's, Σⱼ weightⱼ t(locⱼ, scaleⱼ², dfⱼ), for each of m quantities."""
 
     weights: Array  # (J,), summing to one
     loc: Array  # (J, m)
@@ -80,24 +84,24 @@ class StudentMixture(Distribution):
         return super().mcse() if self.error is None else self.error
 
     def _standardise(self, x: Array) -> Array:
-        """(..., J, m); a point mass at or below x counts as +inf."""
+        """The (..., J, m) z-scores of x; a point mass at or below x counts as +inf."""
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             gap = x[..., None, :] - self.loc
             z = gap / self.scale
         return z if self.scale.all() else np.where((gap == 0) & (self.scale == 0), np.inf, z)
 
-    def _share(self, each: Array) -> Array:
+    def _average(self, each: Array) -> Array:
         """The weighted mean of probabilities, which is exactly 1 where they all are."""
         return np.where(each.min(axis=-2) == 1, 1.0, np.minimum(self.weights @ each, 1))
 
     def cdf(self, x: Array) -> Array:
-        return self._share(t_cdf(self._standardise(x), self.df))
+        return self._average(t_cdf(self._standardise(x), self.df))
 
     def sf(self, x: Array) -> Array:
-        return self._share(t_cdf(-self._standardise(x), self.df))
+        return self._average(t_cdf(-self._standardise(x), self.df))
 
     def mass(self, x: Array) -> Array:
-        return self._share(((self.scale == 0) & (self.loc == x[..., None, :])).astype(float))
+        return self._average(((self.scale == 0) & (self.loc == x[..., None, :])).astype(float))
 
     def logpdf(self, x: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -121,36 +125,29 @@ class StudentMixture(Distribution):
             return np.asarray(self.loc[0] + self.scale[0] * np.where(self.scale[0] == 0, 0, z))
         # Solve in the nearer tail, where probabilities keep their digits.
         q, side = np.minimum(q, 1 - q), np.where(q > 0.5, -side, side)
-        part = self._without_negligible(np.min(q, where=q > 0, initial=1))._condensed(q)
+        negligible = _TAIL_ERROR * np.min(q, where=q > 0, initial=1)
+        part = self._reweighted(np.where(self.weights > negligible, self.weights, 0))._compressed(q)
         q, side, columns = np.broadcast_arrays(q, side, np.arange(self.loc.shape[1]))
         loc, scale = part.loc[:, columns.ravel()] * side.ravel(), part.scale[:, columns.ravel()]
         x = StudentMixture(part.weights, loc, scale, part.df)._solve(q.ravel())
         return np.asarray(side * x.reshape(q.shape) + 0.0)
 
-    def _with(self, weights: Array) -> "StudentMixture":
+    def _reweighted(self, weights: Array) -> "StudentMixture":
         """The same components under other weights, less those of weight zero."""
         kept = np.flatnonzero(weights)
         df = self.df if isinstance(self.df, float) else self.df[kept]
-        return StudentMixture(
-            weights[kept], self.loc[kept], self.scale[kept], df, smooth=self.smooth
-        )
+        loc, scale = self.loc[kept], self.scale[kept]
+        return StudentMixture(weights[kept], loc, scale, df, smooth=self.smooth)
 
-    def _without_negligible(self, probability: float) -> "StudentMixture":
-        return self._with(np.where(self.weights > 1e-10 * probability, self.weights, 0))
-
-    def _condensed(self, q: Array) -> "StudentMixture":
+    def _compressed(self, q: Array) -> "StudentMixture":
         """A few components that give the same tail areas near q, where such a few exist.
 
         Components along a quadrature grid vary smoothly, so a handful, reweighted, do the work of
         all. They are chosen on the least regular quantities, and kept only if right on others.
         """
         count, m = self.loc.shape
-        if (
-            m < 400
-            or count <= 8
-            or q.size > 2
-            or not (self.smooth and q.all() and self.scale.all())
-        ):
+        worthwhile = m >= _MANY_QUANTITIES and count > 8 and q.size <= 2
+        if not (worthwhile and self.smooth and q.all() and self.scale.all()):
             return self
         from scipy.optimize import nnls
 
@@ -165,12 +162,12 @@ class StudentMixture(Distribution):
         root = np.sqrt(self.weights)
         features = np.column_stack([np.ones(count), tails[:, :, ::2].reshape(count, -1)])
         U, singular, _ = np.linalg.svd(features * root[:, None], full_matrices=False)
-        basis = U[:, singular > 1e-13 * singular[0]].T
+        basis = U[:, singular > SINGULAR * singular[0]].T
         if len(basis) > count / 2:
             return self
         weights = nnls(basis, basis @ root, maxiter=100 * count)[0] * root
-        right = np.abs(np.tensordot(weights, tails, 1) - 1).max() < 1e-10
-        return self._with(weights) if right else self
+        right = np.abs(np.tensordot(weights, tails, 1) - 1).max() < _TAIL_ERROR
+        return self._reweighted(weights) if right else self
 
     def _solve(self, q: Array) -> Array:
         """The q[i] quantile of quantity i."""
@@ -185,19 +182,14 @@ class StudentMixture(Distribution):
         with np.errstate(invalid="ignore"):
             spread = np.sqrt(weights @ (scale**2 + (loc - centre) ** 2))
             start = np.fmax(np.fmin(centre + spread * z[np.argmax(weights) % len(z)], high), low)
-
         continuous = scale.all()
 
         def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
-            part = (
-                self
-                if len(which) == len(q)
-                else replace(self, loc=loc[:, which], scale=scale[:, which])
-            )
-            at, widths = (
-                part._standardise(x),
-                part.scale if continuous else np.where(part.scale, part.scale, 1),
-            )
+            part = self
+            if len(which) < len(q):
+                part = replace(self, loc=loc[:, which], scale=scale[:, which])
+            at = part._standardise(x)
+            widths = part.scale if continuous else np.where(part.scale, part.scale, 1)
             return weights @ t_cdf(at, df), weights @ (np.exp(log_t_pdf(at, df)) / widths)
 
         if not continuous:  # a quantile inside a point mass's jump is that point, exactly

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesreg._util.arrays import Array
+from bayesreg.distributions.rules import gauss_legendre
 
 _FAR = 30.0  # beyond this, nine terms of the tail's series reach double precision
-_NODES, _WEIGHTS = np.array([-(0.6**0.5), 0, 0.6**0.5]), np.array([5, 8, 5]) / 18  # Gauss
+_NARROW = 0.01  # where the log density changes less, three Gauss nodes integrate it exactly
+_NODES, _WEIGHTS = gauss_legendre(3)
 
 
 def log_t_pdf(x: ArrayLike, df: ArrayLike) -> Array:
@@ -65,14 +67,13 @@ def log_t_interval(lower: ArrayLike, upper: ArrayLike, df: ArrayLike) -> Array:
         between = np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
         empty = (near >= far) | (beyond_near == -np.inf)
         result: Array = np.where(empty, -np.inf, beyond_near + between)
-        # Over a sliver the areas cancel, but the density barely moves: integrate it.
+        # Over a narrow interval the areas cancel, but the density barely moves: integrate it.
         width, size = far - near, np.abs(far) + 1
         steepness = (1 + 1 / df) / (1 / size + (near / size) * near / df)
-        sliver = ~empty & (width * steepness < 0.01)
-    if sliver.any():
-        half = width[sliver, None] / 2
-        density = log_t_pdf(near[sliver, None] + half * (1 + _NODES), df[sliver, None])
-        result[sliver] = np.log(width[sliver]) + special.logsumexp(density, b=_WEIGHTS, axis=1)
+        narrow = ~empty & (width * steepness < _NARROW)
+    if narrow.any():
+        density = log_t_pdf(near[narrow, None] + width[narrow, None] * _NODES, df[narrow, None])
+        result[narrow] = np.log(width[narrow]) + special.logsumexp(density, b=_WEIGHTS, axis=1)
     return result
 
 

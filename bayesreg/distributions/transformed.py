@@ -7,8 +7,10 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
-from bayesreg.distributions.grid import tanh_sinh
+from bayesreg.distributions.rules import tanh_sinh
 from bayesreg.hypotheses import Monotone
+
+_CONVERGED = 1e-12  # a moment is known if the outermost nodes hold less of it than this
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Transformed(Distribution):
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        """E f(X) is the integral of its quantile function."""
+        """The mean and sd, as integrals of the quantile function."""
         if self.tail_index <= 1:
             return np.zeros(1), np.zeros(1)
         tails, weights = tanh_sinh(step=1 / 32, reach=4.5)
@@ -64,12 +66,9 @@ class Transformed(Distribution):
         mean = weights @ values
         with np.errstate(over="ignore"):
             squares = weights * (values[:, 0] - mean) ** 2
-        # A moment that is decided beyond the last node cannot be computed.
-        last = weights == weights.min()
-        sizes = weights * np.abs(values[:, 0])
-        mean_known, sd_known = (
-            terms[last].sum() <= 1e-12 * terms.sum() for terms in (sizes, squares)
-        )
+        last, sizes = weights == weights.min(), weights * np.abs(values[:, 0])
+        mean_known = sizes[last].sum() <= _CONVERGED * sizes.sum()
+        sd_known = squares[last].sum() <= _CONVERGED * squares.sum()
         return np.where(mean_known, mean, np.nan), np.sqrt([squares.sum() if sd_known else np.nan])
 
     def mean(self) -> Array:

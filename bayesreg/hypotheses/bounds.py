@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesreg.hypotheses.tree import FUNCTIONS, Call, Sum, Variable, spelling
+from bayesreg.hypotheses.tree import FUNCTIONS, Call, Sum, Variable, canonical
 
 _MOST_MONOMIALS = 200  # in a product that is multiplied out
 _MOST_PARTS = 30  # in a monomial that is opened up
+_SOLVED = 1e-12  # a smaller residual in the powers is rounding
 
 
 class Interval(NamedTuple):
@@ -47,7 +48,7 @@ class Interval(NamedTuple):
 
 
 class _Monomial(NamedTuple):
-    """factor · Π |part|^power, where each part is known by its spelling."""
+    """The monomial factor · Π |part|^power, where each part is known by its canonical form."""
 
     factor: float
     powers: dict[Hashable, float]
@@ -64,7 +65,7 @@ _ONE = _Monomial(1.0, {})
 
 
 class Bounds:
-    """Bounds on the parts of one quantity, in which the parameters `positive` are so."""
+    """Interval bounds on the parts of one quantity, given which parameters are `positive`."""
 
     def __init__(self, positive: Collection[str]) -> None:
         self._positive = positive
@@ -110,9 +111,9 @@ class Bounds:
         whole = self._monomial(call)
         below = {part: -p for part, p in whole.powers.items() if p < 0 and self._one_signed(part)}
         bottom = _Monomial(1.0, below)
-        floors = list(islice(self._floors(bottom), _MOST_MONOMIALS))
+        floors = list(islice(self._lower_bounds(bottom), _MOST_MONOMIALS))
         shared = {part for floor in floors for part in floor.powers}
-        tops = list(islice(self._ceilings(whole.times(bottom), shared), _MOST_MONOMIALS))
+        tops = list(islice(self._upper_bounds(whole.times(bottom), shared), _MOST_MONOMIALS))
         if len(tops) == _MOST_MONOMIALS:
             return math.inf
         return sum(_largest_ratio(top, floors) for top in tops)
@@ -124,7 +125,7 @@ class Bounds:
         each = self._of_terms(tree)
         return all(i.lower >= 0 for i in each) or all(i.upper <= 0 for i in each)
 
-    def _floors(self, monomial: _Monomial) -> Iterator[_Monomial]:
+    def _lower_bounds(self, monomial: _Monomial) -> Iterator[_Monomial]:
         """Monomials that are no larger: a sum that cannot cancel is at least each of its terms."""
         yield monomial
         if len(monomial.powers) > _MOST_PARTS:
@@ -133,22 +134,23 @@ class Bounds:
             if power > 0 and self._one_signed(part):
                 rest = monomial.times(_Monomial(1.0, {part: 1.0}), -power)
                 for term in self._terms(self._parts[part]):
-                    yield from self._floors(rest.times(term, power))
+                    yield from self._lower_bounds(rest.times(term, power))
                 return
 
-    def _ceilings(self, monomial: _Monomial, kept: Collection[Hashable]) -> Iterator[_Monomial]:
+    def _upper_bounds(self, monomial: _Monomial, kept: Collection[Hashable]) -> Iterator[_Monomial]:
         """Monomials whose sum is no smaller, with the parts that are not `kept` opened up."""
-        for part, power in monomial.powers.items() if len(monomial.powers) <= _MOST_PARTS else ():
+        expandable = monomial.powers if len(monomial.powers) <= _MOST_PARTS else {}
+        for part, power in expandable.items():
             if part in kept or (tree := self._parts.get(part)) is None:
                 continue
             rest = monomial.times(_Monomial(1.0, {part: 1.0}), -power)
             if (size := self.of_sum(tree).absolute().power(power).upper) < math.inf:
-                yield from self._ceilings(rest.times(_Monomial(size, {})), kept)
+                yield from self._upper_bounds(rest.times(_Monomial(size, {})), kept)
                 return
             if power > 0 and len(terms := self._terms(tree)) > 1:
                 rest = rest.times(_Monomial(len(terms), {}), max(power - 1, 0))  # Jensen
                 for term in terms:
-                    yield from self._ceilings(rest.times(term, power), kept)
+                    yield from self._upper_bounds(rest.times(term, power), kept)
                 return
         yield monomial
 
@@ -164,7 +166,7 @@ class Bounds:
         if term.function == "exp":
             powers: dict[Hashable, float] = {}
             for part, weight in first.terms.items():
-                powers["exp", spelling(part)] = powers.get(("exp", spelling(part)), 0.0) + weight
+                powers["exp", canonical(part)] = powers.get(("exp", canonical(part)), 0.0) + weight
             return _Monomial(float(np.exp(first.constant)), powers)
         if term.function == "^" and not term.arguments[1].terms:
             return self._product([first], term.arguments[1].constant)
@@ -180,7 +182,7 @@ class Bounds:
         return whole
 
     def _part(self, tree: Sum) -> _Monomial:
-        self._parts[key := spelling(tree)] = tree
+        self._parts[key := canonical(tree)] = tree
         return _Monomial(1.0, {key: 1.0})
 
 
@@ -192,4 +194,4 @@ def _largest_ratio(top: _Monomial, floors: list[_Monomial]) -> float:
     target, *rows = np.array([[1, *(m.powers.get(p, 0) for p in parts)] for m in (top, *floors)])
     weights, miss = nnls(np.transpose(rows), target)
     size = top.factor / np.prod(np.power([floor.factor for floor in floors], weights))
-    return float(size) if miss < 1e-12 and size >= 0 else math.inf
+    return float(size) if miss < _SOLVED and size >= 0 else math.inf

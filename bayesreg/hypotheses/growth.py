@@ -10,13 +10,14 @@ from bayesreg.hypotheses.tree import Call, Sum, Variable
 # These have almost no probability near zero. The reciprocal of anything else has a pole there.
 _VANISHING = frozenset({"sigma2", "sigma", "precision", "df", "g", "lambda"})
 _MOST_FACTORS = 6  # in a product that is searched for a bounded part
+_LOG_DEGREE = 1e-9  # a logarithm is unbounded, but grows more slowly than any power
 
 
 def moment_tail_index(quantity: Quantity, tail_index: float) -> float:
     """The order below which the quantity has moments, if its inputs have them below `tail_index`.
 
-    A bounded quantity has them all, and a product of d inputs those below order/d. Any other ratio
-    has none, and nor has the exponential of anything with the polynomial tails of a t.
+    A bounded quantity has them all, and a product of d inputs those below 1/d of that. Any other
+    ratio has none, and nor has the exponential of anything with the polynomial tails of a t.
     """
     degree = _degree(quantity.tree, Bounds(quantity.names.positive), light=tail_index == math.inf)
     if degree == math.inf:
@@ -43,14 +44,16 @@ def _term_degree(term: Variable | Call, bounds: Bounds, light: bool) -> float:
         # Any degree above 1 marks it as too fast for a second exponential.
         return 2.0 if light and fastest <= 1 else math.inf
     if term.function.startswith("log"):
-        return 1e-9 if fastest < math.inf else 1.0
+        return _LOG_DEGREE if fastest < math.inf else 1.0
     return fastest / (2 if term.function == "sqrt" else 1)
 
 
 def _free_factors(product: Call, bounds: Bounds) -> list[Sum]:
     """The fewest factors without which a product is bounded, as a is in a * g / (1 + g)."""
     factors = list(product.arguments)
-    for count in range(1, len(factors) - 1 if len(factors) <= _MOST_FACTORS else 0):
+    if len(factors) > _MOST_FACTORS:
+        return factors
+    for count in range(1, len(factors) - 1):
         for free in combinations(factors, count):
             if bounds.of(Call("*", [f for f in factors if f not in free])).size < math.inf:
                 return list(free)

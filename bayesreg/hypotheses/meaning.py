@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
@@ -74,19 +74,10 @@ class Comparison:
     def negated(self) -> Comparison:
         return Comparison(self.difference, _OPPOSITE[self.operator])
 
-    def leaves(self) -> list[Comparison]:
-        return [self]
-
-    def combine(self, truths: Iterator[Mask]) -> Mask:
-        return next(truths)
-
-    def is_conjunction(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True, eq=False)
 class Junction:
-    """The claim that all of the parts hold, or that any does."""
+    """A conjunction, which `needs_all` of its parts to hold, or a disjunction."""
 
     needs_all: bool
     parts: Sequence[Comparison | Junction]
@@ -94,15 +85,20 @@ class Junction:
     def negated(self) -> Junction:
         return Junction(not self.needs_all, [part.negated() for part in self.parts])
 
-    def leaves(self) -> list[Comparison]:
-        return [leaf for part in self.parts for leaf in part.leaves()]
 
-    def combine(self, truths: Iterator[Mask]) -> Mask:
-        join = np.logical_and if self.needs_all else np.logical_or
-        return reduce(join, (part.combine(truths) for part in self.parts))
+def _walk(claim: Comparison | Junction) -> Iterator[Comparison | Junction]:
+    """The claim and all its parts, from left to right."""
+    yield claim
+    if isinstance(claim, Junction):
+        for part in claim.parts:
+            yield from _walk(part)
 
-    def is_conjunction(self) -> bool:
-        return self.needs_all and all(part.is_conjunction() for part in self.parts)
+
+def _combine(claim: Comparison | Junction, truths: Iterator[Mask]) -> Mask:
+    if isinstance(claim, Comparison):
+        return next(truths)
+    join = np.logical_and if claim.needs_all else np.logical_or
+    return reduce(join, (_combine(part, truths) for part in claim.parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,12 +111,12 @@ class Statement:
     @cached_property
     def comparisons(self) -> tuple[Comparison, ...]:
         """Every comparison, from left to right."""
-        return tuple(self.claim.leaves())
+        return tuple(part for part in _walk(self.claim) if isinstance(part, Comparison))
 
     @property
     def conjunction(self) -> bool:
         """Whether it says just that all of its comparisons hold."""
-        return self.claim.is_conjunction()
+        return all(part.needs_all for part in _walk(self.claim) if isinstance(part, Junction))
 
     @property
     def coefficients(self) -> tuple[int, ...]:
@@ -130,17 +126,17 @@ class Statement:
     def parameters(self) -> tuple[str, ...]:
         return tuple(sorted({name for c in self.comparisons for name in c.difference.parameters}))
 
-    def combine(self, truths: Sequence[Mask]) -> Mask:
+    def combine(self, truths: Iterable[Mask]) -> Mask:
         """Its truth, given the truth of each of `comparisons`."""
-        return self.claim.combine(iter(truths))
+        return _combine(self.claim, iter(truths))
 
     def holds(self, beta: Array, parameters: Mapping[str, Array]) -> Mask:
         """Where it is true."""
-        return self.claim.combine(self._truths(beta, parameters, if_undefined=False))
+        return self.combine(self._truths(beta, parameters, if_undefined=False))
 
     def undefined(self, beta: Array, parameters: Mapping[str, Array]) -> Mask:
         """Where its truth hangs on an undefined value. `x > 0 & log(x) < 1` never does."""
-        may_hold = self.claim.combine(self._truths(beta, parameters, if_undefined=True))
+        may_hold = self.combine(self._truths(beta, parameters, if_undefined=True))
         return may_hold & ~self.holds(beta, parameters)
 
     def _truths(

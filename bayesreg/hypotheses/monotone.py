@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from bayesreg._util.arrays import Array
-from bayesreg.hypotheses.tree import Call, Linear, Sum, spelling
+from bayesreg.hypotheses.tree import Call, Linear, Sum, canonical
 
 
 class _Step(NamedTuple):
@@ -25,7 +25,7 @@ class _Step(NamedTuple):
 
 
 class _Rule(NamedTuple):
-    """A function of x and an exponent p, which only "^" reads."""
+    """A monotone function with its inverse and log derivative. Only "^" reads the exponent p."""
 
     forward: Callable[[Array, float], Array]
     inverse: Callable[[Array, float], Array]
@@ -36,7 +36,7 @@ class _Rule(NamedTuple):
 
 _INF, _LN10 = np.inf, np.log(10)
 _RULES = {
-    "same": _Rule(lambda x, p: x, lambda y, p: y, lambda x, p: np.zeros_like(x), -_INF, -_INF),
+    "identity": _Rule(lambda x, p: x, lambda y, p: y, lambda x, p: np.zeros_like(x), -_INF, -_INF),
     "exp": _Rule(lambda x, p: np.exp(x), lambda y, p: np.log(y), lambda x, p: x, -_INF, 0),
     "expm1": _Rule(lambda x, p: np.expm1(x), lambda y, p: np.log1p(y), lambda x, p: x, -_INF, -1),
     "log": _Rule(lambda x, p: np.log(x), lambda y, p: np.exp(y), lambda x, p: -np.log(x), 0, -_INF),
@@ -107,10 +107,10 @@ class Monotone:
 
 def find_monotone(tree: Sum, k: int, positive: Collection[str]) -> Monotone | None:
     """Read the tree as a chain of monotone steps, if it is one."""
-    peeled = _peel(tree, k)
-    if peeled is None:
+    chain = _decompose(tree, k)
+    if chain is None:
         return None
-    base, steps = peeled
+    base, steps = chain
     domain = np.array([0 if isinstance(base, str) and base in positive else -_INF, _INF])
     image = domain.copy()  # where the steps so far take the two ends of the domain
     with np.errstate(all="ignore"):
@@ -129,16 +129,16 @@ def find_monotone(tree: Sum, k: int, positive: Collection[str]) -> Monotone | No
     return Monotone(base, float(domain[0]), float(domain[1]), tuple(steps))
 
 
-def _peel(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
+def _decompose(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
     """The base, and the steps from it outwards."""
     steps: list[_Step] = []
     while len(tree.terms) == 1:
         [(term, scale)] = tree.terms.items()
         if isinstance(term, str):
-            return term, [_Step("same", 1.0, scale, tree.constant), *steps]
+            return term, [_Step("identity", 1.0, scale, tree.constant), *steps]
         if not isinstance(term, Call):
             break
-        if (share := _as_share(term)) is not None and scale:
+        if (share := _as_linear_fraction(term)) is not None and scale:
             inner, at_zero, rise = share
             steps.insert(0, _Step("share", 1.0, scale * rise, tree.constant + scale * at_zero))
             tree = inner
@@ -154,7 +154,7 @@ def _peel(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
     return (linear, steps) if tree.terms and linear is not None else None
 
 
-def _as_share(call: Call) -> tuple[Sum, float, float] | None:
+def _as_linear_fraction(call: Call) -> tuple[Sum, float, float] | None:
     """Read (au + b) / (cu + d) as b/d + (a/c − b/d) x / (1 + x); return x = cu/d and those two."""
     if call.function != "*" or len(call.arguments) != 2:
         return None
@@ -166,7 +166,12 @@ def _as_share(call: Call) -> tuple[Sum, float, float] | None:
         if exponent.terms or exponent.constant != -1 or len(top.terms) + len(bottom.terms) != 2:
             continue
         [(u, a)], [(v, c)], d = top.terms.items(), bottom.terms.items(), bottom.constant
-        if spelling(u) == spelling(v) and c and d and (rise := weight * (a / c - top.constant / d)):
+        if (
+            canonical(u) == canonical(v)
+            and c
+            and d
+            and (rise := weight * (a / c - top.constant / d))
+        ):
             return Sum({u: c / d}), weight * top.constant / d, rise
     return None
 

@@ -19,9 +19,9 @@ POSITIVE = frozenset({"sigma2", "sigma", "precision", "df", "g", "tau", "tau_gro
 class _Index(NamedTuple):
     # A name's key is the sorted keys of its factors, so that z:x is x:z.
     variables: dict[tuple[str, ...], list[Variable]]
-    # Every beginning of a factor's key, and whether it is a whole factor.
-    beginnings: dict[str, bool]
-    order: int  # the most factors in one name
+    # Every prefix of a factor's key, and whether it is a whole factor.
+    prefixes: dict[str, bool]
+    most_factors: int  # in one name
 
 
 class Names:
@@ -73,7 +73,7 @@ class Names:
                 key = tuple(sorted((*before, factor)))
                 if after > stop and key in self._index.variables:
                     found, stop = self._index.variables[key], after
-                if is_symbol(tokens[after], ":") and len(key) < self._index.order:
+                if is_symbol(tokens[after], ":") and len(key) < self._index.most_factors:
                     pending.append((key, after + 1))
         if len(found) == 1:
             return found, stop
@@ -109,16 +109,17 @@ class Names:
     @cached_property
     def _index(self) -> _Index:
         variables: dict[tuple[str, ...], list[Variable]] = {}
-        beginnings: dict[str, bool] = {}
+        prefixes: dict[str, bool] = {}
         for name, variable in (*self.exact.items(), *self._first_lags()):
             factors = []
-            for keys in [[name]] if name.isidentifier() else _split(tokenize(name)):
+            split = [[name]] if name.isidentifier() else _split(tokenize(name))
+            for keys in split:
                 factors.append(" ".join(keys))
-                for beginning in accumulate(factors[-1].split(" "), "{} {}".format):
-                    beginnings.setdefault(beginning, False)
-                beginnings[factors[-1]] = True
+                for prefix in accumulate(factors[-1].split(" "), "{} {}".format):
+                    prefixes.setdefault(prefix, False)
+                prefixes[factors[-1]] = True
             variables.setdefault(tuple(sorted(factors)), []).append(variable)
-        return _Index(variables, beginnings, max(map(len, variables), default=0))
+        return _Index(variables, prefixes, max(map(len, variables), default=0))
 
     def _first_lags(self) -> Iterator[tuple[str, Variable]]:
         """lag(x) for lag(x, 1), and the reverse."""
@@ -131,12 +132,12 @@ class Names:
 
     def _factors(self, tokens: list[Token], first: int) -> Iterator[tuple[str, int]]:
         """Each known factor that starts at token `first`, with the token after it."""
-        beginnings = self._index.beginnings
+        prefixes = self._index.prefixes
         key, bracketed = tokens[first].key, False
         for at in range(first, len(tokens) - 1):
-            if key not in beginnings:
+            if key not in prefixes:
                 return
-            if beginnings[key]:
+            if prefixes[key]:
                 yield key, at + 1
             following = tokens[at + 1]
             bracketed = bracketed or is_symbol(following, "(", "[")

@@ -173,7 +173,8 @@ class _Parser:
             base, start = self.as_sum(value, first), self.at
             value = self.finite(tree.power(base, self.as_sum(self.power(), start)), first)
         if signs:
-            value = tree.add([((-1.0) ** signs.count("-"), self.as_sum(value, first))])
+            factor = -1.0 if signs.count("-") % 2 else 1.0
+            value = tree.add([(factor, self.as_sum(value, first))])
         self.depth -= 1
         return value
 

@@ -21,6 +21,8 @@ _ESCAPE = re.compile(r"""\\(['"\\])""")
 
 
 class Token(NamedTuple):
+    """The piece text[start:stop] of an expression, with a `key` that its synonyms share."""
+
     kind: str  # "quoted", "number", "word", "symbol" or "end"
     key: str
     start: int

@@ -1,4 +1,4 @@
-"""The tree of a quantity, and the arithmetic that builds it.
+"""The expression tree of a quantity, and the arithmetic that builds it.
 
 Every value is a weighted sum, so an expression that is linear arrives already collected into its
 weights. Only what is not linear becomes a `Call`.
@@ -93,20 +93,20 @@ class Sum:
         return math.isfinite(self.constant) and all(map(math.isfinite, self.terms.values()))
 
 
-def spelling(node: Sum | Call | Variable) -> Hashable:
-    """What two parts of a tree share if they are written alike, in any order."""
+def canonical(node: Sum | Call | Variable) -> Hashable:
+    """The canonical form of a subtree, which is the same however its terms are ordered."""
     if isinstance(node, Sum):
-        terms = Counter((spelling(term), weight) for term, weight in node.terms.items())
+        terms = Counter((canonical(term), weight) for term, weight in node.terms.items())
         return frozenset(terms.items()), node.constant
     if not isinstance(node, Call):
         return node
-    arguments = tuple(map(spelling, node.arguments))
+    arguments = tuple(map(canonical, node.arguments))
     ordered = node.function == "^"
     return node.function, arguments if ordered else frozenset(Counter(arguments).items())
 
 
 def _evaluate(call: Call, beta: Array, parameters: Mapping[str, Array]) -> Array:
-    """Rows where a part may have overflowed, as in exp(a) / (1 + exp(a)), are redone in logs."""
+    """A call's values. Where a part may overflow, as in exp(a) / (1 + exp(a)), it uses logs."""
     values = _OPERATIONS[call.function](*(a.evaluate(beta, parameters) for a in call.arguments))
     lost = ~np.isfinite(values) | (values == 0)
     inner = (t for argument in call.arguments for t in argument.walk() if isinstance(t, Call))

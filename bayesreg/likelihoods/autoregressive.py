@@ -16,7 +16,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design import Design, Role, Rows, absent_role, periods_of
 from bayesreg.distributions.base import Distribution
-from bayesreg.distributions.bounded import Bounded, CorrelationMixing
+from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import BayesRegError, DataError, IdentificationError, PriorError, listing
@@ -30,7 +30,7 @@ from bayesreg.likelihoods.linear import SIGMA2
 from bayesreg.linalg.least_squares import least_squares
 from bayesreg.linalg.triangular import compress, triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter, Posterior, Sample
-from bayesreg.posterior.mixture import Mixture
+from bayesreg.posterior.mixture import CorrelationMixing, Mixture
 
 _ROWS_AT_ONCE = 256
 _PRIOR_DRAWS = 100_000
@@ -148,7 +148,7 @@ class AR(ErrorModel):
         scan = np.arange(0.5 - EDGE, EDGE)
         covariance.check(scan[None, [given.log_density(scan).argmax()]])
         given, grid = given.on_grid((0.0, 0.0))
-        return Inference(Mixture(given, CorrelationMixing(grid)), Known(grid.log_integral))
+        return Inference(Mixture(given, CorrelationMixing("rho1", grid)), Known(grid.log_integral))
 
     def _rho(self, given: Mapping[str, Array]) -> Array:
         return np.column_stack([given[name] for name in rho_names(self.order)])

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     """Joint draws. Markov chains lie one after another; `chains = 0` marks independent draws."""
 
     beta: Array  # (S, k)
-    parameters: Mapping[str, Array]  # (S,) each; "sigma2" comes first
+    parameters: Mapping[str, Array]  # (S,) each; "sigma2" first, if the model has it
     chains: int = 0
 
     def take(self, which: Mask | Indices | slice) -> "Sample":
@@ -38,9 +38,9 @@ class Sample(NamedTuple):
 
 
 class LinearPredictive(NamedTuple):
-    """m quantities A β + shift + σ √noise ε, with ε Student t on `df` degrees of freedom.
+    """The predictive distribution of m quantities, A β + shift + σ √noise ε with ε ~ t(df).
 
-    Any field may depend on the other parameters, and then has a leading axis of length J.
+    A field that depends on other parameters has a leading axis of length J. Without σ², σ is 1.
     """
 
     A: Array  # (m, k) or (J, m, k)
@@ -54,13 +54,13 @@ class LinearPredictive(NamedTuple):
         return self._replace(A=A, shift=shift)
 
 
-#: Gives the outlook at J values of the parameters other than β and σ².
+#: Gives the predictive distribution at J values of the parameters other than β and σ².
 Conditional: TypeAlias = Callable[[Mapping[str, Array]], LinearPredictive]
 
 
 @dataclass(frozen=True)
 class Region:
-    """The coefficients with lower < A β < upper."""
+    """The polyhedron of coefficients with lower < A β < upper."""
 
     A: Array  # (m, k)
     lower: Array
@@ -77,12 +77,12 @@ class Region:
 
 
 class Posterior(ABC):
-    """A joint distribution of k coefficients, σ², and any further scalar parameters."""
+    """A joint distribution of k coefficients β and any scalar parameters, such as σ²."""
 
     @property
     @abstractmethod
     def parameters(self) -> tuple[str, ...]:
-        """The names of the parameters besides β, "sigma2" first."""
+        """The names of the parameters besides β, with "sigma2" first if there is one."""
 
     @abstractmethod
     def cov(self) -> Array:
@@ -94,7 +94,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def predictive(self, conditional: Conditional) -> Distribution:
-        """The marginals of the quantities that `forecast` describes."""
+        """The marginals of the quantities that `conditional` describes."""
 
     @abstractmethod
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
@@ -109,7 +109,7 @@ class Posterior(ABC):
         return self.sample(size, rng)
 
     def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
-        """Joint draws whose σ² is the one that `predictive` uses."""
+        """Joint draws of the parameters as `predictive` uses them, before any is replaced."""
         return self.sample(size, rng)
 
     def stored_draws(self) -> Sample | None:

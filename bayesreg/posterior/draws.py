@@ -13,7 +13,7 @@ from bayesreg.posterior.base import Conditional, Posterior, Sample
 
 #: Each draw contributes a whole curve to a predictive density, so this many are plenty.
 _PREDICTIVE_DRAWS = 1000
-_MEAN_DRAWS = 4000
+_MEAN_DRAWS = 4000  # without noise each contributes only a point
 
 
 def apply(A: Array, beta: Array) -> Array:
@@ -23,7 +23,7 @@ def apply(A: Array, beta: Array) -> Array:
 
 @dataclass(frozen=True)
 class Draws(Posterior):
-    """Equally weighted draws."""
+    """The empirical distribution of equally weighted draws, from a model with or without σ²."""
 
     draws: Sample
     #: Moments exist below these orders, which no finite sample can show: of β, and by parameter.
@@ -58,7 +58,8 @@ class Draws(Posterior):
             return Empirical(loc, tail_index=self.tail_index)
         if A.ndim == 2:  # the mean is known from all the draws, not only these
             loc += A @ (self.centre() - thinned.beta.mean(axis=0))
-        scale = np.sqrt(thinned.parameters["sigma2"][:, None] * noise) + np.zeros_like(loc)
+        sigma2 = thinned.parameters.get("sigma2", np.ones(len(loc)))
+        scale = np.sqrt(sigma2[:, None] * noise) + np.zeros_like(loc)
         tail_index = min(self.tail_index, 2 * self.parameter_tail_indices.get("sigma2", np.inf))
         weights = np.full(len(loc), 1 / len(loc))
         return StudentMixture(weights, loc, scale, df, tail_index, mean_error(loc, 0))

@@ -9,17 +9,12 @@ from bayesreg._util.arrays import Array
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.linalg.affine import AffineMap
-from bayesreg.posterior.base import (
-    Conditional,
-    LinearPredictive,
-    Posterior,
-    Sample,
-)
+from bayesreg.posterior.base import Conditional, Posterior, Sample
 
 
 @dataclass(frozen=True)
 class Embedded(Posterior):
-    """Equality restrictions are fitted on what they leave free, and reported through this."""
+    """The distribution of β = origin + basis θ, given that of θ, as under equality restrictions."""
 
     free: Posterior
     space: AffineMap
@@ -44,31 +39,28 @@ class Embedded(Posterior):
         return self.free.linear(*self.space.restate(A, shift))
 
     def predictive(self, conditional: Conditional) -> Distribution:
-        def of_free(parameters: Mapping[str, Array]) -> LinearPredictive:
-            return conditional(parameters).through(self.space)
-
-        return self.free.predictive(of_free)
+        return self.free.predictive(lambda values: conditional(values).through(self.space))
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         return self.free.parameter(name, power)
 
-    def _lift(self, sample: Sample) -> Sample:
+    def _embed(self, sample: Sample) -> Sample:
         return sample._replace(beta=self.space(sample.beta))
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
-        return self._lift(self.free.sample(size, rng))
+        return self._embed(self.free.sample(size, rng))
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        return self._lift(self.free.simulate(size, rng))
+        return self._embed(self.free.simulate(size, rng))
 
     def stored_draws(self) -> Sample | None:
         draws = self.free.stored_draws()
-        return None if draws is None else self._lift(draws)
+        return None if draws is None else self._embed(draws)
 
 
 @dataclass(frozen=True)
 class WithIndependent(Embedded):
-    """The same, with further parameters that are independent of β or replace those of `free`."""
+    """An embedded posterior times independent `marginals`, which add or replace parameters."""
 
     marginals: Mapping[str, Distribution]
     #: Joint draws of any of them that depend on each other.

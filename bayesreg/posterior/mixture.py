@@ -1,25 +1,25 @@
-"""Posteriors that are Student t given at most one scalar: the closed form and its mixtures."""
+"""Exact posteriors of the normal linear model: normal–inverse gamma, given at most one scalar."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.distributions.base import Distribution, existing_spread
+from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
 from bayesreg.distributions.positive import InverseGammaMixture, LogGrid
 from bayesreg.distributions.student import StudentMixture, t_variance
-from bayesreg.posterior.base import (
-    Conditional,
-    LinearPredictive,
-    Posterior,
-    Sample,
-)
+from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.draws import apply
+
+_ORTHOGONAL = 1e-12  # a loading this small beside its terms is rounding error
+_LEAST_CHI2 = 1e-200  # with df near zero a χ² underflows, and the draw would be infinite
 
 
 class Components(NamedTuple):
@@ -43,7 +43,7 @@ class Components(NamedTuple):
         return (A @ self.basis) * self.scales[:, None, :]
 
     def project(self, quantities: LinearPredictive) -> tuple[Array, Array]:
-        """The location and squared scale, (J, m) each, of the outlook's quantities."""
+        """The location and squared scale, (J, m) each, of the quantities."""
         variance = apply((quantities.A @ self.basis) ** 2, self.scales**2)
         loc = apply(quantities.A, self.mean) + quantities.shift
         return loc, variance + self.s2[:, None] * quantities.noise
@@ -53,29 +53,24 @@ class Components(NamedTuple):
         return self.mean + apply(self.basis, self.scales * z), self.s2 / radius**2
 
 
-class Mixing(Protocol):
-    """The parameter that the mixture runs over, as a function of the grid's variable t."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def grid(self) -> Grid: ...
-
-    def values(self, t: Array) -> Array: ...
-
-    def marginal(self, power: float) -> Distribution: ...
-
-    def on(self, grid: Grid) -> Self:
-        """The same parameter under another density of t."""
-
-
 @dataclass(frozen=True)
-class LogMixing:
-    """A positive parameter exp(exponent · t)."""
+class Mixing(ABC):
+    """The mixing parameter, such as g or ρ: a function of the t whose density is `grid`."""
 
     name: str
     grid: Grid
+
+    @abstractmethod
+    def values(self, t: Array) -> Array: ...
+
+    @abstractmethod
+    def marginal(self, power: float) -> Distribution: ...
+
+
+@dataclass(frozen=True)
+class LogMixing(Mixing):
+    """A positive parameter exp(exponent · t)."""
+
     tail_indices: tuple[float, float]  # E exp(ct) exists for −tail_indices[0] < c < tail_indices[1]
     exponent: float = 1.0
 
@@ -85,8 +80,15 @@ class LogMixing:
     def marginal(self, power: float) -> Distribution:
         return LogGrid(self.grid, self.tail_indices, self.exponent * power)
 
-    def on(self, grid: Grid) -> Self:
-        return replace(self, grid=grid)
+
+class CorrelationMixing(Mixing):
+    """A correlation tanh t."""
+
+    def values(self, t: Array) -> Array:
+        return np.tanh(t)
+
+    def marginal(self, power: float) -> Distribution:
+        return Bounded(self.grid)
 
 
 class HeavyTails(NamedTuple):
@@ -99,7 +101,7 @@ class HeavyTails(NamedTuple):
 
 @dataclass(frozen=True)
 class Mixture(Posterior):
-    """∫ Components(t) p(t) dt, or without `mixing` the single component at t = 0."""
+    """The mixture ∫ given(t) p(t) dt of normal–inverse gammas; without `mixing`, given(0)."""
 
     given: Callable[[Array], Components]
     mixing: Mixing | None = None
@@ -138,13 +140,13 @@ class Mixture(Posterior):
             factors = parts.basis * (parts.scales * np.sqrt(self.weights)[:, None])[:, None, :]
             within = factors.transpose(0, 2, 1).reshape(-1, k)
         cov = within.T @ within * t_variance(parts.df) + between.T @ between
-        return mask_covariance(cov, np.broadcast_to(self.linear(np.eye(k)).tail_index, k))
+        return mask_covariance(cov, self.linear(np.eye(k)).tail_index)
 
     def mixing_tail_index(self, quantities: LinearPredictive) -> float | Array:
         if self.heavy is None:
             return np.inf
         basis = self.components.basis[:, self.heavy.directions]
-        loaded = np.abs(quantities.A @ basis) > 1e-12 * (np.abs(quantities.A) @ np.abs(basis))
+        loaded = np.abs(quantities.A @ basis) > _ORTHOGONAL * (np.abs(quantities.A) @ np.abs(basis))
         heavy = loaded.any(axis=1) | (self.heavy.noise & np.greater(quantities.noise, 0))
         return np.where(heavy, self.heavy.tail_index, np.inf)
 
@@ -172,16 +174,16 @@ class Mixture(Posterior):
             rows = slice(start, start + block)
             count = len(t[rows])
             parts = self.components if self.mixing is None else self.given(t[rows])
-            # With df near zero a chi-square underflows, and the draw would be infinite.
             squares = np.ones(count) if df == np.inf else rng.chisquare(df, count) / df
-            radius = np.sqrt(np.maximum(squares, 1e-200))
+            radius = np.sqrt(np.maximum(squares, _LEAST_CHI2))
             z = rng.standard_normal((count, r)) / radius[:, None]
             beta[rows], sigma2[rows] = parts.draw(z, radius)
         return Sample(beta, {"sigma2": sigma2, **self.mixed(t)})
 
 
-def mask_covariance(cov: Array, tail_index: Array) -> Array:
-    """Mark the entries that do not exist, given the order below which each β has moments."""
+def mask_covariance(cov: Array, tail_index: float | Array) -> Array:
+    """The covariance, with NaN or inf for the entries that the tails are too heavy for."""
+    tail_index = np.broadcast_to(tail_index, len(cov))
     with np.errstate(divide="ignore"):
         undefined = 1 / tail_index + 1 / tail_index[:, None] >= 1
     fixed = np.diag(cov) == 0
@@ -190,17 +192,12 @@ def mask_covariance(cov: Array, tail_index: Array) -> Array:
     return masked
 
 
-@dataclass(frozen=True)
-class Single:
-    """The `given` of a closed form: one component, whatever t is."""
-
-    component: Components
-
-    def __call__(self, t: Array) -> Components:
-        return self.component
+def _constant(component: Components, t: Array) -> Components:
+    return component
 
 
 def closed_form(mean: Array, basis: Array, s2: float, df: float) -> Mixture:
-    """β | σ² ~ N(mean, σ² basis basis') and σ² ~ scaled inverse χ²(df, s2)."""
+    """The normal–inverse gamma β | σ² ~ N(mean, σ² basis basis'), σ² ~ scaled inv-χ²(df, s2)."""
     scales = np.full((1, basis.shape[1]), np.sqrt(s2))
-    return Mixture(Single(Components(mean[None], basis, scales, np.array([s2]), float(df))))
+    component = Components(mean[None], basis, scales, np.array([s2]), float(df))
+    return Mixture(partial(_constant, component))  # a lambda could not be pickled

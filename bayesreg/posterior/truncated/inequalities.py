@@ -1,6 +1,6 @@
 """What any posterior says about linear inequalities: their probability, and itself given them."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from bayesreg.posterior.mixture import Mixture
 from bayesreg.posterior.truncated.region import TruncatedDraws, Truncation
 from bayesreg.posterior.truncated.student import TruncatedT
 
-_FEWEST_IN_REGION = 200
+_LEAST_LOG_PROBABILITY = -1e9  # differences of logs this large keep only seven digits
+_FEWEST_IN_REGION = 200  # fewer draws cannot place the ends of a 95% interval
 
 
 def log_probability(
@@ -46,17 +47,16 @@ def truncate(
 def _truncate_mixture(
     mixture: Mixture, region: Region, size: int, rng: np.random.Generator
 ) -> tuple[Posterior, Estimate]:
-
     truncation = Truncation(mixture, region, rng)
-    log_probability, sides = truncation.log_probability, len(truncation.region.A)
-    if sides == 0 or log_probability.value == -np.inf:
+    log_probability, count = truncation.log_probability, len(truncation.region.A)
+    if count == 0 or log_probability.value == -np.inf:
         return mixture, log_probability  # the caller refuses an empty region
-    if log_probability.value < -1e9:
+    if log_probability.value < _LEAST_LOG_PROBABILITY:
         raise BayesRegError(
             "The restriction lies so far from the posterior (its probability is under e^-1e9) "
             "that rounding would swamp the answer. Check its units, or state it as an equality."
         )
-    inside = TruncatedT(truncation) if sides == 1 else TruncatedDraws.of(truncation, size)
+    inside = TruncatedT(truncation) if count == 1 else TruncatedDraws.of(truncation, size)
     return inside, log_probability
 
 
@@ -82,8 +82,8 @@ def _log_conditional(given: Truncation, region: Region, rng: np.random.Generator
         np.append(given.region.lower, region.lower),
         np.append(given.region.upper, region.upper),
     )
-    top, bottom = Truncation(given.mixture, both, rng), given
-    if all(map(np.array_equal, vars(top.region).values(), vars(bottom.region).values())):
-        return Estimate(0.0)
-    (above, error), (below, other_error) = top.log_probability, bottom.log_probability
+    joint = Truncation(given.mixture, both, rng)
+    if all(map(np.array_equal, astuple(joint.region), astuple(given.region))):
+        return Estimate(0.0)  # the region adds nothing to what is given
+    (above, error), (below, other_error) = joint.log_probability, given.log_probability
     return Estimate(min(above - below, 0.0), float(np.hypot(error, other_error)))

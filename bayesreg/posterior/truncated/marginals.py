@@ -9,28 +9,33 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.distributions.base import Distribution, invert
-from bayesreg.distributions.grid import tanh_sinh
+from bayesreg.distributions.rules import tanh_sinh
 from bayesreg.distributions.student import StudentMixture, log_sum_exp, t_cdf
 from bayesreg.distributions.tails import log_t_interval, log_t_pdf
 from bayesreg.posterior.truncated.tilting import Polytope
 
 _DISTANCES, _WEIGHTS = tanh_sinh(step=1 / 20, reach=3.1)
-_SHARES, _WEIGHTS = np.append(_DISTANCES, 1 - _DISTANCES), np.tile(_WEIGHTS, 2)
+_NODES, _WEIGHTS = np.append(_DISTANCES, 1 - _DISTANCES), np.tile(_WEIGHTS, 2)
+_LEAST_TAIL = 1e-16  # the rule resolves no smaller probability
+_WIDEST = 1e100  # a bracket of this many widths holds any quantile, and its square is finite
 
 
-def inflation(T: Array, df: float) -> Array:
-    """How seeing one coordinate of a standard t scales the variance of the others."""
+def variance_factor(T: Array, df: float) -> Array:
+    """(df + T²) / (df + 1): the squared scale of a standard t's other coordinates, given T."""
     return np.asarray(1 + (T**2 - 1) / (df + 1))
 
 
 @dataclass(frozen=True)
-class Steep(Distribution):
-    """loc + slope·T + rest·W for a standard bivariate t, given lower < T < upper; J components."""
+class SelectionT(Distribution):
+    """A mixture of J selection-t distributions (Arellano-Valle, Branco and Genton 2006).
+
+    Each is loc + slope·T + residual·W for a standard bivariate t, given lower < T < upper.
+    """
 
     weights: Array  # (J,)
-    loc: Array  # (J, m), as are slope and rest
+    loc: Array  # (J, m), as are slope and residual
     slope: Array
-    rest: Array
+    residual: Array
     df: float
     bounds: Array  # (2, J) of T
     reach: Array  # (2, J) the same, cut where the density of T is negligible
@@ -43,7 +48,7 @@ class Steep(Distribution):
 
     @property
     def pieces(self) -> int:
-        return len(self.weights) * (3 * len(_SHARES) if self.rest.any() else 16)
+        return len(self.weights) * (3 * len(_NODES) if self.residual.any() else 16)
 
     def mean(self) -> Array:
         return self.moments.mean()
@@ -51,18 +56,18 @@ class Steep(Distribution):
     def std(self) -> Array:
         return self.moments.std()
 
-    def _mirrored(self) -> "Steep":
+    def _mirrored(self) -> "SelectionT":
         moments = replace(self.moments, loc=-self.moments.loc)
         flipped = {"loc": -self.loc, "slope": -self.slope, "support": -self.support[::-1]}
         return replace(self, moments=moments, **flipped)  # type: ignore[arg-type]
 
-    def _columns(self, which: Indices) -> "Steep":
-        names = ("loc", "slope", "rest", "support")
+    def _columns(self, which: Indices) -> "SelectionT":
+        names = ("loc", "slope", "residual", "support")
         return replace(self, **{name: getattr(self, name)[:, which] for name in names})
 
     def cdf(self, x: Array) -> Array:
         gap = x[..., None, :] - self.loc
-        each = self._integrated(gap) if self.rest.any() else self._truncated(gap)
+        each = self._integrated(gap) if self.residual.any() else self._truncated(gap)
         inside = np.minimum(self.weights @ each, 1)
         cases = [x <= self.support[0], x >= self.support[1], np.isnan(x)]
         return np.select(cases, [0, 1, x], inside)
@@ -76,16 +81,16 @@ class Steep(Distribution):
         return np.exp(below - log_t_interval(lower, upper, self.df))
 
     def _integrated(self, gap: Array) -> Array:
-        """Pr(slope·T + rest·W ≤ gap) in each component, split at the peak of T and at the step."""
+        """Pr(slope·T + residual·W ≤ gap) in each component, split at T's peak and at the step."""
         start, stop = np.arcsinh(self.reach)[:, :, None]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             step = np.clip(np.arcsinh(np.nan_to_num(gap / self.slope)), start, stop)
             edges = np.sort(np.broadcast_arrays(start, np.clip(0, start, stop), step, stop), axis=0)
             left, width = edges[:-1, ..., None], np.diff(edges, axis=0)[..., None]
-            T = np.sinh(left + width * _SHARES)
+            T = np.sinh(left + width * _NODES)
             peak = log_t_pdf(np.clip(0, *self.reach), self.df)[:, None, None]
             masses = np.exp(log_t_pdf(T, self.df) - peak) * np.hypot(1, T) * width * _WEIGHTS
-            spread = self.rest[..., None] * np.sqrt(inflation(T, self.df))
+            spread = self.residual[..., None] * np.sqrt(variance_factor(T, self.df))
             z = np.nan_to_num((gap[..., None] - self.slope[..., None] * T) / spread)
         below = (masses * t_cdf(z, self.df + 1)).sum(axis=(0, -1))
         return np.asarray(below / masses.sum(axis=(0, -1)))
@@ -94,25 +99,18 @@ class Steep(Distribution):
         return self._mirrored().cdf(-x)
 
     def logpdf(self, x: Array) -> Array:
-        """The free density, times the region's probability given x over that before."""
-        scale = np.hypot(self.slope, self.rest)
+        """The log density by Bayes' rule: p(x) Pr(region | x) / Pr(region)."""
+        scale = np.hypot(self.slope, self.residual)
         lower, upper = self.bounds[:, :, None]
         with np.errstate(all="ignore"):
             z = (x[..., None, :] - self.loc) / scale
-            centre, spread = (
-                z * self.slope / scale,
-                self.rest / scale * np.sqrt(inflation(z, self.df)),
-            )
-            given = log_t_interval(
-                (lower - centre) / spread, (upper - centre) / spread, self.df + 1
-            )
-            given = np.where(np.isfinite(self.support).any(axis=0), 0, given)
-            each = (
-                log_t_pdf(z, self.df)
-                - np.log(scale)
-                + given
-                - log_t_interval(lower, upper, self.df)
-            )
+            centre = z * self.slope / scale
+            spread = self.residual / scale * np.sqrt(variance_factor(z, self.df))
+            low, high = (lower - centre) / spread, (upper - centre) / spread
+            bounded = np.isfinite(self.support).any(axis=0)
+            given = np.where(bounded, 0, log_t_interval(low, high, self.df + 1))
+            untruncated = log_t_pdf(z, self.df) - np.log(scale)
+            each = untruncated + given - log_t_interval(lower, upper, self.df)
         density = log_sum_exp(each + np.log(self.weights)[:, None], axis=-2)
         outside = (x < self.support[0]) | (x > self.support[1]) | np.isinf(x)
         return np.where(outside, -np.inf, density)
@@ -123,20 +121,14 @@ class Steep(Distribution):
             return part.cdf(x), np.exp(part.logpdf(x))
 
         # The fixed rule's own quantile, as if each of its nodes were a point, is a close start.
-        nodes, weights = self.moments.loc, self.moments.weights
-        tail_index = np.argsort(nodes, axis=0)
-        ranked, shares = (
-            np.take_along_axis(nodes, tail_index, axis=0),
-            np.cumsum(weights[tail_index], axis=0),
-        )
-        start, low, high = (
-            ranked[(shares[:, columns] < level).sum(axis=0), columns] for level in (q, 0.25, 0.75)
-        )
-        unit = high - low + (self.weights @ self.rest)[columns]
-        floor, ceiling = np.clip(
-            [start - 1e100 * unit, start + 1e100 * unit], *self.support[:, columns]
-        )
-        resolved = np.maximum(q, 1e-16) if self.rest.any() else q  # the reach of the rule
+        ranks = np.argsort(self.moments.loc, axis=0)
+        nodes = np.take_along_axis(self.moments.loc, ranks, axis=0)
+        cdf = np.cumsum(self.moments.weights[ranks], axis=0)[:, columns]
+        start, low, high = (nodes[(cdf < level).sum(axis=0), columns] for level in (q, 0.25, 0.75))
+        unit = high - low + (self.weights @ self.residual)[columns]
+        far = _WIDEST * unit
+        floor, ceiling = np.clip([start - far, start + far], *self.support[:, columns])
+        resolved = np.maximum(q, _LEAST_TAIL) if self.residual.any() else q
         x = invert(cdf_and_pdf, resolved, (floor, np.where(q > 0, ceiling, floor)), start, unit)
         return np.where(q > 0, x, self.support[0, columns])
 
@@ -155,5 +147,5 @@ class Steep(Distribution):
         for i in np.unique(j):
             (lower, upper), count = self.bounds[:, i], int((j == i).sum())
             T, W = Polytope([1, 0], lower, upper, self.df).sample(count, rng)[0].T
-            draws[j == i, 0] = self.loc[i] + self.slope[i] * T + self.rest[i] * W
+            draws[j == i, 0] = self.loc[i] + self.slope[i] * T + self.residual[i] * W
         return draws

@@ -12,76 +12,71 @@ from bayesreg.posterior.base import Estimate, LinearPredictive, Region, Sample
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.tilting import Polytope
+from bayesreg.posterior.truncated.tilting.geometry import intersect_parallel
 
 _SUBDIVISIONS = 4  # of each grid cell, when drawing the mixing parameter
 _LATTICE_POINTS = 40_000  # shared among the nodes
+_NODES_AT_ONCE = 2048  # each may hold a k × k matrix
+_EXACT = 1e-9  # a smaller relative error is rounding, and is reported as none
+_SKIPPED_IF_SIMULATED, _SKIPPED_IF_EXACT = 1e-6, 1e-11  # shares of probability, under each error
 
 
 def merge_parallel(region: Region) -> Region:
-    """The same region with one row for each direction; an idle row stays only if it fails."""
-    slabs: dict[bytes, tuple[Array, float, float]] = {}
-    for row, lower, upper in zip(region.A, region.lower, region.upper, strict=True):
-        if not row.any():
-            if lower < 0 < upper:
-                continue
-            return Region(row[None], np.zeros(1), np.zeros(1))
-        lead = row[np.flatnonzero(row)[0]]
-        low, high = (lower / lead, upper / lead)[:: 1 if lead > 0 else -1]
-        mantissas, exponents = np.frexp(row / lead + 0.0)
-        key = mantissas.round(13).tobytes() + exponents.tobytes()
-        unit, floor, ceiling = slabs.get(key, (row / lead, -np.inf, np.inf))
-        slabs[key] = unit, max(low, floor), min(high, ceiling)
-    rows, lowers, uppers = (np.array([slab[i] for slab in slabs.values()]) for i in range(3))
-    return Region(rows.reshape(len(slabs), region.A.shape[1]), lowers, uppers)
+    """The same region with one row for each direction; a row of zeros stays only if it fails."""
+    used = region.A.any(axis=1)
+    if not ((region.lower < 0) & (region.upper > 0))[~used].all():
+        return Region(np.zeros_like(region.A[:1]), np.zeros(1), np.zeros(1))
+    A, lower, upper = region.A[used], region.lower[used], region.upper[used]
+    leads = np.array([row[row != 0][0] for row in A])
+    rows = A / leads[:, None]
+    # Coefficients come in any units, so each weight is compared in its own leading digits.
+    mantissas, exponents = np.frexp(rows)
+    keys = np.hstack([mantissas.round(13), exponents])
+    first, lower, upper = intersect_parallel(keys, lower, upper, leads)
+    written = np.argsort(first)
+    return Region(rows[first[written]], lower[written], upper[written])
 
 
 def log_interval_probabilities(parts: Components, region: Region) -> Array:
-    """(J, m): the log probability of each inequality alone, under each component."""
+    """The (J, m) log probabilities of each inequality alone, under each component."""
     loc, variance = parts.project(LinearPredictive(region.A))
     scale = np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     with np.errstate(over="ignore"):
         return log_t_interval((region.lower - loc) / scale, (region.upper - loc) / scale, parts.df)
 
 
-@dataclass(frozen=True)
-class _Capped:
-    """The density of t times the least of those probabilities, which bounds the region's."""
-
-    mixture: Mixture
-    region: Region
-
-    def bound(self, t: Array) -> Array:
-        blocks = np.array_split(t, len(t) // 2048 + 1)
-        each = [
-            log_interval_probabilities(self.mixture.given(block), self.region) for block in blocks
-        ]
-        return np.asarray(np.concatenate(each).min(axis=1, initial=0))
-
-    def __call__(self, t: Array) -> Array:
-        assert self.mixture.mixing is not None
-        return self.mixture.mixing.grid.log_f(t) + self.bound(t) if len(t) else t
-
-
 class Truncation:
-    """One mixture and one region."""
+    """A mixture truncated to a region R, which has probability ∫ Pr(R | t) p(t) dt.
+
+    The least likely inequality alone gives a closed-form bound b(t) ≥ Pr(R | t). The grid
+    integrates b(t) p(t), and minimax tilting supplies the ratio Pr(R | t) / b(t) at its nodes.
+    """
 
     def __init__(self, mixture: Mixture, region: Region, rng: np.random.Generator) -> None:
         self.mixture, self.region, self.rng = mixture, merge_parallel(region), rng
-        self._capped = _Capped(mixture, self.region)
+
+    def _log_b(self, t: Array) -> Array:
+        blocks = map(self.mixture.given, np.array_split(t, len(t) // _NODES_AT_ONCE + 1))
+        each = [log_interval_probabilities(parts, self.region) for parts in blocks]
+        return np.asarray(np.concatenate(each).min(axis=1, initial=0))
+
+    def _log_b_times_p(self, t: Array) -> Array:
+        assert self.mixture.mixing is not None
+        return self.mixture.mixing.grid.log_f(t) + self._log_b(t) if len(t) else t
 
     @cached_property
     def tilted(self) -> Mixture:
-        """The mixture reweighted by the bound, since a remote region moves σ² or g far away."""
-        mixing = self.mixture.mixing
-        if mixing is None:
+        """The mixture reweighted by b(t), since a remote region moves σ² or g far away."""
+        if (mixing := self.mixture.mixing) is None:
             return self.mixture
-        return replace(self.mixture, mixing=mixing.on(replace(mixing.grid, log_f=self._capped)))
+        grid = replace(mixing.grid, log_f=self._log_b_times_p)
+        return replace(self.mixture, mixing=replace(mixing, grid=grid))
 
     @cached_property
     def _log_bound(self) -> float:
-        """The exact log probability if there is one inequality."""
+        """log ∫ b(t) p(t) dt, which is the exact log probability if there is one inequality."""
         if self.mixture.mixing is None or self.tilted.mixing is None:
-            return float(self._capped.bound(np.zeros(1))[0])
+            return float(self._log_b(np.zeros(1))[0])
         return min(self.tilted.mixing.grid.log_integral - self.mixture.mixing.grid.log_integral, 0)
 
     def _polytope(self, t: float) -> tuple[Polytope, Components]:
@@ -94,11 +89,12 @@ class Truncation:
     def _by_node(self) -> tuple[Array, Array, Array, Array]:
         """For the nodes that matter: t, log Pr(region | t), its error, and its log share."""
         nodes, weights = self.tilted.nodes, self.tilted.weights
-        heaviest, bounds = np.argsort(-weights), self._capped.bound(nodes)
+        heaviest, bounds = np.argsort(-weights), self._log_b(nodes)
         remaining = np.cumsum(weights[heaviest][::-1])[::-1]
         found, total, variance = [], -np.inf, 0.0
         for j, rest in zip(heaviest, remaining, strict=True):
-            if rest <= np.exp(total) * (1e-6 if variance > 1e-18 else 1e-11):
+            skipped = _SKIPPED_IF_SIMULATED if variance > _EXACT**2 else _SKIPPED_IF_EXACT
+            if rest <= np.exp(total) * skipped:
                 break
             size = int(_LATTICE_POINTS * weights[j])
             log_p, error = self._polytope(nodes[j])[0].log_probability(self.rng, size)
@@ -120,7 +116,7 @@ class Truncation:
         if (total := float(log_sum_exp(shares))) == -np.inf:
             return Estimate(-np.inf)
         error = np.linalg.norm(errors * np.exp(shares - total))
-        return Estimate(min(self._log_bound + total, 0.0), float(error) if error > 1e-9 else 0.0)
+        return Estimate(min(self._log_bound + total, 0.0), float(error) if error > _EXACT else 0.0)
 
     def _cells(self) -> tuple[Array, Array, float]:
         """Values of t, their probabilities given the region, and the width that each stands for."""
@@ -131,8 +127,8 @@ class Truncation:
         offsets = width * (np.arange(_SUBDIVISIONS) + (1 - _SUBDIVISIONS) / 2)
         nodes, log_ps, _, _ = self._by_node
         t = (nodes[:, None] + offsets).ravel()
-        ratios = np.interp(t, nodes, log_ps - self._capped.bound(nodes))
-        logs = self._capped(t) + ratios
+        ratios = np.interp(t, nodes, log_ps - self._log_b(nodes))
+        logs = self._log_b_times_p(t) + ratios
         return t, np.exp(logs - log_sum_exp(logs)), width
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
@@ -161,12 +157,9 @@ class TruncatedDraws(Draws):
         mixture = truncation.mixture
         k = mixture.components.mean.shape[1]
         tail_index = float(np.min(mixture.linear(np.eye(k)).tail_index))
-        tail_indices = {
-            name: float(mixture.parameter(name).tail_index) for name in mixture.parameters
-        }
-        return cls(
-            truncation.sample(size, truncation.rng), tail_index, tail_indices, truncation=truncation
-        )
+        others = {name: float(mixture.parameter(name).tail_index) for name in mixture.parameters}
+        draws = truncation.sample(size, truncation.rng)
+        return cls(draws, tail_index, others, truncation=truncation)
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self.truncation.sample(size, rng)

@@ -1,6 +1,6 @@
 """The exact posterior under one inequality, lower < a'β < upper.
 
-Write T for a'β standardised. Given T the rest of β is Student t again, on one more degree of
+Write T for a'β standardised. Given T the residual of β is Student t again, on one more degree of
 freedom, so the restricted posterior is one integral over T of closed forms.
 """
 
@@ -10,22 +10,20 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.distributions.base import Distribution, Stacked
-from bayesreg.distributions.grid import gauss_legendre
 from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.distributions.rules import gauss_legendre
 from bayesreg.distributions.student import StudentMixture, log_sum_exp, t_variance
 from bayesreg.distributions.tails import log_t_pdf
-from bayesreg.posterior.base import (
-    Conditional,
-    LinearPredictive,
-    Posterior,
-    Sample,
-)
+from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.mixture import Components, mask_covariance
-from bayesreg.posterior.truncated.marginals import Steep, inflation
+from bayesreg.posterior.truncated.marginals import SelectionT, variance_factor
 from bayesreg.posterior.truncated.region import Truncation
 
 _NODES, _WEIGHTS = gauss_legendre(16)
-_MOST_PANELS = 16  # a quantity that would need more is `Steep`
+_MOST_PANELS = 16  # a quantity that would need more is a `SelectionT`
+_LEAST_WEIGHT = 1e-15  # a lighter component is lost in rounding
+_DEPTH = 80  # twice the fall in log density, e^−40, past which T is lost in rounding
+_PARALLEL = 1e-14  # rows that are proportional to this relative error are multiples
 
 
 class TruncatedT(Posterior):
@@ -33,7 +31,7 @@ class TruncatedT(Posterior):
 
     def __init__(self, truncation: Truncation) -> None:
         self.truncation, mixture, region = truncation, truncation.tilted, truncation.region
-        self._kept = np.flatnonzero(mixture.weights > 1e-15)
+        self._kept = np.flatnonzero(mixture.weights > _LEAST_WEIGHT)
         self._weights = mixture.weights[self._kept] / mixture.weights[self._kept].sum()
         self._parts: Components = mixture.components.take(self._kept)
         loadings = self._parts.loadings(region.A)[:, 0]
@@ -41,7 +39,8 @@ class TruncatedT(Posterior):
         self._direction = loadings / scale[:, None]  # T = direction · z
         loc = self._parts.mean @ region.A[0]
         self._lower, self._upper = (region.lower - loc) / scale, (region.upper - loc) / scale
-        self._bounded = bool(np.isfinite([region.lower, region.upper]).all())
+        bounded = np.isfinite([region.lower, region.upper]).all()
+        self._tail_index = np.inf if bounded else self._parts.df  # of T
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -52,10 +51,10 @@ class TruncatedT(Posterior):
         """(2, J) limits of T beyond which its density is negligible."""
         df, peak = self._parts.df, np.clip(0, self._lower, self._upper)
         if df == np.inf:
-            reach = np.sqrt(peak**2 + 80)
+            reach = np.sqrt(peak**2 + _DEPTH)
         else:  # far enough for the highest moment in use, the fourth, or the last that exists
             decay = df - min(4, np.ceil(df) - 1)
-            reach = np.sqrt(peak**2 + (df + peak**2) * np.expm1(min(80 / decay, 300)))
+            reach = np.sqrt(peak**2 + (df + peak**2) * np.expm1(min(_DEPTH / decay, 300)))
         return np.array([np.maximum(self._lower, -reach), np.minimum(self._upper, reach)])
 
     def _rule(self, least_panels: float = 0.0) -> tuple[Array, Array]:
@@ -63,33 +62,24 @@ class TruncatedT(Posterior):
         start, stop = np.arcsinh(self._reach)[:, :, None]
         panels = int(max(3, (stop - start).max(), least_panels)) + 1
         x = start + (stop - start) * ((np.arange(panels)[:, None] + _NODES) / panels).ravel()
-        logs = log_t_pdf(np.sinh(x), self._parts.df) + np.log(
-            np.cosh(x) * np.tile(_WEIGHTS, panels)
-        )
-        return np.sinh(x), np.exp(logs - log_sum_exp(logs, axis=1)[:, None]) * self._weights[
-            :, None
-        ]
+        T, jacobian = np.sinh(x), np.cosh(x)
+        logs = log_t_pdf(T, self._parts.df) + np.log(jacobian * np.tile(_WEIGHTS, panels))
+        return T, np.exp(logs - log_sum_exp(logs, axis=1)[:, None]) * self._weights[:, None]
 
-    def _panels_needed(self, slope: Array, rest: Array) -> Array:
+    def _panels_needed(self, slope: Array, residual: Array) -> Array:
         """For each quantity, enough panels that its curves at neighbouring nodes overlap."""
         start, stop = np.arcsinh(self._reach)
         stretch = np.clip(np.abs(np.clip(0, *self._reach)), 1, np.sqrt(self._parts.df + 1))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            ratios = np.where(slope == 0, 0, np.abs(slope / rest))
+            ratios = np.where(slope == 0, 0, np.abs(slope / residual))
         return np.asarray((ratios * ((stop - start) * stretch)[:, None]).max(axis=0) / 2)
-
-    def _split(self, A: Array) -> tuple[Array, Array]:
-        """How Aβ moves with T, (J, m), and its loadings on what T leaves free, (J, m, r)."""
-        loadings = self._parts.loadings(A)
-        slope = np.einsum("jmr,jr->jm", loadings, self._direction)
-        return slope, loadings - slope[:, :, None] * self._direction[:, None, :]
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         (T, weights), parts = self._rule(), self._parts
         mean_T = (weights * T).sum(axis=1) / weights.sum(axis=1)
         squares = (weights * (T - mean_T[:, None]) ** 2).sum(axis=1)
-        inflated = (weights * inflation(T, parts.df)).sum(axis=1) * t_variance(parts.df + 1)
+        inflated = (weights * variance_factor(T, parts.df)).sum(axis=1) * t_variance(parts.df + 1)
         means, cov = parts.mean.copy(), np.zeros((parts.mean.shape[1],) * 2)
         for j, direction in enumerate(self._direction):
             factor = (parts.basis if parts.basis.ndim == 2 else parts.basis[j]) * parts.scales[j]
@@ -104,46 +94,40 @@ class TruncatedT(Posterior):
         return self._moments[0]
 
     def cov(self) -> Array:
-        k = len(self.centre())
-        return mask_covariance(
-            self._moments[1], np.broadcast_to(self.linear(np.eye(k)).tail_index, k)
-        )
+        mean, cov = self._moments
+        return mask_covariance(cov, self.linear(np.eye(len(mean))).tail_index)
 
     def predictive(self, conditional: Conditional) -> Distribution:
         mixture, parts = self.truncation.tilted, self._parts
         quantities = conditional(mixture.mixed(mixture.nodes[self._kept]))
         loc = parts.project(quantities)[0]
-        slope, free = self._split(quantities.A)
-        rest = np.sqrt((free**2).sum(axis=2) + parts.s2[:, None] * quantities.noise)
+        # Each quantity is loc + slope·T + residual·W, with W uncorrelated with T.
+        loadings = parts.loadings(quantities.A)
+        slope = np.einsum("jmr,jr->jm", loadings, self._direction)
+        free = loadings - slope[:, :, None] * self._direction[:, None, :]
+        residual = np.sqrt((free**2).sum(axis=2) + parts.s2[:, None] * quantities.noise)
         support = self._support(quantities)
-        rest[:, np.isfinite(support).any(axis=0)] = 0
-        panels = self._panels_needed(slope, rest)
+        residual[:, np.isfinite(support).any(axis=0)] = 0
+        panels = self._panels_needed(slope, residual)
         steep = panels > _MOST_PANELS
         T, weights = self._rule(panels[~steep].max(initial=0))
-        tail_index = np.minimum(
-            mixture.mixing_tail_index(quantities), np.inf if self._bounded else parts.df
-        )
+        tail_index = np.minimum(mixture.mixing_tail_index(quantities), self._tail_index)
         tail_index = np.where(np.isfinite(support).all(axis=0), np.inf, tail_index)
 
         def given_T(columns: Mask) -> StudentMixture:
             centres = loc[:, None, columns] + T[:, :, None] * slope[:, None, columns]
-            scales = np.sqrt(inflation(T, parts.df))[:, :, None] * rest[:, None, columns]
-            shape, df = (T.size, -1), parts.df + 1
-            centres, scales = centres.reshape(shape), scales.reshape(shape)
-            return StudentMixture(
-                weights.ravel(), centres, scales, df, tail_index[columns], smooth=True
-            )
+            scales = np.sqrt(variance_factor(T, parts.df))[:, :, None] * residual[:, None, columns]
+            terms = weights.ravel(), centres.reshape(T.size, -1), scales.reshape(T.size, -1)
+            return StudentMixture(*terms, parts.df + 1, tail_index[columns], smooth=True)
 
-        def in_step(columns: Mask) -> Steep:
-            terms = loc[:, columns], slope[:, columns], rest[:, columns]
+        def selection(columns: Mask) -> SelectionT:
+            terms = loc[:, columns], slope[:, columns], residual[:, columns]
             limits = np.array([self._lower, self._upper]), self._reach, support[:, columns]
-            return Steep(self._weights, *terms, parts.df, *limits, given_T(columns))
+            return SelectionT(self._weights, *terms, parts.df, *limits, given_T(columns))
 
-        multiples = steep & ~rest.any(axis=0)  # apart from the others, since they cost far less
-        kinds = [(~steep, given_T), (multiples, in_step), (steep & ~multiples, in_step)]
-        pieces = [
-            (np.flatnonzero(columns), kind(columns)) for columns, kind in kinds if columns.any()
-        ]
+        multiples = steep & ~residual.any(axis=0)  # apart from the others, since they cost far less
+        kinds = [(~steep, given_T), (multiples, selection), (steep & ~multiples, selection)]
+        pieces = [(np.flatnonzero(which), kind(which)) for which, kind in kinds if which.any()]
         return pieces[0][1] if len(pieces) == 1 else Stacked(pieces)
 
     def _support(self, quantities: LinearPredictive) -> Array:
@@ -154,7 +138,7 @@ class TruncatedT(Posterior):
             return np.repeat(unbounded, A.shape[-2], axis=1)
         lead = np.flatnonzero(region.A[0])[0]
         factor = A[:, lead] / region.A[0, lead]
-        multiple = (np.abs(A - factor[:, None] * region.A) <= 1e-14 * np.abs(A)).all(axis=1)
+        multiple = (np.abs(A - factor[:, None] * region.A) <= _PARALLEL * np.abs(A)).all(axis=1)
         multiple &= (factor != 0) & np.equal(noise, 0)
         ends = np.array([region.lower, region.upper]) * np.where(multiple, factor, 1) + shift
         return np.where(multiple, np.sort(ends, axis=0), unbounded)
@@ -165,7 +149,7 @@ class TruncatedT(Posterior):
             return mixture.parameter(name, power)
         T, weights = self._rule()
         scales = (parts.s2[:, None] * (parts.df + T**2) / 2).ravel()
-        limits = mixture.precision_tail_index, np.inf if self._bounded else parts.df / 2
+        limits = mixture.precision_tail_index, self._tail_index / 2
         return InverseGammaMixture(weights.ravel(), (parts.df + 1) / 2, scales, power, limits)
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:

@@ -1,7 +1,7 @@
-"""A unit normal, shifted by a tilt and cut to an interval, for any tilt and any interval.
+"""The truncated normal N(tilt, 1), accurate for any tilt and any interval.
 
-Tilts reach 1e10 in a tiny region, where textbook formulas subtract two numbers near 1e20. So all
-is measured from the point of the interval nearest the tilt.
+Tilts reach 1e10 in a tiny region, where textbook formulas subtract two numbers near 1e20. So all is
+measured from the point of the interval nearest the tilt.
 """
 
 import numpy as np
@@ -10,9 +10,11 @@ from scipy.special import log_ndtr, ndtri_exp
 from bayesreg._util.arrays import Array, Mask
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+# Over a shorter span the normal's formulas cancel, and the density is taken as exponential.
+_SHORT, _SHORT_FOR_MEAN = 1e-4, 1e-2
 
 
-class TiltedInterval:
+class TruncatedNormal:
     """N(tilt, 1) on (lower, upper), element by element. The caller silences NumPy's warnings."""
 
     def __init__(self, lower: Array, upper: Array, tilt: Array | float) -> None:
@@ -31,7 +33,7 @@ class TiltedInterval:
         # The mass is relative to a density of one at the peak.
         log_inside = self.log_beyond + np.log(self.share)
         self.log_mass: Array = log_inside + self.rate**2 / 2 + _LOG_ROOT_2PI
-        self.exponential = self._is_exponential(1e-4)
+        self.exponential = self._is_exponential(_SHORT)
         if self.exponential.any():
             share = -np.expm1(-self.rate * self.width)
             self.share = np.where(self.exponential, share, self.share)
@@ -62,9 +64,9 @@ class TiltedInterval:
         """The mean, to about four digits of the spread."""
         span = self.rate * self.width
         bounded = np.where(span < 700, span / np.expm1(span), 0)
-        offset = np.where(span < 1e-4, self.width / 2, (1 - bounded) / self.rate)
+        offset = np.where(span < _SHORT, self.width / 2, (1 - bounded) / self.rate)
         usual = self.tilt + self.density(self.lower) - self.density(self.upper)
-        return np.where(self._is_exponential(1e-2), self._from_edge(offset), usual)
+        return np.where(self._is_exponential(_SHORT_FOR_MEAN), self._from_edge(offset), usual)
 
     def _from_edge(self, offset: Array) -> Array:
         return np.where(self.mirror, self.upper - offset, self.lower + offset)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesreg._util.arrays import Array
+from bayesreg.distributions.student import log_sum_exp
 from bayesreg.distributions.tails import log_t_interval
 from bayesreg.exceptions import BayesRegError
 from bayesreg.posterior.truncated.tilting import geometry
@@ -18,8 +19,10 @@ _TARGET = 1e-3  # relative error of a probability
 _UNRELIABLE = 0.1  # past this error a few weights dominate, and the error itself is a guess
 _MOST_POINTS = 200_000  # spent on reaching that target
 _BATCH = 16_384  # draws at a time, to stay in cache
+_PILOT = 200  # draws that show whether the region is likely
 _LIKELY = 0.2  # above this probability plain rejection is the quicker
-_HOPELESS = 1e-3  # share of proposals accepted
+_HOPELESS, _FAIR_TRIAL = 1e-3, 100_000  # give up if this share of this many is accepted
+_EDGE = 1e-15  # uniforms stay this far from 0 and 1, whose quantiles are infinite
 _TOO_HARD = (
     "The region that the inequalities leave is too thin or too remote to {}. "
     "State a very narrow range as an equality, or impose fewer inequalities."
@@ -57,9 +60,9 @@ class Polytope:
             raise BayesRegError("Inequalities need finite weights, numeric bounds and df > 0.")
         self.df = float(df)
         with np.errstate(all="ignore"):
-            slabs = geometry.simplify(matrix, lower, upper)
-        inside = None if slabs is None else geometry.find_inside(slabs)
-        self._region = None if slabs is None or inside is None else (slabs, inside)
+            region = geometry.simplify(matrix, lower, upper)
+        inside = None if region is None else geometry.find_inside(region)
+        self._region = None if region is None or inside is None else (region, inside)
 
     def log_probability(self, rng: np.random.Generator, size: int = 4000) -> tuple[float, float]:
         """The log probability and its standard error, which is 0 where the answer is exact.
@@ -68,12 +71,12 @@ class Polytope:
         """
         if self._region is None:
             return -np.inf, 0.0
-        slabs, _ = self._region
-        if len(slabs.basis) <= 1:
-            return float(log_t_interval(slabs.lower, slabs.upper, self.df).sum()), 0.0
-        if len(slabs.basis) == 2:
+        region, _ = self._region
+        if len(region.basis) <= 1:
+            return float(log_t_interval(region.lower, region.upper, self.df).sum()), 0.0
+        if len(region.basis) == 2:
             with np.errstate(all="ignore"):
-                if (exact := log_plane_probability(slabs.walls(), self.df)) is not None:
+                if (exact := log_plane_probability(region.faces(), self.df)) is not None:
                     return min(exact, 0.0), 0.0
         logs: list[float] = []
         while True:
@@ -90,17 +93,17 @@ class Polytope:
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent draws z, one a row, and their radii: z · radius is the underlying normal."""
-        slabs, _ = self._nonempty
-        walls, basis = slabs.walls(), slabs.basis
+        region, _ = self._nonempty
+        faces, basis = region.faces(), region.basis
 
         def plain(count: int, rng: np.random.Generator) -> Array:
             y = np.vstack([np.ones(count), rng.standard_normal((len(basis), count))])
             if self.df < np.inf:
                 y[0] = np.sqrt(rng.chisquare(self.df, count) / self.df)
-            return y[:, (walls @ y > 0).all(axis=0) & (y[0] > 0)]
+            return y[:, (faces @ y > 0).all(axis=0) & (y[0] > 0)]
 
         with np.errstate(all="ignore"):
-            if plain(200, rng).shape[1] > 200 * _LIKELY:
+            if plain(_PILOT, rng).shape[1] > _PILOT * _LIKELY:
                 y = _collect(plain, size, rng)
             else:
                 proposal, rotation = self._tilted
@@ -112,7 +115,7 @@ class Polytope:
             return normal / y[0][:, None], y[0]
 
     @property
-    def _nonempty(self) -> tuple[geometry.Slabs, Array]:
+    def _nonempty(self) -> tuple[geometry.Inequalities, Array]:
         if self._region is None:
             raise BayesRegError("No value satisfies all of the inequalities; check their signs.")
         return self._region
@@ -120,13 +123,13 @@ class Polytope:
     @cached_property
     def _tilted(self) -> tuple[Proposal, Array]:
         """The proposal, and the rotation into its coordinates."""
-        slabs, inside = self._nonempty
-        walls, proposal = slabs.walls(), None
-        if np.all(walls[:, 0] + walls[:, 1:] @ inside > 0):
-            centre, spread = geometry.find_centre(walls, inside, self.df)
-            rotation = geometry.find_rotation(walls, centre)
-            stages = geometry.find_stages(walls @ rotation.T, rotation @ centre)
-            proposal = find_proposal(stages, self.df, rotation @ centre, rotation @ spread)
+        region, inside = self._nonempty
+        faces, proposal = region.faces(), None
+        if np.all(faces[:, 0] + faces[:, 1:] @ inside > 0):
+            centre, spread = geometry.find_centre(faces, inside, self.df)
+            rotation = geometry.find_rotation(faces, centre)
+            limits = geometry.find_limits(faces @ rotation.T, rotation @ centre)
+            proposal = find_proposal(limits, self.df, rotation @ centre, rotation @ spread)
         if proposal is None:
             raise BayesRegError(_TOO_HARD.format("explore"))
         return proposal, rotation
@@ -135,14 +138,13 @@ class Polytope:
         """Logs of independent unbiased estimates, each from one randomly shifted lattice."""
         with np.errstate(all="ignore"):
             proposal, _ = self._tilted
-            dimension = len(proposal.stages) + (self.df < np.inf)
+            dimension = len(proposal.limits) + (self.df < np.inf)
             points = _lattice(dimension)[:, None] + rng.random((dimension, shifts, 1))
-            folded = np.abs(2 * (points - np.floor(points)) - 1).clip(1e-15, 1 - 1e-15)
+            folded = np.abs(2 * (points - np.floor(points)) - 1).clip(_EDGE, 1 - _EDGE)
             weights = proposal.log_weights(folded.reshape(dimension, -1)).reshape(shifts, -1)
-            top = weights.max()
-            if not np.isfinite(top):
+            if not np.isfinite(weights.max()):
                 return [-np.inf] * shifts
-            return list(top + np.log(np.exp(weights - top).mean(axis=1)))
+            return list(log_sum_exp(weights, axis=1) - np.log(_LATTICE))
 
 
 def _collect(
@@ -152,7 +154,7 @@ def _collect(
     batches: list[Array] = []
     kept = tried = 0
     while kept < size or not batches:
-        if tried > 100_000 and kept < _HOPELESS * tried:
+        if tried > _FAIR_TRIAL and kept < _HOPELESS * tried:
             raise BayesRegError(_TOO_HARD.format("draw from"))
         count = min(_BATCH, 32 + int(1.1 * (size - kept) * (tried + 1) / (kept + 1)))
         batches.append(draw(count, rng))

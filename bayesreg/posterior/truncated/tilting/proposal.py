@@ -15,15 +15,16 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg._util.arrays import Array
-from bayesreg.posterior.truncated.tilting.geometry import Stage
-from bayesreg.posterior.truncated.tilting.interval import TiltedInterval
+from bayesreg.posterior.truncated.tilting.geometry import Limits
+from bayesreg.posterior.truncated.tilting.interval import TruncatedNormal
 
 _STEPS = np.append(0.5 ** np.arange(12), 0)  # the line search tries these all at once
-_NUDGE = 1e-3  # for finite differences, in units of the spread
+_DELTA = 1e-3  # for finite differences, in units of the spread
+_CONVERGED = 1e-3  # a squared miss, in sds; a closer anchor would accept no more draws
 
 
 class _Tangent(NamedTuple):
-    """For each anchor (a column): tilts with ψ(y) ≤ height + slope · (s − the anchor's s)."""
+    """A tangent plane at each anchor (a column): ψ(y) ≤ height + slope · (s − the anchor's s)."""
 
     tilts: Array
     height: Array
@@ -34,7 +35,9 @@ class _Tangent(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    stages: list[Stage]
+    """The tilted importance density, with the `_Tangent` that bounds its weights."""
+
+    limits: list[Limits]
     df: float
     radius: float  # at the anchor
     tilts: Array
@@ -43,14 +46,14 @@ class Proposal:
 
     def extend(self, radius: Array, uniforms: Array) -> tuple[Array, Array]:
         """Points y, one a column, from their radii and a uniform for each coordinate; and ψ(y)."""
-        y = np.empty((len(self.stages) + 1, len(radius)))
+        y = np.empty((len(self.limits) + 1, len(radius)))
         y[0], psi = radius, np.zeros(len(radius))
-        for j, stage in enumerate(self.stages, start=1):
-            lower = (stage.floors @ y[:j]).max(axis=0, initial=-np.inf)
-            upper = (stage.ceilings @ y[:j]).min(axis=0, initial=np.inf)
-            law = TiltedInterval(lower, upper, self.tilts[j])
-            y[j] = law.quantile(uniforms[j - 1])
-            psi = np.where(lower < upper, psi + law.log_weight(y[j]), -np.inf)
+        for j, limit in enumerate(self.limits, start=1):
+            lower = (limit.floors @ y[:j]).max(axis=0, initial=-np.inf)
+            upper = (limit.ceilings @ y[:j]).min(axis=0, initial=np.inf)
+            normal = TruncatedNormal(lower, upper, self.tilts[j])
+            y[j] = normal.quantile(uniforms[j - 1])
+            psi = np.where(lower < upper, psi + normal.log_weight(y[j]), -np.inf)
         return y, psi
 
     def log_weights(self, uniforms: Array) -> Array:
@@ -72,27 +75,27 @@ class Proposal:
             radius = np.maximum(rng.standard_gamma(self.df, count) / rate, np.finfo(float).tiny)
             change = radius - self.radius
             ceiling += change * (self.slope + self.df * change / 2)
-        y, psi = self.extend(radius, rng.random((len(self.stages), count)))
+        y, psi = self.extend(radius, rng.random((len(self.limits), count)))
         return y[:, rng.standard_exponential(count) > ceiling - psi]
 
 
-def find_proposal(stages: list[Stage], df: float, anchor: Array, spread: Array) -> Proposal | None:
+def find_proposal(limits: list[Limits], df: float, anchor: Array, spread: Array) -> Proposal | None:
     """Move the anchor by Newton's method to where the proposal's mean meets it."""
     whiten = np.linalg.pinv(spread, rcond=1e-300)
     whiten[:, 0] *= anchor[0] ** 2  # a miss in 1/s, as a miss in s
     best, least = None, np.inf
     for _ in range(50):
-        near = _tangent(stages, df, anchor[:, None] + np.insert(_NUDGE * spread, 0, 0, axis=1))
+        near = _tangent(limits, df, anchor[:, None] + np.insert(_DELTA * spread, 0, 0, axis=1))
         if near.cost[0] < least:
             least = near.cost[0]
-            best = Proposal(stages, df, anchor[0], near.tilts[:, 0], near.height[0], near.slope[0])
+            best = Proposal(limits, df, anchor[0], near.tilts[:, 0], near.height[0], near.slope[0])
         miss = whiten @ near.miss
-        if not np.isfinite(miss).all() or (best and miss[:, 0] @ miss[:, 0] < 1e-3):
+        if not np.isfinite(miss).all() or (best and miss[:, 0] @ miss[:, 0] < _CONVERGED):
             break
-        jacobian = (miss[:, 1:] - miss[:, :1]) / _NUDGE
+        jacobian = (miss[:, 1:] - miss[:, :1]) / _DELTA
         step = spread @ np.linalg.lstsq(jacobian, -miss[:, 0], rcond=1e-14)[0]
         trials = anchor[:, None] + np.outer(step, _STEPS)
-        distance = np.linalg.norm(whiten @ _tangent(stages, df, trials).miss, axis=0)
+        distance = np.linalg.norm(whiten @ _tangent(limits, df, trials).miss, axis=0)
         chosen = np.where(np.isfinite(distance) & (trials[0] > 0), distance, np.inf).argmin()
         if _STEPS[chosen] == 0:
             break
@@ -100,17 +103,17 @@ def find_proposal(stages: list[Stage], df: float, anchor: Array, spread: Array) 
     return best
 
 
-def _tangent(stages: list[Stage], df: float, anchors: Array) -> _Tangent:
+def _tangent(limits: list[Limits], df: float, anchors: Array) -> _Tangent:
     gradient, miss = np.zeros_like(anchors), np.zeros_like(anchors)
     height = np.zeros(anchors.shape[1])
-    for j in range(len(stages), 0, -1):
-        lower, floor = _blend(stages[j - 1].floors, anchors[: j + 1], -np.inf)
-        upper, ceiling = _blend(stages[j - 1].ceilings, anchors[: j + 1], np.inf)
+    for j in range(len(limits), 0, -1):
+        lower, floor = _blend(limits[j - 1].floors, anchors[: j + 1], -np.inf)
+        upper, ceiling = _blend(limits[j - 1].ceilings, anchors[: j + 1], np.inf)
         # A tilt equal to the pull of the later coordinates makes ∂ψ/∂xⱼ zero.
-        law = TiltedInterval(lower, upper, gradient[j])
-        height += law.log_weight(anchors[j])
-        miss[j] = law.mean() - anchors[j]
-        gradient[:j] += law.density(upper) * ceiling - law.density(lower) * floor
+        normal = TruncatedNormal(lower, upper, gradient[j])
+        height += normal.log_weight(anchors[j])
+        miss[j] = normal.mean() - anchors[j]
+        gradient[:j] += normal.density(upper) * ceiling - normal.density(lower) * floor
     miss[:, ~np.isfinite(height)] = np.nan
     cost, radius, slope = height, anchors[0], gradient[0]
     if df < np.inf:

@@ -1,10 +1,11 @@
-"""Averaging over models: the triangular factor in, a posterior out.
+"""Bayesian model averaging over the subsets M of a regression's terms (Hoeting et al. 1999).
 
-what is weighed   space (the models allowed), g_prior (each one's Bayes factor)
-every model       tree (the walk), enumeration (its totals)
-a search          search (the moves), chains (their least squares), totals and evidence (the
-                  estimates), exploration (warming up and stopping)
-the posterior     average (what both methods give), components (the models that stand for
-                  all), posterior, slabs (its marginals)
-tools             batched (many small factorisations), sampling (unbiased subsets)
+    p(β | y) = Σ p(β | M, y) p(M | y),     p(M | y) ∝ p(y | M) p(M)
+
+the call     model (`bma`), candidates (its terms), space (the models M)
+p(M)         model_priors
+p(y | M)     bayes_factors, from the least squares in batched
+p(M | y)     average, which enumeration computes and search/ estimates
+p(β | y)     posterior, from components and spike_and_slab
+the answers  results, questions, plots
 """

@@ -1,7 +1,11 @@
-"""What an enumeration and a search have in common: a posterior over models."""
+"""The posterior over models, p(M | y), and weighted samples that stand for it without bias.
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+The best models alone may hold a sliver of the mass. So those that outweigh a threshold are kept as
+they are, and the rest are sampled in proportion to their weight and given the threshold's.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -12,7 +16,7 @@ from bayesreg.posterior.base import Estimate
 
 
 class Moments(NamedTuple):
-    """The averaged posterior's moments, in the space's units and order."""
+    """The averaged posterior's moments, for the space's columns and in its units."""
 
     mean: Array  # of the slopes
     root: Array  # F, where their covariance is F'F
@@ -20,17 +24,40 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class WeightedModels:
-    """Models whose weighted sums estimate the posterior's without bias."""
+class WeightedSample:
+    """A sample whose weighted sums estimate posterior means. Each field has a row a member."""
 
-    models: Mask
     weights: Array
-    own: Array  # the share of each weight that is the model's own; 1 unless it was sampled
-    chains: Indices | None = None  # where a search met each; otherwise they are independent
+    own: Array  # the share of each weight that is the member's own; 1 unless it was sampled
+    chains: Indices | None  # where a search met each; None if they are independent
+
+    @property
+    def exact(self) -> bool:
+        return bool(np.all(self.own == 1))
+
+    def thinned(self, size: int, rng: np.random.Generator) -> Self:
+        kept, weights = thin(self.weights, size, rng)
+        fields = {name: rows[kept] for name, rows in vars(self).items() if rows is not None}
+        fields["own"] *= self.weights[kept] / weights
+        fields["weights"] = weights / weights.sum()
+        return replace(self, **fields)
+
+    def error(self, values: Array) -> Array:
+        """The Monte Carlo error of the weighted mean of `values`, (members, m)."""
+        deviations = values - self.weights @ values
+        if self.chains is None:
+            return np.asarray(np.sqrt((self.weights**2 * (1 - self.own)) @ deviations**2))
+        by_chain = (self.chains == np.unique(self.chains)[:, None]) * self.weights @ deviations
+        return np.asarray(np.linalg.norm(by_chain, axis=0))
+
+
+@dataclass(frozen=True)
+class WeightedModels(WeightedSample):
+    models: Mask  # (members, terms)
 
 
 class ModelAverage(Protocol):
-    """A posterior over the models of `space`."""
+    """The posterior over the models of `space`: an `Enumeration` or an `Exploration`."""
 
     space: ModelSpace
     g_prior: PriorOnG

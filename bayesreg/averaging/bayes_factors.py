@@ -1,4 +1,4 @@
-"""What a g-prior makes of a model, given only its column count q and u = 1 − R².
+"""A model's Bayes factor under a g-prior, from its q columns and u = 1 − R² (Liang et al. 2008).
 
 With m degrees of freedom, s = g/(1+g) and the response scaled to unit length,
 
@@ -12,12 +12,14 @@ integral, so it is tabulated in u for each q, as the models come to need it.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.grid import Grid
 from bayesreg.distributions.positive import LogGrid
@@ -36,22 +38,6 @@ class ModelMoments(NamedTuple):
     noise: Array  # E sS
 
 
-class PriorOnG(Protocol):
-    """A prior on g, seen from the models that it weighs."""
-
-    def log_bf(self, q: Indices, u: Array) -> Array:
-        """The log Bayes factor over the empty model."""
-
-    def moments(self, q: Indices, u: Array) -> ModelMoments:
-        """The same, with the moments that averaging needs."""
-
-    def nodes(self, q: Indices, u: Array) -> tuple[Array, Array]:
-        """Values of g, and each model's posterior probabilities for them, one row a model."""
-
-    def draw(self, q: Indices, u: Array, models: Indices, rng: np.random.Generator) -> Array:
-        """A posterior draw of g for each entry of `models`, which index `q` and `u`."""
-
-
 @dataclass(frozen=True)
 class FixedG:
     """Zellner's prior with a known g."""
@@ -68,9 +54,11 @@ class FixedG:
         return ModelMoments(self.log_bf(q, u), s, None, squares, s * squares)
 
     def nodes(self, q: Indices, u: Array) -> tuple[Array, Array]:
+        """Values of g, and their posterior probabilities, one row a model."""
         return np.array([self.g]), np.ones((len(q), 1))
 
     def draw(self, q: Indices, u: Array, models: Indices, rng: np.random.Generator) -> Array:
+        """A posterior draw of g for each entry of `models`, which index `q` and `u`."""
         return np.full(len(models), self.g)
 
 
@@ -78,11 +66,12 @@ _POINTS = 9  # Chebyshev points in each panel of the table
 _PANEL = (1 + np.cos(np.pi * (np.arange(_POINTS) + 0.5) / _POINTS)) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_PANEL - 0.5))
 _NEGLIGIBLE = 25.0  # nats below the peak at which the integrand over log g is cut
+_UNDERFLOW = -300.0  # log weights stop here, since exp is slow where it underflows
 _LOG_G = np.arange(-150.0, 200.0)  # scanned for where that integrand lives
 
 
 class MixedG:
-    """A prior density on log g.
+    """A mixture of g-priors, with the methods of `FixedG`.
 
     The table runs over z = log(1 + mF), F = (1−u)/u. Without its factor u^(−m/2), the Bayes
     factor is smooth in z for any number of rows and any R².
@@ -131,11 +120,17 @@ class MixedG:
         """A power of g, averaged over models. The one with only `forced` columns sets the tail."""
         F = 1 / self._checked(q, u) - 1
         log_g, _, log_totals = self._integrate(q, F)
-        density = _DensityOfG(self, q, F, np.log(weights) - log_totals)
+        density = partial(self._log_density, q, F, np.log(weights) - log_totals)
         grid = Grid(density, (log_g[0], log_g[-1]), min(0.3, log_g[1] - log_g[0]))
         left, right = self.prior.tail_indices
         saturates = len(self._panels_per_unit) > self.df
         return LogGrid(grid, (left, right + (0 if saturates else forced / 2)), power)
+
+    def _log_density(self, q: Indices, F: Array, log_weights: Array, log_g: Array) -> Array:
+        """The log density of log g, where each model's weight is divided by its integral."""
+        parts = np.array_split(log_g, 1 + len(log_g) * len(q) // SMALL_BLOCK)
+        each = (self._log_integrand(q, F, part) for part in parts)
+        return np.concatenate([log_sum_exp(part + log_weights[:, None]) for part in each])
 
     def _checked(self, q: Indices, u: Array) -> Array:
         # As many columns as degrees of freedom fit any response, so the data say nothing of g,
@@ -177,7 +172,7 @@ class MixedG:
         self._slots[cells] = self._table.shape[2] + np.arange(len(cells))
         self._table = np.concatenate([self._table, powers.transpose(2, 0, 1)], axis=2)
 
-    def log_integrand(self, q: Indices, F: Array, log_g: Array) -> Array:
+    def _log_integrand(self, q: Indices, F: Array, log_g: Array) -> Array:
         log_1g = np.logaddexp(0.0, log_g)
         values: Array = np.log1p(np.multiply.outer(F, np.exp(-log_1g)))
         values *= -self.df / 2
@@ -189,16 +184,16 @@ class MixedG:
         """The trapezoid rule in log g: nodes, normalised weights, and log(BF · u^(m/2))."""
         # The integrand moves right with F and left with q, so the extremes bound them all.
         # The empty model's long tail matters only to g itself.
-        extremes = np.array([q.max(), max(q.min(), not finely)]), np.array([F.min(), F.max()])
-        scan = self.log_integrand(*extremes, _LOG_G)
+        fewest = q.min() if finely else max(q.min(), 1)
+        scan = self._log_integrand(np.r_[q.max(), fewest], np.r_[F.min(), F.max()], _LOG_G)
         alive = _LOG_G[np.any(scan > scan.max(axis=1, keepdims=True) - _NEGLIGIBLE, axis=0)]
         curvature = q.max() + 2 * self.prior.tail_indices[1] + 2
         step = min(0.4, 1.1 / np.sqrt(curvature)) / (6 if finely else 1)
         log_g = np.arange(alive[0] - 1, alive[-1] + 1, step)
-        weights = self.log_integrand(q, F, log_g)
+        weights = self._log_integrand(q, F, log_g)
         peak = weights.max(axis=1)
         weights -= peak[:, None]
-        np.exp(np.maximum(weights, -300.0, out=weights), out=weights)
+        np.exp(np.maximum(weights, _UNDERFLOW, out=weights), out=weights)
         total = weights.sum(axis=1)
         weights /= total[:, None]
         # With no columns, or none to spare, the integral is the prior's own, whose tail is long.
@@ -206,16 +201,4 @@ class MixedG:
         return log_g, weights, np.where(known, -q / 2 * np.log1p(F), peak + np.log(total * step))
 
 
-@dataclass(frozen=True)
-class _DensityOfG:
-    """The log density of log g under a weighted set of models."""
-
-    mixture: MixedG
-    q: Indices
-    F: Array
-    log_weights: Array  # each divided by its model's integral
-
-    def __call__(self, log_g: Array) -> Array:
-        parts = np.array_split(log_g, 1 + len(log_g) * len(self.q) // 2**18)
-        each = (self.mixture.log_integrand(self.q, self.F, part) for part in parts)
-        return np.concatenate([log_sum_exp(part + self.log_weights[:, None]) for part in each])
+PriorOnG: TypeAlias = FixedG | MixedG

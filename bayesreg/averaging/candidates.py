@@ -1,4 +1,4 @@
-"""The terms that an average weighs, each with the columns that it really adds to a model."""
+"""The candidate terms: their hierarchy, and the columns that each adds to a model."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -47,13 +47,12 @@ def without_redundant_columns(
     plain = set(design.plain_terms)
     if plain.issuperset(terms) or statistic.ols.row_space is None:
         return tuple(terms), Estimability()
-    always = {
-        t for term in terms if term.name in forced for t in terms if t.factors <= term.factors
-    }
-    order = sorted(terms, key=lambda t: (t not in always, t not in plain, len(t.factors)))
+    named = [term for term in terms if term.name in forced]
+    always = {t for t in terms if any(t.factors <= term.factors for term in named)}
+    ranking = sorted(terms, key=lambda t: (t not in always, t not in plain, len(t.factors)))
     kept: dict[TermColumns, list[int]] = {}
     found = []
-    for term in order:
+    for term in ranking:
         before = [j for t in kept if t in always or t.factors < term.factors for j in kept[t]]
         required = np.isin(positions, before) | (positions == design.intercept)
         chosen = required | np.isin(positions, term.columns)

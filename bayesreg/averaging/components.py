@@ -1,6 +1,6 @@
-"""The averaged posterior as a finite mixture: fitted models, and values of g within each.
+"""The averaged posterior as a finite mixture, with a component for each model and value of g.
 
-Everything is in the space's order and units, where columns and response have unit length.
+Columns stand as in the `ModelSpace`, where they and the response have unit length.
 """
 
 from dataclasses import dataclass, replace
@@ -10,17 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg.averaging.average import ModelAverage, WeightedModels, thin
+from bayesreg._util.tolerances import LARGE_BLOCK
+from bayesreg.averaging.average import ModelAverage, WeightedModels, WeightedSample, thin
 from bayesreg.averaging.batched import solve_triangles
-from bayesreg.averaging.bayes_factors import FixedG, ModelMoments, PriorOnG
-from bayesreg.averaging.space import ModelSpace
+from bayesreg.averaging.bayes_factors import FixedG, ModelMoments
 from bayesreg.linalg.triangular import add_rows
 
 WHOLE = 2**16  # a mixture with up to this many components is kept whole
 SAMPLED = 2**12  # a larger one is represented by this many
 _NODES_A_MODEL = 16  # about how many values of g matter within one model
 _STORED_NUMBERS = 2**24  # in the models' factors, which bounds their count when terms are wide
-_SWEEPS = 3
+_FEWEST_MODELS = 64  # that are fitted, however wide
+_NEGLIGIBLE = 1e-13  # a probability of g that would not show in any answer
+_SWEEPS = 3  # of raking, which starts close to its targets
 
 
 class Batch(NamedTuple):
@@ -36,46 +38,20 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Components:
-    """FittedModels of the mixture: a model and a value of g each."""
+class Components(WeightedSample):
+    """Components of the mixture: a model and a value of g each."""
 
     model: Indices
-    weights: Array
-    own: Array  # the share of each weight that is the component's own; 1 unless it was sampled
     shrinkage: Array  # s = g / (1 + g)
     squares: Array  # S
-    chains: Indices | None
-
-    def thinned(self, size: int, rng: np.random.Generator) -> "Components":
-        kept, weights = thin(self.weights, size, rng)
-        chains = None if self.chains is None else self.chains[kept]
-        own = self.own[kept] * (self.weights[kept] / weights)
-        weights /= weights.sum()
-        return Components(
-            self.model[kept], weights, own, self.shrinkage[kept], self.squares[kept], chains
-        )
-
-    @property
-    def exact(self) -> bool:
-        return bool(np.all(self.own == 1))
-
-    def error(self, values: Array) -> Array:
-        """The Monte Carlo error of the weighted mean of `values`, (components, m)."""
-        deviations = values - self.weights @ values
-        if self.chains is None:
-            error: Array = np.sqrt((self.weights**2 * (1 - self.own)) @ deviations**2)
-            return error
-        by_chain = (self.chains == np.unique(self.chains)[:, None]) * self.weights @ deviations
-        return np.asarray(np.linalg.norm(by_chain, axis=0))
 
 
 class FittedModels:
     """The models that represent `average`, each fitted by least squares."""
 
     def __init__(self, average: ModelAverage, rng: np.random.Generator) -> None:
-        self.space: ModelSpace = average.space
-        self.g_prior: PriorOnG = average.g_prior
-        self.sample, self.limit = _choose(average, rng)
+        self.space, self.g_prior = average.space, average.g_prior
+        self.sample, self.limit = _models_to_fit(average, rng)
         self.weights = self.sample.weights
         self.q, self.u = np.empty(len(self.weights), dtype=np.intp), np.empty(len(self.weights))
         self.batches = []
@@ -88,9 +64,9 @@ class FittedModels:
 
     @cached_property
     def components(self) -> Components:
-        """What marginals are mixed over."""
+        """The components that the marginals of coefficients are mixed over."""
         g, given = self.g_prior.nodes(self.q, self.u)
-        given[given < 1e-13] = 0.0
+        given[given < _NEGLIGIBLE] = 0.0
         joint = (given * self.weights[:, None]).ravel()
         kept, weights = thin(joint, max(self.limit, len(self.q)), np.random.default_rng(self._seed))
         model, node = np.divmod(kept, len(g))
@@ -99,11 +75,11 @@ class FittedModels:
         chains = None if self.sample.chains is None else self.sample.chains[model]
         shrinkage = g[node] * rest
         squares = rest + shrinkage * self.u[model]
-        return Components(model, weights / weights.sum(), own, shrinkage, squares, chains)
+        return Components(weights / weights.sum(), own, chains, model, shrinkage, squares)
 
     @cached_property
     def fewer_components(self) -> Components:
-        """What predictions are mixed over, since they come by the thousand."""
+        """A sample of them for predictions, which come by the thousand."""
         return self.components.thinned(SAMPLED, np.random.default_rng(self._seed))
 
     def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
@@ -135,16 +111,15 @@ class FittedModels:
 
     @cached_property
     def moments(self) -> ModelMoments:
-        """Each model's moments over g. With them come the mixture's, which a search needs."""
+        """Each model's posterior moments over g."""
         return self.g_prior.moments(self.q, self.u)
 
     def mean(self) -> Array:
         """The mean of the slopes."""
         mean, weights = np.zeros(len(self.space.columns)), self.weights * self.moments.mean
         for models, columns, slopes, _ in self.batches:
-            mean += np.bincount(
-                columns.ravel(), (weights[models, None] * slopes).ravel(), len(mean)
-            )
+            weighted = weights[models, None] * slopes
+            mean += np.bincount(columns.ravel(), weighted.ravel(), len(mean))
         return mean
 
     def variances(self, A: Array) -> Array:
@@ -187,7 +162,7 @@ class FittedModels:
         slopes = np.zeros((size, len(self.space.columns)))
         for batch in self.batches:
             draws = np.flatnonzero(np.isin(model, batch.models))
-            for part in np.array_split(draws, 1 + len(draws) * batch.root[0].size // 2**21):
+            for part in np.array_split(draws, 1 + len(draws) * batch.root[0].size // LARGE_BLOCK):
                 within = np.searchsorted(batch.models, model[part])
                 z = rng.standard_normal((len(part), batch.columns.shape[1]))
                 noise = np.einsum("bij,bj->bi", batch.root[within], z)
@@ -197,18 +172,14 @@ class FittedModels:
         return slopes, sigma2, g
 
 
-def _choose(average: ModelAverage, rng: np.random.Generator) -> tuple[WeightedModels, int]:
+def _models_to_fit(average: ModelAverage, rng: np.random.Generator) -> tuple[WeightedModels, int]:
     """The models to fit, and how many components to allow them."""
     space, sample = average.space, average.representatives(rng)
     nodes = 1 if isinstance(average.g_prior, FixedG) else _NODES_A_MODEL
-    whole = np.all(sample.own == 1) and len(sample.weights) * nodes <= WHOLE
-    limit = WHOLE if whole else SAMPLED
+    limit = WHOLE if sample.exact and len(sample.weights) * nodes <= WHOLE else SAMPLED
     numbers = np.mean((sample.models @ space.widths + 1.0) ** 2)
-    kept, weights = thin(sample.weights, int(min(limit, 64 + _STORED_NUMBERS / numbers)), rng)
-    own = sample.own[kept] * (sample.weights[kept] / weights)
-    chains = None if sample.chains is None else sample.chains[kept]
-    sample = WeightedModels(sample.models[kept], weights / weights.sum(), own, chains)
-    if np.all(own == 1):
+    sample = sample.thinned(int(min(limit, _FEWEST_MODELS + _STORED_NUMBERS / numbers)), rng)
+    if sample.exact:
         return sample, limit
     sample = _cover(sample, average)
     return replace(sample, weights=_rake(sample, average)), limit
@@ -226,15 +197,15 @@ def _cover(sample: WeightedModels, average: ModelAverage) -> WeightedModels:
     larger = np.where(np.isnan(space.unexplained(least | best))[:, None], least, least | best)
     smaller = best & (present[:, None] != terms)
     return WeightedModels(
-        np.concatenate([models, larger, smaller & space.eligible(smaller)]),
         np.concatenate([sample.weights, average.inclusion[absent], average.exclusion[present]]),
         np.pad(sample.own, (0, count)),
         None if sample.chains is None else np.pad(sample.chains, (0, count)),
+        np.concatenate([models, larger, smaller & space.eligible(smaller)]),
     )
 
 
 def _rake(sample: WeightedModels, average: ModelAverage) -> Array:
-    """Tilt the sampled weights to the inclusion probabilities, which are known more precisely."""
+    """Rake the sampled weights to the inclusion probabilities, which are more precise."""
     known = np.where(sample.own == 1, sample.weights, 0.0)
     weights = sample.weights - known
     models = np.ascontiguousarray(sample.models.T)

@@ -1,4 +1,12 @@
-"""The exact posterior over models, from one walk over all of them."""
+"""Enumeration: the exact posterior over models, from a walk down the binary tree of choices.
+
+A node holds the triangular factor of the undecided columns and y, given the terms taken so far.
+Taking a term drops its rows; leaving it out deletes its columns and restores the triangle. Most
+nodes have few columns left, so a model costs a few dozen operations (Furnival and Wilson 1974).
+
+Posterior moments pass back up. A taken term's slopes come by back substitution, and the two
+branches merge as a mixture. Covariances travel as triangular roots, so that nothing cancels.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,11 +21,12 @@ from bayesreg.averaging.bayes_factors import FixedG, PriorOnG
 from bayesreg.averaging.space import ModelSpace, independent
 from bayesreg.posterior.base import Estimate
 
-MOST_MODELS = 2**30
+MOST_MODELS = 2**30  # a few minutes' work
 _KEPT_WHOLE = 2**16  # up to this many models, all are remembered
 _SAMPLED = 2**13  # past that, this many stand for them
-_BEST = 1000
-_BATCH_ENTRIES = 2**18  # numbers in one batch of nodes
+_MODEL_SECONDS, _FLOP_SECONDS = 1e-7, 4e-10  # rough costs of a leaf, and of a step of a reflection
+_BEST = 1000  # models remembered; asking for more takes another walk
+_BATCH_ENTRIES = 2**18  # numbers in one batch of nodes, which must fit the cache
 _LEAST_LOG_SHARE = -150.0  # keeps roots of negligible branches clear of underflow
 
 
@@ -27,12 +36,12 @@ def estimated_seconds(space: ModelSpace, g_prior: PriorOnG) -> float:
         return np.inf
     undecided = space.widths[space.forced :][::-1].cumsum()[::-1]
     nodes = np.minimum(2.0 ** np.arange(space.optional), space.count)
-    per_model = 1e-7 if isinstance(g_prior, FixedG) else 2e-7
-    return float(space.count * per_model + 4e-10 * nodes @ undecided.astype(float) ** 3)
+    per_model = _MODEL_SECONDS * (1 if isinstance(g_prior, FixedG) else 2)
+    return float(space.count * per_model + _FLOP_SECONDS * nodes @ undecided.astype(float) ** 3)
 
 
 class Enumeration:
-    """A `ModelAverage` with no Monte Carlo error."""
+    """The posterior over models, summed over every one of them."""
 
     def __init__(
         self, space: ModelSpace, g_prior: PriorOnG, rng: np.random.Generator, progress: Progress
@@ -63,7 +72,7 @@ class Enumeration:
     def representatives(self, rng: np.random.Generator) -> WeightedModels:
         codes, own, standing_for = self._sample
         weights = np.exp(standing_for - self.log_total.value)
-        return WeightedModels(self.space.decode(codes), weights, np.exp(own - standing_for))
+        return WeightedModels(weights, np.exp(own - standing_for), None, self.space.decode(codes))
 
     def _walk(
         self, keep: int, sample: PrioritySample | None
@@ -107,7 +116,7 @@ class Branch(NamedTuple):
     mean: Array  # (1 + d, batch)
     root: Array  # upper triangles F, covariance F'F; without s where g is fixed
 
-    def select(self, which: Indices) -> "Branch":
+    def select(self, which: slice | Indices) -> "Branch":
         return Branch(*(part[..., which] for part in self))
 
 
@@ -132,14 +141,15 @@ class Tree:
         np.empty(_BATCH_ENTRIES * 12)
         R = self.space.factor[:, :, None].copy()
         R[:, -1] *= -1  # with −y, a row of R times (β, s) is zero at the posterior mean
-        rounding = self.space.rounding[: 0 if self.space.full_rank else -1, None]
-        base, rounding = self.space.forced_columns, rounding.copy()
-        if len(rounding):
+        base, rounding = self.space.forced_columns, np.empty((0, 1))
+        if not self.space.full_rank:
+            rounding = self.space.rounding[:-1, None].copy()
             independent(R, rounding, base)  # passes the forced columns' rounding on to the others
         root = Nodes(R[base:, base:], np.array([[0], [0], [base]]), rounding[base:])
         return self._extend(self._descend(self.space.forced, root), R[:base])
 
     def _descend(self, term: int, nodes: Nodes) -> Branch:
+        """The average over the models under each node, where `term` is the next to decide."""
         if term == len(self.space.widths):
             return self._leaves(nodes)
         count = nodes.R.shape[-1]
@@ -157,8 +167,8 @@ class Tree:
         left = Nodes(remaining, nodes.path, nodes.rounding[width:])
         children = Nodes(*(np.concatenate(pair, axis=-1) for pair in zip(left, taken, strict=True)))
         below = self._descend(term + 1, children)
-        without = Branch(*(part[..., :count] for part in below))
-        with_term = self._extend(Branch(*(part[..., count:] for part in below)), rows)
+        without = below.select(slice(count))
+        with_term = self._extend(below.select(slice(count, None)), rows)
         weights = self._scaled(below.log_weight)
         self.with_and_without[:, term] += weights[count:].sum(), weights[:count].sum()
         if allowed is None:
@@ -205,8 +215,8 @@ class Tree:
             self.peak = peak
 
     def _scaled(self, log_weight: Array) -> Array:
-        gaps = log_weight - self.peak
-        return np.exp(gaps, out=gaps)
+        relative = log_weight - self.peak
+        return np.exp(relative, out=relative)
 
     def _extend(self, branch: Branch, rows: Array) -> Branch:
         """Add the slopes of a taken term, by back substitution in the rows that it dropped."""
@@ -235,8 +245,8 @@ def _pad(branch: Branch, width: int) -> Branch:
 
 def _merge(without: Branch, with_term: Branch) -> Branch:
     """The mixture of two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ the gap in means."""
-    gap = with_term.log_weight - without.log_weight
-    p1 = np.exp(gap.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=gap), out=gap)
+    log_odds = with_term.log_weight - without.log_weight
+    p1 = np.exp(log_odds.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=log_odds), out=log_odds)
     p0 = 1 / (1 + p1)
     p1 *= p0
     log_weight = np.maximum(without.log_weight, with_term.log_weight)

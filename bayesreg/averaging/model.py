@@ -267,7 +267,7 @@ class AveragedModel(BayesModel):
 
 @dataclass(frozen=True)
 class _Averaging(LinearLikelihood):
-    """Normal errors in each of many models, whose average is already known."""
+    """The likelihood of an average: normal errors in each model, with p(M | y) already known."""
 
     design: Design
     average: ModelAverage

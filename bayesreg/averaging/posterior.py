@@ -1,4 +1,4 @@
-"""The averaged posterior of the coefficients, behind the protocol that every fit shares.
+"""The model-averaged posterior of the coefficients and σ²: Σ p(β, σ² | M, y) p(M | y).
 
 Means and covariances come from the enumeration, which knows them exactly. The mixture that
 intervals and probabilities need is built only when one is first asked for.
@@ -40,7 +40,7 @@ class AveragedPosterior(Posterior):
 
     @cached_property
     def mean(self) -> Array:
-        """The mean of the slopes, in the space's units and order."""
+        """The mean of the slopes, in the space's units."""
         return self.average.moments.mean if self.average.moments else self.fitted.mean()
 
     @cached_property
@@ -84,7 +84,7 @@ class AveragedPosterior(Posterior):
         return self._marginals(conditional({}), few=True)
 
     def _marginals(self, quantities: LinearPredictive, few: bool) -> "AveragedMarginals":
-        """Restate the quantities in terms of the slopes alone, in the space's order and units."""
+        """Restate the quantities in terms of the slopes alone, as the space holds them."""
         space, A = self.space, quantities.A[:, self.space.columns]
         shift, noise = quantities.shift + np.zeros(len(A)), quantities.noise + np.zeros(len(A))
         if space.intercept is not None:

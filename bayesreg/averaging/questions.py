@@ -1,7 +1,7 @@
 """Prior and posterior probabilities under an average, where "x = 0" asks about the models."""
 
-from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _MOST_LISTED = 12  # terms whose every pattern of in and out is listed to answer
 
 
 class AveragedQuestions(Questions):
-    """Answers from the models themselves where a statement asks only which terms are in."""
+    """Posterior probabilities, summed over models where a statement asks which terms are in."""
 
     joint: AveragedPosterior
 
@@ -36,7 +36,7 @@ class AveragedQuestions(Questions):
 
     def probability(self, statement: Statement) -> Probability:
         space, average = self.joint.space, self.joint.average
-        if not all(_asks_if_zero(statement, space.columns)):
+        if not _asks_if_zero(statement, space.columns):
             answer = super().probability(statement)
             # Sampling the models adds at most the error of counting that many draws.
             unseen = self.joint.sampling_error() * np.sqrt(answer * (1 - answer))
@@ -44,9 +44,8 @@ class AveragedQuestions(Questions):
 
         terms = _terms(statement, space)
         if len(terms) == 1:
-            out, inside = _holds(
-                statement, space, np.array([[False], [True]]).repeat(len(space.widths), axis=1)
-            )
+            empty_and_full = np.array([[False], [True]]).repeat(len(space.widths), axis=1)
+            out, inside = _holds(statement, space, empty_and_full)
             value = out * average.exclusion[terms[0]] + inside * average.inclusion[terms[0]]
             return Probability(value, abs(inside - out) * average.inclusion_mcse[terms[0]])
         fitted = self.joint.fitted
@@ -90,17 +89,17 @@ class AveragedPrior(PriorView):
     def prob(self, expr: str) -> Probability:
         """The prior probability of a statement about which slopes are 0, or about g."""
         statement = parse_statement(expr, self.questions.names)
-        if self._models is None or not all(_asks_if_zero(statement, self._models[1].space.columns)):
+        if self._models is None or not _asks_if_zero(statement, self._models[1].space.columns):
             return super().prob(expr)
-        over_models, average = self._models
+        model_prior, average = self._models
         space = average.space
         terms = np.setdiff1d(_terms(statement, space), np.arange(space.forced))
         if space.unconstrained and len(terms) <= _MOST_LISTED:
             # Among any few terms, the prior is what it would be were they the only candidates.
-            patterns = np.arange(2 ** len(terms))[:, None] >> np.arange(len(terms)) & 1
+            patterns = np.array(list(product([0, 1], repeat=len(terms))), dtype=np.intp)
             models = np.ones((len(patterns), len(space.widths)), dtype=bool)
             models[:, terms] = patterns
-            probs = np.exp(over_models.log_probs(len(terms))[patterns.sum(axis=1)])
+            probs = np.exp(model_prior.log_probs(len(terms))[patterns.sum(axis=1)])
             return Probability(float(probs @ _holds(statement, space, models)))
         if not isinstance(average, Enumeration):
             raise PriorError(
@@ -132,11 +131,12 @@ def _holds(statement: Statement, space: ModelSpace, models: Mask) -> Array:
     return statement.holds(beta, {}).astype(float)
 
 
-def _asks_if_zero(statement: Statement, slopes: Indices) -> Iterable[bool]:
-    """For each comparison, whether it is `slope = 0` or `slope != 0`."""
+def _asks_if_zero(statement: Statement, slopes: Indices) -> bool:
+    """Whether every comparison is `slope = 0` or `slope != 0`."""
     for comparison in statement.comparisons:
         linear = comparison.difference.linear
         if linear is None or comparison.operator not in ("=", "!=") or linear.constant != 0:
-            yield False
-        else:
-            yield np.count_nonzero(linear.weights) == np.count_nonzero(linear.weights[slopes]) == 1
+            return False
+        if np.count_nonzero(linear.weights) != 1 or not linear.weights[slopes].any():
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""The set of models to average over: which terms may enter, and the data that they compete on."""
+"""The model space: the subsets of terms that are allowed, and least squares on any of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,18 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg._util.tolerances import PERFECT, SINGULAR
+from bayesreg._util.tolerances import BLOCK, PERFECT, SINGULAR
 from bayesreg.averaging.batched import solve_triangles, triangularize
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import solve, triangle
 
-_BATCH_ENTRIES = 2**19  # numbers factorised in one call
-_COUNTABLE_PARENTS = 20
+_COUNTABLE_PARENTS = 20  # counting the models lists every subset of these
+_CODE_BITS = 62  # optional terms that fit in a model's integer code
 
 
 @dataclass(frozen=True)
 class ModelSpace:
-    """Candidate terms in working order: forced ones first, and each after the terms it needs.
+    """The candidate terms: forced ones first, and each after its parents (its lower-order terms).
 
     A model is a boolean vector over the terms. Columns and response have unit length.
     """
@@ -50,28 +50,29 @@ class ModelSpace:
         log_prior: Callable[[int], Array],
     ) -> "ModelSpace":
         """Arrange the terms whose columns in `statistic` are `term_columns`."""
-        order: dict[int, None] = {}
+        placed: dict[int, None] = {}
 
         def place(term: int) -> None:
-            if term not in order:
+            if term not in placed:
                 for parent in parents[term]:
                     place(parent)
-                order[term] = None
+                placed[term] = None
 
         for term in always:
             place(term)
-        forced = len(order)
+        forced = len(placed)
         # Wide terms go first, where the enumeration's tree has few nodes.
         for term in sorted(range(len(term_columns)), key=lambda t: -len(term_columns[t])):
             place(term)
-        rank = {term: position for position, term in enumerate(order)}
-        columns = np.array([c for term in order for c in term_columns[term]], dtype=np.intp)
+        position = {term: i for i, term in enumerate(placed)}
+        placed_parents = ([position[p] for p in parents[term]] for term in placed)
+        columns = np.array([c for term in placed for c in term_columns[term]], dtype=np.intp)
 
         R, chosen = statistic.R, [*columns, -1]
         if intercept:  # it must lead, for the rows under the first to be those of centred columns
             first = np.argsort(np.arange(len(R)) != intercept, kind="stable")
             R = triangle(R[:, first])[:, np.argsort(first)]
-        centred = R[int(intercept is not None) :, chosen]
+        centred = R[:, chosen] if intercept is None else R[1:, chosen]
         lengths, uncentred = np.linalg.norm(centred, axis=0), statistic.rank_norms[chosen]
         # A constant column becomes exactly zero, so no model can take it.
         varies = lengths > SINGULAR * uncentred
@@ -87,12 +88,12 @@ class ModelSpace:
             intercept=intercept,
             means=np.zeros(len(chosen)) if intercept is None else R[0, chosen] / R[0, intercept],
             weight_sum=1.0 if intercept is None else statistic.weight_sum,
-            terms=np.array(list(order), dtype=np.intp),
+            terms=np.array(list(placed), dtype=np.intp),
             columns=columns,
-            widths=np.array([len(term_columns[term]) for term in order], dtype=np.intp),
-            parents=tuple(tuple(rank[p] for p in parents[t] if rank[p] >= forced) for t in order),
+            widths=np.array([len(term_columns[term]) for term in placed], dtype=np.intp),
+            parents=tuple(tuple(p for p in needed if p >= forced) for needed in placed_parents),
             forced=forced,
-            log_prior=log_prior(len(order) - forced),
+            log_prior=log_prior(len(placed) - forced),
         )
 
     @property
@@ -160,18 +161,20 @@ class ModelSpace:
                 eligible[:, term] = models[:, parents].all(axis=1)
         return eligible
 
+    def with_forced(self, optional: Mask) -> Mask:
+        """Whole models, from rows that say which optional terms are in."""
+        return np.concatenate([np.ones((len(optional), self.forced), dtype=bool), optional], axis=1)
+
     def decode(self, codes: Indices) -> Mask:
-        """Turn codes into one boolean row each."""
-        models = np.ones((len(codes), len(self.widths)), dtype=bool)
+        """The models whose optional terms are the bits of `codes`."""
         octets = codes.astype("<i8").view(np.uint8).reshape(-1, 8)
-        models[:, self.forced :] = np.unpackbits(octets, 1, self.optional, bitorder="little")
-        return models
+        return self.with_forced(np.unpackbits(octets, 1, self.optional, bitorder="little") > 0)
 
     @cached_property
     def count(self) -> int:
         """How many models heredity allows; an upper bound where there are far too many."""
         needed = sorted({parent for parents in self.parents for parent in parents})
-        if not needed or len(needed) > _COUNTABLE_PARENTS or self.optional > 62:
+        if not needed or len(needed) > _COUNTABLE_PARENTS or self.optional > _CODE_BITS:
             return 1 << self.optional
         codes = np.zeros(1, dtype=np.intp)
         for term in needed:
@@ -191,7 +194,7 @@ class ModelSpace:
         for q in np.flatnonzero(np.bincount(counts)).tolist():
             rows = np.flatnonzero(counts == q)
             source = self.rows if q < len(self.rows) else self.factor
-            step = max(1, _BATCH_ENTRIES // (len(source) * (q + 1)))
+            step = max(1, BLOCK // (len(source) * (q + 1)))
             for start in range(0, len(rows), step):
                 batch = rows[start : start + step]
                 columns = np.full((q + 1, len(batch)), len(self.columns))

@@ -1,4 +1,4 @@
-"""Marginals of an average over models: a point mass, and Student t's from the other models.
+"""Spike-and-slab marginals: a point mass, and Student t's from the models that have the term.
 
 Unlike a `StudentMixture`, each quantity has components and weights of its own, since most models
 leave most slopes out. There are thousands of them, so quantiles use a table of the t's cdf.
@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.distributions.base import Distribution, invert
 from bayesreg.distributions.student import t_cdf, t_ppf
@@ -18,6 +18,7 @@ from bayesreg.distributions.tails import log_t_pdf
 
 _STEP = 1 / 256  # of the table, in asinh z; its error is about 1e-11
 _TABLE_FLOOR = 1e-19  # the smallest tail area in the table
+_BELOW_ONE = 1 - 1e-16  # the largest probability whose quantile is finite
 _LEAST_TABULATED = 1e-9  # quantiles further out than this use SciPy's cdf
 
 
@@ -66,10 +67,8 @@ class SpikeAndSlab(Distribution):
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.spike.shape))
         points = x.reshape(-1, len(self.spike))
         parts = np.array_split(points, 1 + len(points) * len(self.loc) // LARGE_BLOCK)
-        standardised = (
-            (part.repeat(self.counts, axis=1) - self.loc) / self.scale for part in parts
-        )
-        return np.concatenate([self._sum(function(z)) for z in standardised]).reshape(x.shape)
+        z = ((part.repeat(self.counts, axis=1) - self.loc) / self.scale for part in parts)
+        return np.concatenate([self._sum(function(part)) for part in z]).reshape(x.shape)
 
     def mean(self) -> Array:
         return self.spike + self._sum(self.loc - self.spike.repeat(self.counts))
@@ -125,7 +124,7 @@ class SpikeAndSlab(Distribution):
             lower, upper = np.where(shorter, a, lower), np.where(shorter, b, upper)
         return lower, upper
 
-    def _take(self, which: np.typing.NDArray[np.bool_]) -> "SpikeAndSlab":
+    def _take(self, which: Mask) -> "SpikeAndSlab":
         if which.all():
             return self
         parts = which.repeat(self.counts)
@@ -150,16 +149,13 @@ class SpikeAndSlab(Distribution):
         # What is left is a quantile of the slabs alone, which lies between their own.
         share = np.where(q > below, q - self.spike_mass, q)[~settled]
         slabs, total = self._take(~settled), total[~settled]
-        z = t_ppf(np.minimum(share / total, 1 - 1e-16), self.df)
-        each, first = (
-            slabs.loc + slabs.scale * z.repeat(slabs.counts),
-            np.cumsum(slabs.counts) - slabs.counts,
-        )
+        z = t_ppf(np.minimum(share / total, _BELOW_ONE), self.df)
+        each = slabs.loc + slabs.scale * z.repeat(slabs.counts)
+        first = np.cumsum(slabs.counts) - slabs.counts
         low, high = np.minimum.reduceat(each, first), np.maximum.reduceat(each, first)
         centre = slabs._sum(slabs.loc) / total
-        spread = np.sqrt(
-            slabs._sum(slabs.scale**2 + (slabs.loc - centre.repeat(slabs.counts)) ** 2) / total
-        )
+        deviations = slabs.loc - centre.repeat(slabs.counts)
+        spread = np.sqrt(slabs._sum(slabs.scale**2 + deviations**2) / total)
 
         def cdf_and_pdf(at: Array, which: Indices) -> tuple[Array, Array]:
             return slabs._take(np.bincount(which, minlength=len(z)) > 0)._slabs_at(at, far)

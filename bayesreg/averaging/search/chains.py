@@ -1,4 +1,4 @@
-"""Many chains' current models, and the fit of every model one term away from each.
+"""The chains' current models, and the fit and posterior odds of every model one term away.
 
 A chain keeps an orthonormal basis Q for its columns X, and W = (QX)⁻¹. Adding a column is one
 Gram–Schmidt step and dropping one is a reflection, so a move costs (rows × model size) rather
@@ -16,11 +16,11 @@ from bayesreg.averaging.bayes_factors import PriorOnG
 from bayesreg.averaging.space import ModelSpace
 
 _DOUBTFUL = 1e-8  # a residual sum of squares under this is not trusted
-_SPARE_SLOTS = 2
+_SPARE_SLOTS = 2  # columns that a model can gain before the arrays must grow
 
 
 class Chains:
-    """The models `included`, one row a chain. Forced terms are partialled out of the rest."""
+    """Least squares on the optional terms `included`, a row a chain, given the forced ones."""
 
     def __init__(self, space: ModelSpace, included: Mask) -> None:
         self.space, self.included = space, included
@@ -31,11 +31,10 @@ class Chains:
         self.starts = space.starts[space.forced :] - self.base
         self.doubtful = max(_DOUBTFUL, (100 * SINGULAR * space.rounding[:-1].max()) ** 2)
         # Terms of one width are handled together: their positions, and (width, terms) columns.
-        self.groups = [
-            (terms, self.starts[terms] + np.arange(width)[:, None])
-            for width in np.unique(self.widths)
-            for terms in [np.flatnonzero(self.widths == width)]
-        ]
+        self.groups = []
+        for width in np.unique(self.widths):
+            terms = np.flatnonzero(self.widths == width)
+            self.groups.append((terms, self.starts[terms] + np.arange(width)[:, None]))
         self.products = [np.einsum("itr,jtr->ijt", self.X[c], self.X[c]) for _, c in self.groups]
         self.rebuild()
 
@@ -67,7 +66,7 @@ class Chains:
             if len(columns) == 1:
                 V = np.einsum("cst,cst->cs", self.W, self.W)[chain, slots][None]
             else:
-                V = (self.W @ self.W.transpose(0, 2, 1))[chain, slots[:, None], slots]
+                V = (self.W @ self.W.mT)[chain, slots[:, None], slots]
             v = np.where(inside, slopes[chain, slots], scores[:, columns].transpose(1, 0, 2))
             change, least = inverse_quadratic(np.where(inside, V, gram), v, self.doubtful)
             flipped[:, where] = u[:, None] + np.where(inside, change, -change)
@@ -80,10 +79,9 @@ class Chains:
         doubted &= allowed
         if doubted.any():
             chains, terms = np.nonzero(doubted)
-            models = np.ones((len(chains), len(self.space.widths)), dtype=bool)
-            models[:, self.space.forced :] = self.included[chains]
-            models[np.arange(len(chains)), self.space.forced + terms] ^= True
-            flipped[chains, terms] = self.space.unexplained(models)
+            models = self.included[chains]
+            models[np.arange(len(chains)), terms] ^= True
+            flipped[chains, terms] = self.space.unexplained(self.space.with_forced(models))
         return u, flipped
 
     def flip(self, chains: Indices, terms: Indices) -> None:
@@ -92,14 +90,14 @@ class Chains:
         self.included[chains, terms] = ~dropping
         self.q[chains] += np.where(dropping, -widths, widths)
         self._make_room()
-        shaken = np.zeros(len(self.q), dtype=bool)
+        inexact = np.zeros(len(self.q), dtype=bool)
         for offset in range(int(widths.max(initial=0))):
             columns, moving = self.starts[terms] + offset, widths > offset
             add, drop = moving & ~dropping, moving & dropping
             entering, leaving = np.zeros((2, len(self.q), len(self.y)))
             entering[chains[add]] = self._add(chains[add], columns[add])
             leaving[chains[drop]], variance = self._drop(chains[drop], columns[drop])
-            shaken[chains[drop]] |= variance > 1 / _DOUBTFUL
+            inexact[chains[drop]] |= variance > 1 / _DOUBTFUL
             along = (entering + leaving) @ self.X.T
             sign = np.zeros((len(self.q), 1))
             sign[chains, 0] = np.where(dropping, 1.0, -1.0)
@@ -107,7 +105,7 @@ class Chains:
                 part = along[:, block].transpose(1, 0, 2)
                 gram += part[:, None] * (part * sign)
         # Dropping a nearly dependent column leaves its large rounding errors behind.
-        for chain in np.flatnonzero(shaken):
+        for chain in np.flatnonzero(inexact):
             self._refactor(int(chain))
 
     def move(self, chains: Indices, models: Mask) -> None:
@@ -127,17 +125,15 @@ class Chains:
     def _add(self, chains: Indices, columns: Indices) -> Array:
         """Extend the bases by Gram–Schmidt, done twice, and return the new directions."""
         Q, x = self.Q[chains], self.X[columns, None]
-        Qt = Q.transpose(0, 2, 1)
-        inner = x @ Qt
+        inner = x @ Q.mT
         e = x - inner @ Q
-        e -= (e @ Qt) @ Q
+        e -= (e @ Q.mT) @ Q
         inverse_length = 1 / np.sqrt(np.einsum("cir,cir->ci", e, e))
         direction: Array = e[:, 0] * inverse_length
         slot = self.used[chains].argmin(axis=1)
         self.Q[chains, slot] = direction
-        self.W[chains, :, slot] = (self.W[chains] @ inner.transpose(0, 2, 1))[
-            :, :, 0
-        ] * -inverse_length
+        slopes = (self.W[chains] @ inner.mT)[:, :, 0]
+        self.W[chains, :, slot] = slopes * -inverse_length
         self.W[chains, slot, slot] = inverse_length[:, 0]
         self.used[chains, slot] = True
         self.slot[chains, columns] = slot
@@ -186,7 +182,7 @@ def log_weights_of(space: ModelSpace, g_prior: PriorOnG, models: Mask) -> Array:
 
 
 class ScoredChains(Chains):
-    """Chains that know the posterior odds of every flip."""
+    """Chains with the posterior odds of each flip, which adds or drops one term."""
 
     def __init__(self, space: ModelSpace, g_prior: PriorOnG, included: Mask) -> None:
         super().__init__(space, included)

@@ -1,9 +1,7 @@
-"""Inclusion probabilities from a search's running totals, with their errors.
+"""What a search estimates, with Monte Carlo errors from the spread between its chains.
 
-Each state contributes every term's probability given the others. Most of the noise left is then
-removed by control variates (Dellaportas and Kontoyiannis). At equilibrium a term enters as often
-as it leaves, so a chain's expected entries less exits has mean zero; and where it is positive, the
-chain has spent too long without that term, and without the terms that go with it.
+These are the inclusion probabilities, and the normalising constant Σ prior × Bayes factor. For
+that, capture-recapture suits a posterior on few models, and bridge sampling a diffuse one.
 """
 
 import numpy as np
@@ -14,18 +12,24 @@ from bayesreg.averaging.average import WeightedModels, thin
 from bayesreg.averaging.bayes_factors import PriorOnG
 from bayesreg.averaging.search.chains import log_weights_of
 from bayesreg.averaging.space import ModelSpace
+from bayesreg.inference.mcmc.bridge import solve_bridge
 from bayesreg.posterior.base import Estimate
 
 _DAMPING = 50  # flips added to each term's count, so that a term that hardly moves corrects nothing
 _EXCURSION = 64  # steps that a visit to a minor mode may last
 UNKNOWN = Estimate(np.nan, np.inf)
-_LEAST_WITNESSES = 4  # chains that must meet the others' models
-_PRIOR_DRAWS = 2**13
-_PROPOSALS = 2**11
+_LEAST_RECAPTURES = 4  # chains that must meet the others' models
+_PRIOR_DRAWS, _PROPOSALS = 2**13, 2**11  # enough for errors of a few per cent
+_PSEUDOCOUNT = 1e-3  # keeps the proposal's inclusion rates off 0 and 1
+_VARIANCE_FLOOR = 1e-3  # keeps the R-hat of a term that is all but certain near 1
 
 
 class InclusionTotals:
-    """Totals over the steps so far, each state weighted by its holding time."""
+    """Rao-Blackwellised inclusion probabilities, each state weighted by its holding time.
+
+    At equilibrium a term enters as often as it leaves, so expected entries less exits, `drift`,
+    has mean zero and serves as a control variate (Dellaportas and Kontoyiannis 2012).
+    """
 
     def __init__(self, chains: int, terms: int) -> None:
         # Leaving out is totalled apart from taking in, so that small values keep their digits.
@@ -73,8 +77,7 @@ class InclusionTotals:
         """Gelman and Rubin's ratio, √(total / within-chain variance), for each term."""
         shares = self.inside / (self.inside + self.outside)
         within = (shares * (1 - shares)).mean(axis=0)
-        # The floor keeps terms that are all but certain from alarming anyone.
-        rhat: Array = np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + 1e-3))
+        rhat: Array = np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + _VARIANCE_FLOOR))
         return rhat
 
 
@@ -86,12 +89,12 @@ def recapture(labels: Indices, times: Array, log_weights: Array) -> Estimate:
     """
     values, errors, half = [], [], len(labels) // 2
     halves = slice(half), slice(half, None)
-    for finders, judges in halves, halves[::-1]:
+    for first, second in halves, halves[::-1]:
         found = np.zeros(len(log_weights), dtype=bool)
-        found[labels[finders]] = True
-        met = found[labels[judges]]
-        inside, outside = (times[judges] * met).sum(axis=1), (times[judges] * ~met).sum(axis=1)
-        if np.count_nonzero(inside) < _LEAST_WITNESSES:
+        found[labels[first]] = True
+        met = found[labels[second]]
+        inside, outside = (times[second] * met).sum(axis=1), (times[second] * ~met).sum(axis=1)
+        if np.count_nonzero(inside) < _LEAST_RECAPTURES:
             return UNKNOWN
         share, error = pooled_share(inside, outside)
         values.append(special.logsumexp(log_weights[found]) - np.log(share))
@@ -104,27 +107,24 @@ def bridge(
     space: ModelSpace, g_prior: PriorOnG, sample: WeightedModels, rng: np.random.Generator
 ) -> Estimate:
     """The log total weight by bridge sampling (Meng and Wong), against independent terms."""
-    eligible = _eligible(space, sample.models)
-    rates = (sample.weights @ sample.models + 1e-3) / (sample.weights @ eligible + 2e-3)
+    eligible = sample.weights @ _eligible(space, sample.models)
+    rates = (sample.weights @ sample.models + _PSEUDOCOUNT) / (eligible + 2 * _PSEUDOCOUNT)
 
     def log_ratio(models: Mask) -> Array:
         chances = np.log(np.where(models, rates, 1 - rates)) * _eligible(space, models)
         return np.asarray(log_weights_of(space, g_prior, models) - chances.sum(axis=1))
 
     visited, proposed = log_ratio(sample.models), log_ratio(_draw(space, rates, _PROPOSALS, rng))
-    value = float(np.median(visited))
-    for _ in range(100):
-        ours, theirs = special.expit(value - visited), special.expit(proposed - value)
-        overlap = sample.weights @ ours
-        if not (overlap > 0 and theirs.any()):
-            return UNKNOWN
-        value += np.log(theirs.mean() / overlap) / 2
+    solution = solve_bridge(visited, sample.weights * _PROPOSALS, proposed)
+    if solution is None:
+        return UNKNOWN
+    value, at_proposed, at_visited = solution
     assert sample.chains is not None
     by_chain = sample.chains == np.unique(sample.chains)[:, None]
-    inside, whole = by_chain @ (sample.weights * ours), by_chain @ sample.weights
-    chain_error = pooled_share(inside, whole - inside)[1] / overlap
-    proposal_error = (theirs / theirs.mean()).std() / np.sqrt(_PROPOSALS)
-    return Estimate(float(value), float(np.hypot(chain_error, proposal_error)))
+    inside, whole = by_chain @ (sample.weights * at_visited), by_chain @ sample.weights
+    chain_error = pooled_share(inside, whole - inside)[1] / inside.sum()
+    proposal_error = at_proposed.std() / at_proposed.mean() / np.sqrt(_PROPOSALS)
+    return Estimate(value, float(np.hypot(chain_error, proposal_error)))
 
 
 def log_prior_mass(space: ModelSpace, rng: np.random.Generator) -> Estimate:

@@ -1,9 +1,7 @@
-"""The posterior over models as a search estimates it, with the errors of those estimates.
-
-The chains are independent, so every Monte Carlo error comes from the spread between them.
-"""
+"""The posterior over models, estimated by running independent Markov chains until they agree."""
 
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 from scipy import special
@@ -26,13 +24,14 @@ from bayesreg.posterior.base import Estimate
 _TARGET_MCSE, _TARGET_RHAT = 0.005, 1.03  # by default a search runs until every term meets these
 _PATIENCE = 30.0  # or until it has done roughly this many seconds of work
 _ROUND = 128  # steps between fresh factorisations
-_WARM_UP_ROUND = 64
+_WARM_UP_ROUND = 64  # steps between checks that the chains have stopped climbing
+_LEVEL = 0.05  # a climb in the mean log weight that is too small to matter
 _SAMPLED = 2**12  # states that stand for all those visited
 _GOOD_EVIDENCE, _POOR_EVIDENCE = 0.05, 0.4  # errors of the log evidence
 
 
 class Exploration:
-    """A `ModelAverage` from `draws` steps in all, or from as many as its targets need."""
+    """The posterior over models from `draws` steps in all, or as many as precision needs."""
 
     def __init__(
         self,
@@ -46,15 +45,15 @@ class Exploration:
         self.moments: Moments | None = None
         # Many chains share the interpreter's overhead, but each has to warm up.
         self.chains = 64 if space.optional <= 100 else 32
-        search = Sampler(space, g_prior, self.chains, rng)
+        sampler = Sampler(space, g_prior, self.chains, rng)
         with progress_bar(progress, "Searching", draws, " steps") as advance:
-            self.settled = _warm_up(search)
+            self.settled = _warm_up(sampler)
             rounds: list[Round] = []
             totals = InclusionTotals(self.chains, space.optional)
-            wanted = _affordable_steps(search) if draws is None else -(-draws // self.chains)
+            wanted = _affordable_steps(sampler) if draws is None else ceil(draws / self.chains)
             steps = 0
             while steps < wanted:
-                rounds.append(search.advance(min(_ROUND, wanted - steps), totals))
+                rounds.append(sampler.advance(min(_ROUND, wanted - steps), totals))
                 steps += len(rounds[-1].weights)
                 advance(rounds[-1].weights.size)
                 if draws is None and steps > _ROUND and _precise(totals):
@@ -62,9 +61,8 @@ class Exploration:
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
         # States are stored chain by chain.
-        self._states = (
-            np.concatenate([r.states for r in rounds]).swapaxes(0, 1).reshape(self.draws, -1)
-        )
+        states = np.concatenate([r.states for r in rounds])
+        self._states = states.swapaxes(0, 1).reshape(self.draws, -1)
         self._weights = np.concatenate([r.weights for r in rounds]).T.ravel()
         self._weights /= self._weights.sum()
         self._log_weights = np.concatenate([r.log_weights for r in rounds]).T.ravel()
@@ -90,11 +88,11 @@ class Exploration:
         picks, weights = thin(self._weights[ranking], _SAMPLED, rng)
         kept = ranking[picks]
         chains = kept // (self.draws // self.chains)
-        return WeightedModels(self._models(kept), weights, np.zeros(len(kept)), chains)
+        return WeightedModels(weights, np.zeros(len(kept)), chains, self._models(kept))
 
     @cached_property
     def log_total(self) -> Estimate:
-        """By whichever estimator does better; NaN where neither can be relied on."""
+        """The log normalising constant by the better estimator; NaN if neither is reliable."""
         first, labels = self._distinct
         by_chain = labels.reshape(self.chains, -1), self._weights.reshape(self.chains, -1)
         best = recapture(*by_chain, self._log_weights[first])
@@ -123,29 +121,28 @@ class Exploration:
         return first, labels
 
     def _models(self, states: Indices) -> Mask:
-        models = np.ones((len(states), len(self.space.widths)), dtype=bool)
-        models[:, self.space.forced :] = np.unpackbits(self._states[states], 1, self.space.optional)
-        return models
+        bits = np.unpackbits(self._states[states], 1, self.space.optional)
+        return self.space.with_forced(bits > 0)
 
 
-def _warm_up(search: Sampler) -> bool:
+def _warm_up(sampler: Sampler) -> bool:
     """Advance until the chains stop climbing to better models; say whether they did."""
     previous = None
-    for _ in range(max(8, _affordable_steps(search) // (2 * _WARM_UP_ROUND))):
-        recent = search.advance(_WARM_UP_ROUND)
+    for _ in range(max(8, _affordable_steps(sampler) // (2 * _WARM_UP_ROUND))):
+        recent = sampler.advance(_WARM_UP_ROUND)
         level = recent.log_weights.mean(axis=0)
         if previous is not None:
             climb = level - previous
-            steady = abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + 0.05
-            if steady and not search.rescue(recent):
+            steady = abs(climb.mean()) <= 2 * climb.std() / np.sqrt(len(climb)) + _LEVEL
+            if steady and not sampler.rescue(recent):
                 return True
         previous = level
     return False
 
 
-def _affordable_steps(search: Sampler) -> int:
+def _affordable_steps(sampler: Sampler) -> int:
     """Steps a chain in about `_PATIENCE` seconds, from sizes alone so that a fit is repeatable."""
-    chains = search.chains
+    chains = sampler.chains
     count, slots, rows = chains.Q.shape
     blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
     microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)

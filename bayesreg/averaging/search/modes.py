@@ -1,8 +1,8 @@
-"""Finds probable models that a chain cannot reach one term at a time.
+"""The modes of the posterior over models that a chain cannot reach one term at a time.
 
 Terms that matter only together, such as a total and its parts, form a mode behind a valley of
-improbable models. Forward moves never cross it, but backward elimination from any model that holds
-all of those terms arrives there.
+improbable models. Forward selection never crosses it, but backward elimination from any model that
+holds all of those terms arrives there.
 """
 
 import numpy as np
@@ -14,13 +14,12 @@ from bayesreg.averaging.search.chains import Chains, ScoredChains
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.linalg.least_squares import least_squares
 
-_MOST_MODES = 8
+_MOST_MODES = 8  # each pair of them is a jump, and each jump is tried less often
 _NEGLIGIBLE = 20.0  # log odds against a mode, beyond which it is ignored
 _DEEP = 4.0  # log odds against a valley, beyond which chains seldom cross it
 _ONE_BY_ONE = 200  # larger models lose a twentieth of their terms at a step
 _GAIN = 1e-6  # log odds of a flip that counts as an improvement
-_STARTS = 4
-_MOST_STEPS = 40
+_STARTS, _MOST_STEPS = 4, 40  # sets of suppressors, and columns in one; each costs an elimination
 _WORK = 2e10  # multiplications, beyond which fewer steps are taken
 _SPENT = 1e-12  # the squared length of a column of which nothing is left
 
@@ -109,7 +108,11 @@ def _valley(chain: ScoredChains, goal: Mask) -> float:
 
 
 def suppressor_models(space: ModelSpace, g_prior: PriorOnG, base: Chains) -> Mask:
-    """The model of `base`, with each of the most promising sets of columns added to it."""
+    """Starts for backward elimination, where the full model is too large: `base` plus a set each.
+
+    Suppressor variables are nearly collinear, and y follows what is left of one given the others.
+    So each column is regressed on the rest, and the sets that then explain y best are taken.
+    """
     Q, q = base.Q[0], int(base.q[0]) + base.base
     X, y = base.X - base.X @ Q.T @ Q, base.y - Q @ base.y @ Q
     live = np.flatnonzero(np.einsum("jr,jr->j", X, X) > _SPENT)
@@ -127,8 +130,7 @@ def suppressor_models(space: ModelSpace, g_prior: PriorOnG, base: Chains) -> Mas
     # A set is worth a try if some column lifts it, whatever the columns before that one cost.
     lifts = (scores - np.minimum.accumulate(scores, axis=1)) + np.maximum(scores - scores[:, :1], 0)
     best = np.argsort(-lifts.max(axis=1), kind="stable")[:_STARTS]
-    models = np.zeros((len(best), len(space.widths)), dtype=bool)
-    models[:, space.forced :] = base.included
+    models = space.with_forced(base.included.repeat(len(best), axis=0))
     for model, j in zip(models, best, strict=True):
         columns = live[[j, *picks[j, : lifts[j].argmax() + 1]]]
         model[space.term_of_column[base.base + columns]] = True

@@ -1,8 +1,8 @@
-"""Averaging by Markov chain, for more models than can be listed.
+"""A Markov chain sampler of the posterior over models.
 
 Each chain is a jump process in continuous time that leaves the posterior over models invariant
-(Zanella's informed proposals). A term flips at a rate that grows with the posterior odds of
-the flip, so no step is rejected, and a state counts for its expected holding time.
+(informed proposals; Zanella 2020). A term flips at a rate that grows with the posterior odds
+of the flip, so no step is rejected, and a state counts for its expected holding time.
 
 Flips alone cannot pass between two columns that exclude each other, such as duplicates. So an
 included term is also, at a rate of its own, replaced by one of all that could take its place, drawn
@@ -30,13 +30,15 @@ from bayesreg.linalg.least_squares import least_squares
 # the growth data this gives two thirds of the variance that the usual √odds does.
 _TILT = 5.0
 _SWAP_RATES = 0.02, 1.0  # for a term like no other, and for one that has a duplicate
-_JUMP_RATE = 0.5
+_JUMP_RATE = 0.5  # about as often as a doubtful term flips
+_TRAPPED = 10.0  # log odds against a chain's whole region, beyond which it is moved
+_MOST_AT_START = 24  # terms in a starting model, since large ones are slow to shed
 _MAX_LOG_ODDS = 300.0  # keeps rates and holding times finite
 
 
 @dataclass(frozen=True)
 class Round:
-    """A stretch of every chain."""
+    """Consecutive steps of every chain."""
 
     states: np.typing.NDArray[np.uint8]  # (steps, chains, bytes): optional terms, as packed bits
     sizes: Indices  # (steps, chains) optional terms in each
@@ -103,7 +105,7 @@ class Sampler:
         """
         terms, sizes = self.space.optional, recent.sizes
         log_counts = -special.betaln(sizes + 1, terms - sizes + 1) - np.log(terms + 1)
-        lost = (recent.log_weights + log_counts).max(axis=0) < recent.log_weights.max() - 10
+        lost = (recent.log_weights + log_counts).max(axis=0) < recent.log_weights.max() - _TRAPPED
         guides = self.rng.choice(np.flatnonzero(~lost), lost.sum())
         self.chains.included[lost] = self.chains.included[guides]
         self.swapping[lost] = self.swapping[guides]
@@ -113,15 +115,14 @@ class Sampler:
         """Offer each of these chains the difference between two modes."""
         space, jumps = self.space, self.rng.choice(self.jumps, len(chains))
         offers = self.chains.included[chains] ^ jumps
-        models = np.pad(offers, [(0, 0), (space.forced, 0)], constant_values=True)
-        log_odds = log_weights_of(space, self.g_prior, models) - log_weights
+        log_odds = log_weights_of(space, self.g_prior, space.with_forced(offers)) - log_weights
         accepted = log_odds + self.rng.standard_exponential(len(chains)) > 0
         self.chains.move(chains[accepted], offers[accepted])
 
     def _scatter(self) -> None:
         """Give each chain a random model, so that agreement between chains means something."""
-        count = len(self.swapping)
-        sizes = self.rng.integers(min(self.space.optional, self.space.df // 4, 24) + 1, size=count)
+        largest = min(self.space.optional, self.space.df // 4, _MOST_AT_START)
+        sizes = self.rng.integers(largest + 1, size=len(self.swapping))
         if not np.isfinite(self.chains.odds()[1]).any():
             raise IdentificationError(
                 "No candidate term can enter a model: each is constant, depends on the terms in "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from bayesreg._util.arrays import Array
 from bayesreg.distributions.empirical import mean_error
 from bayesreg.exceptions import ComparisonError
 from bayesreg.inference.base import Simulation
@@ -13,13 +14,39 @@ from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.posterior.base import Estimate
 
-_LARGEST_ERROR = 0.2
-DRAWS_A_DIMENSION = 16
+_LARGEST_ERROR = 0.2  # of the log marginal likelihood; past it, the error is itself unreliable
+_LEAST_OVERLAP = 10  # draws' worth of each sample that must lie where the other does
+_TOLERANCE, _MOST_STEPS = 1e-9, 200  # far under any Monte Carlo error; a few steps usually do
+DRAWS_A_DIMENSION = 16  # that fitting the proposal needs
+
+
+def solve_bridge(
+    posterior: Array, weights: Array, proposal: Array, least_overlap: float = 0.0
+) -> tuple[float, Array, Array] | None:
+    """The c at which Σ expit(proposal − c) = Σ weights · expit(c − posterior), and those expits.
+
+    `posterior` and `proposal` are log(unnormalised posterior / proposal density) at draws from
+    each. Then c + log(Σ weights / proposals) is the log normalising constant. None if either sum
+    is at most `least_overlap`.
+    """
+    c = float(np.median(posterior) - np.log(weights.sum() / len(proposal)))
+    for _ in range(_MOST_STEPS):
+        new, old = special.expit(proposal - c), special.expit(c - posterior)
+        left, right = new.sum(), weights @ old
+        if not min(left, right) > least_overlap:
+            return None
+        # Newton's step on log(left / right), but never longer than Meng and Wong's.
+        slope = 2 - new @ new / left - weights @ old**2 / right
+        step = float(np.log(left / right) / max(slope, 1))
+        c += step
+        if abs(step) < _TOLERANCE:
+            break
+    return c, new, old
 
 
 @dataclass(frozen=True)
 class Unreliable:
-    """Evidence that cannot be had."""
+    """A marginal likelihood that cannot be estimated, and says why when asked for."""
 
     reason: str
 
@@ -32,7 +59,7 @@ class Unreliable:
 
 @dataclass(frozen=True)
 class Bridge:
-    """Half of each chain shapes a proposal, and the other half is weighed against it."""
+    """The log marginal likelihood. Half of each chain fits the proposal for the other half."""
 
     target: Target
     state: State
@@ -48,16 +75,12 @@ class Bridge:
         proposal = rough.refit(first, np.ones(len(first)))
         fresh = proposal.draw(len(points), self.simulation.rng("evidence"))
         old, new = (self.target.log_density(x) - proposal.log_density(x) for x in (second, fresh))
-        odds, value = np.log(len(old) / len(new)), float(np.median(old))
-        for _ in range(200):
-            above, below = special.expit(new - value + odds), special.expit(value - odds - old)
-            if not min(above.sum(), below.sum()) > 10:
-                return Unreliable("the posterior is too far from a normal shape")()
-            change = np.log(above.sum() / below.sum())
-            value += float(change)
-            if abs(change) < 1e-9:
-                break
-        errors = [mean_error(x[:, None] / x.mean(), n)[0] for x, n in ((above, 0), (below, CHAINS))]
-        if (error := float(np.hypot(*errors))) > _LARGEST_ERROR:
+        solution = solve_bridge(old, np.ones(len(old)), new, _LEAST_OVERLAP)
+        if solution is None:
+            return Unreliable("the posterior is too far from a normal shape")()
+        c, at_new, at_old = solution
+        proposal_error = mean_error(at_new[:, None] / at_new.mean(), 0)[0]
+        chain_error = mean_error(at_old[:, None] / at_old.mean(), CHAINS)[0]
+        if (error := float(np.hypot(proposal_error, chain_error))) > _LARGEST_ERROR:
             return Unreliable(f"its log has a Monte Carlo error of {error:.2g}")()
-        return Estimate(self.log_constant + value, error)
+        return Estimate(self.log_constant + c + float(np.log(len(old) / len(new))), error)

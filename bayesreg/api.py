@@ -20,6 +20,8 @@ from bayesreg.models.arguments import (
 )
 from bayesreg.models.families import model_class
 from bayesreg.results import comparison
+from bayesreg.results.base import PosteriorResults
+from bayesreg.results.labels import row_labels
 from bayesreg.results.regression import BayesRegressionResults
 
 
@@ -110,7 +112,7 @@ def bayes_ols(
 
 
 def compare(
-    *fits: BayesRegressionResults,
+    *fits: PosteriorResults,
     names: Sequence[str] | None = None,
     prior_probs: Any = None,
     method: str = "exact",
@@ -119,7 +121,7 @@ def compare(
 
     Parameters
     ----------
-    *fits : BayesRegressionResults
+    *fits : PosteriorResults
     names : sequence of str, optional
         Row labels; by default the formulas.
     prior_probs : sequence of float, optional
@@ -143,13 +145,13 @@ def compare(
     if method in ("aic", "waic", "dic"):
         raise BayesRegError(f'Use method="loo", which computes what {method!r} approximates.')
     check_choice("method", method, (*comparison.METHODS, "loo"))
-    if not fits or not all(isinstance(fit, BayesRegressionResults) for fit in fits):
+    if not fits or not all(isinstance(fit, PosteriorResults) for fit in fits):
         raise ComparisonError(
             "compare takes bayesreg fits one by one, as in compare(fit1, fit2) or compare(*fits)."
         )
     if names is not None and np.shape(names) != (len(fits),):
         raise BayesRegError(f"names must be a list of {len(fits)} labels, one a fit.")
-    index = pd.Index(comparison.row_labels(fits) if names is None else list(names))
+    index = pd.Index(row_labels(fits) if names is None else list(names))
     if isinstance(prior_probs, pd.Series) and not isinstance(prior_probs.index, pd.RangeIndex):
         prior_probs = prior_probs.reindex(index).tolist()
     if method != "loo":

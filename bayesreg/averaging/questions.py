@@ -112,11 +112,11 @@ class AveragedPrior(PriorView):
     def _without_data(self) -> AveragedQuestions:
         """With g = 0 every Bayes factor is 1, so the posterior over models is their prior."""
         assert self._models is not None
-        space, simulation = self._models[1].space, self._problem.simulation
+        space, simulation = self._models[1].space, self.problem.simulation
         rng = simulation.rng("prior")
         average = Enumeration(space, FixedG(0.0, space.df), rng, simulation.progress)
         joint = AveragedPosterior(average, int(rng.integers(2**63)))
-        return AveragedQuestions(joint, self._names, simulation)
+        return AveragedQuestions(joint, self.problem)
 
 
 def _terms(statement: Statement, space: ModelSpace) -> Indices:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_count
+from bayesreg.averaging import plots
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.enumeration import Enumeration
 from bayesreg.averaging.model_priors import ModelPrior
@@ -19,9 +20,8 @@ from bayesreg.design import TermColumns
 from bayesreg.exceptions import IdentificationError, listing, warn
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.problem import Solution
-from bayesreg.results.model import Model
-from bayesreg.results.regression import BayesRegressionResults
-from bayesreg.results.summaries import data_facts, estimate_tables, model_lines, rsquared_fact
+from bayesreg.results.regression import BayesRegressionResults, LinearModel
+from bayesreg.results.summaries import data_facts, estimate_tables, model_lines
 from bayesreg.results.views import PosteriorView
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _POOR_MCSE, _POOR_RHAT = 0.02, 1.1
 
 
-class Candidates(Model, Protocol):
+class Candidates(LinearModel, Protocol):
     """A model whose terms may each be in or out."""
 
     terms: tuple[TermColumns, ...]
@@ -58,6 +58,7 @@ class AveragedResults(BayesRegressionResults):
     """
 
     model: Candidates
+    label_prefix = "average over "
 
     def __init__(self, model: Candidates, solution: Solution, model_prior: ModelPrior) -> None:
         super().__init__(model, solution)
@@ -69,8 +70,8 @@ class AveragedResults(BayesRegressionResults):
 
     @property
     def _joint(self) -> AveragedPosterior:
-        assert isinstance(self._solution.posterior, AveragedPosterior)
-        return self._solution.posterior
+        assert isinstance(self.solution.posterior, AveragedPosterior)
+        return self.solution.posterior
 
     @property
     def _average(self) -> ModelAverage:
@@ -79,19 +80,14 @@ class AveragedResults(BayesRegressionResults):
     @cached_property
     def posterior(self) -> PosteriorView:
         """The posterior, with `marginal`, `prob`, `sample` and `summary`."""
-        problem = self._solution.problem
-        view = PosteriorView(problem, self._joint)
-        view.questions = AveragedQuestions(self._joint, problem.prior.names, problem.simulation)
+        view = PosteriorView(self.problem, self._joint)
+        view.questions = AveragedQuestions(self._joint, self.problem)
         return view
 
     @cached_property
     def prior(self) -> AveragedPrior:
         """The prior; ``prior.prob("x != 0")`` is a term's prior inclusion probability."""
-        return AveragedPrior(self._solution.problem, self.model, (self.model_prior, self._average))
-
-    @property
-    def _label(self) -> str:
-        return f"average over {super()._label}"
+        return AveragedPrior(self.problem, self.model, (self.model_prior, self._average))
 
     def _by_term(self, values: Array, name: str) -> "pd.Series[float]":
         names = [term.name for term in self.model.terms]
@@ -169,7 +165,7 @@ class AveragedResults(BayesRegressionResults):
         return self._fit(model[0])
 
     def _fit(self, model: Mask) -> BayesRegressionResults:
-        return self.model.fit_terms(self._names(model), self._solution.problem.simulation)
+        return self.model.fit_terms(self._names(model), self.problem.simulation)
 
     def diagnostics(self) -> pd.DataFrame:
         """After a search, each term's `inclusion_prob`, its `mcse`, `r_hat` and `ess`.
@@ -215,7 +211,7 @@ class AveragedResults(BayesRegressionResults):
 
         average, space = self._average, self._average.space
         # g is left to marginal("g"): the empty model usually makes its mean infinite.
-        frames, missing_moments = estimate_tables(self, ["sigma"], alpha)
+        frames, missing_moments = estimate_tables(self.posterior, ["sigma"], alpha)
         inclusion = np.ones(len(frames[0]))
         inclusion[space.columns] = average.inclusion[space.term_of_column]
         frames[0]["Pr(in)"] = np.where(self._no_spread, np.nan, inclusion)
@@ -233,15 +229,15 @@ class AveragedResults(BayesRegressionResults):
             assert isinstance(average, Enumeration)
             method = [("Method", "enumeration"), ("Models", f"{average.count:,}")]
         return [
-            *data_facts(self),
-            rsquared_fact(self),
+            *data_facts(self.model.design),
+            self._rsquared_fact(),
             *method,
             ("Candidate terms", f"{len(self.model.terms):,}"),
             ("Mean model size", f"{self.model_size:.2f}"),
         ]
 
     def _lines(self) -> list[tuple[str, str]]:
-        average, lines = self._average, model_lines(self)
+        average, lines = self._average, model_lines(self.model, self.problem)
         lines.insert(1, ("Model prior", self.model_prior.describe()))
         if forced := self._names(np.arange(len(self.model.terms)) < average.space.forced):
             lines.append(("Always in", listing(forced, 20)))
@@ -278,22 +274,18 @@ class AveragedResults(BayesRegressionResults):
 
     def plot_inclusion(self, n: int = 50, *, ax: "Axes | None" = None) -> "Figure":
         """Bars for the `n` highest inclusion probabilities, with a search's error bars."""
-        from bayesreg.averaging import plots as averaging_plots
-
         probs, errors = self.inclusion_probs, self.inclusion_mcse
-        return averaging_plots.inclusion(probs, errors, check_count("n", n), ax)
+        return plots.inclusion(probs, errors, check_count("n", n), ax)
 
     def plot_models(self, n: int = 100, *, terms: int = 50, ax: "Axes | None" = None) -> "Figure":
         """The `n` best models as columns as wide as their probabilities, shaded by slopes' signs.
 
         The rows are the most probable `terms` among those that these models use.
         """
-        from bayesreg.averaging import plots as averaging_plots
-
         average, space = self._average, self._average.space
         models, log_weights = average.best(check_count("n", n))
         signs = space.signs(models)[:, np.argsort(space.terms)]
         known = not np.isnan(average.log_total.value)
         total = average.log_total.value if known else np.logaddexp.reduce(log_weights)
         shares, rows = np.exp(log_weights - total), check_count("terms", terms)
-        return averaging_plots.models(self.inclusion_probs, signs, shares, known, rows, ax)
+        return plots.models(self.inclusion_probs, signs, shares, known, rows, ax)

@@ -54,6 +54,21 @@ class Problem:
         own = {name for name, (lower, _) in self.likelihood.parameters if lower >= 0}
         return own if self.prior.hyper is None else own | {self.prior.hyper.name}
 
+    @property
+    def has_variance(self) -> bool:
+        """Whether the likelihood has an error variance σ²."""
+        return any(name == "sigma2" for name, _ in self.likelihood.parameters)
+
+    @property
+    def improper_variance(self) -> bool:
+        """Whether there is a σ², and its prior is the improper 1/σ²."""
+        return self.has_variance and self.prior.nu == 0
+
+    @property
+    def df_resid(self) -> int:
+        """Rows, less the rank of the design under the equalities, absorbed effects included."""
+        return self.likelihood.design.statistic.free_rows - self.regression.statistic.ols.rank
+
     def require(self, call: str) -> None:
         """Refuse a call that this likelihood cannot serve."""
         if (reason := self.likelihood.refusals.get(call)) is not None:

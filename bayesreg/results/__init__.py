@@ -1,1 +1,4 @@
-"""Labels on top of a posterior: the results object, predictions and comparisons."""
+"""What a fit returns: `base.py` for any posterior, and `regression.py` for a linear model.
+
+Their methods are short, and the other files do the work.
+"""

@@ -6,15 +6,16 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import columns_match, observation_mismatch
 from bayesreg.exceptions import ComparisonError, listing, warn
 from bayesreg.linalg.triangular import inverse
-from bayesreg.results.estimates import Estimates
+from bayesreg.results.model import Fit
 
 
-def check_comparable(a: Estimates, b: Estimates, method: str) -> None:
+def check_comparable(a: Fit, b: Fit, method: str) -> None:
     """Refuse unless the two fits explain the same data and their improper constants cancel."""
-    if (cause := observation_mismatch(a.model.design, b.model.design)) is not None:
+    first, second = a.model.design, b.model.design
+    if (cause := observation_mismatch(first, second)) is not None:
         remedy = (
             "Densities of different responses are in different units, so fit both to the same one."
-            if a.model.design.response != b.model.design.response and a.nobs == b.nobs
+            if first.response != second.response and first.statistic.n == second.statistic.n
             else "Fit both to the same rows, for example after data = data.dropna(subset=[...]), "
             'or test a term within the larger fit: fit.bayes_factor("x = 0").'
         )
@@ -28,8 +29,8 @@ def check_comparable(a: Estimates, b: Estimates, method: str) -> None:
         _warn_if_vague(b, a)
 
 
-def _check_family(a: Estimates, b: Estimates) -> None:
-    first, second = (fit._solution.problem.likelihood.family for fit in (a, b))
+def _check_family(a: Fit, b: Fit) -> None:
+    first, second = (fit.problem.likelihood.family for fit in (a, b))
     if first != second or (first is not None and a.model.specification != b.model.specification):
         raise ComparisonError(
             "A fit with cov_type has no marginal likelihood, so it compares only with its own "
@@ -37,31 +38,31 @@ def _check_family(a: Estimates, b: Estimates) -> None:
         )
 
 
-def _flat_equalities(fit: Estimates) -> Array:
-    problem = fit._solution.problem
+def _flat_equalities(fit: Fit) -> Array:
+    problem = fit.problem
     rows = problem.restriction.equalities
     return np.asarray(rows[rows[:, :-1][:, problem.prior.flat].any(axis=1)])
 
 
-def _flat_names(fit: Estimates) -> list[str]:
-    prior = fit._solution.problem.prior
+def _flat_names(fit: Fit) -> list[str]:
+    prior = fit.problem.prior
     return [name for name, flat in zip(prior.names, prior.flat, strict=True) if flat]
 
 
-def _check_flat_restrictions(a: Estimates, b: Estimates) -> None:
+def _check_flat_restrictions(a: Fit, b: Fit) -> None:
     first, second = _flat_equalities(a), _flat_equalities(b)
     same_columns = a.model.design.names == b.model.design.names
     if len(first) + len(second) == 0 or (same_columns and np.array_equal(first, second)):
         return
     fit, rows = (a, first) if len(first) >= len(second) else (b, second)
-    prior = fit._solution.problem.prior
+    prior = fit.problem.prior
     tested = [prior.names[j] for j in np.flatnonzero(rows[:, :-1].any(axis=0) & prior.flat)]
-    text = fit._solution.problem.restriction.text
+    text = fit.problem.restriction.text
     raise _undefined(fit, f"{text!r} restricts {listing(tested)}, whose prior is flat", tested)
 
 
-def _check_flat_columns(a: Estimates, b: Estimates) -> None:
-    first, second = (np.flatnonzero(fit._solution.problem.prior.flat).tolist() for fit in (a, b))
+def _check_flat_columns(a: Fit, b: Fit) -> None:
+    first, second = (np.flatnonzero(fit.problem.prior.flat).tolist() for fit in (a, b))
     if columns_match(a.model.design, first, b.model.design, second):
         return
     names, others = _flat_names(a), _flat_names(b)
@@ -75,12 +76,12 @@ def _check_flat_columns(a: Estimates, b: Estimates) -> None:
     raise _undefined(a, cause, names)
 
 
-def _undefined(fit: Estimates, cause: str, coefficients: list[str]) -> ComparisonError:
+def _undefined(fit: Fit, cause: str, coefficients: list[str]) -> ComparisonError:
     name = next((name for name in coefficients if name not in ("Intercept", "const")), "x")
     ways = [f"state a belief:  bayes_ols(formula, data, prior={{{name!r}: (mean, sd)}})"]
-    if fit.cov_type == "nonrobust":
+    if fit.problem.likelihood.cov_type == "nonrobust":
         ways.insert(0, 'fit both with a default prior:  bayes_ols(formula, data, prior="g")')
-    if fit._solution.problem.likelihood.iid_normal:
+    if fit.problem.likelihood.iid_normal:
         ways.append('use no prior:  fit.bayes_factor(other, method="bic"), or method="fractional"')
     return ComparisonError(
         f"This Bayes factor is undefined: {cause}.\n"
@@ -90,8 +91,8 @@ def _undefined(fit: Estimates, cause: str, coefficients: list[str]) -> Compariso
     )
 
 
-def _check_variance(a: Estimates, b: Estimates) -> None:
-    if (a._solution.problem.prior.nu == 0) != (b._solution.problem.prior.nu == 0):
+def _check_variance(a: Fit, b: Fit) -> None:
+    if a.problem.improper_variance != b.problem.improper_variance:
         raise ComparisonError(
             "This Bayes factor is undefined: one model has the improper prior 1/sigma^2, whose "
             "arbitrary constant does not cancel against the other's proper prior on it. Give "
@@ -99,10 +100,10 @@ def _check_variance(a: Estimates, b: Estimates) -> None:
         )
 
 
-def _tested(fit: Estimates, other: Estimates) -> Mask:
+def _tested(fit: Fit, other: Fit) -> Mask:
     """The coefficients that are free in `fit`, and that `other` drops or ties down."""
-    names, problem = fit.model.design.names, fit._solution.problem
-    further = other._solution.problem.restriction.equalities
+    names, problem = fit.model.design.names, fit.problem
+    further = other.problem.restriction.equalities
     if other.model.design.names == names:
         shared = {row.tobytes() for row in problem.restriction.equalities}
         further = further[[row.tobytes() not in shared for row in further]]
@@ -111,17 +112,17 @@ def _tested(fit: Estimates, other: Estimates) -> Mask:
     return np.asarray(~np.isin(names, untied) & free)
 
 
-def _warn_if_vague(fit: Estimates, other: Estimates) -> None:
+def _warn_if_vague(fit: Fit, other: Fit) -> None:
     """Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
-    prior, statistic = fit._solution.problem.prior, fit.model.design.statistic
+    prior, statistic = fit.problem.prior, fit.model.design.statistic
     tested = _tested(fit, other) & ~prior.flat
-    if not tested.any():
+    if not tested.any() or not fit.problem.has_variance:  # the yardstick is OLS's error
         return
     least = statistic.ols
     if least.rank >= statistic.free_rows or least.sse == 0:
         return
     s = np.sqrt(least.sse / (statistic.free_rows - least.rank))
-    spread, substitution = np.zeros(len(tested)), fit._solution.problem.unrestricted.substitution
+    spread, substitution = np.zeros(len(tested)), fit.problem.unrestricted.substitution
     free = prior if substitution is None else substitution.prior(prior)
     stated = ~prior.flat if substitution is None else substitution.free[~free.flat]
     spread[stated] = np.linalg.norm(inverse(free.root), axis=1) * (s if prior.scaled else 1)

@@ -10,40 +10,36 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_choice
 from bayesreg.design import pair_rows
 from bayesreg.exceptions import BayesRegError, ComparisonError
+from bayesreg.likelihoods.problem import Solution
 from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.comparability import check_comparable
-from bayesreg.results.estimates import Estimates
+from bayesreg.results.labels import full_labels
 from bayesreg.results.loo import leave_one_out
+from bayesreg.results.model import Fit
 
 METHODS = ("exact", "bic", "fractional")
 
 
-def labels(fits: Sequence[Estimates]) -> list[str]:
-    """A name for each fit: its formula, and whatever else it takes to tell them apart."""
-    names = [fit._label for fit in fits]
-    errors = [fit._solution.problem.likelihood.description for fit in fits]
-    priors = [repr(fit.model.specification) for fit in fits]
-    for details in (errors, priors, [f"fit {i + 1}" for i in range(len(fits))]):
-        if len(set(names)) < len(names) and len(set(details)) > 1:
-            names = [f"{name}, {detail}" for name, detail in zip(names, details, strict=True)]
-    return names
+def log_marginal_likelihood(solution: Solution) -> Estimate:
+    """log p(y) and its Monte Carlo error; NaN where the prior is improper."""
+    problem, likelihood = solution.problem, solution.problem.likelihood
+    free = slice(None) if problem.substitution is None else problem.substitution.free
+    improper = (
+        problem.improper_variance or problem.prior.flat[free].any() or likelihood.design.absorbed
+    )
+    if improper or likelihood.family is not None or not problem.estimability.complete:
+        return Estimate(np.nan, np.nan)
+    return solution.log_evidence
 
 
-def row_labels(fits: Sequence[Estimates]) -> list[str]:
-    """`labels`, but restrictions of one formula go by the restriction, which a frame can show."""
-    texts = [fit._solution.problem.restriction.text or "unrestricted" for fit in fits]
-    one_formula = len({fit.model.design.formula for fit in fits}) == 1
-    return texts if one_formula and len(set(texts)) == len(fits) > 1 else labels(fits)
-
-
-def log_evidences(fits: Sequence[Estimates], method: str) -> list[Estimate]:
+def log_evidences(fits: Sequence[Fit], method: str) -> list[Estimate]:
     """log p(y) of each fit, up to a constant that they share."""
     check_choice("method", method, METHODS)
     for fit in fits[1:]:
         check_comparable(fits[0], fit, method)
     if method == "exact":
-        return [fit._solution.log_evidence for fit in fits]
+        return [fit.solution.log_evidence for fit in fits]
     for fit in fits:
         _check_least_squares(fit, method)
     sizes, columns, _ = zip(*map(_counts, fits), strict=True)
@@ -65,13 +61,13 @@ def _different_singletons() -> ComparisonError:
     )
 
 
-def _check_least_squares(fit: Estimates, method: str) -> None:
-    problem = fit._solution.problem
+def _check_least_squares(fit: Fit, method: str) -> None:
+    problem = fit.problem
     if not problem.likelihood.iid_normal:
         cause = f"this fit has {problem.likelihood.description}"
     elif problem.region is not None:
         cause = "an inequality does not change the number of parameters that it counts"
-    elif fit._least_squares.sse == 0:
+    elif _sse(fit) == 0:
         cause = "least squares fits these rows perfectly"
     else:
         return
@@ -81,42 +77,46 @@ def _check_least_squares(fit: Estimates, method: str) -> None:
     )
 
 
-def _counts(fit: Estimates) -> tuple[int, int, float]:
+def _sse(fit: Fit) -> float:
+    return fit.problem.regression.statistic.ols.sse
+
+
+def _counts(fit: Fit) -> tuple[int, int, float]:
     """The rows, the coefficients and Σ log weight, all without singletons and their effects."""
     statistic = fit.model.design.statistic
     n, weights = statistic.informative_rows, statistic.log_weight_sum
     weights -= np.log(statistic.singleton_weights).sum()
-    return n, n - fit.df_resid, weights
+    return n, n - fit.problem.df_resid, weights
 
 
-def _bic(fit: Estimates) -> float:
+def _bic(fit: Fit) -> float:
     """−BIC/2."""
     n, k, weights = _counts(fit)
-    return float(weights - n * np.log(fit._least_squares.sse) - k * np.log(n)) / 2
+    return float(weights - n * np.log(_sse(fit)) - k * np.log(n)) / 2
 
 
-def _fractional(fit: Estimates, largest: int) -> float:
+def _fractional(fit: Fit, largest: int) -> float:
     """O'Hagan's ∫L / ∫Lᵇ under 1/σ², with b = (largest + 1)/n."""
     (n, k, weights), training = _counts(fit), largest + 1
     gammas = special.gammaln((n - k) / 2) - special.gammaln((training - k) / 2)
-    per_row = weights / n - np.log(fit._least_squares.sse)
+    per_row = weights / n - np.log(_sse(fit))
     return float(gammas + (n - training) / 2 * per_row)
 
 
-def bayes_factor(fit: Estimates, other: Estimates, method: str) -> BayesFactor:
+def bayes_factor(fit: Fit, other: Fit, method: str) -> BayesFactor:
     (top, top_error), (bottom, bottom_error) = log_evidences([fit, other], method)
     error = float(np.hypot(top_error, bottom_error))
-    if method == "exact" and fit._solution.inference is other._solution.inference:
+    if method == "exact" and fit.solution.inference is other.solution.inference:
         # An inequality shares the free fit's evidence, and so its error too.
         parts = [
-            (s.log_region.mcse, s.log_prior_region.mcse) for s in (fit._solution, other._solution)
+            (s.log_region.mcse, s.log_prior_region.mcse) for s in (fit.solution, other.solution)
         ]
         error = float(np.linalg.norm(parts))
-    first, second = labels([fit, other])
+    first, second = full_labels([fit, other])
     return BayesFactor(top - bottom, error, first, second, method)
 
 
-def by_evidence(fits: Sequence[Estimates], prior_probs: object, method: str) -> pd.DataFrame:
+def by_evidence(fits: Sequence[Fit], prior_probs: object, method: str) -> pd.DataFrame:
     log_prior = _log_prior(prior_probs, len(fits))
     values, errors = np.array(log_evidences(fits, method)).T
     best = np.argmax(values)
@@ -142,10 +142,10 @@ def _log_prior(prior_probs: object, count: int) -> Array:
         return np.log(prior)
 
 
-def by_prediction(fits: Sequence[Estimates]) -> pd.DataFrame:
+def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
     for fit in fits[1:]:
         check_comparable(fits[0], fit, "loo")
-    results = [leave_one_out(fit) for fit in fits]
+    results = [leave_one_out(fit.solution) for fit in fits]
     elpd = np.array([result.elpd for result in results])
     # The fits may hold the same rows in different orders.
     pointwise = np.array(

@@ -1,19 +1,25 @@
-"""Gathers what is drawn over the data: predictions along one variable, and replicated responses."""
+"""Plots of a fit over its data: predictions along one variable, and the predictive check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_count, generator
+from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.design import Design, Rows, subsample
 from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, suggest
-from bayesreg.report.plots.data import Curve
+from bayesreg.likelihoods.error_model import ErrorModel
+from bayesreg.likelihoods.problem import Solution
+from bayesreg.report.plots.data import Curve, plot_replicates, plot_statistic
 from bayesreg.report.plots.figures import short
-from bayesreg.results.estimates import Estimates
 from bayesreg.results.prediction import PredictionResults
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_POINTS = 5000  # in a scatter; more are a blot
 _MOST_REPLICATED = 50_000  # rows
@@ -26,9 +32,9 @@ def _count(shown: int, design: Design) -> str:
     return "" if shown == design.statistic.n else f"{shown:,} of {design.statistic.n:,} rows"
 
 
-def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float) -> Curve:
+def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: float) -> Curve:
     """Predictions as `x` runs over its range and the other variables are held."""
-    design = fit.model.design
+    design = solution.problem.likelihood.design
     variables, categorical = design.predictors, design.categorical_predictors
     _check_variable("x", x, variables)
     rows, raw = subsample(design, _MOST_POINTS, variables)
@@ -44,7 +50,7 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
     if design.weighted:
         new = replace(new, weights=np.full(len(grid), design.statistic.mean_weight))
     # As rows of the fit, or AR errors would read the grid as the periods that follow it.
-    table = PredictionResults(fit._solution, new, fitted=True).summary_frame(alpha)
+    table = PredictionResults(solution, new, fitted=True).summary_frame(alpha)
     if table["mean"].isna().all():
         raise IdentificationError(
             f"The data do not identify the curve at {listing(_shown(design, held), 6)}. Use at= to "
@@ -52,12 +58,15 @@ def prediction_curve(fit: Estimates, x: Any, at: Any, adjust: bool, alpha: float
         )
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
-        y = y - _expected(fit, rows, held) + _expected(fit, design.rows_with(held, raw), held)
+        y = (
+            y
+            - _expected(solution, rows, held)
+            + _expected(solution, design.rows_with(held, raw), held)
+        )
     label = "adjusted data" if adjust else "data"
-    notes = _shown(design, held) + ["the mean weight"] * design.weighted
-    note = "; ".join(
-        filter(None, [_count(len(y), design), f"at {listing(notes, 6)}" * bool(notes)])
-    )
+    shown = _shown(design, held) + (["the mean weight"] if design.weighted else [])
+    where = f"at {listing(shown, 6)}" if shown else ""
+    note = "; ".join(filter(None, [_count(len(y), design), where]))
     if levels is None:
         return Curve(x, design.response, grid, None, table, raw[x], y, label, note)
     positions = pd.Index(grid).get_indexer(raw[x])
@@ -126,26 +135,49 @@ def _shown(design: Design, held: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _expected(fit: Estimates, rows: Rows, held: Mapping[str, Any]) -> Array:
-    """x'β, with each row's group effect if the curve is for one group."""
-    design, solution = fit.model.design, fit._solution
+def _expected(solution: Solution, rows: Rows, held: Mapping[str, Any]) -> Array:
+    """Each row's expected response, with its group's effect only if the curve is for one group."""
+    likelihood, design = solution.problem.likelihood, solution.problem.likelihood.design
     group = held.get(design.grouping or "", _NEW_GROUP)
-    if design.absorbed is None and (design.levels is None or group not in design.levels):
+    one_group = design.absorbed is not None or (
+        design.levels is not None and group in design.levels
+    )
+    if isinstance(likelihood, ErrorModel) and not one_group:
         return rows.X @ solution.posterior.centre()
-    return solution.problem.likelihood.point_prediction(rows, solution.posterior, fitted=True)
+    return likelihood.point_prediction(rows, solution.posterior, fitted=True)
 
 
-def replicates(
-    fit: Estimates, count: int, rng: np.random.Generator
-) -> tuple[Array, Iterator[Array], str]:
-    """The responses, `count` simulations of them from the fit, and a note if some are left out."""
-    design, solution = fit.model.design, fit._solution
-    likelihood = solution.problem.likelihood
+def predictive_check(
+    solution: Solution, statistic: Any, replicates: int | None, seed: Any, ax: Any
+) -> "Figure":
+    """The responses, or a statistic of them, against data simulated from the fit."""
+    usual = 40 if statistic is None else 500
+    count, rng = (
+        check_count("replicates", usual if replicates is None else replicates),
+        generator(seed),
+    )
+    likelihood, design = solution.problem.likelihood, solution.problem.likelihood.design
     # An error model may tie rows to each other, and holds them all in memory anyway.
-    rows = subsample(design, _MOST_REPLICATED)[0] if fit.model.errors is None else design.rows()
-    sample, step = solution.posterior.sample(count, rng), max(2**21 // len(rows.y), 1)
+    whole = isinstance(likelihood, ErrorModel)
+    rows = design.rows() if whole else subsample(design, _MOST_REPLICATED)[0]
+    sample, step = solution.posterior.sample(count, rng), max(LARGE_BLOCK // len(rows.y), 1)
     blocks = (
         likelihood.simulate(rows, sample.take(slice(start, start + step)), rng, fitted=True)
         for start in range(0, count, step)
     )
-    return rows.y, (y for block in blocks for y in block), _count(len(rows.y), design)
+    simulated, note = (y for block in blocks for y in block), _count(len(rows.y), design)
+    if statistic is None:
+        return plot_replicates(rows.y, simulated, design.response, ax, note)
+    value, values = _apply(statistic, rows.y), np.array([_apply(statistic, y) for y in simulated])
+    name = getattr(statistic, "__name__", "statistic").replace("<lambda>", "statistic")
+    return plot_statistic(value, values, f"{name} of {design.response}", ax, note)
+
+
+def _apply(statistic: Any, y: Array) -> float:
+    value = statistic(y) if callable(statistic) else None
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "fiub" or not np.isfinite(value):  # type: ignore[arg-type]
+        raise BayesRegError(
+            "statistic must be a function that turns an array of responses into one finite "
+            "number, such as np.min or scipy.stats.skew."
+        )
+    return float(value)  # type: ignore[arg-type]

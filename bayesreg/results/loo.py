@@ -9,7 +9,7 @@ from bayesreg.exceptions import BayesRegError, listing, warn
 from bayesreg.inference.loo import smoothed_loo
 from bayesreg.likelihoods.base import Pointwise
 from bayesreg.likelihoods.normal import NormalErrors
-from bayesreg.results.estimates import Estimates
+from bayesreg.likelihoods.problem import Solution
 
 _UNRELIABLE = 0.7  # Pareto's k (Vehtari, Gelman and Gabry 2017)
 _MOST_NUMBERS = 200_000_000
@@ -54,8 +54,9 @@ class LooResults:
         return f"Leave-one-out elpd {self.elpd:.2f} (se {self.se:.2f}; {rows:,} rows; {how})"
 
 
-def leave_one_out(fit: Estimates) -> LooResults:
-    problem = fit._solution.problem
+def leave_one_out(solution: Solution) -> LooResults:
+    """Each row's log density given the others: exact, or by Pareto-smoothed importance sampling."""
+    problem = solution.problem
     problem.require("loo")
     likelihood = problem.likelihood
     assert isinstance(likelihood, Pointwise)
@@ -63,20 +64,20 @@ def leave_one_out(fit: Estimates) -> LooResults:
         exact = likelihood.exact_loo(problem.regression, problem.routine, problem.region)
         if exact is not None:
             return LooResults(exact)
-    simulation = problem.simulation
-    if fit.nobs * simulation.draws > _MOST_NUMBERS:
+    simulation, n = problem.simulation, problem.likelihood.design.statistic.n
+    if n * simulation.draws > _MOST_NUMBERS:
         raise BayesRegError(
-            f"This fit's loo needs a likelihood for each of {fit.nobs:,} rows at each of "
+            f"This fit's loo needs a likelihood for each of {n:,} rows at each of "
             f"{simulation.draws:,} draws, and the limit is {_MOST_NUMBERS:,}. Use fewer draws, or "
             "hold out a test set and use get_prediction(test).logpdf(y)."
         )
-    sample = fit._solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
+    sample = solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
     values = likelihood.log_likelihood(sample)
     scored = ~np.isnan(values[0])
-    densities, pareto_k = np.full(fit.nobs, np.nan), np.full(fit.nobs, np.nan)
+    densities, pareto_k = np.full(n, np.nan), np.full(n, np.nan)
     densities[scored], pareto_k[scored] = smoothed_loo(values[:, scored])
-    index = fit._fitted[0]
+    index = problem.likelihood.fitted(solution.posterior)[0]
     if len(unreliable := index[pareto_k > _UNRELIABLE]):
         warn(
             f"Leave-one-out is unreliable for rows {listing(unreliable.tolist())}, which are too "

@@ -1,12 +1,10 @@
-"""What results need from the model that was fitted, which lies in a layer above them."""
+"""The interfaces of a model and of a fit, for the code that lies below their classes."""
 
-from typing import Any, Protocol, Self
+from typing import Protocol, runtime_checkable
 
 from bayesreg._util.arrays import Array
 from bayesreg.design import Design
-from bayesreg.inference.base import Simulation
-from bayesreg.likelihoods.error_model import ErrorModel
-from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.priors.base import Prior
 
 
@@ -15,7 +13,6 @@ class Model(Protocol):
 
     design: Design
     specification: Prior
-    errors: ErrorModel | None
 
     @property
     def prior_in_words(self) -> str: ...
@@ -36,8 +33,12 @@ class Model(Protocol):
     @property
     def exog_names(self) -> list[str]: ...
 
-    def problem(self, simulation: Simulation) -> Problem:
-        """The likelihood and the prior, with no restriction."""
 
-    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self:
-        """The same model on its own rows and the new ones."""
+@runtime_checkable
+class Fit(Protocol):
+    """What comparing or labelling a fit needs of `PosteriorResults`, which imports that code."""
+
+    model: Model
+    problem: Problem
+    solution: Solution
+    label_prefix: str

@@ -1,6 +1,6 @@
 """Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -11,10 +11,18 @@ from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical, mean_error
 from bayesreg.distributions.transformed import Transformed
 from bayesreg.exceptions import BayesRegError, FormulaError
-from bayesreg.hypotheses import Comparison, Linear, Names, Quantity, Statement
+from bayesreg.hypotheses import (
+    Comparison,
+    Linear,
+    Names,
+    Quantity,
+    Statement,
+    parse_quantity,
+    parse_statement,
+)
 from bayesreg.hypotheses.growth import moment_tail_index
 from bayesreg.hypotheses.meaning import OPERATORS
-from bayesreg.inference.base import Simulation
+from bayesreg.likelihoods.problem import Problem
 from bayesreg.posterior.base import Estimate, Posterior, Region, Sample
 from bayesreg.posterior.truncated.inequalities import log_probability
 
@@ -45,26 +53,39 @@ class _Threshold(NamedTuple):
 class Questions:
     """One joint distribution, and the names that expressions about it may use."""
 
-    def __init__(
-        self, joint: Posterior, coefficients: tuple[str, ...], simulation: Simulation
-    ) -> None:
-        self.joint, self.simulation, self._k = joint, simulation, len(coefficients)
-        self.names = Names(coefficients, tuple(dict.fromkeys([*SIGMA_POWERS, *joint.parameters])))
+    def __init__(self, joint: Posterior, problem: Problem) -> None:
+        self.joint, self.simulation, self._k = joint, problem.simulation, len(problem.prior.names)
+        # A closed form always carries a σ², which means nothing unless the likelihood has one.
+        self._powers = SIGMA_POWERS if problem.has_variance else {}
+        self.parameters = [name for name in joint.parameters if name != "sigma2" or self._powers]
+        known = tuple(dict.fromkeys([*self._powers, *self.parameters]))
+        self.names = Names(problem.prior.names, known, {*problem.positive, *self._powers})
+
+    def quantity(self, text: str) -> Quantity:
+        return parse_quantity(text, self.names)
+
+    def statement(self, text: str) -> Statement:
+        return parse_statement(text, self.names)
+
+    def declared(self, draws: Mapping[str, Array]) -> dict[str, Array]:
+        """The draws of the parameters that this model has."""
+        return {name: values for name, values in draws.items() if name in self.parameters}
 
     @cached_property
     def draws(self) -> Sample:
-        """The same draws serve every question, so that the answers agree with each other."""
+        """One sample that serves every question, so that the answers agree with each other."""
         size = self.simulation.independent_draws(self._k)
         sample = self.joint.simulate(size, self.simulation.rng("questions"))
         with np.errstate(divide="ignore"):
-            sigmas = {name: sample.parameters["sigma2"] ** c for name, c in SIGMA_POWERS.items()}
+            sigmas = {name: sample.parameters["sigma2"] ** c for name, c in self._powers.items()}
         return sample._replace(parameters={**sample.parameters, **sigmas})
 
     def base(self, base: Linear | str) -> Distribution:
+        """The marginal of a linear combination of coefficients, or of another parameter."""
         if isinstance(base, Linear):
             return self.joint.linear(base.weights[None], base.constant)
-        if base in SIGMA_POWERS:
-            return self.joint.parameter("sigma2", SIGMA_POWERS[base])
+        if base in self._powers:
+            return self.joint.parameter("sigma2", self._powers[base])
         return self.joint.parameter(base)
 
     def marginal(self, quantity: Quantity) -> Distribution:
@@ -132,12 +153,10 @@ class Questions:
         operator, point = operator if f.increasing else _mirrored(operator), float(f.inverse(0.0))
         if isinstance(f.base, Linear):
             return _normalised(f.base, operator, point)
-        if f.base in SIGMA_POWERS:
+        if (power := self._powers.get(f.base)) is not None:
             with np.errstate(divide="ignore"):
-                point = float(np.float64(point) ** (1 / SIGMA_POWERS[f.base]))
-            return _Threshold(
-                "sigma2", _mirrored(operator) if f.base == "precision" else operator, point
-            )
+                point = float(np.float64(point) ** (1 / power))
+            return _Threshold("sigma2", operator if power > 0 else _mirrored(operator), point)
         return _Threshold(f.base, operator, point)
 
     def _on_one_line(self, statement: Statement, claims: list[_Threshold]) -> Estimate | None:

@@ -1,35 +1,42 @@
-"""The one results class: estimates, and all that can be done next with a fit."""
+"""`BayesRegressionResults`: what a fit of y = Xβ + ε adds to any posterior's answers."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
+import numpy as np
 import pandas as pd
 
-from bayesreg._util.attributes import no_attribute
-from bayesreg._util.checks import as_numbers, check_probability
-from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
-from bayesreg.hypotheses import parse_statement
+from bayesreg.distributions.marginal import Marginal
+from bayesreg.exceptions import BayesRegError, listing
+from bayesreg.inference.base import Simulation
+from bayesreg.inference.conflict import find_conflict
+from bayesreg.likelihoods.linear import LinearLikelihood
+from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.random_intercept import RandomIntercept
-from bayesreg.priors.values import number
-from bayesreg.results import comparison, summaries
-from bayesreg.results.bayes_factor import BayesFactor
-from bayesreg.results.ecosystem import Ecosystem
-from bayesreg.results.loo import LooResults, leave_one_out
-from bayesreg.results.plotting import Plots
-from bayesreg.results.prediction import PredictionResults, per_row
-from bayesreg.results.sensitivity import sensitivity
+from bayesreg.priors.normal import Conjugate, Flat, Normal
+from bayesreg.results.base import PosteriorResults
+from bayesreg.results.model import Model
+from bayesreg.results.ols import ols_table, with_sd_note
+from bayesreg.results.summaries import summarise
 from bayesreg.results.views import COLUMNS, describe
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
 
-SCALES = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0)
+
+class LinearModel(Model, Protocol):
+    """A model that can take further rows, as `update` needs."""
+
+    def problem(self, simulation: Simulation) -> Problem: ...
+
+    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self: ...
 
 
-class BayesRegressionResults(Plots, Ecosystem):
-    """A fitted Bayesian regression, whatever its prior and error model. No method changes it.
+class BayesRegressionResults(PosteriorResults):
+    """A fitted linear regression, whatever its prior and error model.
+
+    To the answers of `PosteriorResults` it adds σ², R², the comparison with OLS, and `update`.
 
     Examples
     --------
@@ -39,22 +46,83 @@ class BayesRegressionResults(Plots, Ecosystem):
     {'lower': 5.4, 'upper': 6.8}
     """
 
+    model: LinearModel
+
+    @property
+    def _linear(self) -> LinearLikelihood:
+        likelihood = self.problem.likelihood
+        assert isinstance(likelihood, LinearLikelihood)
+        return likelihood
+
+    @property
+    def sigma2(self) -> Marginal:
+        """The marginal of the error variance σ²."""
+        return Marginal("sigma2", self.posterior.questions.base("sigma2"))
+
+    @property
+    def sigma(self) -> Marginal:
+        """The marginal of σ."""
+        return Marginal("sigma", self.posterior.questions.base("sigma"))
+
+    @property
+    def precision(self) -> Marginal:
+        """The marginal of h = 1/σ²."""
+        return Marginal("precision", self.posterior.questions.base("precision"))
+
+    @property
+    def scale(self) -> float:
+        """The error variance as 1/E(1/σ²), which under `Flat` is OLS's SSE/ν."""
+        return 1 / self.precision.mean()
+
+    @property
+    def ssr(self) -> float:
+        """The weighted sum of squares of `resid`."""
+        return self._linear.ssr(self.solution.posterior)
+
+    @cached_property
+    def rsquared(self) -> float:
+        """R² at the posterior mean; uncentred without a constant, as in statsmodels."""
+        total = self.model.design.statistic.total_squares(self.model.constant)
+        return 1 - self.ssr / total if total > 0 else np.nan
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R², adjusted for degrees of freedom."""
+        df_total = self.nobs - (self.model.constant is not None)
+        return 1 - (1 - self.rsquared) * df_total / self.df_resid if self.df_resid > 0 else np.nan
+
     def summary(self, alpha: float = 0.05) -> "Summary":
         """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
-        return summaries.summarise(self, alpha)
+        facts, notes = [self._rsquared_fact()], self._conflict_notes()
+        return summarise(self.model, self.solution, self.posterior, alpha, facts, notes)
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._label}; {self.nobs:,} rows>"
+    def _rsquared_fact(self) -> tuple[str, str]:
+        """R², under a label that says whether it is about the mean."""
+        from bayesreg.report.tables import format_number
 
-    if not TYPE_CHECKING:
+        label = "R-squared" if self.model.constant is not None else "R-squared (uncentered)"
+        value = self.rsquared
+        return label, f"{value:.3f}" if abs(value) < 1e3 else format_number(value)
 
-        def __getattr__(self, name: str) -> Any:
-            if hasattr(type(self), name):  # a property failed, and its own error must show
-                return object.__getattribute__(self, name)
-            raise no_attribute("A fit", name, dir(self))
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
+    def _conflict_notes(self) -> list[str]:
+        """A note on the parts of a stated prior that the data contradict, if there are any."""
+        problem = self.problem
+        if not isinstance(self.model.specification, Conjugate | Normal):
+            return []
+        conflict = find_conflict(self._linear.conflict_problem(problem.unrestricted.regression))
+        parts = list(conflict.coefficients)
+        if conflict.variance and problem.likelihood.iid_normal:
+            parts.append("sigma2")
+        if not parts:
+            return []
+        # Given its errors' parameters a conjugate posterior is a t, which has one mode.
+        modes = "" if problem.prior.scaled else ", and may have two modes"
+        widen = "" if problem.prior.flat.all() else " and sensitivity()"
+        return [
+            f"Prior-data conflict: the prior and the data disagree sharply about {listing(parts)}. "
+            f"The posterior is a compromise that neither supports{modes}. Check the prior's units, "
+            f"and see compare_ols(){widen}."
+        ]
 
     def compare_ols(self, alpha: float = 0.05) -> pd.DataFrame:
         """statsmodels' OLS estimates, errors and intervals beside the posterior's.
@@ -64,181 +132,22 @@ class BayesRegressionResults(Plots, Ecosystem):
         √(ν/(ν − 2)): the error is the scale of a t on ν degrees of freedom, not its sd.
         OLS's columns are NaN where the data alone do not identify a coefficient.
         """
-        return summaries.compare_ols(self, alpha)
-
-    def diagnostics(self) -> pd.DataFrame:
-        """`r_hat`, `ess_bulk`, `ess_tail` and `mcse` of each parameter, where draws were needed."""
-        return summaries.diagnostics(self)
+        posterior = self.summary_frame(alpha).drop(columns="prob_positive")
+        table = pd.concat([ols_table(self.problem, alpha), posterior], axis=1)
+        return with_sd_note(table) if isinstance(self.model.specification, Flat) else table
 
     @property
     def random_effects(self) -> pd.DataFrame:
         """Each group's effect under `RandomIntercept`, in the columns of `summary_frame`."""
-        likelihood = self._solution.problem.likelihood
+        likelihood = self.problem.likelihood
         if not isinstance(likelihood, RandomIntercept):
             raise BayesRegError(
                 'This fit has no random effects. Add errors=RandomIntercept("group").'
             )
-        groups, effects = likelihood.random_effects(self._solution.posterior)
+        groups, effects = likelihood.random_effects(self.solution.posterior)
         return pd.DataFrame(describe(effects, 0.05), groups, COLUMNS)
 
-    def predict(self, exog: Any = None) -> "pd.Series[float]":
-        """The posterior mean of the expected response, on `exog`'s index.
-
-        Parameters
-        ----------
-        exog : frame, dict or array, optional
-            New rows; by default those of the fit. A row with a missing input gives NaN.
-        """
-        if exog is None:
-            return self.fittedvalues
-        prediction = self.get_prediction(exog)
-        return pd.Series(prediction.predicted_mean, prediction.row_labels.view(), copy=False)
-
-    def get_prediction(self, exog: Any = None, weights: Any = None) -> PredictionResults:
-        """Predictive distributions: intervals, draws and densities.
-
-        Parameters
-        ----------
-        exog : frame, dict or array, optional
-            New rows; by default those of the fit.
-        weights : str or values, optional
-            A new response has variance σ²/weight. A name is looked up in `exog`. By default so is
-            the column that weighted the fit; without it, a row has the fit's mean weight.
-        """
-        design = self.model.design
-        rows = (
-            design.rows(ordered=False) if exog is None else design.new_rows(exog, weights=weights)
-        )
-        if exog is None and weights is not None:
-            rows = replace(rows, weights=per_row("weights", weights, rows.index, positive=True))
-        return PredictionResults(self._solution, rows, fitted=exog is None)
-
-    @property
-    def log_marginal_likelihood(self) -> float:
-        """log p(y) with every constant; NaN where any part of the prior is improper."""
-        return summaries.log_marginal_likelihood(self)[0]
-
-    @property
-    def log_marginal_likelihood_mcse(self) -> float:
-        """Its Monte Carlo error; 0 when exact."""
-        return summaries.log_marginal_likelihood(self)[1]
-
-    def restrict(self, expr: str) -> "BayesRegressionResults":
-        """The fit under linear equalities and inequalities, on the same rows.
-
-        Equalities condition the coefficients' prior, and inequalities truncate it.
-
-        Examples
-        --------
-        >>> import bayesreg as br
-        >>> fit = br.bayes_ols("price ~ bedrooms + stories", br.datasets.load("houses"))
-        >>> equal = fit.restrict("bedrooms = stories & stories > 0").params
-        >>> bool(equal["bedrooms"] == equal["stories"])
-        True
-        """
-        problem = self._solution.problem
-        problem.require("restrict")
-        if problem.prior.local is not None:
-            raise PriorError(
-                f"restrict is not available with the {problem.prior.local} prior. Drop the term "
-                'from the formula, and compare(full, smaller, method="loo") or, with AR errors, '
-                "how well the two predict later rows."
-            )
-        restriction = problem.restriction.also(
-            parse_statement(expr, self.posterior.questions.names)
-        )
-        return BayesRegressionResults(self.model, self._solution.restricted(restriction))
-
-    def _rival(self, other: "BayesRegressionResults | str") -> "BayesRegressionResults":
-        if isinstance(other, str) and re.match(r"[^<>=]*[\w)`]\s*~", other):
-            raise ComparisonError(
-                f"{other!r} is a formula. Fit it with bayes_ols and pass that fit, or give a "
-                'restriction such as "x = 0".'
-            )
-        if isinstance(other, str):
-            rival, problem = self.restrict(other), self._solution.problem
-            added = rival._solution.problem.restriction.equalities[:, :-1]
-            if rival.df_resid == self.df_resid and len(added):  # it may only pick a reference
-                problem.require_answer(other, added)
-            return rival
-        if not isinstance(other, BayesRegressionResults):
-            raise ComparisonError(
-                f'Give another bayesreg fit or a restriction such as "x = 0", not a '
-                f"{type(other).__name__}. Give other arguments by name, as in scales=[0.5, 2]."
-            )
-        return other
-
-    def bayes_factor(
-        self, other: "BayesRegressionResults | str", method: str = "exact"
-    ) -> BayesFactor:
-        """The Bayes factor of this fit over another, or over a restriction of it.
-
-        Parameters
-        ----------
-        other : BayesRegressionResults or str
-            A fit to the same rows, or a restriction such as ``"x = 0"``.
-        method : {"exact", "bic", "fractional"}
-            The last two ignore the priors, and so also work for flat ones.
-
-        Raises
-        ------
-        ComparisonError
-            If the rows differ, or the improper parts of the priors do not cancel.
-
-        Examples
-        --------
-        >>> import bayesreg as br
-        >>> fit = br.bayes_ols("price ~ lotsize + bedrooms", br.datasets.load("houses"), "g")
-        >>> fit.bayes_factor("bedrooms = 0").evidence()
-        'very strong'
-        """
-        return comparison.bayes_factor(self, self._rival(other), method)
-
-    def sensitivity(
-        self,
-        other: "BayesRegressionResults | str | None" = None,
-        scales: Sequence[float] = SCALES,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """How the answer moves as every prior sd is multiplied by each scale (g by its square).
-
-        Parameters
-        ----------
-        other : BayesRegressionResults or str, optional
-            The rival in the Bayes factor, whose prior is scaled too. By default it is this fit
-            with its prior as stated.
-
-        Returns
-        -------
-        DataFrame
-            One row a scale. ``table["mean"]``, ``table["ci_lower"]`` and ``table["ci_upper"]``
-            have a column for each coefficient, and ``table["log_bayes_factor"]`` is a Series.
-
-        Examples
-        --------
-        >>> import bayesreg as br
-        >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"), {"lotsize": (0, 1)})
-        >>> fit.sensitivity(scales=[0.1, 1, 10])["mean"]["lotsize"].round(1).tolist()
-        [0.2, 5.5, 6.6]
-        """
-        self._solution.problem.require("sensitivity")
-        factors = [
-            number("Each scale", scale) for scale in as_numbers("scales", scales).ravel().tolist()
-        ]
-        rival = None if other is None else self._rival(other)
-        return sensitivity(self, rival, factors, check_probability("alpha", alpha))
-
-    def loo(self) -> LooResults:
-        """Leave-one-out prediction, with `elpd`, `se` and `pointwise`.
-
-        It is exact, without refitting, for normal errors and priors that need no sampler. The
-        prior stays as it is in this fit, also where it was scaled by the columns.
-        """
-        return leave_one_out(self)
-
-    def update(
-        self, new_data: Any, *, weights: Any = None, absorb: Any = None
-    ) -> "BayesRegressionResults":
+    def update(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> Self:
         """The fit to the old and new rows together, without reading the old ones.
 
         Levels and learnt transforms stay; g and standardisation are recomputed. `weights` and
@@ -251,8 +160,7 @@ class BayesRegressionResults(Plots, Ecosystem):
         >>> br.bayes_ols("price ~ lotsize", houses[:300]).update(houses[300:]).nobs
         546
         """
-        old = self._solution.problem
-        old.require("update")
+        self.problem.require("update")
         model = self.model.extended(new_data, weights, absorb)
-        problem = replace(model.problem(old.simulation), restriction=old.restriction)
-        return BayesRegressionResults(model, problem.solve())
+        free = model.problem(self.problem.simulation)
+        return type(self)(model, replace(free, restriction=self.problem.restriction).solve())

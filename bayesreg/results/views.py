@@ -1,6 +1,7 @@
 """`fit.posterior` and `fit.prior`: a joint distribution with the coefficients' names on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +12,22 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_count, check_probability, generator
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.marginal import Marginal
+from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import PriorError, listing
-from bayesreg.hypotheses import Quantity, Statement, parse_quantity, parse_statement
+from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.hypotheses.tree import Call
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.linalg.triangular import inverse
-from bayesreg.posterior.base import Posterior
+from bayesreg.posterior.base import Posterior, Sample
 from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.inequalities import truncate
 from bayesreg.priors.base import Prior
 from bayesreg.priors.normal import Conjugate
-from bayesreg.report.plots.densities import plot_densities
+from bayesreg.report.plots.densities import Subplot, plot_densities
+from bayesreg.report.plots.figures import MOST_SUBPLOTS, read_params, short
 from bayesreg.results.model import Model
-from bayesreg.results.panels import prior_panels
 from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
+from bayesreg.results.shading import add_shade, shaded_parameter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,62 +43,68 @@ def describe(marginals: Distribution, alpha: float) -> Array:
     )
 
 
-def describe_coefficients(problem: Problem, marginals: Distribution, alpha: float) -> Array:
-    """The same for a posterior's coefficients, with NaN for whatever has no answer."""
-    table, (no_estimate, no_spread) = describe(marginals, alpha), problem.unanswered
-    table[no_estimate, 0] = table[no_spread, 1:] = np.nan
-    return table
-
-
 class View:
-    """What the prior and the posterior can both be asked."""
+    """A joint distribution with names on it: what the prior and the posterior can both be asked."""
 
-    _joint: Posterior
+    joint: Posterior
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._names = problem, problem.prior.names
+        self.problem, self._names = problem, problem.prior.names
 
     @cached_property
     def questions(self) -> Questions:
-        return Questions(self._joint, self._names, self._problem.simulation)
+        return Questions(self.joint, self.problem)
+
+    @cached_property
+    def coefficients(self) -> Distribution:
+        """The marginals of all the coefficients."""
+        return self.joint.linear(np.eye(len(self._names)))
+
+    @property
+    def reported(self) -> list[str]:
+        """The other parameters as a summary shows them, with σ in place of σ²."""
+        return ["sigma" if name == "sigma2" else name for name in self.questions.parameters]
+
+    def labels(self, parameters: Iterable[str]) -> list[str]:
+        """The coefficients' names and then these, marked where a coefficient has the same one."""
+        return [*self._names, *(f"{p} (parameter)" if p in self._names else p for p in parameters)]
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         """Refuse a question that has no answer; None asks about everything."""
 
     def marginal(self, expr: str) -> Marginal:
         """The distribution of a coefficient, another parameter, or any function of them."""
-        quantity = parse_quantity(expr, self.questions.names)
+        quantity = self.questions.quantity(expr)
         self._require(quantity)
         return Marginal(expr, self.questions.marginal(quantity))
 
     def prob(self, expr: str) -> Probability:
         """The probability of a statement such as ``"0.05 < educ < 0.1"``."""
-        statement = parse_statement(expr, self.questions.names)
+        statement = self.questions.statement(expr)
         self._require(statement)
         self.questions.refuse_point_hypotheses(statement)
         return self.questions.probability(statement)
 
-    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
-        """Joint draws of the coefficients, `sigma2` and any other parameters."""
+    def draw(self, size: int, seed: Any) -> Sample:
+        """The draws of `sample`, without labels."""
         self._require(None)
-        beta, parameters, _ = self._joint.sample(check_count("size", size), generator(seed))
-        values = np.column_stack([beta, *parameters.values()])
-        return pd.DataFrame(values, columns=[*self._names, *self._labels(list(parameters))])
+        return self.joint.sample(check_count("size", size), generator(seed))
 
-    def _labels(self, parameters: Sequence[str]) -> list[str]:
-        """A coefficient's name wins, so a parameter of the same name is marked."""
-        return [f"{name} (parameter)" if name in self._names else name for name in parameters]
+    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
+        """Joint draws of the coefficients and any other parameters."""
+        beta, parameters, _ = self.draw(size, seed)
+        others = self.questions.declared(parameters)
+        return pd.DataFrame(np.column_stack([beta, *others.values()]), columns=self.labels(others))
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Mean, sd, interval and Pr(>0) of each coefficient, σ and any other parameter."""
-        others = ["sigma", *self._joint.parameters[1:]]
-        each = self._joint.linear(np.eye(len(self._names)))
-        rest = (describe(self.questions.base(name), alpha) for name in others)
-        values = np.vstack([self._describe_coefficients(each, alpha), *rest])
-        return pd.DataFrame(values, [*self._names, *self._labels(others)], COLUMNS)
+        """Mean, sd, interval and Pr(>0) of each coefficient and any other parameter."""
+        rest = (describe(self.questions.base(name), alpha) for name in self.reported)
+        values = np.vstack([self.describe_coefficients(alpha), *rest])
+        return pd.DataFrame(values, self.labels(self.reported), COLUMNS)
 
-    def _describe_coefficients(self, marginals: Distribution, alpha: float) -> Array:
-        return describe(marginals, alpha)
+    def describe_coefficients(self, alpha: float) -> Array:
+        """The coefficients' rows of `summary`, without labels."""
+        return describe(self.coefficients, alpha)
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
@@ -132,32 +141,39 @@ class PosteriorView(View):
 
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         super().__init__(problem)
-        self._joint = posterior
+        self.joint = posterior
 
     def __repr__(self) -> str:
         return f"Posterior\n{self.summary()}"
 
-    def _describe_coefficients(self, marginals: Distribution, alpha: float) -> Array:
-        return describe_coefficients(self._problem, marginals, alpha)
+    def describe_coefficients(self, alpha: float) -> Array:
+        table, (no_estimate, no_spread) = (
+            describe(self.coefficients, alpha),
+            self.problem.unanswered,
+        )
+        table[no_estimate, 0] = table[no_spread, 1:] = np.nan
+        return table
+
+    def standardised_means(self) -> Array:
+        """Each coefficient's mean over its sd; NaN where a restriction fixes or bounds it."""
+        pinned = self.problem.restriction.pins(self.problem.substitution)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(pinned, np.nan, self.coefficients.mean() / self.coefficients.std())
 
     def _require(self, asked: Quantity | Statement | None) -> None:
-        if asked is not None and not self._problem.estimability.complete:
-            self._problem.require_answer(asked.text, _linear_parts(asked, len(self._names)))
+        if asked is not None and not self.problem.estimability.complete:
+            self.problem.require_answer(asked.text, _linear_parts(asked, len(self._names)))
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of every parameter; NaN for a coefficient that has no answer."""
         draws = super().sample(size, seed)
-        draws.iloc[:, np.flatnonzero(self._problem.unanswered[1])] = np.nan
+        draws.iloc[:, np.flatnonzero(self.problem.unanswered[1])] = np.nan
         return draws
 
     @property
     def _closed_form(self) -> Components:
-        joint = self._joint
-        if (
-            isinstance(joint, Mixture)
-            and joint.mixing is None
-            and self._problem.likelihood.iid_normal
-        ):
+        joint, likelihood = self.joint, self.problem.likelihood
+        if isinstance(joint, Mixture) and joint.mixing is None and likelihood.iid_normal:
             return joint.components
         raise PriorError(
             "mean, V, nu, s2 and as_prior() describe a normal-inverse gamma posterior, which needs "
@@ -209,13 +225,13 @@ class PriorView(View):
         self._model = model
 
     def __repr__(self) -> str:
-        text = self._problem.restriction.text
+        text = self.problem.restriction.text
         return f"Prior: {self._model.prior_in_words}" + (f"; restricted to {text}" if text else "")
 
     @property
     def specification(self) -> Prior:
         """The prior as it was stated, which is what ``prior=fit.prior`` passes on."""
-        if text := self._problem.restriction.text:
+        if text := self.problem.restriction.text:
             raise PriorError(
                 f"This prior is restricted to {text!r}, which prior= cannot carry. Pass "
                 f"prior=fit.model.prior, and call .restrict({text!r}) on the result."
@@ -223,8 +239,8 @@ class PriorView(View):
         return self._model.specification
 
     @cached_property
-    def _joint(self) -> Posterior:  # type: ignore[override]
-        problem, joint = self._problem, self._problem.joint_prior.joint
+    def joint(self) -> Posterior:  # type: ignore[override]
+        problem, joint = self.problem, self.problem.joint_prior.joint
         if problem.region is None or not problem.joint_prior.is_proper(problem.region.A):
             return joint
         rng = problem.simulation.rng("prior")
@@ -233,20 +249,20 @@ class PriorView(View):
     @cached_property
     def improper(self) -> frozenset[str]:
         """The coefficients, and "sigma2", that have no prior distribution."""
-        problem, joint_prior = self._problem, self._problem.joint_prior
+        problem, joint_prior = self.problem, self.problem.joint_prior
         lacking = np.asarray(joint_prior.flat.any(axis=1) | joint_prior.unscaled.any(axis=1))
         lacking |= problem.normalisation.estimability.lacks_estimate(np.eye(len(lacking)))
         if problem.region is not None and not joint_prior.is_proper(problem.region.A):
             # Bounds on flat coefficients alone say nothing about the others; mixed ones would.
             lacking |= bool(problem.region.A[:, ~lacking].any())
         names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
-        return frozenset(names if joint_prior.proper_variance else {*names, "sigma2"})
+        return frozenset({*names, "sigma2"} if problem.improper_variance else names)
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         coefficients = range(len(self._names)) if asked is None else asked.coefficients
         parameters = SIGMA_POWERS if asked is None else asked.parameters
         lacking = [self._names[j] for j in coefficients if self._names[j] in self.improper]
-        if not self._problem.joint_prior.proper_variance and set(parameters) & set(SIGMA_POWERS):
+        if self.problem.improper_variance and set(parameters) & set(SIGMA_POWERS):
             lacking.append("sigma2")
         if lacking:
             raise PriorError(
@@ -260,7 +276,7 @@ class PriorView(View):
         """Mean, sd, interval and Pr(>0) of each parameter; NaN where the prior is improper."""
         table = super().summary(alpha)
         lacking = [name in self.improper for name in self._names]
-        lacking.append(not self._problem.joint_prior.proper_variance)
+        lacking += [name == "sigma" and self.problem.improper_variance for name in self.reported]
         table.iloc[np.flatnonzero(lacking)] = np.nan
         return table
 
@@ -271,5 +287,29 @@ class PriorView(View):
 
         A conjugate coefficient also gets the narrower curve that it would have if σ² were known.
         """
-        panels, note = prior_panels(self, params, shade)
-        return plot_densities(panels, ax, note)
+        shaded, note = shaded_parameter(shade, self.questions), ""
+        params = shaded if params is None else params
+        if params is None:
+            params, note = self._proper_params()
+        subplots = [Subplot(name, {"prior": self.marginal(name)}) for name in read_params(params)]
+        prior = self.problem.prior
+        for subplot in subplots:
+            # Not knowing σ² turns a conjugate coefficient's normal into a wider t.
+            student = subplot.curves["prior"].distribution
+            if prior.scaled and isinstance(student, StudentMixture) and student.df == prior.nu:
+                normal = Marginal(subplot.name, replace(student, df=np.inf))
+                subplot.curves[f"prior if σ² were known to be {short(prior.s2)}"] = normal
+        add_shade(subplots, shade, self.questions, self.prob)
+        return plot_densities(subplots, ax, note)
+
+    def _proper_params(self) -> tuple[list[str], str]:
+        """The first parameters that have a prior density, and a note on the others."""
+        every, note = dict.fromkeys([*self._names, *self.questions.parameters]), ""
+        proper = [name for name in every if name not in self.improper]
+        if not proper:
+            self._require(None)
+        if len(proper) > MOST_SUBPLOTS:
+            note = f"The first {MOST_SUBPLOTS} of {len(proper):,} parameters; choose with params=. "
+        if lacking := [name for name in every if name in self.improper]:
+            note += f"The prior is improper, and has no curve, for {listing(lacking, 4)}"
+        return proper[:MOST_SUBPLOTS], note.strip()

@@ -65,7 +65,7 @@ def check(fit, expected):
     assert_allclose(fit.bse, sd, rtol=1e-8)
     assert_allclose(np.sqrt(np.diag(fit.cov_params())), sd, rtol=1e-8)
     assert_allclose(fit.summary_frame()["prob_positive"], positive, atol=1e-8)
-    assert_allclose(fit._solution.log_evidence.value, evidence, atol=1e-8, rtol=0)
+    assert_allclose(fit.solution.log_evidence.value, evidence, atol=1e-8, rtol=0)
 
 
 def test_koops_table_4_1(houses):

@@ -1,12 +1,13 @@
 """Plots that set a fit against its data: the fitted curve, and replicated responses."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.report.plots.figures import Canvas, ink, plain, swatch
+from bayesreg.report.plots.figures import Canvas, ink, percent, plain, swatch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ class Curve(NamedTuple):
     note: str
 
 
-def plot_prediction(curve: Curve, level: str, ax: Any) -> "Figure":
+def plot_prediction(curve: Curve, alpha: float, ax: Any) -> "Figure":
     """The expected response with its credible band, inside the band for a new response."""
     canvas = Canvas.single(ax)
     ax, grid, table, x = canvas.ax, curve.grid, curve.table, curve.x
@@ -47,12 +48,12 @@ def plot_prediction(curve: Curve, level: str, ax: Any) -> "Figure":
         x = x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x))  # or they hide each other
         ax.use_sticky_edges = False
         _label_levels(ax, curve.levels)
-    alpha = float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.7))
-    ax.scatter(x, curve.y, s=9, color=ink(), alpha=alpha, linewidths=0, zorder=2)
+    opacity = float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.7))
+    ax.scatter(x, curve.y, s=9, color=ink(), alpha=opacity, linewidths=0, zorder=2)
     canvas.key("posterior mean", line)
     canvas.key(curve.data_label, swatch(color=ink(), marker=".", linestyle=""))
-    canvas.key(f"{level} credible band", credible)
-    canvas.key(f"{level} predictive band", predictive)
+    canvas.key(f"{percent(alpha)} credible band", credible)
+    canvas.key(f"{percent(alpha)} predictive band", predictive)
     ax.set_xlabel(plain(curve.variable, 56, 2))
     ax.set_ylabel(plain(curve.response, 36, 2))
     return canvas.finish(curve.note)
@@ -86,9 +87,12 @@ class Smoother:
 
 
 def plot_replicates(
-    grid: Array, observed: Array, replicated: Array, response: str, ax: Any, note: str
+    y: Array, simulated: Iterable[Array], response: str, ax: Any, note: str
 ) -> "Figure":
-    """The density of the data over those of data simulated from the fit, one a row."""
+    """The density of the responses over those of data sets simulated from the fit."""
+    smooth = Smoother(y)
+    grid, observed = smooth.grid, smooth.density(y)
+    replicated = np.array([smooth.density(values) for values in simulated])
     canvas = Canvas.single(ax)
     ax = canvas.ax
     canvas.key("data", ax.plot(grid, observed, color=ink(), linewidth=2.2, zorder=3)[0])

@@ -1,4 +1,4 @@
-"""Densities of priors and posteriors, one parameter a panel, with any point mass as a spike."""
+"""Densities of priors and posteriors, one parameter a subplot, with any point mass as a spike."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,14 +21,14 @@ _ZOOM = 2.0  # how far a wider curve may stretch the window on each side, in the
 
 
 class Shade(NamedTuple):
-    """A region under a panel's first curve."""
+    """A region under a subplot's first curve."""
 
     holds: Callable[[Array], Mask]
     remark: str
 
 
 @dataclass
-class Panel:
+class Subplot:
     """One quantity's distributions, by label. The first sets the window."""
 
     name: str
@@ -48,12 +48,12 @@ class _Shape(NamedTuple):
     high: float
 
 
-def plot_densities(panels: Sequence[Panel], ax: Any, note: str) -> "Figure":
-    """Draw the panels on a new figure, or on as many axes."""
-    canvas = Canvas.grid(ax, len(panels))
-    for panel, axes in zip(panels, canvas.axes, strict=True):
-        _draw(canvas, axes, panel)
-    if len(panels) == 1 and canvas.ax.dataLim.height > 0:  # a lone spike has no density
+def plot_densities(subplots: Sequence[Subplot], ax: Any, note: str) -> "Figure":
+    """Draw the subplots on a new figure, or on as many axes."""
+    canvas = Canvas.grid(ax, len(subplots))
+    for subplot, axes in zip(subplots, canvas.axes, strict=True):
+        _draw(canvas, axes, subplot)
+    if len(subplots) == 1 and canvas.ax.dataLim.height > 0:  # a lone spike has no density
         canvas.ax.set_ylabel("density")
     else:
         for axes in canvas.axes:
@@ -61,21 +61,23 @@ def plot_densities(panels: Sequence[Panel], ax: Any, note: str) -> "Figure":
     return canvas.finish(note)
 
 
-def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
-    marginals = list(panel.curves.values())
+def _draw(canvas: Canvas, ax: "Axes", subplot: Subplot) -> None:
+    marginals = list(subplot.curves.values())
     log = _spans_magnitudes(marginals)
     shapes = [_log_shape(marginal) if log else _shape(marginal) for marginal in marginals]
-    left, right = _window(shapes, np.log(panel.ols) if log and panel.ols > 0 else panel.ols)
-    remarks, spikes = list(panel.remarks), 0
-    for i, ((label, marginal), shape) in enumerate(zip(panel.curves.items(), shapes, strict=True)):
+    left, right = _window(shapes, np.log(subplot.ols) if log and subplot.ols > 0 else subplot.ols)
+    remarks, spikes = list(subplot.remarks), 0
+    for i, ((label, marginal), shape) in enumerate(
+        zip(subplot.curves.items(), shapes, strict=True)
+    ):
         style: dict[str, Any] = {"color": f"C{i}", "linestyle": DASHES[i], "zorder": 3 - i / 10}
         x = np.exp(_grid(shape, left, right)) if log else _grid(shape, left, right)
         density = _density(marginal, x, log) if shape.mass < 1 else np.nan * x
         canvas.key(label, ax.plot(x, density, label=label, **style)[0])
-        if i == 0 and panel.shade is not None:
-            ax.fill_between(x, density, where=panel.shade.holds(x), color="C0", alpha=0.3, lw=0)
-            remarks.insert(0, panel.shade.remark)
-        if shape.mass > 0:  # a spike whose height is its share of the panel's
+        if i == 0 and subplot.shade is not None:
+            ax.fill_between(x, density, where=subplot.shade.holds(x), color="C0", alpha=0.3, lw=0)
+            remarks.insert(0, subplot.shade.remark)
+        if shape.mass > 0:  # a spike whose height is its share of the subplot's
             spike = {"marker": "os^"[i], "markevery": [1], "clip_on": False, **style}
             ax.plot([shape.atom] * 2, [0, shape.mass], transform=ax.get_xaxis_transform(), **spike)
             if shape.mass < 1:
@@ -83,8 +85,8 @@ def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
             elif not spikes:
                 remarks.append(f"fixed at {short(shape.atom)}")
             spikes += 1
-    if np.isfinite(panel.ols):
-        canvas.key("OLS estimate", ax.axvline(panel.ols, color=ink(), linestyle=":", linewidth=1))
+    if np.isfinite(subplot.ols):
+        canvas.key("OLS estimate", ax.axvline(subplot.ols, color=ink(), linestyle=":", linewidth=1))
     if log:
         ax.set(xscale="log", xlim=np.exp([left, right]))
         remarks.append("density of its logarithm")
@@ -92,7 +94,7 @@ def _draw(canvas: Canvas, ax: "Axes", panel: Panel) -> None:
         ax.set_xlim(left, right)
         few_ticks(ax)
     ax.set_ylim(bottom=0)
-    ax.set_title(plain(panel.name, 28, 2), fontsize="medium")
+    ax.set_title(plain(subplot.name, 28, 2), fontsize="medium")
     ax.set_xlabel("\n".join(plain(remark, 36, 2) for remark in remarks), fontsize="small")
 
 

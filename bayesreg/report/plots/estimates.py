@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.report.plots.figures import DASHES, MARKERS, Canvas, few_ticks, ink, label_rows, plain
+from bayesreg.report.plots.figures import (
+    DASHES,
+    MARKERS,
+    Canvas,
+    few_ticks,
+    ink,
+    label_rows,
+    percent,
+    plain,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,13 +25,13 @@ _MOST_STEPS = 2000  # of each chain; more would be the same ink
 
 
 def plot_intervals(
-    tables: Mapping[str, pd.DataFrame], rows: Sequence[str], xlabel: str, ax: Any
+    tables: Mapping[str, pd.DataFrame], rows: Sequence[str], alpha: float, ax: Any
 ) -> "Figure":
-    """A point and an interval for each row of each table of `centre`, `lower` and `upper`."""
+    """A point and an interval for each row of each table of centres, lower and upper ends."""
     canvas = Canvas.single(ax, rows=len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1)
     ax, step = canvas.ax, 0.7 / len(tables)
     for i, (label, table) in enumerate(tables.items()):
-        centre, lower, upper = table.reindex(list(rows))[["centre", "lower", "upper"]].to_numpy().T
+        centre, lower, upper = table.reindex(list(rows)).to_numpy().T
         heights = np.arange(len(rows)) + step * (i - (len(tables) - 1) / 2)
         ax.hlines(heights, lower, upper, color=f"C{i}")
         marker = MARKERS[i % len(MARKERS)]
@@ -33,31 +42,32 @@ def plot_intervals(
         ax.axhline(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
     ax.axvline(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
     few_ticks(ax)
-    ax.locator_params(axis="x", nbins=4)  # long names leave the panel narrow
+    ax.locator_params(axis="x", nbins=4)  # long names leave the subplot narrow
     ax.tick_params(axis="x", labeltop=len(rows) > 50)
-    ax.set_xlabel(plain(xlabel, 40, 2))
+    ax.set_xlabel(plain(f"estimate and {percent(alpha)} interval", 40, 2))
     label_rows(ax, rows)
     return canvas.finish()
 
 
 def plot_sensitivity(
-    table: pd.DataFrame, names: Sequence[str], rival: str | None, level: str, ax: Any, note: str
+    table: pd.DataFrame, names: Sequence[str], other: str | None, alpha: float, ax: Any, note: str
 ) -> "Figure":
-    """From a `sensitivity` table: a panel for each name, and one for the factor over `rival`."""
-    canvas = Canvas.grid(ax, len(names) + (rival is not None))
-    scales = table.index.to_numpy()
+    """A `sensitivity` table: a subplot for each name, and one for the factor over `other`."""
+    canvas = Canvas.grid(ax, len(names) + (other is not None))
+    table = table[~table.index.duplicated()].sort_index()
+    scales, level = table.index.to_numpy(), percent(alpha)
     for name, axes in zip(names, canvas.axes, strict=False):
         (line,) = axes.plot(scales, table["mean", name], marker=".", color="C0")
         ends = table["ci_lower", name], table["ci_upper", name]
         canvas.key("posterior mean", line)
         canvas.key(f"{level} interval", axes.fill_between(scales, *ends, color="C0", alpha=0.25))
         axes.set_title(plain(name, 28, 2), fontsize="medium")
-    if rival is not None:
+    if other is not None:
         axes = canvas.axes[-1]
         axes.plot(scales, table["log_bayes_factor"], marker=".", color="C1")
         axes.axhline(0, color=ink(), linewidth=0.8)
         axes.set_ylabel("log Bayes factor")
-        title = plain(f"this fit over {rival}", 28 if names else 56, 2)
+        title = plain(f"this fit over {other}", 28 if names else 56, 2)
         axes.set_title(title, fontsize="medium")
     for axes in canvas.axes:
         canvas.key("prior as stated", axes.axvline(1, color=ink(), linestyle=":", linewidth=1))

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from bayesreg._util.text import printable
 from bayesreg.exceptions import BayesRegError
 from bayesreg.report.escaping import escape_latex
@@ -20,7 +22,27 @@ if TYPE_CHECKING:
 
 DASHES = ("-", "--", ":", "-.")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+MOST_SUBPLOTS = 16  # unless the user names more
+_MOST_NAMED_SUBPLOTS = 100
 _MOST_NAMED_ROWS = 300
+
+
+def read_params(params: Any, most: float = _MOST_NAMED_SUBPLOTS) -> list[str]:
+    """A plot's `params`, which is one name or several, as a list."""
+    names = [params] if isinstance(params, str) or not np.iterable(params) else list(params)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise BayesRegError(f"params must be a name or a list of names, not {params!r}.")
+    if len(names) > most:
+        raise BayesRegError(
+            f"{len(names):,} subplots are too many for one figure. Name at most {most}, or use "
+            "plot_coefficients(), which gives each a row."
+        )
+    return list(dict.fromkeys(names))
+
+
+def percent(alpha: float) -> str:
+    """The level of an interval that leaves out `alpha`, as in "95%"."""
+    return f"{100 * (1 - alpha):g}%"
 
 
 def pyplot() -> Any:
@@ -71,7 +93,7 @@ def label_rows(ax: "Axes", names: Sequence[str]) -> None:
 
 
 def few_ticks(ax: "Axes") -> None:
-    """Keep the numbers under a narrow panel from running into each other."""
+    """Keep the numbers under a narrow subplot from running into each other."""
     ax.locator_params(axis="x", nbins=4 if ax.bbox.width / ax.figure.dpi < 4 else 6)
     ax.xaxis.set_major_formatter(_tick)  # a shared exponent would collide with the label
 
@@ -108,7 +130,7 @@ def _tick_size() -> float:
 
 
 class Canvas:
-    """The panels of one plot, on a new figure or on the caller's axes.
+    """The subplots of one plot, on a new figure or on the caller's axes.
 
     Examples
     --------
@@ -125,7 +147,7 @@ class Canvas:
 
     @classmethod
     def single(cls, ax: "Axes | None", *, rows: float | None = None) -> Self:
-        """One panel; with `rows`, as tall as that many lines of `label_rows` need."""
+        """One subplot; with `rows`, as tall as that many lines of `label_rows` need."""
         plt = pyplot()
         if ax is not None:
             return cls._borrow(ax, 1)
@@ -136,7 +158,7 @@ class Canvas:
 
     @classmethod
     def grid(cls, ax: Any, count: int, *, columns: int | None = None) -> Self:
-        """`count` panels, filled row by row. `ax` is None, or that many axes."""
+        """`count` subplots, filled row by row. `ax` is None, or that many axes."""
         plt = pyplot()
         if ax is not None:
             return cls._borrow(ax, count)

@@ -1,0 +1,99 @@
+"""A fit as ArviZ's DataTree: one variable a parameter, by chain and draw."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg.exceptions import BayesRegError, PriorError
+from bayesreg.likelihoods.base import Likelihood, Pointwise
+from bayesreg.posterior.base import Sample
+from bayesreg.results.views import PosteriorView, PriorView, View
+
+_CHAINS = 4  # independent draws are cut into chains, since R-hat needs several
+_MOST_CELLS = 10**8  # draws times rows: 0.8 GB for each of two groups
+_ROWS = "observation"
+_RESERVED = ("chain", "draw", "sample", _ROWS)
+
+
+def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> Any:
+    """The groups of parameters and, if `pointwise`, those with a value for every row."""
+    arviz, problem = _arviz(), posterior.problem
+    rng, sample = problem.simulation.rng("arviz"), posterior.joint.stored_draws()
+    if sample is None or not sample.chains:
+        size = problem.simulation.draws // _CHAINS * _CHAINS
+        sample = posterior.joint.sample(size, rng)._replace(chains=_CHAINS)
+    groups = {"posterior": _variables(posterior, sample)}
+    for j in np.flatnonzero(problem.unanswered[1]):
+        del groups["posterior"][_variable(problem.prior.names[j])]
+    with suppress(PriorError):
+        groups["prior"] = _variables(prior, prior.draw(len(sample.beta), rng))
+    tree = arviz.from_dict(groups, sample_dims=["chain", "draw"])
+    if pointwise:
+        tree.update(arviz.from_dict(**_by_row(problem.likelihood, sample, rng)))
+    return tree
+
+
+def _variables(view: View, sample: Sample) -> dict[str, Array]:
+    """Each parameter's draws as (chains, draws), with σ beside any σ²."""
+    others = view.questions.declared(sample.parameters)
+    if "sigma2" in others:
+        others["sigma"] = others["sigma2"] ** 0.5
+    # Copies, so that editing the tree cannot change a sampler's stored draws.
+    return {
+        _variable(name): values.reshape(sample.chains or 1, -1).copy()
+        for name, values in zip(
+            view.labels(others), [*sample.beta.T, *others.values()], strict=True
+        )
+    }
+
+
+def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) -> dict[str, Any]:
+    """ArviZ's arguments for the observed, replicated and log likelihood groups."""
+    design, draws = likelihood.design, len(sample.beta)
+    n, response = design.statistic.n, _variable(design.response)
+    if draws * n > _MOST_CELLS:
+        raise BayesRegError(
+            f"{draws:,} draws for each of {n:,} rows would take "
+            f"{16 * draws * n / 1e9:,.1f} GB. Use to_arviz(pointwise=False) for the parameters "
+            "alone and fit.loo() for leave-one-out, or fit with fewer draws."
+        )
+    rows, shape = design.rows(), (sample.chains, -1, n)
+    replicated = likelihood.simulate(rows, sample, rng, fitted=True)
+    groups = {"observed_data": rows.y, "posterior_predictive": replicated.reshape(shape)}
+    if isinstance(likelihood, Pointwise):
+        values = likelihood.log_likelihood(sample)
+        if not np.isnan(values).any():
+            groups["log_likelihood"] = values.reshape(shape)
+    usable = rows.index.is_unique and rows.index.nlevels == 1
+    return {
+        "data": {group: {response: values} for group, values in groups.items()},
+        "sample_dims": ["chain", "draw"],
+        "dims": {response: [_ROWS]},
+        "coords": {_ROWS: rows.index.to_numpy() if usable else range(n)},
+    }
+
+
+def _variable(name: str) -> str:
+    """A name that a tree accepts: "/" would be read as a path, and dimensions have their own."""
+    return f"{name} (variable)" if name in _RESERVED else name.replace("/", "∕")
+
+
+def _arviz() -> Any:
+    """ArviZ 1.x, or the way to get it."""
+    if sys.version_info < (3, 12):
+        raise ImportError(
+            "to_arviz needs ArviZ 1.x, which needs Python 3.12 or later. Under that Python, run "
+            'pip install ".[arviz]" in a clone of bayesreg. fit.sample(size), fit.loo() and '
+            "fit.diagnostics() need no ArviZ."
+        )
+    try:
+        import arviz_base
+    except ImportError as error:
+        raise ImportError(
+            'to_arviz needs ArviZ 1.x. Run pip install ".[arviz]" in a clone of bayesreg, or '
+            'pip install "arviz>=1".'
+        ) from error
+    return arviz_base

@@ -1,0 +1,82 @@
+"""Least squares beside the posterior, for `compare_ols` and the plots' `ols=True`."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesreg.exceptions import BayesRegError
+from bayesreg.hypotheses import Quantity
+from bayesreg.inference.identification import independent_columns
+from bayesreg.likelihoods.problem import Problem
+from bayesreg.linalg.least_squares import LeastSquares
+from bayesreg.results.questions import SIGMA_POWERS
+
+_SD_NOTE = (
+    "Under the flat prior the intervals equal OLS's, but the posterior sd is the standard error "
+    "times sqrt(df / (df - 2)), and the posterior mean of the variance is SSE / (df - 2)."
+)
+
+
+class OlsComparison(pd.DataFrame):
+    """A plain frame that prints its note underneath; whatever is made from it has none."""
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n\n" + _SD_NOTE.replace("error times", "error\ntimes")
+
+    def _repr_html_(self) -> str:
+        return f"{self.to_html()}<p>{_SD_NOTE}</p>"
+
+
+def with_sd_note(table: pd.DataFrame) -> OlsComparison:
+    """The table, with the note on why a flat prior's sds exceed the standard errors."""
+    noted = OlsComparison(table)
+    noted.attrs["note"] = _SD_NOTE
+    return noted
+
+
+def _least_squares(problem: Problem) -> tuple[LeastSquares, float]:
+    """Unrestricted least squares and its residual degrees of freedom."""
+    if not problem.has_variance:
+        raise BayesRegError("ols=True needs a linear model, whose coefficients OLS estimates.")
+    statistic = problem.likelihood.design.statistic
+    return statistic.ols, float(statistic.free_rows - statistic.ols.rank)
+
+
+def ols_estimate(problem: Problem, quantity: Quantity) -> float:
+    """The quantity at OLS's b and s²; NaN where OLS has none."""
+    least, df = _least_squares(problem)
+    unknown = set(quantity.parameters) - set(SIGMA_POWERS)
+    if unknown or least.dependent[list(quantity.coefficients)].any():
+        return np.nan
+    s2 = np.array([least.sse / df if df and least.sse else np.nan])
+    sigmas = {name: s2**power for name, power in SIGMA_POWERS.items()}
+    return float(quantity.evaluate(least.b[None], sigmas)[0])
+
+
+def ols_table(problem: Problem, alpha: float) -> pd.DataFrame:
+    """statsmodels' OLS on the rows of the triangular factor, which have the same X'X, X'y and y'y.
+
+    That is as quick for a hundred million rows as for ten, and needs no dummies under `absorb`.
+    """
+    from statsmodels.regression.linear_model import OLS
+
+    least, df = _least_squares(problem)
+    kept = independent_columns(least, ~least.dependent)
+    X, b, se = least.R[:, :-1][:, kept], *np.full((2, len(kept)), np.nan)
+    lengths = np.linalg.norm(X, axis=0)
+    if kept.any():
+        model = OLS(least.R[:, -1], X / lengths, hasconst=False)
+        model.df_resid = df or np.nan
+        with warnings.catch_warnings(action="ignore"):  # of df, which the NaNs report
+            results = model.fit(method="qr")
+            b[kept], se[kept] = results.params / lengths, results.bse / lengths
+    if (sandwich := problem.likelihood.full_sandwich) is not None:
+        se, df = np.linalg.norm(sandwich.root, axis=1), sandwich.df
+        se[sandwich.lone_directions.hides(np.eye(len(se)))] = np.nan
+    margin = se * special.stdtrit(df, 1 - alpha / 2)
+    values = np.column_stack([b, se, b - margin, b + margin])
+    values[least.dependent] = np.nan
+    columns = ["ols_coef", "ols_se", "ols_ci_lower", "ols_ci_upper"]
+    return pd.DataFrame(values, list(problem.prior.names), columns)

@@ -1,20 +1,22 @@
-"""Binds the names in a formula to columns, functions and constants, once and for all."""
+"""Decides what each name in a formula stands for: a column, a function or a constant.
+
+This is done once, when the model is built, so that every chunk and every prediction agree.
+"""
 
 import re
 import unicodedata
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.text import canonical
 from bayesreg.design.data.sources import Source
-from bayesreg.design.formula.environment import Environment
+from bayesreg.design.formula.environment import BUILTINS, Environment, resolve
 from bayesreg.design.formula.factors import UNSUPPORTED, Factor, Lag, placeholder
-from bayesreg.design.formula.functions import BUILTINS, resolve
 from bayesreg.design.formula.lag_calls import (
     OPERATORS,
     LagCall,
@@ -23,27 +25,26 @@ from bayesreg.design.formula.lag_calls import (
     enclosing,
     lag_calls,
 )
+from bayesreg.design.formula.operations import Operand
+from bayesreg.design.formula.patsy_internals import spell
 from bayesreg.design.formula.terms import MAX_COLUMNS, Parser, Term
-from bayesreg.design.formula.tokens import Token, fault, spell
+from bayesreg.design.formula.tokens import Token, fault
 from bayesreg.exceptions import FormulaError, suggest
 
 MAX_FACTOR_LENGTH = 10_000
+_MAX_PERIODS = 2**31  # of a lag
+_MAX_DOTTED_PARTS = 50  # in a column's name
+_VECTORS = (np.ndarray, pd.Series, pd.Categorical, list, range)
 _KEYWORDS = frozenset(["True", "False", "None", "and", "or", "not", "in", "is", "if", "else"])
 
-_FOREIGN_FUNCTIONS = {
-    "ln": "log(x)",
-    "shift": "lag(x)",
-    "L": "lag(x)",
-    "as.factor": "C(x)",
-    "ifelse": "np.where(condition, a, b)",
-}
+_FOREIGN_FUNCTIONS = {"ln": "log(x)", "shift": "lag(x)", "L": "lag(x)", "as.factor": "C(x)"}
 _STATA_OPERATORS = {"l": "lag", "f": "lead", "s": "diff"}
 #: The functions that mean the same for each of several lags as for the lags side by side.
 _COLUMN_BY_COLUMN = frozenset([*OPERATORS, "I", "C", "abs", "exp", "log", "np.log", "sqrt"])
 
 
 class Binder:
-    """Reads formulas against one source, and collects their factors."""
+    """A reader of formulas on one source of data, which collects their factors and lags."""
 
     def __init__(self, source: Source, env: Environment) -> None:
         self.source = source  # it gains the caller's vectors that formulas use as columns
@@ -76,40 +77,38 @@ class Binder:
 
     def _add(self, factor: Factor) -> str:
         if self.factors.setdefault(factor.name, factor) != factor:
-            raise FormulaError(
-                f"{factor.name} is both a column and an expression. Rename the column."
-            )
+            raise _name_clash(factor.name)
         return factor.name
 
     def _fault(self, token: Token, message: str) -> FormulaError:
         return fault(self._formula, token.start, message)
 
     def _factor(self, tokens: Sequence[Token]) -> list[str]:
-        calls = [(found, self._orders(found)) for found in lag_calls(tokens, self._is_ours)]
-        several = [(found, orders) for found, orders in calls if isinstance(orders, list)]
+        calls = [(found, self._periods(found)) for found in lag_calls(tokens, self._is_ours)]
+        several = [(found, periods) for found, periods in calls if isinstance(periods, list)]
         if not several:
             return [self._add(self._bind(tokens))]
-        (found, orders), *others = several
+        (found, periods), *others = several
         if others or not _COLUMN_BY_COLUMN.issuperset(enclosing(found.before)):
             raise self._fault(
                 found.operator,
                 "A list of lags makes a term of each, which is ambiguous here. Write the lags "
                 "one by one, as in lag(x, 1) and lag(x, 2).",
             )
-        return [self._add(self._bind(found.with_order(k))) for k in orders]
+        return [self._add(self._bind(found.with_periods(k))) for k in periods]
 
     def _is_ours(self, function: str) -> bool:
         return not callable(self._env.get(function))
 
-    def _orders(self, found: LagCall) -> int | list[int]:
+    def _periods(self, found: LagCall) -> int | list[int]:
         """Return the k of a call, or its list of them."""
-        k: Any = 1 if found.well_formed else None
-        if found.well_formed and found.order:
-            k = self._constant(found.order)
+        k: Operand = None
+        if found.well_formed:
+            k = self._constant(found.periods) if found.periods else 1
         several = isinstance(k, list | tuple | range) or np.ndim(k) == 1
-        orders = list(k) if several else [k]
-        whole = all(isinstance(j, int | np.integer) and 0 <= j < 2**31 for j in orders)
-        if not (whole and 0 < len(orders) <= MAX_COLUMNS):
+        periods = list(k) if several else [k]
+        whole = all(isinstance(j, int | np.integer) and 0 <= j < _MAX_PERIODS for j in periods)
+        if not (whole and 0 < len(periods) <= MAX_COLUMNS):
             name = found.operator.text
             raise self._fault(
                 found.operator,
@@ -117,15 +116,15 @@ class Binder:
                 "periods that are not negative: lag looks back, and lead ahead. The time and the "
                 "unit are arguments of the fit, time= and unit=.",
             )
-        return list(map(int, orders)) if several else int(k)
+        return list(map(int, periods)) if several else int(k)
 
-    def _constant(self, tokens: Sequence[Token]) -> Any:
+    def _constant(self, tokens: Sequence[Token]) -> object:
         """Return the value of an expression of constants, or None if it is not one."""
         if any("__" in token.text or token.text in ("for", "lambda") for token in tokens):
             return None
         names = {token.text.partition(".")[0] for token in tokens if token.kind == "name"}
-        known = (name for name in names if name in self._env or name in BUILTINS)
-        scope = {name: self._env[name] if name in self._env else BUILTINS[name] for name in known}
+        known = ChainMap(self._env, BUILTINS)
+        scope = {name: known[name] for name in names if name in known}
         try:
             return eval(spell(tokens), {"__builtins__": {}}, scope)
         except Exception:
@@ -144,11 +143,11 @@ class Binder:
         return [*found.before, *column, *self._with_lags(found.after)]
 
     def _lag(self, found: LagCall, operand: list[Token]) -> Token:
-        operator, k = found.operator, self._orders(found)
+        operator, k = found.operator, self._periods(found)
         assert isinstance(k, int)
         name = spell(call(operator, [operand, *found.arguments[1:]]))
         if name in self._columns:
-            raise FormulaError(f"{name} is both a column and an expression. Rename the column.")
+            raise _name_clash(name)
         if self.source.streamed:
             raise self._fault(
                 operator,
@@ -160,10 +159,9 @@ class Binder:
         return Token("lag", name, operator.start)
 
     def _bind(self, tokens: Sequence[Token]) -> Factor:
-        if (
-            len(tokens) == 1
-            and (column := self._columns.get(tokens[0].text.strip("`"))) is not None
-        ):
+        """Return the factor that some tokens spell."""
+        column = self._columns.get(tokens[0].text.strip("`"))
+        if len(tokens) == 1 and column is not None:
             return Factor(column, (column,))
         name = spell(tokens)
         if len(name) > MAX_FACTOR_LENGTH:
@@ -176,7 +174,7 @@ class Binder:
             if token.text in ("for", "lambda") and token.text not in self._columns:
                 raise self._fault(token, UNSUPPORTED)
         variables: dict[str, str] = {}
-        scope: dict[str, Any] = {}
+        scope: dict[str, object] = {}
         code = " ".join(self._translate(_unquoted(self._with_lags(tokens)), variables, scope))
         if code == placeholder(0):
             bare = name if tokens[0].text == "Q" else next(iter(variables))
@@ -193,7 +191,7 @@ class Binder:
         return factor
 
     def _translate(
-        self, tokens: Sequence[Token], variables: dict[str, str], scope: dict[str, Any]
+        self, tokens: Sequence[Token], variables: dict[str, str], scope: dict[str, object]
     ) -> Iterator[str]:
         """Yield Python code for each token, noting the columns and other names that it uses."""
         texts = ["", "", *(token.text for token in tokens), ""]
@@ -227,7 +225,7 @@ class Binder:
                 raise self._fault(token, self.source.head.absent(name))
             return name if column is None else column, ""
         parts = token.text.split(".")
-        for count in range(min(len(parts) - called, 50), 0, -1):
+        for count in range(min(len(parts) - called, _MAX_DOTTED_PARTS), 0, -1):
             name = ".".join(parts[:count])
             column = self._columns.get(name, self._columns.get(canonical(name)))
             if column is not None and not (name in ("np", "pd") and len(parts) > 1):
@@ -236,17 +234,15 @@ class Binder:
 
     def _adopt_vector(self, name: str) -> bool:
         """Treat a caller's variable as a column if it has one value for each row."""
-        value = self._env.get(name)
-        vector = isinstance(value, np.ndarray | pd.Series | pd.Categorical | list | range)
-        if self.source.streamed or not vector or getattr(value, "ndim", 1) == 0:
+        values = self._env.get(name)
+        if self.source.streamed or not isinstance(values, _VECTORS):
             return False
-        values: Any = value
-        if len(values) != len(self.source.head.index):
+        if getattr(values, "ndim", 1) == 0 or len(values) != len(self.source.head.index):
             return False
         self.source = self.source.with_column(name, values, name)
         return True
 
-    def _outside(self, token: Token, name: str, called: bool, alone: bool) -> Any:
+    def _outside(self, token: Token, name: str, called: bool, alone: bool) -> object:
         """Return the function or constant that a name outside the data stands for."""
         dotted = "." in token.text
         if name in self._env or name in BUILTINS:
@@ -263,8 +259,12 @@ class Binder:
         raise self._fault(token, self.source.head.absent(missing))
 
 
+def _name_clash(name: str) -> FormulaError:
+    return FormulaError(f"{name} is both a column and an expression. Rename the column.")
+
+
 def _foreign(text: str, called: bool) -> str | None:
-    """Our spelling of an operator of Stata's or R's, which the nearest name would get wrong."""
+    """Translate an operator of Stata's or R's, such as L2.x, for an error message."""
     if called:
         return _FOREIGN_FUNCTIONS.get(text)
     prefix, _, name = text.partition(".")
@@ -278,7 +278,8 @@ def _foreign(text: str, called: bool) -> str | None:
         if letter == "d":  # D2 is the difference of the difference
             name = "diff(" * k + name + ")" * k
         else:
-            name = f"{_STATA_OPERATORS[letter]}({name}{f', {k}' * (k != 1)})"
+            inside = name if k == 1 else f"{name}, {k}"
+            name = f"{_STATA_OPERATORS[letter]}({inside})"
     return name
 
 

@@ -1,31 +1,34 @@
-"""The caller's names that a formula may use, and copies of them that later edits cannot reach."""
+"""The names that a formula may use beside its columns: the caller's own, and the built-in ones.
 
-import gc
-import inspect
-import io
-import pickle
+As in R, `log(x)` and `poly(x, 2)` need no import. As in patsy, the caller's names come first.
+"""
+
+import builtins
 import sys
-import sysconfig
-from abc import ABCMeta
 from collections import ChainMap
 from collections.abc import Mapping
-from functools import cache, partial
 from numbers import Integral
-from pathlib import Path
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-import cloudpickle
 import numpy as np
-from patsy import EvalEnvironment
-from patsy.util import no_pickling
+import pandas as pd
+import patsy.builtins
 
+from bayesreg.design.data.values import Values
+from bayesreg.design.formula import transforms
+from bayesreg.design.formula.freezing import freeze
+from bayesreg.design.formula.operations import log, power
+from bayesreg.design.formula.patsy_internals import namespaces
+from bayesreg.design.formula.terms import MAX_COLUMNS
 from bayesreg.exceptions import FormulaError
 
-Environment: TypeAlias = ChainMap[str, Any]
+Environment: TypeAlias = ChainMap[str, object]
 
-_CONTAINERS = (bytes, dict, frozenset, int, list, set, str, tuple, type(None))
-_IMPORT_DETAILS = ("__builtins__", "__loader__", "__name__", "__spec__")
+_NUMPY = (
+    "abs acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh ceil cos "
+    "cosh exp expm1 floor log10 log1p log2 pi round sign sin sinh sqrt tan tanh"
+)
+_PYTHON = "bool dict float int len list max min sorted str sum tuple"
 
 
 def capture(eval_env: object, depth: int) -> Environment:
@@ -44,8 +47,8 @@ def capture(eval_env: object, depth: int) -> Environment:
     >>> capture({"rate": 0.05}, 1)["rate"]
     0.05
     """
-    if isinstance(eval_env, EvalEnvironment):
-        return ChainMap(*eval_env._namespaces)
+    if isinstance(eval_env, patsy.EvalEnvironment):
+        return namespaces(eval_env)
     if isinstance(eval_env, Mapping):
         return ChainMap(dict(eval_env))
     if not isinstance(eval_env, Integral) or int(eval_env) < -1:
@@ -55,152 +58,60 @@ def capture(eval_env: object, depth: int) -> Environment:
         )
     if int(eval_env) == -1:
         return ChainMap()
-    frame = inspect.currentframe()
-    for _ in range(1 + depth + int(eval_env)):
-        frame = frame and frame.f_back
-        if frame is None:
-            raise FormulaError(f"eval_env={eval_env} is deeper than the call stack. Try 0.")
-    assert frame is not None
+    try:
+        frame = sys._getframe(1 + depth + int(eval_env))
+    except (ValueError, OverflowError):
+        raise FormulaError(f"eval_env={eval_env} is deeper than the call stack. Try 0.") from None
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-def freeze(value: Any, name: str) -> Any:
-    """Copy a constant, or one of the caller's functions together with everything that it reads.
-
-    Examples
-    --------
-    >>> rates = {"low": 0.1}
-    >>> rate = freeze(rates.get, "rate")
-    >>> rates["low"] = 0.2
-    >>> rate("low")
-    0.1
-    """
-    if isinstance(value, FunctionType | ModuleType) and not _is_callers(value):
-        return value
-    stream = io.BytesIO()
-    copier = _Copier(stream)
-    try:
-        copier.dump(portable(value))
-        stream.seek(0)
-        return _Loader(stream, copier.shared).load()
-    except Exception as error:
-        raise FormulaError(
-            f"{name} cannot be copied ({type(error).__name__}: {error}), so later edits could "
-            "change the fit. Compute the term as a column of the data."
-        ) from error
+def keep_missing(term: Values) -> Values:
+    """Mark a term in which the value that a user's function gives for a missing input counts."""
+    return term
 
 
-def _is_callers(code: FunctionType | ModuleType | type) -> bool:
-    """Tell the caller's functions, classes and modules from those of an installed library."""
-    if isinstance(code, ModuleType):
-        return _is_callers_module(code.__name__, code)
-    # A decorator gives a function the __module__ of the one that it wraps.
-    homes = {str(code.__module__)}
-    if isinstance(code, FunctionType):
-        homes.add(code.__globals__.get("__name__", ""))
-    return any(_is_callers_module(name, sys.modules.get(name)) for name in homes)
+def drop_missing(term: Values) -> Values:
+    """Mark a term that is missing wherever the input of a user's function is."""
+    return term
 
 
-def _is_callers_module(name: str, module: ModuleType | None) -> bool:
-    if name.partition(".")[0] == "bayesreg" or name in sys.builtin_module_names:
-        return False
-    details = getattr(module, "__dict__", {})
-    file = details.get("__file__") or next(iter(details.get("__path__", ())), None)
-    return name == "__main__" or file is None or not _is_installed(str(file))
+def _range(*bounds: int) -> range:
+    """Python's range, short enough to serve as levels or knots."""
+    numbers = range(*bounds)
+    if len(numbers) > MAX_COLUMNS:
+        raise ValueError(f"a range in a formula may have at most {MAX_COLUMNS:,} numbers")
+    return numbers
 
 
-@cache
-def _is_installed(file: str) -> bool:
-    path = Path(file)
-    packaged = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    compiled = path.suffix in (".so", ".pyd")
-    return packaged or compiled or path.is_relative_to(sysconfig.get_path("stdlib"))
+BUILTINS: dict[str, object] = {
+    **{name: getattr(builtins, name) for name in _PYTHON.split()},
+    **{name: getattr(np, name) for name in _NUMPY.split()},
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
+    "np": np,
+    "numpy": np,
+    "pd": pd,
+    "log": log,
+    "range": _range,
+    "pow": power,
+    "ceiling": np.ceil,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    "ifelse": np.where,
+    "factor": patsy.builtins.C,
+    "poly": transforms.poly,
+    "ns": transforms.ns,
+    "keep_missing": keep_missing,
+    "drop_missing": drop_missing,
+    "TRUE": True,
+    "FALSE": False,
+}
 
 
-class _Copier(cloudpickle.Pickler):  # type: ignore[misc]
-    """Pickles the caller's code by value, even where an import would find it."""
-
-    def __init__(self, stream: io.BytesIO) -> None:
-        super().__init__(stream)
-        self.shared: list[object] = []  # what the copy has in common with the original
-
-    def persistent_id(self, value: object) -> int | None:
-        if self._can_copy(value):
-            return None
-        self.shared.append(value)
-        return len(self.shared) - 1
-
-    def _can_copy(self, value: object) -> bool:
-        if isinstance(value, type):  # the members of an Enum, say, are compared by identity
-            return type(value) in (type, ABCMeta) and _is_callers(value)
-        if isinstance(value, FunctionType | ModuleType):
-            return _is_callers(value)
-        if isinstance(value, np.ufunc):
-            return _inner_function(value) is not None
-        if type(value) in _CONTAINERS or type(value) in self.dispatch_table or _is_cached(value):
-            return True
-        try:  # A name stands for a singleton, and `is np.nan` must stay true.
-            return not isinstance(value, float) and not isinstance(value.__reduce_ex__(5), str)
-        except Exception:  # a connection or a lock, say, which has no value to keep
-            return False
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType):  # no import finds this twin
-            twin = FunctionType(
-                value.__code__, value.__globals__, None, value.__defaults__, value.__closure__
-            )
-            twin.__kwdefaults__, twin.__dict__ = value.__kwdefaults__, value.__dict__
-            return super().reducer_override(twin)
-        if isinstance(value, ModuleType):  # renamed, or a pickled fit would import the original
-            names = {key: item for key, item in vars(value).items() if key not in _IMPORT_DETAILS}
-            return ModuleType, (f"copy of {value.__name__}",), names
-        if isinstance(value, type):
-            return _class_by_value(value)
-        if isinstance(value, np.ufunc):
-            return np.frompyfunc, (_inner_function(value), value.nin, value.nout)
-        return (partial, (value.__wrapped__,)) if _is_cached(value) else NotImplemented
-
-
-class _Loader(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, shared: list[object]) -> None:
-        super().__init__(stream)
-        self._shared = shared
-
-    def persistent_load(self, position: int) -> object:
-        return self._shared[position]
-
-
-def _is_cached(value: object) -> bool:
-    return type(value) is type(_is_installed)
-
-
-def _inner_function(ufunc: np.ufunc) -> FunctionType | None:
-    """Return the function given to np.frompyfunc, which has no attribute for it."""
-    return next((item for item in gc.get_referents(ufunc) if isinstance(item, FunctionType)), None)
-
-
-def _class_by_value(kind: type) -> tuple[object, ...]:
-    """Reduce a class to a new one; cloudpickle would load the original, and write to it."""
-    names = {
-        key: item
-        for key, item in vars(kind).items()
-        if not isinstance(item, GetSetDescriptorType | MemberDescriptorType) and key != "_abc_impl"
-    }
-    header = {
-        key: names[key] for key in ("__module__", "__slots__", "__orig_bases__") if key in names
-    }
-    return type(kind), (kind.__name__, kind.__bases__, header), (None, names)
-
-
-def portable(value: Any) -> Any:
-    """Replace an object that patsy forbids pickling, such as a contrast, by its factory."""
-    if getattr(type(value), "__getstate__", None) is no_pickling:
-        return partial(rebuild, type(value), vars(value))
-    return value
-
-
-def rebuild(kind: type, state: dict[str, Any]) -> Any:
-    """Return an object of a class from its attributes."""
-    instance: Any = object.__new__(kind)
-    vars(instance).update(state)
-    return instance
+def resolve(name: str, env: Environment, called: bool) -> object:
+    """Return a frozen copy of the caller's `name`, or else ours; KeyError if there is neither."""
+    if name not in env:
+        return BUILTINS[name]
+    value = env[name]
+    # A variable named C, or math.log, is not what C(g) or log(x) means.
+    unfit = not callable(value) or getattr(value, "__module__", None) == "math"
+    return BUILTINS[name] if called and unfit and name in BUILTINS else freeze(value, name)

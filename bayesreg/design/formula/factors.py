@@ -3,9 +3,11 @@
 import ast
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from bayesreg._util.text import quote
+from bayesreg.design.data.values import Values
+from bayesreg.design.formula.operations import retyped
+from bayesreg.design.formula.row_use import is_user_defined
 
 UNSUPPORTED = (
     "A formula has arithmetic, comparisons and calls. Write & | ~ for and, or, not; "
@@ -20,14 +22,15 @@ def placeholder(position: int) -> str:
 
 @dataclass(frozen=True)
 class Factor:
-    """One column, or one Python expression of columns."""
+    """A factor of a formula: one column, or one Python expression of columns."""
 
     name: str
-    variables: tuple[str, ...]
+    variables: tuple[str, ...]  # the columns that it reads
     code: str | None = None  # None for a bare column
-    scope: dict[str, Any] = field(default_factory=dict, compare=False)
+    scope: dict[str, object] = field(default_factory=dict, compare=False)  # its other names
     numeric: bool = field(default=False, compare=False)  # it may not become dummies
     lagged: bool = False  # it is a bare call of lag, lead or diff
+    dtype_kinds: list[str] = field(default_factory=list, compare=False)  # of the first rows read
 
     @property
     def text(self) -> str:
@@ -40,7 +43,18 @@ class Factor:
         """The parsed code."""
         return ast.parse(str(self.code), mode="eval").body
 
-    def __getstate__(self) -> dict[str, Any]:
+    def as_first_read(self, columns: list[Values]) -> list[Values]:
+        """Give columns the types of the first rows read, if the code could tell 33 from 33.0."""
+        kinds = [values.dtype.kind for values in columns]
+        if not self.dtype_kinds:
+            self.dtype_kinds[:] = kinds
+        if kinds == self.dtype_kinds:
+            return columns
+        methods = any(isinstance(node, ast.Attribute) for node in ast.walk(self.tree))
+        sees_types = methods or any(map(is_user_defined, filter(callable, self.scope.values())))
+        return list(map(retyped, columns, self.dtype_kinds)) if sees_types else columns
+
+    def __getstate__(self) -> dict[str, object]:
         # A long sum is a tree too deep for pickle.
         return {key: value for key, value in vars(self).items() if key != "tree"}
 

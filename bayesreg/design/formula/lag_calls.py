@@ -1,16 +1,20 @@
-"""Reads the calls of lag, lead and diff among a factor's tokens."""
+"""Finds the calls of lag, lead and diff among a factor's tokens.
+
+They are read before the rest of the code, since lag(x, [1, 2]) stands for two factors, and since
+lags are computed on all rows, before any is dropped.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bayesreg.design.formula.tokens import Token
+from bayesreg.design.formula.tokens import DEPTH_CHANGE, Token
 
 OPERATORS = ("lag", "lead", "diff")
 
 
 @dataclass(frozen=True)
 class LagCall:
-    """One call, and the tokens on either side of it."""
+    """A call of lag, lead or diff, and the tokens on either side of it."""
 
     before: list[Token]
     operator: Token
@@ -18,20 +22,20 @@ class LagCall:
     after: list[Token]
 
     @property
-    def order(self) -> list[Token]:
-        """The tokens of k, if it is given."""
+    def periods(self) -> list[Token]:
+        """The tokens of k in lag(x, k), if it is given."""
         tokens = self.arguments[1] if len(self.arguments) > 1 else []
         return tokens[2:] if [token.text for token in tokens[:2]] == ["k", "="] else tokens
 
     @property
     def well_formed(self) -> bool:
         """Whether it has the form lag(x), lag(x, k) or lag(x, k=k)."""
-        parts = [self.arguments[0], self.order][: len(self.arguments)]
+        parts = [self.arguments[0], self.periods][: len(self.arguments)]
         named = any(part[1:2] and part[1].text == "=" for part in parts)
         return len(self.arguments) <= 2 and all(parts) and not named
 
-    def with_order(self, k: int) -> list[Token]:
-        """All the tokens, with this k."""
+    def with_periods(self, k: int) -> list[Token]:
+        """Return all the factor's tokens, with this k in the call."""
         number = Token("number", str(k), self.operator.start)
         return [*self.before, *call(self.operator, [self.arguments[0], [number]]), *self.after]
 
@@ -52,7 +56,7 @@ def arguments(tokens: Sequence[Token], opening: int) -> tuple[list[list[Token]],
     depth, at = 0, opening + 1
     while depth or tokens[at].text != ")":
         text = tokens[at].text
-        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+        depth += DEPTH_CHANGE.get(text, 0)
         if text == "," and not depth:
             found.append([])
         else:
@@ -64,7 +68,8 @@ def arguments(tokens: Sequence[Token], opening: int) -> tuple[list[list[Token]],
 def call(function: Token, parts: Sequence[Sequence[Token]]) -> list[Token]:
     """Return the tokens of a call with these arguments."""
     opening, comma, closing = (Token("operator", text, function.start) for text in "(,)")
-    return [function, opening, *[token for part in parts for token in (comma, *part)][1:], closing]
+    separated = [token for part in parts for token in (comma, *part)]
+    return [function, opening, *separated[1:], closing]
 
 
 def enclosing(before: Sequence[Token]) -> list[str]:

@@ -1,26 +1,34 @@
-"""The columns of a design. patsy decides their order, coding and names; this module fills them."""
+"""The columns of a design matrix.
+
+patsy decides their order, coding and names, so that they match statsmodels. They are filled here,
+a block of rows at a time, which is quicker than patsy's builder and needs no copy of the matrix.
+"""
 
 import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Number
-from types import SimpleNamespace
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
-from patsy import PatsyError, Treatment
-from patsy.contrasts import code_contrast_matrix
-from patsy.redundancy import pick_contrasts_for_term
 
 from bayesreg._util.arrays import Array
+from bayesreg.design.data.values import Values
 from bayesreg.design.formula.levels import Coding, Levels
+from bayesreg.design.formula.patsy_internals import (
+    contrast_matrix,
+    full_rank_choices,
+    reference_level,
+)
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.exceptions import FormulaError, listing
 
 MAX_INTERACTED_FACTORS = 10  # patsy examines every subset of them
+
+_Encoded: TypeAlias = Mapping[str, Values]  # each factor's numbers, or its codes among its levels
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class _Part:
     names: tuple[str, ...]
     contrast: Array | None = None  # (columns, levels); None for a numeric factor
 
-    def columns(self, values: Any) -> Any:
+    def columns(self, values: Values) -> Values:
         return values.T if self.contrast is None else self.contrast.take(values, axis=1)
 
 
@@ -56,7 +64,7 @@ class _Product:
         combinations = itertools.product(*(part.names for part in reversed(self.parts)))
         return [":".join(reversed(names)) or "Intercept" for names in combinations]
 
-    def fill(self, values: Mapping[str, Any], rows: slice, out: Array) -> None:
+    def fill(self, values: _Encoded, rows: slice, out: Array) -> None:
         if not self.parts:
             out[:] = 1.0
             return
@@ -73,7 +81,7 @@ class _Product:
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that some terms give."""
+    """The columns of a design matrix: their names, their terms and how each is computed."""
 
     products: tuple[_Product, ...]
 
@@ -133,7 +141,7 @@ class Layout:
         """Return the other terms, each coded as it is here."""
         return type(self)(tuple(product for product in self.products if product.term))
 
-    def fill(self, values: Mapping[str, Any], rows: slice, out: Array) -> None:
+    def fill(self, values: _Encoded, rows: slice, out: Array) -> None:
         """Write some rows of the design, transposed, given each factor's numbers or codes."""
         for product, span in zip(self.products, self.spans, strict=True):
             if product.names:
@@ -154,7 +162,7 @@ def _plans(
     for term in terms:
         buckets.setdefault(frozenset(numeric.intersection(term)), []).append(term)
     for shared, bucket in buckets.items():
-        used: set[Any] = set()
+        spanned: set[object] = set()
         for term in sorted(bucket, key=len):
             if len(term) - len(shared) > MAX_INTERACTED_FACTORS:
                 raise FormulaError(
@@ -164,19 +172,19 @@ def _plans(
             if len(bucket) == 1 and len(term) == len(shared):
                 yield term, dict.fromkeys(term, True)  # nothing to decide
                 continue
-            for full in pick_contrasts_for_term(SimpleNamespace(factors=term), numeric, used):
+            for full in full_rank_choices(term, numeric, spanned):
                 yield term, {f: full.get(f, True) for f in term if f in shared or f in full}
 
 
 def _width(coding: Coding, full: bool) -> int:
-    return coding if isinstance(coding, int) else len(coding.labels) - (not full)
+    if isinstance(coding, int):
+        return coding
+    return len(coding.labels) if full else len(coding.labels) - 1
 
 
 def _refuse_position(name: str, coding: Levels) -> None:
     """Refuse a reference that is meant as a level, where patsy would take it for a position."""
-    labels, contrast = coding.labels, coding.contrast
-    contrast = contrast() if isinstance(contrast, partial) else contrast  # see `portable`
-    reference = getattr(contrast, "reference", getattr(contrast, "omit", None))
+    labels, reference = coding.labels, reference_level(coding.contrast)
     if not isinstance(reference, int) or reference in labels:
         return
     if any(isinstance(label, Number) and not isinstance(label, bool) for label in labels):
@@ -197,14 +205,13 @@ def _part(name: str, coding: Coding, full: bool) -> _Part:
         return _Part(name, (name,) if coding == 1 else tuple(f"{name}[{j}]" for j in range(coding)))
     _refuse_position(name, coding)
     try:
-        coded = code_contrast_matrix(full, coding.labels, coding.contrast, default=Treatment)
-        matrix = np.ascontiguousarray(coded.matrix.T, dtype=float)
+        matrix, suffixes = contrast_matrix(coding.contrast, coding.labels, full)
         if matrix.shape[1] != len(coding.labels) or not np.isfinite(matrix).all():
-            raise PatsyError("the contrast needs one row of finite numbers for each level")
+            raise ValueError("the contrast needs one row of finite numbers for each level")
     except Exception as error:
         raise FormulaError(
             f"Cannot code {name}: {error}. The levels in the rows used are "
             f"{listing([repr(label) for label in coding.labels])}. To choose the reference, "
             "write C(x, Treatment(level))."
         ) from error
-    return _Part(name, tuple(name + suffix for suffix in coded.column_suffixes), matrix)
+    return _Part(name, tuple(name + suffix for suffix in suffixes), matrix)

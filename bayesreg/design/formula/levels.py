@@ -1,13 +1,16 @@
-"""Finds out, piece by piece, whether a factor is numeric and which levels it has."""
+"""Decides whether a factor is numeric or categorical, and finds its levels.
+
+No chunk need show every level, so each gives a summary, and the summaries are merged.
+"""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from patsy.util import SortAnythingKey
 
 from bayesreg._util.arrays import Indices, Mask
 from bayesreg.design.data.diagnosis import (
@@ -25,16 +28,17 @@ from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import as_text, as_times, factorize, is_mixed, is_numeric
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.operations import Column
+from bayesreg.design.formula.patsy_internals import Contrast, sorted_levels
 from bayesreg.design.formula.terms import MAX_COLUMNS, too_many_columns
 from bayesreg.exceptions import DataError, FormulaError
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The coding of a categorical factor."""
+    """The coding of a categorical factor: its levels in order, and its contrast."""
 
-    labels: tuple[Any, ...]
-    contrast: Any = field(default=None, compare=False)
+    labels: tuple[Hashable, ...]
+    contrast: Contrast = field(default=None, compare=False)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -46,6 +50,7 @@ class Levels:
 Coding: TypeAlias = Levels | int  # a numeric factor's coding is its number of columns
 
 _BOOLEAN = (False, True)
+_NO_LABELS = pd.Index([])
 
 
 def coded(factor: Factor, column: Column, table: Table) -> tuple[Indices, pd.Index]:
@@ -58,20 +63,20 @@ def coded(factor: Factor, column: Column, table: Table) -> tuple[Indices, pd.Ind
 
 @dataclass(frozen=True)
 class FactorSummary:
-    """What some rows show of one factor: its coding outright, or the labels met so far."""
+    """A summary of one factor on some rows: its coding, or else a count of each label."""
 
     factor: Factor
-    place: str
+    place: str  # such as "chunk 3", for messages
     coding: Coding | None = None
-    labels: Any = None  # a pd.Index
-    counts: Any = None
-    order: Any = None  # the categories of a Categorical
-    contrast: Any = None
-    deliberate: bool = False  # the formula says C()
+    labels: pd.Index = field(default_factory=lambda: _NO_LABELS)
+    counts: Indices = field(default_factory=lambda: np.zeros(0, dtype=np.intp))
+    categories: pd.Index | None = None  # of a Categorical, which fix the sequence of levels
+    contrast: Contrast = None
+    explicit: bool = False  # the formula says C()
 
     @classmethod
     def of(cls, factor: Factor, column: Column, table: Table, keep: Mask | None) -> Self:
-        """Look at the kept rows of one piece."""
+        """Summarize a factor's value on the kept rows of a table."""
         values = column.values
         if factor.numeric and column.as_factor:
             raise DataError(f"{factor.name} is a factor, but the response must be numeric.")
@@ -89,10 +94,11 @@ class FactorSummary:
             return cls(factor, table.place, 1 if values.ndim == 1 else values.shape[1])
         codes, labels = coded(factor, column, table)
         counts = np.bincount(codes if keep is None else codes[keep], minlength=len(labels))
-        order = None
+        categories = None
         if isinstance(values, pd.Categorical):  # the labels spell numbers among words as text
-            order = values.categories if len(values.categories) == len(labels) else labels
-        found = (labels[counts > 0], counts[counts > 0], order, column.contrast, column.as_factor)
+            categories = values.categories if len(values.categories) == len(labels) else labels
+        present = counts > 0
+        found = labels[present], counts[present], categories, column.contrast, column.as_factor
         return cls(factor, table.place, None, *found)._within_limit()
 
     def merge(self, other: Self) -> Self:
@@ -109,12 +115,12 @@ class FactorSummary:
         counts = np.zeros(len(labels), dtype=np.intp)
         counts[: len(self.counts)] = self.counts
         counts[positions] += other.counts
-        orders = [order for order in (self.order, other.order) if order is not None]
-        order = max(orders, key=len, default=None)
-        return replace(self, labels=labels, counts=counts, order=order)._within_limit()
+        declared = [each for each in (self.categories, other.categories) if each is not None]
+        longest = max(declared, key=len, default=None)
+        return replace(self, labels=labels, counts=counts, categories=longest)._within_limit()
 
     def _refuse_split_numbers(self, labels: pd.Index) -> None:
-        """Refuse year.astype(str) where a gap has made one chunk's 2001 into 2001.0."""
+        """Refuse year.astype(str) where a missing value has made one chunk's 2001 into 2001.0."""
         if self.factor.code is None or not re.search(r"\b(str|string)\b", self.factor.code):
             return
         if pair := twins(labels, lambda label: re.sub(r"(?<=\d)\.0(?!\d)", "", label)):
@@ -124,11 +130,12 @@ class FactorSummary:
             )
 
     def _conflict(self, other: Self) -> DataError:
-        def holds(seen: FactorSummary) -> str:
-            if seen.coding is None:
-                odd = pd.to_numeric(seen.labels.astype(str), errors="coerce").isna()
-                return f"labels such as {samples([*seen.labels[odd], *seen.labels[~odd]])}"
-            return "numbers" if seen.coding == 1 else "values of another kind"
+        def holds(summary: FactorSummary) -> str:
+            if summary.coding is None:
+                labels = summary.labels
+                odd = pd.to_numeric(labels.astype(str).to_series(), errors="coerce").isna()
+                return f"labels such as {samples([*labels[odd], *labels[~odd]])}"
+            return "numbers" if summary.coding == 1 else "values of another kind"
 
         return DataError(
             f"{self.factor.name} holds {holds(self)} in {self.place}, but {holds(other)} in "
@@ -143,28 +150,30 @@ class FactorSummary:
         return self
 
     def _refuse_disguised(self) -> None:
-        if self.deliberate:
+        if self.explicit:
             return
         counts = dict(zip(self.labels[:MAX_COLUMNS].tolist(), self.counts.tolist(), strict=False))
-        if self.order is None:
+        if self.categories is None:
             refuse_disguised(self.factor.text, counts)
         else:
-            refuse_partly_labelled(self.factor.text, counts, self.order)
+            refuse_partly_labelled(self.factor.text, counts, self.categories)
 
     def finish(self) -> Coding:
         """Return the coding, once every row has been seen."""
         if self.coding is not None:
             return self.coding
         self._refuse_disguised()
-        if not self.deliberate:
+        if not self.explicit:
             refuse_identifier(self.factor.text, self.labels, int(self.counts.sum()))
         refuse_padding(self.factor.name, self.labels)
         refuse_two_encodings(self.factor.name, self.labels.tolist())
-        if not self.deliberate and self.order is None:
+        if not self.explicit and self.categories is None:
             warn_of_case(self.factor.text, self.labels.tolist())
-        if self.order is not None and (positions := locate(self.order, self.labels)).min() >= 0:
-            return Levels(tuple(self.order[np.sort(positions)].tolist()), self.contrast)
-        return Levels(tuple(sorted(self.labels.tolist(), key=SortAnythingKey)), self.contrast)
+        if self.categories is not None:
+            positions = locate(self.categories, self.labels)
+            if positions.min() >= 0:
+                return Levels(tuple(self.categories[np.sort(positions)].tolist()), self.contrast)
+        return Levels(sorted_levels(self.labels.tolist()), self.contrast)
 
 
 def _comparable(left: pd.Index, right: pd.Index) -> tuple[pd.Index, pd.Index]:

@@ -15,22 +15,24 @@ from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.operations import Column, differing
 from bayesreg.exceptions import BayesRegError, DataError, FormulaError, listing
 
+_TRIAL_COLUMNS = 6  # the extreme rows of this many columns are tried alone
+_TRIAL_ROWS = 50  # in the smallest random sample
 
-def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Transforms) -> bool:
+
+def reads_other_rows(evaluation: Evaluation, table: Table, fitted: Transforms) -> bool:
     """Tell whether a factor reads other rows, and refuse one whose sample is ambiguous.
 
     An unknown function is tried on the rows shuffled, and on some of them alone.
     """
     _refuse_filled(evaluation, table)
     whole = evaluation.result
-    if evaluation.reads_other_rows or not (
-        evaluation.may_read_other_rows and isinstance(whole, Column)
-    ):
-        return evaluation.reads_other_rows
-    assert isinstance(whole, Column)
+    if evaluation.reads_other_rows:
+        return True
+    if not (evaluation.may_read_other_rows and isinstance(whole, Column)):
+        return False
     for rows in _trials([whole, *evaluation.inputs], len(table)):
         try:
-            part = Evaluation(evaluation.factor, table.take(rows), learnt).result
+            part = Evaluation(evaluation.factor, table.take(rows), fitted).result
         except BayesRegError:
             return True
         if not isinstance(part, Column) or differing(whole.values[rows], part.values).any():
@@ -41,7 +43,7 @@ def reads_other_rows(evaluation: Evaluation, table: Table, learnt: Transforms) -
 def _trials(columns: list[Column], n: int) -> list[Indices]:
     """Pick single rows that trimming or imputing would change, then ever more in random order."""
     singles = {n // 2}
-    for column in columns[:6]:
+    for column in columns[:_TRIAL_COLUMNS]:
         if column.missing is not None:
             singles.add(int(column.missing.argmax()))
         if is_numeric(column.values) and column.values.ndim == 1:
@@ -49,7 +51,7 @@ def _trials(columns: list[Column], n: int) -> list[Indices]:
             if not np.isnan(numbers).all():
                 singles.update((int(np.nanargmin(numbers)), int(np.nanargmax(numbers))))
     shuffled = np.random.default_rng(0).permutation(n)
-    parts = [shuffled[:50], shuffled[: (n + 1) // 2], shuffled]
+    parts = [shuffled[:_TRIAL_ROWS], shuffled[: (n + 1) // 2], shuffled]
     return [*(np.array([row]) for row in singles), *parts]
 
 

@@ -1,4 +1,8 @@
-"""Calls a function on integers as integers, unless they are seen to wrap around at 2^63."""
+"""Protection against integer overflow, which NumPy does not report.
+
+`I(population**3)` wraps around at 2^63. Floats would avoid that, but they merge long IDs and break
+integer-only code. So integers stay integers, and a call is redone in floats only if it overflows.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,22 +12,24 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.data.values import Values, as_float, clean, is_numeric
-from bayesreg.design.formula.operations import Call, differing
+from bayesreg.design.formula.operations import INTEGER_LIMIT, Call, Operand, differing
 from bayesreg.exceptions import FormulaError
 
 _GROWING = (np.add, np.subtract, np.multiply, np.power, np.square, np.matmul)
 
 
-def run_without_wrapping(call: Call, convert: Callable[[Values], Any], known: bool = False) -> Any:
+def run_without_overflow(
+    call: Call, convert: Callable[[Values], object], elementwise: bool = False
+) -> Operand:
     """Call a function with each column converted; in floats if its integers would wrap around.
 
     Another answer in floats is a reason to look, but no proof: digits, for one, differ too.
-    A `known` function is a single operation on each row, which takes less looking.
+    An `elementwise` function is a single operation on each row, and is quicker to check.
     """
     if not any(column.values.dtype.kind in "iu" for column in call.columns):
         return call.run(convert)
 
-    def run(cast: Callable[[Values], Values]) -> Any:
+    def run(cast: Callable[[Values], Values]) -> Operand:
         return call.run(lambda v: convert(cast(v) if v.dtype.kind in "iu" else v))
 
     try:
@@ -34,28 +40,24 @@ def run_without_wrapping(call: Call, convert: Callable[[Values], Any], known: bo
         raise
     if not isinstance(exact, np.ndarray | pd.Series | pd.DataFrame | list) or not np.ndim(exact):
         return exact
-    if known and not is_numeric(clean(exact)):
+    if elementwise and not is_numeric(clean(exact)):
         return exact
     rounded = None
     with suppress(Exception):  # it may need integers, as an index or a bitwise operator does
         rounded = run(as_float)
-        if _alike(exact, rounded):
+        if np.array_equal(exact, rounded) or not differing(clean(exact), clean(rounded)).any():
             return exact
-    if not _overflows(run, plain=known and isinstance(exact, np.ndarray)):
+    if not _overflows(run, arrays_only=elementwise and isinstance(exact, np.ndarray)):
         return exact
     if rounded is None:
         raise FormulaError("Its integers pass 2^63. Compute it as a column of floats.")
     return rounded
 
 
-def _alike(exact: Any, rounded: Any) -> bool:
-    return np.array_equal(exact, rounded) or not differing(clean(exact), clean(rounded)).any()
-
-
-def _overflows(run: Callable[[Callable[[Values], Values]], Any], plain: bool) -> bool:
-    """Run on integers that watch their own size."""
+def _overflows(run: Callable[[Callable[[Values], Values]], object], arrays_only: bool) -> bool:
+    """Tell whether a call overflows, by running it on integers that check their own size."""
     # np.asarray undoes the first kind; the second is slow, and np.log fails on it.
-    for cast in (_watched_array,) if plain else (_watched_array, _watched_numbers):
+    for cast in (_watched_array,) if arrays_only else (_watched_array, _watched_numbers):
         try:
             run(cast)
         except _Overflow:
@@ -77,14 +79,16 @@ def _watched_array(values: Values) -> Values:
 
 
 class _WatchedArray(np.ndarray[Any, Any]):
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        inputs = tuple(np.asarray(v) if isinstance(v, _WatchedArray) else v for v in inputs)
+    """An array of integers whose arithmetic raises `_Overflow` in place of wrapping around."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **kwargs: Any) -> object:
+        inputs = tuple(np.asarray(v) if isinstance(v, _WatchedArray) else v for v in args)
         if "out" in kwargs:
             kwargs["out"] = tuple(map(np.asarray, kwargs["out"]))
         apply = getattr(ufunc, method)
         if ufunc in _GROWING and all(np.asarray(v).dtype.kind in "ib" for v in inputs):
             floats = (np.asarray(v, dtype=float) for v in inputs)
-            if np.any(np.abs(apply(*floats)) >= 2.0**63):
+            if np.any(np.abs(apply(*floats)) >= float(INTEGER_LIMIT)):
                 raise _Overflow
         result = apply(*inputs, **kwargs)
         whole = isinstance(result, np.ndarray) and result.dtype.kind == "i"
@@ -98,13 +102,13 @@ def _watched_numbers(values: Values) -> Values:
 def _watched(number: object) -> object:
     if not isinstance(number, int):
         return np.nan if number is pd.NA else number
-    if not -(2**63) <= number < 2**63:
+    if not -INTEGER_LIMIT <= number < INTEGER_LIMIT:
         raise _Overflow
     return _WatchedInt(number)
 
 
 class _WatchedInt(int):
-    """An integer whose arithmetic gives watched integers."""
+    """An integer whose arithmetic raises `_Overflow` past 64 bits."""
 
 
 def _watch(method: str) -> None:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from bayesreg.design.formula.tokens import Token, fault, split
+from bayesreg.design.formula.tokens import DEPTH_CHANGE, Token, fault, split
 from bayesreg.exceptions import FormulaError
 
 MAX_COLUMNS = 10_000
 MAX_FACTORS = 50  # in one term
 _MAX_STEPS = 2_000_000  # terms formed on the way, repeats included
+_MAX_DIGITS = 18  # of a power; more make no difference
 
 Term: TypeAlias = tuple[str, ...]  # the names of its factors; the intercept has none
 _Terms: TypeAlias = dict[frozenset[str], Term]
@@ -24,14 +25,14 @@ _OPERATORS = frozenset(["~", "+", "-", "*", "/", ":", "**", "^", ")", ""])
 
 @dataclass
 class _Sum:
-    """The value of part of a formula."""
+    """A sum of terms, which is what any part of a formula expands to."""
 
     terms: _Terms = field(default_factory=dict)
     intercept: bool | None = None  # added, removed or not mentioned
 
 
 class Parser:
-    """Reads one formula.
+    """A recursive-descent parser of one formula. From loosest to tightest: + -, * /, :, **.
 
     `factor` turns the tokens of one factor into its name, or into several for lag(x, [1, 2]);
     `others` gives the names that "." stands for.
@@ -72,12 +73,14 @@ class Parser:
 
     def terms(self) -> list[Term]:
         """Read the rest, and return its terms with the intercept, if any, first."""
-        self._at += self._at == 0 and self._next == "~"
+        if self._at == 0:
+            self._accept("~")
         total = self._sum()
         if self._next == "~":
             raise self._fault('A formula has only one "~".')
         self._refuse_stray_token(unless={""})
-        return [()] * (total.intercept is not False) + list(total.terms.values())
+        terms = list(total.terms.values())
+        return terms if total.intercept is False else [(), *terms]
 
     @property
     def _next(self) -> str:
@@ -114,7 +117,7 @@ class Parser:
             # As in patsy, a "- 1" inside later brackets stays inside them.
             if zero or part.intercept or start == first:
                 total.intercept = None if part.intercept is None else part.intercept != negative
-            self._spend(len(part.terms), start)
+            self._count_steps(len(part.terms), start)
             for key, term in part.terms.items():
                 if negative:
                     total.terms.pop(key, None)
@@ -132,7 +135,7 @@ class Parser:
             if operator == "*":
                 added = [right.terms, self._cross(left.terms, right.terms, start)]
             else:
-                self._spend(sum(map(len, left.terms)), start)
+                self._count_steps(sum(map(len, left.terms)), start)
                 outer = tuple(dict.fromkeys(name for term in left.terms.values() for name in term))
                 added = [self._cross({frozenset(outer): outer}, right.terms, start)]
             left = _Sum(self._union([left.terms, *added], start))
@@ -151,21 +154,21 @@ class Parser:
         start = self._at
         base = self._atom()
         while self._accept("**", "^"):
-            self._accept("-")
-            exponent = self._next
-            self._at += exponent != ""
-            whole = exponent.isdecimal() and self._tokens[self._at - 2].text != "-"
-            order = int(float(exponent[:18])) if whole else 0
-            if order != 1:
+            negative, exponent = self._accept("-"), self._next
+            if exponent:
+                self._at += 1
+            whole = exponent.isdecimal() and not negative
+            degree = int(float(exponent[:_MAX_DIGITS])) if whole else 0
+            if degree != 1:
                 self._check_operands(start, base, base)
-            if order < 1:
+            if degree < 1:
                 raise self._fault(
                     "Outside I(), a power is the highest order of interaction, so it must be a "
                     f"positive integer. For arithmetic write I({self._text_since(start)}).",
                     start,
                 )
             terms = base.terms
-            for _ in range(min(order, len(base.terms)) - 1):
+            for _ in range(min(degree, len(base.terms)) - 1):
                 terms = self._union([terms, self._cross(base.terms, terms, start)], start)
             base = _Sum(terms)
         return base
@@ -201,7 +204,7 @@ class Parser:
                     'A formula has no "|". Use absorb="firm" for fixed effects, '
                     'errors=RandomIntercept("firm") for random ones, or I(a | b) for "or".'
                 )
-            depth += (self._next in ("(", "[", "{")) - (self._next in (")", "]", "}"))
+            depth += DEPTH_CHANGE.get(self._next, 0)
             self._at += 1
         if self._at == start:
             raise self._fault("A column or a term is missing here.")
@@ -221,7 +224,7 @@ class Parser:
     def _cross(self, left: _Terms, right: _Terms, start: int) -> _Terms:
         crossed: _Terms = {}
         for left_key, left_term in left.items():
-            self._spend(len(right), start)
+            self._count_steps(len(right), start)
             for right_key, right_term in right.items():
                 if (key := left_key | right_key) not in crossed:
                     if len(key) > MAX_FACTORS:
@@ -233,7 +236,7 @@ class Parser:
     def _union(self, parts: Iterable[_Terms], start: int) -> _Terms:
         union: _Terms = {}
         for part in parts:
-            self._spend(len(part), start)
+            self._count_steps(len(part), start)
             for key, term in part.items():
                 union.setdefault(key, term)
         self._check_size(union, start)
@@ -243,7 +246,7 @@ class Parser:
         if len(terms) > MAX_COLUMNS:
             raise too_many_columns(self._text_since(start))
 
-    def _spend(self, steps: int, start: int) -> None:
+    def _count_steps(self, steps: int, start: int) -> None:
         self._steps += steps
         if self._steps > _MAX_STEPS:
             raise self._fault(

@@ -4,11 +4,7 @@ Python's tokenizer, which patsy uses, is slow and rejects backticks and names li
 """
 
 import re
-import tokenize
-from collections.abc import Sequence
 from typing import NamedTuple
-
-from patsy.tokens import pretty_untokenize
 
 from bayesreg._util.text import with_carets
 from bayesreg.exceptions import FormulaError
@@ -26,12 +22,13 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+DEPTH_CHANGE = dict.fromkeys(_CLOSERS, 1) | dict.fromkeys(_CLOSERS.values(), -1)
 
 
 class Token(NamedTuple):
-    """A piece of a formula and where it starts."""
+    """A name, number, string or operator in a formula, and where it starts."""
 
-    kind: str  # a group of _TOKEN, or "end"
+    kind: str  # a group of _TOKEN, "lag" or "end"
     text: str
     start: int
 
@@ -74,9 +71,3 @@ def _track_brackets(token: Token, opened: list[Token]) -> str | None:
     elif token.text in "#$?\\;":
         return f"A formula cannot use {token.text}. Put a column with such a name in `backticks`."
     return None
-
-
-def spell(tokens: Sequence[Token]) -> str:
-    """Join tokens with patsy's spacing, so that coefficients get statsmodels' names."""
-    typed = ((tokenize.OP if t.kind == "operator" else tokenize.NAME, t.text) for t in tokens)
-    return str(pretty_untokenize(typed))

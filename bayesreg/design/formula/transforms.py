@@ -1,6 +1,7 @@
-"""Transforms that are learnt from the rows kept and then stay fixed: center, poly, splines.
+"""Stateful transforms: center, standardize, poly and the splines.
 
-Each learns through a lesson: a summary of some rows that merges with the lesson of other rows.
+Each is fitted to the rows of the fit and then stays fixed, so that new data get the same mean or
+knots. Its state is a summary of some rows that merges with that of others, so chunks suffice.
 """
 
 import math
@@ -8,77 +9,91 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
-from patsy.splines import BS
+import patsy
 
 from bayesreg._util.arrays import Array
-from bayesreg.design.formula.environment import rebuild
+from bayesreg.design.formula.operations import Function
+from bayesreg.design.formula.patsy_internals import rebuild, spline_bounds, transform_class
 from bayesreg.exceptions import DataError, FormulaError
 
 MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 1_000
+_MAX_NODES = 4 * MAX_DEGREE  # poly keeps this many distinct values before it summarizes them
+
+
+class StatefulTransform(Protocol):
+    """patsy's protocol for a stateful transform, which a user's own may follow too."""
+
+    def memorize_chunk(self, *args: Any, **kwargs: Any) -> None: ...
+    def memorize_finish(self) -> None: ...
+    def transform(self, *args: Any, **kwargs: Any) -> Array: ...
 
 
 class TransformState(ABC):
-    """What a transform has seen. It is built from the transform's arguments on some rows."""
+    """The summary of some rows that a transform needs, such as their mean."""
 
     @abstractmethod
     def merge(self, other: Self) -> Self:
-        """Return the lesson of both sets of rows."""
+        """Return the state of both sets of rows."""
 
     @abstractmethod
-    def finish(self) -> Callable[..., Any]:
-        """Return the fixed transform, which takes the same arguments."""
+    def finish(self) -> Function:
+        """Return the fitted transform, which takes the same arguments."""
 
 
 @dataclass(frozen=True)
 class Transform:
-    """A name in a formula that must be learnt before it can be called."""
+    """A function in a formula that must be fitted to the data before it can be called."""
 
-    study: Callable[..., TransformState]
-    raw: Callable[..., Any] | None = None  # what it is with raw=True, which needs no learning
+    summarize: Callable[..., TransformState]  # it takes the transform's arguments on some rows
+    raw: Function | None = None  # what it is with raw=True, which needs no fitting
 
 
 @dataclass(frozen=True)
 class _Moments(TransformState):
+    """The state of standardize, which gives (x - mean) / sd."""
+
     n: int
     mean: Array
     squares: Array  # about the mean
 
     @classmethod
-    def study(cls, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Self:
+    def of(cls, x: Array, center: bool = True, rescale: bool = True, ddof: int = 0) -> Self:
         x = np.asarray(x, dtype=float)
         mean = x[0] + (x - x[0]).mean(axis=0)  # exact for a constant
         return cls(len(x), mean, ((x - mean) ** 2).sum(axis=0))
 
     def merge(self, other: Self) -> Self:
-        n, gap = self.n + other.n, other.mean - self.mean
-        squares = self.squares + other.squares + gap**2 * (self.n * other.n / n)
-        return type(self)(n, self.mean + gap * (other.n / n), squares)
+        n, shift = self.n + other.n, other.mean - self.mean
+        squares = self.squares + other.squares + shift**2 * (self.n * other.n / n)
+        return type(self)(n, self.mean + shift * (other.n / n), squares)
 
-    def finish(self) -> Callable[..., Any]:
-        return self.standardize
+    def finish(self) -> Function:
+        return self.scale
 
-    def standardize(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+    def scale(self, x: Array, center: bool = True, rescale: bool = True, ddof: int = 0) -> Array:
         if rescale and not np.all(self.squares):
             raise DataError("It is constant in the rows used, so it has no scale. Drop the term.")
         x = np.asarray(x, dtype=float) - (self.mean if center else 0.0)
-        return x / np.sqrt(self.squares / (self.n - ddof)) if rescale else x
+        return np.asarray(x / np.sqrt(self.squares / (self.n - ddof))) if rescale else x
 
 
 class _Mean(_Moments):
-    def finish(self) -> Callable[..., Any]:
+    """The state of center, which gives x - mean."""
+
+    def finish(self) -> Function:
         return self.center
 
-    def center(self, x: Any) -> Any:
-        return self.standardize(x, rescale=False)
+    def center(self, x: Array) -> Array:
+        return self.scale(x, rescale=False)
 
 
 @dataclass(frozen=True)
 class _Polynomials(TransformState):
-    """R's orthogonal polynomials.
+    """The state of poly, which gives R's orthogonal polynomials.
 
     They depend on x only through its first 2·degree moments, and a Gauss rule with degree + 1
     nodes has the same moments, so that rule stands in for the rows.
@@ -89,7 +104,7 @@ class _Polynomials(TransformState):
     counts: Array
 
     @classmethod
-    def study(cls, x: Any, degree: int = 1) -> Self:
+    def of(cls, x: Array, degree: int = 1) -> Self:
         nodes, counts = np.unique(np.asarray(x, dtype=float), return_counts=True)
         return cls(_checked(degree), nodes, counts.astype(float))._compressed()
 
@@ -99,7 +114,7 @@ class _Polynomials(TransformState):
         return type(self)(self.degree, nodes, counts)._compressed()
 
     def _compressed(self) -> Self:
-        if len(self.nodes) <= 4 * MAX_DEGREE:
+        if len(self.nodes) <= _MAX_NODES:
             return self
         origin, jacobi = self._recurrence()
         nodes, vectors = np.linalg.eigh(jacobi)
@@ -117,7 +132,7 @@ class _Polynomials(TransformState):
             basis = np.vstack([basis, vector / np.linalg.norm(vector)])
         return origin, (basis * x) @ basis.T
 
-    def finish(self) -> Callable[..., Any]:
+    def finish(self) -> Function:
         if len(self.nodes) <= self.degree:
             raise DataError(
                 f"The degree must be below the number of distinct values, {len(self.nodes)}."
@@ -125,7 +140,7 @@ class _Polynomials(TransformState):
         origin, jacobi = self._recurrence()
         constant = 1 / np.sqrt(self.counts.sum())
 
-        def polynomials(x: Any, degree: int = 1) -> Array:
+        def polynomials(x: Array, degree: int = 1) -> Array:
             x = np.asarray(x, dtype=float) - origin
             columns = [np.zeros_like(x), np.full_like(x, constant)]
             for j in range(int(degree)):
@@ -136,28 +151,28 @@ class _Polynomials(TransformState):
         return polynomials
 
 
-def _checked(degree: Any) -> int:
+def _checked(degree: object) -> int:
     if not (isinstance(degree, Integral | float) and degree in range(1, MAX_DEGREE + 1)):
         raise FormulaError(f"The degree must be an integer from 1 to {MAX_DEGREE}.")
     return int(degree)
 
 
-def raw_powers(x: Any, degree: int = 1) -> Array:
+def raw_powers(x: Array, degree: int = 1) -> Array:
     """Return the columns of poly(x, degree, raw=True)."""
     return np.vander(np.asarray(x, dtype=float), _checked(degree) + 1, increasing=True)[:, 1:]
 
 
 @dataclass(frozen=True)
 class _Gathered(TransformState):
-    """One of patsy's stateful transforms. Knots are quantiles, so the column itself is kept."""
+    """The state of a `StatefulTransform`: all its arguments, since knots are quantiles."""
 
-    kind: type
-    calls: tuple[tuple[tuple[Any, ...], dict[str, Any]], ...]
+    kind: type[StatefulTransform]
+    calls: tuple[tuple[tuple[object, ...], dict[str, object]], ...]
 
     def merge(self, other: Self) -> Self:
         return type(self)(self.kind, self.calls + other.calls)
 
-    def finish(self) -> Callable[..., Any]:
+    def finish(self) -> Function:
         transform = self.kind()
         for args, kwargs in self.calls:
             transform.memorize_chunk(*args, **kwargs)
@@ -167,27 +182,24 @@ class _Gathered(TransformState):
 
 @dataclass(frozen=True)
 class _Memorized:
-    """A patsy transform by its state, since the object refuses to be pickled."""
+    """A fitted `StatefulTransform`, kept as its attributes since patsy's refuse to be pickled."""
 
-    kind: type
-    state: dict[str, Any]
+    kind: type[StatefulTransform]
+    state: dict[str, object]
 
-    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, x: Array, *args: object, **kwargs: object) -> Array:
         transform = rebuild(self.kind, self.state)
-        if self.kind is not BS:
+        if (bounds := spline_bounds(transform)) is None:
             return transform.transform(x, *args, **kwargs)
         # A row beyond the knots is undefined, which matters only if that row is kept.
-        inside = np.clip(x, *self.state["_all_knots"][[0, -1]])
+        inside = np.clip(x, *bounds)
         basis = transform.transform(inside, *args, **kwargs)
         basis[np.ravel(inside != x)] = np.nan
         return basis
 
 
 class _NaturalSpline:
-    """R's splines::ns: a cubic spline that is linear beyond its bounds, without an intercept.
-
-    It has the three methods of patsy's stateful transforms.
-    """
+    """R's splines::ns: a cubic spline that is linear beyond its bounds, without an intercept."""
 
     def __init__(self) -> None:
         self._chunks: list[Array] = []
@@ -237,28 +249,36 @@ class _NaturalSpline:
         return basis
 
 
-def from_patsy(kind: type) -> Transform:
-    """Wrap the class behind one of patsy's stateful transforms, or behind a user's own."""
+def _gathering(kind: type[StatefulTransform]) -> Transform:
+    """Return the transform for a class that follows patsy's protocol."""
 
-    def study(*args: Any, **kwargs: Any) -> TransformState:
-        if (
-            kind.__module__.startswith("patsy.")
-            and _spline_width(args, kwargs) > MAX_SPLINE_COLUMNS
-        ):
+    def summarize(*args: object, **kwargs: object) -> TransformState:
+        from_patsy = kind.__module__.startswith("patsy.")
+        if from_patsy and _spline_width(args, kwargs) > MAX_SPLINE_COLUMNS:
             raise FormulaError(f"A spline may have at most {MAX_SPLINE_COLUMNS:,} columns.")
         return _Gathered(kind, ((args, kwargs),))
 
-    return Transform(study)
+    return Transform(summarize)
 
 
-def _spline_width(args: tuple[Any, ...], kwargs: dict[str, Any]) -> float:
+def _spline_width(args: tuple[object, ...], kwargs: dict[str, object]) -> float:
     """Estimate a spline's columns: its df or degree, or the product of a tensor's margins."""
     sizes = [*args[1:2], *args[3:4], kwargs.get("df"), kwargs.get("degree")]
     margins = (a.shape[1] for a in args if isinstance(a, np.ndarray) and a.ndim == 2)
     return max([math.prod(margins), *(size for size in sizes if isinstance(size, int | float))])
 
 
-center = Transform(_Mean.study)
-standardize = Transform(_Moments.study)
-poly = Transform(_Polynomials.study, raw_powers)
-ns = from_patsy(_NaturalSpline)
+poly = Transform(_Polynomials.of, raw_powers)
+ns = _gathering(_NaturalSpline)
+_REPLACEMENTS = {  # these need not keep the column
+    transform_class(patsy.center): Transform(_Mean.of),
+    transform_class(patsy.standardize): Transform(_Moments.of),
+}
+
+
+def as_transform(function: object) -> Transform | None:
+    """Return the stateful transform that a function stands for, if it is one."""
+    if isinstance(function, Transform):
+        return function
+    kind = transform_class(function)
+    return None if kind is None else _REPLACEMENTS.get(kind) or _gathering(kind)

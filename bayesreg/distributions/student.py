@@ -172,7 +172,8 @@ class StudentMixture(Distribution):
     def _solve(self, q: Array) -> Array:
         """The q[i] quantile of quantity i."""
         weights, loc, scale, df = self.weights, self.loc, self.scale, self.df
-        levels, level_of = (q[:1], [0]) if (q == q[0]).all() else np.unique(q, return_inverse=True)
+        same = (q == q[0]).all()  # the usual case, which needs no sort
+        levels, level_of = (q[:1], [0]) if same else np.unique(q, return_inverse=True)
         z = t_ppf(levels[None], df)[:, level_of]
         # The mixture's quantile lies between its components' quantiles.
         each = loc + scale * np.where(scale == 0, 0, z)

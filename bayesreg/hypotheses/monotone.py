@@ -166,12 +166,9 @@ def _as_linear_fraction(call: Call) -> tuple[Sum, float, float] | None:
         if exponent.terms or exponent.constant != -1 or len(top.terms) + len(bottom.terms) != 2:
             continue
         [(u, a)], [(v, c)], d = top.terms.items(), bottom.terms.items(), bottom.constant
-        if (
-            canonical(u) == canonical(v)
-            and c
-            and d
-            and (rise := weight * (a / c - top.constant / d))
-        ):
+        if canonical(u) != canonical(v) or c == 0 or d == 0:
+            continue
+        if rise := weight * (a / c - top.constant / d):
             return Sum({u: c / d}), weight * top.constant / d, rise
     return None
 

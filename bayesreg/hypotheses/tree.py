@@ -138,8 +138,10 @@ def _in_logs(
         if node.function == "exp":
             return plain[0], np.ones(len(beta))
         if node.function in ("^", "sqrt"):
-            exponent = np.array(node.arguments[1].constant if node.function == "^" else 0.5)
-            exponent = plain[1] if node.function == "^" and node.arguments[1].terms else exponent
+            exponent = np.array(0.5)
+            if node.function == "^":
+                given = node.arguments[1]
+                exponent = plain[1] if given.terms else np.array(given.constant)
             sign = _power(signs[0], exponent)
             return np.where(exponent == 0, 0.0, logs[0] * exponent) + 0 * sign, sign
         values = _OPERATIONS[node.function](*plain)

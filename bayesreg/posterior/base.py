@@ -106,7 +106,7 @@ class Posterior(ABC):
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         """The draws behind simulated answers: `size` fresh ones, or all that a sampler kept."""
-        return self.sample(size, rng)
+        return self.stored_draws() or self.sample(size, rng)
 
     def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
         """Joint draws of the parameters as `predictive` uses them, before any is replaced."""

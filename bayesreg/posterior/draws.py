@@ -73,8 +73,5 @@ class Draws(Posterior):
         count = len(self.draws.beta)
         return self.draws.take(rng.choice(count, size, replace=size > count))
 
-    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
-        return self.draws
-
     def stored_draws(self) -> Sample:
         return self.draws

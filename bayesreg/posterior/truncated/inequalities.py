@@ -38,19 +38,13 @@ def truncate(
     if isinstance(posterior, Embedded):
         free, log_region = truncate(posterior.free, region.through(posterior.space), size, rng)
         return replace(posterior, free=free), log_region
-    if isinstance(posterior, Mixture):
-        return _truncate_mixture(posterior, region, size, rng)
-    assert isinstance(posterior, Draws)
-    return _truncate_draws(posterior, region)
-
-
-def _truncate_mixture(
-    mixture: Mixture, region: Region, size: int, rng: np.random.Generator
-) -> tuple[Posterior, Estimate]:
-    truncation = Truncation(mixture, region, rng)
+    if isinstance(posterior, Draws):
+        return _truncate_draws(posterior, region)
+    assert isinstance(posterior, Mixture)
+    truncation = Truncation(posterior, region, rng)
     log_probability, count = truncation.log_probability, len(truncation.region.A)
     if count == 0 or log_probability.value == -np.inf:
-        return mixture, log_probability  # the caller refuses an empty region
+        return posterior, log_probability  # the caller refuses an empty region
     if log_probability.value < _LEAST_LOG_PROBABILITY:
         raise BayesRegError(
             "The restriction lies so far from the posterior (its probability is under e^-1e9) "
@@ -63,10 +57,11 @@ def _truncate_mixture(
 def _truncate_draws(posterior: Draws, region: Region) -> tuple[Posterior, Estimate]:
     inside = region.holds(posterior.draws.beta)
     if inside.sum() < _FEWEST_IN_REGION:
+        direct = ", or with normal errors, where regions far in the tail are sampled directly"
         raise BayesRegError(
             f"Only {inside.sum()} of the {len(inside):,} draws satisfy the restriction, and "
-            f"{_FEWEST_IN_REGION} are needed. Fit again with more draws, or with normal "
-            "errors, where regions far in the tail are sampled directly."
+            f"{_FEWEST_IN_REGION} are needed. Fit again with more draws"
+            f"{direct if 'sigma2' in posterior.parameters else ''}."
         )
     share = inside.mean()
     error = mean_error(inside[:, None].astype(float), posterior.draws.chains)[0]

@@ -14,6 +14,7 @@ from bayesreg.exceptions import BayesRegError
 _ZERO = 2e-14  # of a unit row: anything smaller is rounding
 _ROUNDING = 8 * np.finfo(float).eps  # of a short sum
 _SOLVER_NOISE = 1e-6  # ten times the feasibility tolerance of the linear programme
+_ZOOM, _FAR = 1e-5, 1e9  # each pass shrinks its unit by _ZOOM; a face past _FAR cannot bind
 _CENTRED = 1e-3  # a squared Newton step, in sds; the centre is only a starting point
 _PARALLEL = 1e-8  # two faces at a smaller angle imply a third that is mostly rounding
 _IMPLIED = 24  # implied faces kept for each coordinate
@@ -92,8 +93,8 @@ def find_inside(region: Inequalities) -> Array | None:
     system = np.column_stack([-normals, np.ones(len(normals))])
     limits = [(None, None)] * d + [(None, 1)]
     z = np.zeros(d)
-    for unit in max(1, -offsets.min()) * 1e-5 ** np.arange(8):
-        room = np.minimum((offsets + normals @ z) / unit, 1e9)
+    for unit in max(1, -offsets.min()) * _ZOOM ** np.arange(8):
+        room = np.minimum((offsets + normals @ z) / unit, _FAR)
         ball = linprog(-np.eye(d + 1)[d], A_ub=system, b_ub=room, bounds=limits)
         if ball.x is None:
             raise BayesRegError("The inequalities are too nearly redundant to solve; drop some.")

@@ -10,6 +10,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from bayesreg._util.arrays import Array, Mask
 
 _LOG_ROOT_2PI = np.log(2 * np.pi) / 2
+_LEAST_RATE = 1e-100  # as good as zero, but safe to divide by
 # Over a shorter span the normal's formulas cancel, and the density is taken as exponential.
 _SHORT, _SHORT_FOR_MEAN = 1e-4, 1e-2
 
@@ -26,7 +27,7 @@ class TruncatedNormal:
         self.sign = np.where(self.mirror, -1.0, 1.0)
         near = np.maximum(lower - tilt, tilt - upper)
         far = np.maximum(upper - tilt, tilt - lower)
-        self.rate = np.maximum(near, 1e-100)
+        self.rate = np.maximum(near, _LEAST_RATE)
         self.log_beyond = log_ndtr(-near)
         # The share of the mass beyond the near edge that lies inside.
         self.share = -np.expm1(log_ndtr(-far) - self.log_beyond)

@@ -20,6 +20,8 @@ from bayesreg.posterior.truncated.tilting.interval import TruncatedNormal
 
 _STEPS = np.append(0.5 ** np.arange(12), 0)  # the line search tries these all at once
 _DELTA = 1e-3  # for finite differences, in units of the spread
+_RCOND = 1e-14  # weaker directions of the Jacobian are rounding
+_STIRLING = 1e3  # above this shape the exact gamma constant cancels, and Stirling's has converged
 _CONVERGED = 1e-3  # a squared miss, in sds; a closer anchor would accept no more draws
 
 
@@ -81,7 +83,7 @@ class Proposal:
 
 def find_proposal(limits: list[Limits], df: float, anchor: Array, spread: Array) -> Proposal | None:
     """Move the anchor by Newton's method to where the proposal's mean meets it."""
-    whiten = np.linalg.pinv(spread, rcond=1e-300)
+    whiten = np.linalg.pinv(spread, rcond=1e-300)  # keep every direction, however thin
     whiten[:, 0] *= anchor[0] ** 2  # a miss in 1/s, as a miss in s
     best, least = None, np.inf
     for _ in range(50):
@@ -93,7 +95,7 @@ def find_proposal(limits: list[Limits], df: float, anchor: Array, spread: Array)
         if not np.isfinite(miss).all() or (best and miss[:, 0] @ miss[:, 0] < _CONVERGED):
             break
         jacobian = (miss[:, 1:] - miss[:, :1]) / _DELTA
-        step = spread @ np.linalg.lstsq(jacobian, -miss[:, 0], rcond=1e-14)[0]
+        step = spread @ np.linalg.lstsq(jacobian, -miss[:, 0], rcond=_RCOND)[0]
         trials = anchor[:, None] + np.outer(step, _STEPS)
         distance = np.linalg.norm(whiten @ _tangent(limits, df, trials).miss, axis=0)
         chosen = np.where(np.isfinite(distance) & (trials[0] > 0), distance, np.inf).argmin()
@@ -143,7 +145,7 @@ def _blend(bounds: Array, anchors: Array, absent: float) -> tuple[Array, Array |
 def _log_radius_density(log_s: Array, df: float) -> Array:
     """The log density of log s, where df·s² is χ² with df degrees of freedom."""
     a = df / 2
-    stirling = np.log(a / (2 * np.pi)) / 2 - 1 / (12 * a)  # the exact form cancels for large a
-    constant = stirling if a > 1e3 else a * np.log(a) - a - gammaln(a)
+    stirling = np.log(a / (2 * np.pi)) / 2 - 1 / (12 * a)
+    constant = stirling if a > _STIRLING else a * np.log(a) - a - gammaln(a)
     density: Array = np.log(2) + constant - a * (np.expm1(2 * log_s) - 2 * log_s)
     return density

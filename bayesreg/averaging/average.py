@@ -82,24 +82,30 @@ class ModelAverage(Protocol):
         """All the models, or a sample that stands for them."""
 
 
-class Largest:
-    """The `size` models with the largest keys in a stream, in bounded memory."""
+class PrioritySample:
+    """The `size` models of a stream with the largest weight / uniform (Duffield et al. 2007).
 
-    def __init__(self, size: int) -> None:
-        self.size = size
-        self.threshold = -np.inf  # the largest key that has been turned away
+    Without `rng` the uniforms are 1, which keeps the most probable models.
+    """
+
+    def __init__(self, size: int, rng: np.random.Generator | None = None) -> None:
+        self.size, self.rng = size, rng
+        self.threshold = -np.inf  # the largest log priority that has been turned away
         self._parts: list[tuple[Array, Indices, Array]] = []
         self._held = 0
 
-    def offer(self, keys: Array, codes: Indices, log_weights: Array) -> None:
+    def add(self, codes: Indices, log_weights: Array) -> None:
+        keys = log_weights
+        if self.rng is not None:
+            keys = keys + self.rng.standard_exponential(len(codes))  # −log uniform
         wanted = np.flatnonzero(keys > self.threshold)
         self._parts.append((keys[wanted], codes[wanted], log_weights[wanted]))
         self._held += len(wanted)
         if self._held > 2 * self.size:
-            self.collect()
+            self.weighted()
 
-    def collect(self) -> tuple[Indices, Array]:
-        """The codes and log weights of the models kept, in the order that they came."""
+    def weighted(self) -> tuple[Indices, Array, Array]:
+        """Drop all but `size`; return their codes, own log weights, and those they stand for."""
         keys, codes, log_weights = (np.concatenate(part) for part in zip(*self._parts, strict=True))
         if len(keys) > self.size:
             self.threshold = np.partition(keys, -self.size - 1)[-self.size - 1]
@@ -108,23 +114,6 @@ class Largest:
             kept[np.flatnonzero(keys == self.threshold)[: self.size - kept.sum()]] = True
             keys, codes, log_weights = keys[kept], codes[kept], log_weights[kept]
         self._parts, self._held = [(keys, codes, log_weights)], len(keys)
-        return codes, log_weights
-
-
-class PrioritySample(Largest):
-    """Duffield, Lund and Thorup's sample of a weighted stream: the largest of weight / uniform."""
-
-    def __init__(self, size: int, rng: np.random.Generator) -> None:
-        super().__init__(size)
-        self.rng = rng
-
-    def add(self, codes: Indices, log_weights: Array) -> None:
-        minus_log_uniform = self.rng.standard_exponential(len(codes))
-        self.offer(log_weights + minus_log_uniform, codes, log_weights)
-
-    def weighted(self) -> tuple[Indices, Array, Array]:
-        """The codes kept, their own log weights, and the log weights that they stand for."""
-        codes, log_weights = self.collect()
         return codes, log_weights, np.maximum(log_weights, self.threshold)
 
 

@@ -8,14 +8,13 @@ Posterior moments pass back up. A taken term's slopes come by back substitution,
 branches merge as a mixture. Covariances travel as triangular roots, so that nothing cancels.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress, progress_bar
-from bayesreg.averaging.average import Largest, Moments, PrioritySample, WeightedModels
+from bayesreg.averaging.average import Moments, PrioritySample, WeightedModels
 from bayesreg.averaging.batched import triangularize
 from bayesreg.averaging.bayes_factors import FixedG, PriorOnG
 from bayesreg.averaging.space import ModelSpace, independent
@@ -48,8 +47,10 @@ class Enumeration:
     ) -> None:
         self.space, self.g_prior, self._progress = space, g_prior, progress
         sample = PrioritySample(_KEPT_WHOLE if space.count <= _KEPT_WHOLE else _SAMPLED, rng)
-        tree, self.moments, self._best = self._walk(_BEST, sample)
-        self._sample = sample.weighted()
+        best = PrioritySample(_BEST)
+        tree = Tree(space, g_prior, [best, sample])
+        self.moments: Moments | None = tree.walk(progress)
+        self._best, self._sample = best.weighted(), sample.weighted()
 
         total = tree.by_size.sum()
         tree.with_and_without[0, : space.forced] = total
@@ -63,9 +64,11 @@ class Enumeration:
         self.log_prior_mass = Estimate(float(np.logaddexp.reduce(by_size)))
 
     def best(self, count: int) -> tuple[Mask, Array]:
-        codes, log_weights = self._best
+        codes, log_weights, _ = self._best
         if len(codes) < min(count, self.count):
-            codes, log_weights = self._walk(count, None)[2]
+            best = PrioritySample(count)
+            Tree(self.space, self.g_prior, [best]).walk(self._progress)
+            codes, log_weights, _ = best.weighted()
         ranking = np.argsort(-log_weights, kind="stable")[:count]
         return self.space.decode(codes[ranking]), log_weights[ranking]
 
@@ -73,25 +76,6 @@ class Enumeration:
         codes, own, standing_for = self._sample
         weights = np.exp(standing_for - self.log_total.value)
         return WeightedModels(weights, np.exp(own - standing_for), None, self.space.decode(codes))
-
-    def _walk(
-        self, keep: int, sample: PrioritySample | None
-    ) -> tuple["Tree", Moments | None, tuple[Indices, Array]]:
-        best = Largest(keep)
-        with progress_bar(self._progress, "Enumerating", self.space.count, " models") as advance:
-
-            def visit(codes: Indices, log_weights: Array) -> None:
-                best.offer(log_weights, codes, log_weights)
-                if sample is not None:
-                    sample.add(codes, log_weights)
-                advance(len(codes))
-
-            tree = Tree(self.space, self.g_prior, visit)
-            whole = tree.walk()
-        # The tree holds s first and the slopes backwards.
-        p = len(self.space.columns)
-        mean, root = whole.mean[::-1, 0][:p], whole.root[:, ::-1, 0][:, :p]
-        return tree, Moments(mean, root, tree.squares / tree.by_size.sum()), best.collect()
 
 
 class Nodes(NamedTuple):
@@ -121,12 +105,10 @@ class Branch(NamedTuple):
 
 
 class Tree:
-    """One walk over all the models of `space`, which shows each leaf to `visit`."""
+    """One walk over all the models of `space`, which offers each of them to the `samples`."""
 
-    def __init__(
-        self, space: ModelSpace, g_prior: PriorOnG, visit: Callable[[Indices, Array], None]
-    ) -> None:
-        self.space, self.g_prior, self.visit = space, g_prior, visit
+    def __init__(self, space: ModelSpace, g_prior: PriorOnG, samples: list[PrioritySample]) -> None:
+        self.space, self.g_prior, self.samples = space, g_prior, samples
         # Totals of prior × Bayes factor, all in units of exp(self.peak).
         self.peak = -np.inf
         self.with_and_without = np.zeros((2, len(space.widths)))
@@ -134,8 +116,8 @@ class Tree:
         self.squares = 0.0  # weighted total of S
         self.counts = np.zeros(space.optional + 1, dtype=np.intp)  # models of each size
 
-    def walk(self) -> Branch:
-        """Return the average over the whole tree, as a batch of one."""
+    def walk(self, progress: Progress) -> Moments:
+        """Fill the totals, and return the moments of the average over the whole tree."""
         # glibc keeps freed memory only up to twice the largest block that it has seen freed.
         # Without this block every batch would fault its pages in afresh, doubling the time.
         np.empty(_BATCH_ENTRIES * 12)
@@ -146,7 +128,11 @@ class Tree:
             rounding = self.space.rounding[:-1, None].copy()
             independent(R, rounding, base)  # passes the forced columns' rounding on to the others
         root = Nodes(R[base:, base:], np.array([[0], [0], [base]]), rounding[base:])
-        return self._extend(self._descend(self.space.forced, root), R[:base])
+        with progress_bar(progress, "Enumerating", self.space.count, " models") as self._advance:
+            whole = self._extend(self._descend(self.space.forced, root), R[:base])
+        slopes = slice(-1, -len(self.space.columns) - 1, -1)  # they run backwards, after s
+        squares = self.squares / self.by_size.sum()
+        return Moments(whole.mean[slopes, 0], whole.root[:, slopes, 0], squares)
 
     def _descend(self, term: int, nodes: Nodes) -> Branch:
         """The average over the models under each node, where `term` is the next to decide."""
@@ -201,7 +187,9 @@ class Tree:
         self.by_size += np.bincount(sizes, weights, len(self.by_size))
         self.counts += np.bincount(sizes, minlength=len(self.counts))
         self.squares += float(np.einsum("b,b->", weights, moments.squares))
-        self.visit(codes, log_weight)
+        for sample in self.samples:
+            sample.add(codes, log_weight)
+        self._advance(len(codes))
         mean = np.broadcast_to(moments.mean, (1, len(codes)))
         root = np.empty((0, 0, len(codes))) if moments.sd is None else moments.sd[None, None]
         return Branch(log_weight, moments.noise, mean, root)

@@ -273,25 +273,18 @@ class _Averaging(LinearLikelihood):
     average: ModelAverage
     redundant: Estimability
 
-    @property
-    def description(self) -> str:
-        return "normal errors, averaged over models"
+    description = "normal errors, averaged over models"
 
     @property
     def refusals(self) -> dict[str, str]:
-        instead = {
-            "restrict": (
-                "A restriction",
-                'inclusion_probs and prob("x = 0") already weigh each term. For other '
-                "restrictions, use best_model().restrict(...).",
-            ),
-            "update": ("update", "Call bma on the old and new rows together."),
-            "sensitivity": ("sensitivity", "Call bma with prior=GPrior(g) for each g of interest."),
-            "loo": ("loo", "Use best_model().loo(), or hold out rows and predict them."),
-        }
+        refused = "is not available for an average over models."
         return {
-            call: f"{what} is not available for an average over models. {advice}"
-            for call, (what, advice) in instead.items()
+            "restrict": f'A restriction {refused} inclusion_probs and prob("x = 0") already weigh '
+            "each term. For other restrictions, use best_model().restrict(...).",
+            "update": f"update {refused} Call bma on the old and new rows together.",
+            "sensitivity": f"sensitivity {refused} Call bma with prior=GPrior(g) for each g of "
+            "interest.",
+            "loo": f"loo {refused} Use best_model().loo(), or hold out rows and predict them.",
         }
 
     def needs_data(self, prior: BoundPrior) -> Mask:

@@ -15,7 +15,7 @@ from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.bayes_factors import MixedG
 from bayesreg.averaging.components import Components, FittedModels
-from bayesreg.averaging.spike_and_slab import SpikeAndSlab, TabulatedT
+from bayesreg.averaging.spike_and_slab import SpikeAndSlab
 from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
@@ -54,10 +54,6 @@ class AveragedPosterior(Posterior):
         if self.average.moments:
             return self.average.moments.squares
         return float(self.fitted.weights @ self.fitted.moments.squares)
-
-    @cached_property
-    def table(self) -> TabulatedT:
-        return TabulatedT(float(self.space.df))
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -276,5 +272,4 @@ class AveragedMarginals(Distribution):
             loc=(shift[:, None] + self._unit * loc)[slab],
             scale=self._unit * np.sqrt(variance[slab]),
             df=float(space.df),
-            table=self.posterior.table,
         )

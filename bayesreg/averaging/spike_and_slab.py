@@ -6,7 +6,7 @@ leave most slopes out. There are thousands of them, so quantiles use a table of 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -22,28 +22,31 @@ _BELOW_ONE = 1 - 1e-16  # the largest probability whose quantile is finite
 _LEAST_TABULATED = 1e-9  # quantiles further out than this use SciPy's cdf
 
 
-class TabulatedT:
-    """The t's cdf and density by cubic Hermite interpolation, many times faster than SciPy's."""
+@lru_cache(maxsize=8)
+def _t_table(df: float) -> tuple[Array, ...]:
+    """The coefficients of the t's cdf as a cubic Hermite spline in asinh z, lowest power first."""
+    half = int(np.arcsinh(-t_ppf(np.array(_TABLE_FLOOR), df)) / _STEP) + 1
+    v = np.arange(-half, half + 1) * _STEP
+    lower = t_cdf(np.sinh(v[: half + 1]), df)
+    cdf = np.concatenate([lower, 1 - lower[-2::-1]])
+    slope = np.exp(log_t_pdf(np.sinh(v), df)) * np.cosh(v) * _STEP
+    rise = np.concatenate([np.diff(lower), np.diff(lower)[::-1]])
+    left, right = slope[:-1], slope[1:]
+    return cdf[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise
 
-    def __init__(self, df: float) -> None:
-        self.half = int(np.arcsinh(-t_ppf(np.array(_TABLE_FLOOR), df)) / _STEP) + 1
-        v = np.arange(-self.half, self.half + 1) * _STEP
-        lower = t_cdf(np.sinh(v[: self.half + 1]), df)
-        cdf = np.concatenate([lower, 1 - lower[-2::-1]])
-        slope = np.exp(log_t_pdf(np.sinh(v), df)) * np.cosh(v) * _STEP
-        rise = np.concatenate([np.diff(lower), np.diff(lower)[::-1]])
-        left, right = slope[:-1], slope[1:]
-        self.powers = cdf[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise
 
-    def __call__(self, z: Array) -> tuple[Array, Array]:
-        position = np.clip(np.arcsinh(z) / _STEP + self.half, 0, 2 * self.half - 1)
-        cell = position.astype(np.intp)
-        x = position - cell
-        a, b, c, d = (power.take(cell) for power in self.powers)
-        d *= x
-        c += d
-        slope = b + x * (2 * c + d)
-        return a + x * (b + x * c), slope / (np.sqrt(1 + z * z) * _STEP)
+def _tabulated_t(z: Array, df: float) -> tuple[Array, Array]:
+    """The t's cdf and density from the table, many times faster than SciPy's."""
+    table = _t_table(df)
+    cells = len(table[0])
+    position = np.clip(np.arcsinh(z) / _STEP + cells // 2, 0, cells - 1)
+    cell = position.astype(np.intp)
+    x = position - cell
+    a, b, c, d = (power.take(cell) for power in table)
+    d *= x
+    c += d
+    slope = b + x * (2 * c + d)
+    return a + x * (b + x * c), slope / (np.sqrt(1 + z * z) * _STEP)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,6 @@ class SpikeAndSlab(Distribution):
     loc: Array
     scale: Array
     df: float
-    table: TabulatedT
 
     def _sum(self, values: Array) -> Array:
         """The weighted sum over each quantity's components."""
@@ -130,12 +132,12 @@ class SpikeAndSlab(Distribution):
         parts = which.repeat(self.counts)
         by_quantity = self.spike[which], self.spike_mass[which], self.counts[which]
         by_component = self.weights[parts], self.loc[parts], self.scale[parts]
-        return SpikeAndSlab(*by_quantity, *by_component, self.df, self.table)
+        return SpikeAndSlab(*by_quantity, *by_component, self.df)
 
     def _slabs_at(self, x: Array, far: bool) -> tuple[Array, Array]:
         """The probability below x and the density at x, leaving the spike aside."""
-        z = (x.repeat(self.counts) - self.loc) / self.scale
-        cdf, pdf = (t_cdf(z, self.df), np.exp(log_t_pdf(z, self.df))) if far else self.table(z)
+        z, df = (x.repeat(self.counts) - self.loc) / self.scale, self.df
+        cdf, pdf = (t_cdf(z, df), np.exp(log_t_pdf(z, df))) if far else _tabulated_t(z, df)
         return self._sum(cdf), self._sum(pdf / self.scale)
 
     def _lower_quantiles(self, q: Array) -> Array:

@@ -61,12 +61,11 @@ class Exploration:
         self.draws = steps * self.chains
         self._seed = int(rng.integers(2**63))
         # States are stored chain by chain.
-        states = np.concatenate([r.states for r in rounds])
-        self._states = states.swapaxes(0, 1).reshape(self.draws, -1)
-        self._weights = np.concatenate([r.weights for r in rounds]).T.ravel()
-        self._weights /= self._weights.sum()
-        self._log_weights = np.concatenate([r.log_weights for r in rounds]).T.ravel()
-        sizes = np.concatenate([r.sizes for r in rounds]).T.ravel()
+        self._states, sizes, times, self._log_weights = (
+            np.concatenate(parts).swapaxes(0, 1).reshape(self.draws, *parts[0].shape[2:])
+            for parts in zip(*rounds, strict=True)
+        )
+        self._weights = times / times.sum()
         self.size_probs: Array = np.bincount(sizes, self._weights, space.optional + 1).astype(float)
 
         forced = (space.forced, 0)

@@ -12,7 +12,7 @@ Nor can flips cross a deep valley between two modes. Where there are such modes,
 at a constant rate, to flip at once all the terms in which two of them differ (a Metropolis step).
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -36,8 +36,7 @@ _MOST_AT_START = 24  # terms in a starting model, since large ones are slow to s
 _MAX_LOG_ODDS = 300.0  # keeps rates and holding times finite
 
 
-@dataclass(frozen=True)
-class Round:
+class Round(NamedTuple):
     """Consecutive steps of every chain."""
 
     states: np.typing.NDArray[np.uint8]  # (steps, chains, bytes): optional terms, as packed bits

@@ -84,9 +84,8 @@ class FittedModels:
 
     def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
         """Ab and the diagonal of A(X'X)⁻¹A' in the `wanted` models, one row a model."""
-        place, needed = np.zeros(len(self.q), dtype=np.intp), np.zeros(len(self.q), dtype=bool)
-        needed[wanted] = True
-        place[needed] = np.arange(needed.sum())
+        needed = np.bincount(wanted, minlength=len(self.q)) > 0
+        place = needed.cumsum() - 1
         loc, variance = np.empty((2, needed.sum(), len(A)))
         # Slopes that A ignores share one last place, which keeps tables of many slopes cheap.
         active = np.flatnonzero(A.any(axis=0))
@@ -104,7 +103,7 @@ class FittedModels:
             dense[0][own], dense[1][own] = slopes, np.einsum("bij,bij->bi", root, root)
             loc[place[models]] = dense[0] @ rows
             spread = dense[1] @ squared
-            loadings = root.transpose(0, 2, 1) @ joint_rows[own[1]]
+            loadings = root.mT @ joint_rows[own[1]]
             spread[:, joint] = np.einsum("bjm,bjm->bm", loadings, loadings)
             variance[place[models]] = spread
         return loc[place[wanted]], variance[place[wanted]]

@@ -232,7 +232,7 @@ def _pad(branch: Branch, width: int) -> Branch:
 
 
 def _merge(without: Branch, with_term: Branch) -> Branch:
-    """The mixture of two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ the gap in means."""
+    """Mix two branches: covariance p₀C₀ + p₁C₁ + p₀p₁δδ', δ their means' difference."""
     log_odds = with_term.log_weight - without.log_weight
     p1 = np.exp(log_odds.clip(_LEAST_LOG_SHARE, -_LEAST_LOG_SHARE, out=log_odds), out=log_odds)
     p0 = 1 / (1 + p1)

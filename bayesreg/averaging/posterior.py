@@ -16,7 +16,7 @@ from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.bayes_factors import MixedG
 from bayesreg.averaging.components import Components, FittedModels
 from bayesreg.averaging.spike_and_slab import SpikeAndSlab
-from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
+from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.mixture import mask_covariance
@@ -29,7 +29,6 @@ class AveragedPosterior(Posterior):
 
     def __init__(self, average: ModelAverage, seed: int) -> None:
         self.average, self.seed, self.space = average, seed, average.space
-        self.k = self.space.k
 
     def __reduce__(self) -> tuple[type["AveragedPosterior"], tuple[ModelAverage, int]]:
         return AveragedPosterior, (self.average, self.seed)  # without the mixture, which is large
@@ -65,15 +64,15 @@ class AveragedPosterior(Posterior):
         return float(np.sqrt(components.weights**2 @ (1 - components.own)))
 
     def centre(self) -> Array:
-        return self._marginals(LinearPredictive(np.eye(self.k)), few=False).centre()
+        return self.linear(np.eye(self.space.k)).centre()
 
     def cov(self) -> Array:
-        each = self._marginals(LinearPredictive(np.eye(self.k)), few=False)
+        each = self.linear(np.eye(self.space.k))
         loadings = self.root @ each.A.T
         cov = (loadings.T @ loadings + np.diag(each.noise_variance)) * self.space.lengths[-1] ** 2
-        return mask_covariance(cov, np.full(self.k, float(self.space.df)))
+        return mask_covariance(cov, np.full(self.space.k, float(self.space.df)))
 
-    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+    def linear(self, A: Array, shift: Array | float = 0.0) -> "AveragedMarginals":
         return self._marginals(LinearPredictive(A, shift), few=False)
 
     def predictive(self, conditional: Conditional) -> Distribution:
@@ -90,22 +89,20 @@ class AveragedPosterior(Posterior):
         return AveragedMarginals(self, A / space.lengths[:-1], shift, noise, few)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
-        parts = self.fitted
-        if isinstance(parts.g_prior, MixedG) and name == "g":
+        fitted = self.fitted
+        if isinstance(fitted.g_prior, MixedG) and name == "g":
             forced = self.space.forced_columns
-            return parts.g_prior.marginal(parts.q, parts.u, parts.weights, forced, power)
-        components = parts.components
-        squares = components.squares * (self.squares / (components.weights @ components.squares))
+            return fitted.g_prior.marginal(fitted.q, fitted.u, fitted.weights, forced, power)
+        mixture = fitted.components
+        squares = mixture.squares * (self.squares / (mixture.weights @ mixture.squares))
         scales = squares * self.space.lengths[-1] ** 2 / 2
-        return _Variance(
-            components.weights, self.space.df / 2, scales, power, components=components
-        )
+        return _Variance(mixture.weights, self.space.df / 2, scales, power, components=mixture)
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         slopes, sigma2, g = self.fitted.draw(size, rng)
         space, unit = self.space, self.space.lengths[-1]
         slopes, sigma2 = slopes * (unit / space.lengths[:-1]), sigma2 * unit**2
-        beta = np.zeros((size, self.k))
+        beta = np.zeros((size, self.space.k))
         beta[:, space.columns] = slopes
         if space.intercept is not None:
             noise = np.sqrt(sigma2 / space.weight_sum) * rng.standard_normal(size)
@@ -127,7 +124,7 @@ class _Variance(InverseGammaMixture):
 
 
 @dataclass(frozen=True)
-class AveragedMarginals(Distribution):
+class AveragedMarginals(Blockwise):
     """The quantities shift + ‖y‖ (A β + σ √noise ε), with β and σ in the space's units."""
 
     posterior: AveragedPosterior
@@ -175,24 +172,6 @@ class AveragedMarginals(Distribution):
         errors = [self._components.error(self._project(rows)[0]) for rows in self._row_blocks()]
         return self._unit * np.concatenate(errors)
 
-    def cdf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlab.cdf, x)
-
-    def sf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlab.sf, x)
-
-    def mass(self, x: Array) -> Array:
-        return self._each(SpikeAndSlab.mass, x)
-
-    def logpdf(self, x: Array) -> Array:
-        return self._each(SpikeAndSlab.logpdf, x)
-
-    def ppf(self, q: Array) -> Array:
-        return self._each(SpikeAndSlab.ppf, q)
-
-    def isf(self, q: Array) -> Array:
-        return self._each(SpikeAndSlab.isf, q)
-
     def interval(self, alpha: float) -> tuple[Array, Array]:
         return self._ends(SpikeAndSlab.interval, alpha)
 
@@ -206,13 +185,12 @@ class AveragedMarginals(Distribution):
         loc, scale = np.append(one.loc, one.spike), np.append(one.scale, 0.0)
         return np.asarray(loc[chosen] + scale[chosen] * rng.standard_t(one.df, (size, 1)))
 
-    def _each(self, method: Callable[[SpikeAndSlab, Array], Array], x: Array) -> Array:
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
         x = np.broadcast_to(x, np.broadcast_shapes(x.shape, self.shift.shape))
         if len(self.A) == 1:  # then every value on the last axis is a point of that one quantity
             return method(self._first, x[..., None])[..., 0]
-        return np.concatenate(
-            [method(part, x[..., rows]) for rows, part in self._blocks()], axis=-1
-        )
+        parts = [method(part, x[..., rows]) for rows, part in self._blocks()]
+        return np.concatenate(parts, axis=-1)
 
     def _ends(
         self, method: Callable[[SpikeAndSlab, float], tuple[Array, Array]], alpha: float
@@ -241,10 +219,8 @@ class AveragedMarginals(Distribution):
         """Locations and squared scales, (components, quantities), in the space's units."""
         components = self._components
         loc, variance = self.posterior.fitted.project(self.A[rows], components.model)
-        shrinkage, s2 = (
-            components.shrinkage[:, None],
-            components.squares[:, None] / self.posterior.space.df,
-        )
+        shrinkage = components.shrinkage[:, None]
+        s2 = components.squares[:, None] / self.posterior.space.df
         return shrinkage * loc, s2 * (shrinkage * variance + self.noise[rows])
 
     def _mixture(self, rows: slice) -> SpikeAndSlab:

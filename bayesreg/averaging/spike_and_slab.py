@@ -76,7 +76,7 @@ class SpikeAndSlab(Distribution):
         return self.spike + self._sum(self.loc - self.spike.repeat(self.counts))
 
     def std(self) -> Array:
-        """The sd, with each t's squared scale in place of its variance: it guides the solver."""
+        """The sd, with each t's squared scale in place of its variance."""
         mean = self.mean()
         slabs = self._sum(self.scale**2 + (self.loc - mean.repeat(self.counts)) ** 2)
         return np.sqrt(slabs + self.spike_mass * (self.spike - mean) ** 2)
@@ -148,7 +148,7 @@ class SpikeAndSlab(Distribution):
         x = np.where((q <= 0) & (total > 0), -np.inf, self.spike)
         if settled.all():
             return x
-        # What is left is a quantile of the slabs alone, which lies between their own.
+        # What is left is a quantile of the slab alone, which lies between those of its components.
         share = np.where(q > below, q - self.spike_mass, q)[~settled]
         slabs, total = self._take(~settled), total[~settled]
         z = t_ppf(np.minimum(share / total, _BELOW_ONE), self.df)

@@ -141,8 +141,34 @@ def invert(
     return x
 
 
+class Blockwise(Distribution):
+    """Distributions that are held in blocks, each of which answers for its own columns."""
+
+    @abstractmethod
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        """`method` of each block at its columns of x, side by side."""
+
+    def cdf(self, x: Array) -> Array:
+        return self._join(lambda part, at: part.cdf(at), x)
+
+    def sf(self, x: Array) -> Array:
+        return self._join(lambda part, at: part.sf(at), x)
+
+    def mass(self, x: Array) -> Array:
+        return self._join(lambda part, at: part.mass(at), x)
+
+    def logpdf(self, x: Array) -> Array:
+        return self._join(lambda part, at: part.logpdf(at), x)
+
+    def ppf(self, q: Array) -> Array:
+        return self._join(lambda part, at: part.ppf(at), q)
+
+    def isf(self, q: Array) -> Array:
+        return self._join(lambda part, at: part.isf(at), q)
+
+
 @dataclass(frozen=True)
-class Stacked(Distribution):
+class Stacked(Blockwise):
     """Distributions of different kinds, side by side in the given columns."""
 
     parts: Sequence[tuple[Indices, Distribution]]
@@ -168,21 +194,3 @@ class Stacked(Distribution):
 
     def std(self) -> Array:
         return self._join(lambda part, _: part.std(), np.zeros(1))
-
-    def cdf(self, x: Array) -> Array:
-        return self._join(lambda part, at: part.cdf(at), x)
-
-    def sf(self, x: Array) -> Array:
-        return self._join(lambda part, at: part.sf(at), x)
-
-    def mass(self, x: Array) -> Array:
-        return self._join(lambda part, at: part.mass(at), x)
-
-    def logpdf(self, x: Array) -> Array:
-        return self._join(lambda part, at: part.logpdf(at), x)
-
-    def ppf(self, q: Array) -> Array:
-        return self._join(lambda part, at: part.ppf(at), q)
-
-    def isf(self, q: Array) -> Array:
-        return self._join(lambda part, at: part.isf(at), q)

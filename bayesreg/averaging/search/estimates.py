@@ -77,8 +77,7 @@ class InclusionTotals:
         """Gelman and Rubin's ratio, √(total / within-chain variance), for each term."""
         shares = self.inside / (self.inside + self.outside)
         within = (shares * (1 - shares)).mean(axis=0)
-        rhat: Array = np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + _VARIANCE_FLOOR))
-        return rhat
+        return np.asarray(np.sqrt(1 + shares.var(axis=0, ddof=1) / (within + _VARIANCE_FLOOR)))
 
 
 def recapture(labels: Indices, times: Array, log_weights: Array) -> Estimate:

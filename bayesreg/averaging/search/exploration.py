@@ -10,13 +10,7 @@ from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress, progress_bar
 from bayesreg.averaging.average import Moments, WeightedModels, thin
 from bayesreg.averaging.bayes_factors import PriorOnG
-from bayesreg.averaging.search.estimates import (
-    UNKNOWN,
-    InclusionTotals,
-    bridge,
-    log_prior_mass,
-    recapture,
-)
+from bayesreg.averaging.search import estimates
 from bayesreg.averaging.search.sampler import Round, Sampler
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.posterior.base import Estimate
@@ -49,7 +43,7 @@ class Exploration:
         with progress_bar(progress, "Searching", draws, " steps") as advance:
             self.settled = _warm_up(sampler)
             rounds: list[Round] = []
-            totals = InclusionTotals(self.chains, space.optional)
+            totals = estimates.InclusionTotals(self.chains, space.optional)
             wanted = _affordable_steps(sampler) if draws is None else ceil(draws / self.chains)
             steps = 0
             while steps < wanted:
@@ -94,20 +88,20 @@ class Exploration:
         """The log normalising constant by the better estimator; NaN if neither is reliable."""
         first, labels = self._distinct
         by_chain = labels.reshape(self.chains, -1), self._weights.reshape(self.chains, -1)
-        best = recapture(*by_chain, self._log_weights[first])
+        best = estimates.recapture(*by_chain, self._log_weights[first])
         if best.mcse > _GOOD_EVIDENCE:
             rng = np.random.default_rng(self._seed)
-            other = bridge(self.space, self.g_prior, self.representatives(rng), rng)
+            other = estimates.bridge(self.space, self.g_prior, self.representatives(rng), rng)
             best = min(best, other, key=lambda estimate: estimate.mcse)
         if best.mcse > _POOR_EVIDENCE:
-            return UNKNOWN
+            return estimates.UNKNOWN
         seen = float(special.logsumexp(self._log_weights[first]))
         # Even when all chains met the same models, there may be one that none of them met.
         return Estimate(max(best.value, seen), max(best.mcse, 1 / self.draws))
 
     @cached_property
     def log_prior_mass(self) -> Estimate:
-        return log_prior_mass(self.space, np.random.default_rng(self._seed))
+        return estimates.log_prior_mass(self.space, np.random.default_rng(self._seed))
 
     @cached_property
     def _distinct(self) -> tuple[Indices, Indices]:
@@ -143,11 +137,12 @@ def _affordable_steps(sampler: Sampler) -> int:
     """Steps a chain in about `_PATIENCE` seconds, from sizes alone so that a fit is repeatable."""
     chains = sampler.chains
     count, slots, rows = chains.Q.shape
+    # Rough costs of one chain's step: scoring the terms, then updating the factors.
     blocks = float((chains.widths**3.0).sum() / 200 + len(chains.X) / 20)
     microseconds = 3 + blocks + rows * (len(chains.X) / 8000 + slots / 300)
     return max(2 * _ROUND, int(_PATIENCE * 1e6 / microseconds / count))
 
 
-def _precise(totals: InclusionTotals) -> bool:
-    error = totals.probabilities()[2].max()
-    return bool(error <= _TARGET_MCSE and totals.rhat().max() <= _TARGET_RHAT)
+def _precise(totals: estimates.InclusionTotals) -> bool:
+    mcse = totals.probabilities()[2]
+    return bool(mcse.max() <= _TARGET_MCSE and totals.rhat().max() <= _TARGET_RHAT)

@@ -23,18 +23,18 @@ _SKIPPED_IF_SIMULATED, _SKIPPED_IF_EXACT = 1e-6, 1e-11  # shares of probability,
 
 def merge_parallel(region: Region) -> Region:
     """The same region with one row for each direction; a row of zeros stays only if it fails."""
-    used = region.A.any(axis=1)
-    if not ((region.lower < 0) & (region.upper > 0))[~used].all():
-        return Region(np.zeros_like(region.A[:1]), np.zeros(1), np.zeros(1))
-    A, lower, upper = region.A[used], region.lower[used], region.upper[used]
+    A, lower, upper = region.A, region.lower, region.upper
+    if not (used := A.any(axis=1)).all():
+        if not ((lower < 0) & (upper > 0))[~used].all():
+            return Region(np.zeros_like(A[:1]), np.zeros(1), np.zeros(1))
+        A, lower, upper = A[used], lower[used], upper[used]
     leads = np.array([row[row != 0][0] for row in A])
     rows = A / leads[:, None]
     # Coefficients come in any units, so each weight is compared in its own leading digits.
     mantissas, exponents = np.frexp(rows)
     keys = np.hstack([mantissas.round(13), exponents])
     first, lower, upper = intersect_parallel(keys, lower, upper, leads)
-    written = np.argsort(first)
-    return Region(rows[first[written]], lower[written], upper[written])
+    return Region(rows[first], lower, upper)
 
 
 def log_interval_probabilities(parts: Components, region: Region) -> Array:

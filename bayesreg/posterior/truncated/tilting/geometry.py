@@ -47,12 +47,16 @@ def intersect_parallel(
 
     Returns the position of the first in each group, and the group's tightest bounds.
     """
-    low, high = np.where(divisors > 0, [lower, upper], [upper, lower]) / divisors
-    _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    lower, upper = low[first], high[first]
-    np.maximum.at(lower, group.ravel(), low)
-    np.minimum.at(upper, group.ravel(), high)
-    return first, lower, upper
+    groups: dict[bytes, tuple[int, float, float]] = {}
+    for i, divisor in enumerate(divisors):
+        low, high = lower[i] / divisor, upper[i] / divisor
+        if divisor < 0:
+            low, high = high, low
+        key = (keys[i] + 0.0).tobytes()  # adding zero turns −0.0 into 0.0
+        first, floor, ceiling = groups.get(key, (i, low, high))
+        groups[key] = first, max(low, floor), min(high, ceiling)
+    firsts, lower, upper = np.array(list(groups.values())).reshape(-1, 3).T
+    return firsts.astype(np.intp), lower, upper
 
 
 def simplify(matrix: Array, lower: Array, upper: Array) -> Inequalities | None:
@@ -73,7 +77,8 @@ def simplify(matrix: Array, lower: Array, upper: Array) -> Inequalities | None:
     first, lower, upper = intersect_parallel(rows.round(14), lower[used], upper[used], divisors)
     if np.any(upper - lower <= _ROUNDING * np.minimum(np.abs(lower), np.abs(upper))):
         return None
-    return Inequalities(rows[first], lower, upper, basis)
+    ranks = np.lexsort(rows[first].round(14).T[::-1])  # so that the order written does not matter
+    return Inequalities(rows[first[ranks]], lower[ranks], upper[ranks], basis)
 
 
 def find_inside(region: Inequalities) -> Array | None:

@@ -1,20 +1,21 @@
 """From a formula and data to the sufficient statistic, and back to the rows when needed.
 
-    tokens, terms, factors      text to terms, with names bound to columns and functions
-    values, table, sources      any kind of data as tables of plain columns (partitions: Dask)
-    evaluation, recipe          one table to factor values and kept rows
-    levels, transforms, layout  what is learnt from the rows, and the columns it gives
-    periods, panel              the data's regular steps, and each row's unit and time
-    lag_calls, lags, order      lag, lead and diff as columns; shifts that row order misleads
-    passes, moments             the fold that makes the statistic
-    design, rows, prediction    the result, and what it can be asked
+    data/                   any kind of data as tables of plain columns, and their roles
+    formula/                text to terms, and a table to each factor's values
+    build, recipe           the arguments as a recipe, and the rows of a table that it keeps
+    panel, lags, row_order  each row's unit and time, and the terms that depend on them
+    passes, moments         the passes over the data that make the statistic
+    design, prediction      the result, and its columns for new rows
+    rows, reread            the fitted rows again; `subsample` picks some
+    comparison              whether two designs have the same rows
 
 This is the only layer that knows patsy, polars or Dask.
 """
 
 from bayesreg.design.build import ExtraColumns, RowOptions, from_arrays, from_formula
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
-from bayesreg.design.data.roles import Role
+from bayesreg.design.data.frame import match_labels
+from bayesreg.design.data.table import Role
 from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import Layout, TermColumns
@@ -37,6 +38,7 @@ __all__ = [
     "columns_match",
     "from_arrays",
     "from_formula",
+    "match_labels",
     "observation_mismatch",
     "pair_rows",
     "periods_of",

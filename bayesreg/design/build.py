@@ -2,15 +2,15 @@
 
 from collections import ChainMap
 from dataclasses import dataclass
-from typing import Any
 
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
 from bayesreg.design import panel
 from bayesreg.design.data import inputs
-from bayesreg.design.data.roles import Role
+from bayesreg.design.data.arrays import Arrays, endog_column, exog_columns
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.design import Arrays, Design
+from bayesreg.design.data.table import Role
+from bayesreg.design.design import Design
 from bayesreg.design.formula.binding import Binder
 from bayesreg.design.formula.environment import Environment
 from bayesreg.design.formula.factors import Factor
@@ -24,7 +24,7 @@ from bayesreg.exceptions import FormulaError
 class ExtraColumns:
     """The columns that a model of the errors reads."""
 
-    clusters: Any = None  # one or two, for a clustered covariance
+    clusters: object = None  # one or two, for a clustered covariance
     groups: str | None = None  # of random intercepts
     variance: str | None = None  # a right-hand side, whose columns become `Rows.Z`
 
@@ -36,12 +36,12 @@ class RowOptions:
     The first six are the arguments of `bayes_ols`. A column is given by its name or its values.
     """
 
-    weights: Any = None
-    subset: Any = None
+    weights: object = None
+    subset: object = None
     missing: str = "drop"
-    absorb: Any = None
-    time: Any = None
-    unit: Any = None
+    absorb: object = None
+    time: object = None
+    unit: object = None
     extra: ExtraColumns = ExtraColumns()
 
     def __post_init__(self) -> None:
@@ -49,7 +49,7 @@ class RowOptions:
 
 
 def from_formula(
-    formula: str, data: Any, options: RowOptions, env: Environment, progress: Progress = "auto"
+    formula: str, data: object, options: RowOptions, env: Environment, progress: Progress = "auto"
 ) -> Design:
     """Read the data as often as the formula needs, and return the design.
 
@@ -73,7 +73,7 @@ def from_formula(
     return _design(formula, binder, response, terms, options, None, progress)
 
 
-def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
+def from_arrays(endog: object, exog: object, options: RowOptions) -> Design:
     """Return the design of a response and a matrix or frame of regressors; no constant is added.
 
     Examples
@@ -81,20 +81,20 @@ def from_arrays(endog: Any, exog: Any, options: RowOptions) -> Design:
     >>> from_arrays([1, 3, 8], [[1, 0.5], [1, 2], [1, 3]], RowOptions()).names
     ('const', 'x1')
     """
-    name, y = inputs.endog_column(endog)
-    columns = inputs.exog_columns(exog)
+    name, y = endog_column(endog)
+    columns = exog_columns(exog)
     if len(columns) > MAX_COLUMNS + 1:
         raise too_many_columns("exog")
     key = f"{name} (response)" if name in columns else name
     source = _with_roles(Memory({key: y, **columns}, options.subset), options)
-    constant = next((c for c, values in columns.items() if inputs.is_constant_one(values)), None)
-    left_out = {constant if options.absorb is not None else None}
-    groupings = options.absorb, options.extra.groups, options.unit
-    left_out.update(name for name in groupings if isinstance(name, str))
+    arrays = Arrays.of(exog, columns)
+    labels = options.absorb, options.extra.groups, options.unit
+    left_out = {label for label in labels if isinstance(label, str)}
+    if options.absorb is not None and arrays.constant is not None:
+        left_out.add(arrays.constant)
     binder = Binder(source, ChainMap())
     binder.factors = {c: Factor(c, (c,), numeric=True) for c in columns if c not in left_out}
     terms: list[Term] = [(column,) for column in binder.factors]
-    arrays = Arrays(tuple(columns), inputs.is_labelled(exog), constant)
     response = Factor(name, (key,), numeric=True)
     return _design(None, binder, response, terms, options, arrays, False)
 
@@ -117,7 +117,8 @@ def _design(
 ) -> Design:
     variance = None
     if options.extra.variance is not None:
-        variance = ((), *filter(None, binder.right_side(options.extra.variance)))
+        slopes = [term for term in binder.right_side(options.extra.variance) if term]
+        variance = ((), *slopes)  # coded beside an intercept, whose part σ² plays
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
     source, lags = inputs.with_clusters(binder.source, options.extra.clusters), None
     if binder.lags:

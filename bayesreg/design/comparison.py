@@ -4,12 +4,9 @@ Each row gets a key, and a column's digest is Σ value·weight(key). That does n
 order of the rows, needs no row in memory, and tolerates rounding in the last digits.
 """
 
-import operator
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -23,21 +20,22 @@ from bayesreg.design.data.checksum import (
     number_hashes,
     scramble,
 )
-from bayesreg.design.data.sources import Memory, merge_all
+from bayesreg.design.data.sources import Memory
 from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import Values, as_float, is_numeric
 from bayesreg.design.design import Design
-from bayesreg.design.recipe import Pieces
 from bayesreg.design.rows import Rows
 from bayesreg.exceptions import DataError, listing
 
 _MAX_SHARED = 200  # columns compared when labels cannot identify the rows
-_GAP = number_hashes(np.array([np.nan]))
+_MOSTLY = 0.75  # a column that agrees in a smaller share of its rows may have been replaced
+_LARGEST = 1e140  # keeps the sums of squares finite
+_MISSING = number_hashes(np.array([np.nan]))
 
 
 @dataclass(frozen=True)
 class _Key:
-    """One way to identify a row: by these, together with its response."""
+    """One way to identify a row: by its position, label or columns, and by its response."""
 
     hashes: Callable[[Rows, Table], Hashes]
     columns: tuple[str, ...] = ()  # the raw columns that it reads
@@ -48,26 +46,24 @@ class _Key:
 
 @dataclass(frozen=True)
 class _Digest:
+    """Sums that recognise some columns, whatever the order of the rows."""
+
     keys: int  # the sum of the rows' keys
     sums: Array  # (columns, 2), with y first
     squares: Array
-    groups: Any  # a Series of the sum of the keys in each absorbed level
+    groups: Values  # a Series of the sum of the keys in each absorbed level, or None
 
     def merge(self, other: Self) -> Self:
-        groups = None
+        groups: Values = None
         if self.groups is not None and other.groups is not None:
             groups = pd.concat([self.groups, other.groups]).groupby(level=0, sort=False).sum()
-        return type(self)(
-            (self.keys + other.keys) % 2**64,
-            self.sums + other.sums,
-            self.squares + other.squares,
-            groups,
-        )
+        keys = (self.keys + other.keys) % 2**64
+        return type(self)(keys, self.sums + other.sums, self.squares + other.squares, groups)
 
     def near(self, column: int, other: Self) -> Mask:
         """Flag the other's columns that hold the same values as one of these."""
-        gaps = np.abs(other.sums - self.sums[column]).max(axis=1)
-        return np.asarray(gaps <= TOLERANCE * np.sqrt(self.squares[column]))
+        distances = np.abs(other.sums - self.sums[column]).max(axis=1)
+        return np.asarray(distances <= TOLERANCE * np.sqrt(self.squares[column]))
 
 
 def observation_mismatch(a: Design, b: Design) -> str | None:
@@ -87,7 +83,7 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
         return None
     if a.response != b.response:
         return f"their responses differ ({a.response} and {b.response})"
-    if a.totals.identity.matches(b.totals.identity) and (columns := _disagreeing(a, b)):
+    if a.totals.fingerprint.matches(b.totals.fingerprint) and (columns := _disagreeing(a, b)):
         return (
             f"they use different rows ({a.response} agrees, but {listing(columns)} does not; if "
             "you only edited a column, keep the original and give the edited one a new name)"
@@ -101,26 +97,10 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
 def _dropped(a: Design, b: Design) -> str:
     if not (a.n_dropped or b.n_dropped):
         return ""
-    try:
-        left, right = _gap_counts(a), _gap_counts(b)
-    except DataError:  # the rows cannot be read again
-        left = right = Counter()
+    left, right = +a.totals.missing_counts, +b.totals.missing_counts  # + leaves out counts of zero
     causes = [name for name, _ in ((left - right) + (right - left) or left).most_common()]
     named = f" of {listing(causes)}" if causes else ""
     return f", after dropping {a.n_dropped:,} and {b.n_dropped:,} with missing values{named}"
-
-
-def _gap_counts(design: Design) -> Counter[str]:
-    """Read the rows again, to count those in which each variable is missing."""
-    recipe, total = design.recipe, Counter[str]()
-
-    @np.errstate(all="ignore")
-    def count(table: Table) -> Counter[str] | None:
-        return merge_all((piece.gap_counts for piece in Pieces(recipe, table)), operator.add)
-
-    for part in design.parts if design.n_dropped else ():
-        total += part.source.fold(recipe.keys, count, operator.add, design.progress) or Counter()
-    return total
 
 
 def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Sequence[int]) -> bool:
@@ -166,23 +146,19 @@ def pair_rows(a: Design, b: Design) -> Indices:
     """For each of a's rows, its position among b's, which must be the same observations."""
     key = next(_matching_keys(a, b))
 
-    def order(design: Design) -> Indices:
-        def keys(block: Rows, raw: Table) -> list[Hashes]:
-            return [key.with_response(block, raw)]
-
-        blocks: list[Hashes]
-        blocks = design.fold(keys, operator.add, key.columns)
+    def by_key(design: Design) -> Indices:
+        blocks = design.fold(lambda *block: [key.with_response(*block)], list.__add__, key.columns)
         return np.argsort(np.concatenate(blocks), kind="stable")
 
-    return order(b)[np.argsort(order(a))]
+    return by_key(b)[np.argsort(by_key(a))]
 
 
 def _matching_keys(a: Design, b: Design) -> Iterator[_Key]:
     """Yield ways to pair the rows of two designs under which their responses agree."""
-    aligned = a.totals.identity.matches(b.totals.identity)
+    aligned = a.totals.fingerprint.matches(b.totals.fingerprint)
     misleading = aligned and bool(_disagreeing(a, b))
     if aligned and not misleading and _positions_suffice(a, b):
-        yield _Key(_by_position)
+        yield _Key(lambda block, _: block.positions.astype(np.uint64))
     for key in _keys(a, b, labels=not misleading):
         left, right = _digest(a, key), _digest(b, key)
         if left.keys == right.keys and left.near(0, right)[0]:
@@ -217,11 +193,12 @@ def _disagreeing(a: Design, b: Design) -> list[str]:
     same, differing = [], {}
     for name in _shared_columns(a, b):
         tables = [frame.table([name]).take(slice(0, None)) for frame in frames]
-        if _identical(*(table.columns[name] for table in tables)):
+        values = [table.columns[name] for table in tables]
+        if all(map(is_numeric, values)) and np.array_equal(*values):
             same.append(name)
             continue
         left, right = (_hash_columns([name], table) for table in tables)
-        present = (left != scramble(_GAP)) & (right != scramble(_GAP))
+        present = (left != scramble(_MISSING)) & (right != scramble(_MISSING))
         agree = left == right
         if agree[present].all():
             same.append(name)
@@ -234,13 +211,11 @@ def _disagreeing(a: Design, b: Design) -> list[str]:
     response = a.recipe.all_factors[0].variables
     table = frames[0].table([*same, *differing, *response]).take(slice(0, None))
     y, by_same, by_differing = (_hash_columns(c, table) for c in (response, same, list(differing)))
-    replaced = _distinct(y) == len(y) and all(agree.mean() < 0.75 for agree in differing.values())
+    replaced = _distinct(y) == len(y) and all(
+        agree.mean() < _MOSTLY for agree in differing.values()
+    )
     # Believe whichever set of columns tells more of the rows apart.
     return [] if replaced or _distinct(by_same) >= _distinct(by_differing) else list(differing)
-
-
-def _identical(left: Values, right: Values) -> bool:
-    return is_numeric(left) and is_numeric(right) and np.array_equal(left, right)
 
 
 def _distinct(hashes: Hashes) -> int:
@@ -249,9 +224,7 @@ def _distinct(hashes: Hashes) -> int:
 
 def _shared_columns(a: Design, b: Design) -> tuple[str, ...]:
     """The columns, other than the response, that all the sources have."""
-    sources = [part.source for part in (*a.parts, *b.parts)]
-    frames = [source.head.columns for source in sources]
-    shared = set(frames[0]).intersection(*frames[1:])
+    shared = set.intersection(*(set(part.source.head.columns) for part in (*a.parts, *b.parts)))
     for design in (a, b):
         shared -= set(design.recipe.all_factors[0].variables)
         if design.arrays is not None and not design.arrays.labelled:
@@ -266,21 +239,13 @@ def _keys(a: Design, b: Design, labels: bool) -> Iterator[_Key]:
     columns = _shared_columns(a, b)
     # With nothing but the response to go by, dropped rows could hide behind ties.
     if columns or not (a.n_dropped or b.n_dropped):
-        yield _Key(partial(_by_columns, columns), columns)
-
-
-def _by_position(block: Rows, _: Table) -> Hashes:
-    return block.positions.astype(np.uint64)
+        yield _Key(lambda _, raw: _hash_columns(columns, raw), columns)
 
 
 def _by_label(block: Rows, _: Table) -> Hashes:
     if isinstance(block.index, pd.MultiIndex):
         return np.asarray(pd.util.hash_pandas_object(block.index, index=False))
     return label_hashes(block.index)
-
-
-def _by_columns(columns: Sequence[str], _: Rows, raw: Table) -> Hashes:
-    return _hash_columns(columns, raw)
 
 
 def _hash_columns(columns: Sequence[str], raw: Table) -> Hashes:
@@ -294,7 +259,7 @@ def _hash_columns(columns: Sequence[str], raw: Table) -> Hashes:
             codes, labels = raw.coded(name)
         except DataError:  # lists and matrices say nothing that other columns do not
             continue
-        hashes = scramble(hashes + np.append(label_hashes(labels), _GAP)[codes])
+        hashes = scramble(hashes + np.append(label_hashes(labels), _MISSING)[codes])
     return hashes
 
 
@@ -305,7 +270,7 @@ def _digest(
 
     def digest(block: Rows, raw: Table) -> _Digest:
         keys = key.with_response(block, raw)
-        values = np.vstack([block.y, block.X.T[chosen]]).clip(-1e140, 1e140)
+        values = np.vstack([block.y, block.X.T[chosen]]).clip(-_LARGEST, _LARGEST)
         sums = values @ np.column_stack([as_weights(keys), as_weights(scramble(keys))])
         by_level = None
         if grouped and block.absorbed is not None:  # few enough bits that no sum overflows

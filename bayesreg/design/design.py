@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cloudpickle
 import numpy as np
@@ -13,38 +13,30 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.progress import Progress
-from bayesreg.design import order, panel, prediction
+from bayesreg.design import panel, prediction
 from bayesreg.design.data import inputs, precision
+from bayesreg.design.data.arrays import Arrays
 from bayesreg.design.data.checksum import table_checksum
 from bayesreg.design.data.diagnosis import refuse_padding
-from bayesreg.design.data.part import Part
 from bayesreg.design.data.periods import Calendar, calendar_of
-from bayesreg.design.data.roles import CLUSTERS, PANEL, Role
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import Frame, Table, is_frame
+from bayesreg.design.data.table import CLUSTERS, PANEL, Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
 from bayesreg.design.formula.locality import refuse_nonlocal
 from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
+from bayesreg.design.moments import Pooled, Within
 from bayesreg.design.passes import Totals, read
 from bayesreg.design.recipe import Recipe, variables_of
-from bayesreg.design.reread import reread
+from bayesreg.design.reread import Part, reread
+from bayesreg.design.row_order import check_row_order
 from bayesreg.design.rows import Reader, Rows, stack
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import triangle
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Arrays:
-    """How a design was given as arrays."""
-
-    names: tuple[str, ...]  # every column of exog, in order
-    labelled: bool  # the names are the caller's
-    constant: str | None  # the column of ones
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,18 +57,20 @@ class Design:
     layout: Layout
     totals: Totals
     parts: tuple[Part, ...]  # the sources: one, and one more for each `extend`
-    crossing: frozenset[str]  # factors that read other rows
+    nonlocals: frozenset[str]  # factors that read other rows
     arrays: Arrays | None
     progress: Progress
-    rounding: dict[str, float]  # the relative error of variables stored in less than double
     lags: Lags | None
+    rounding: dict[str, float] | None = None  # of variables stored in less than double precision
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.statistic.R).all() or not np.isfinite(self.totals.weight_sum):
             raise DataError("The data are so large that their sums overflow. Rescale them.")
         for key, labels in self.reader.labels.items():
             refuse_padding(self.roles[key], labels)
-        absorbed = set(self._absorbed_columns.tolist())
+        if not isinstance(self.totals.moments, Within):
+            return
+        absorbed = set(self.totals.moments.constant_columns().tolist())
         if plain := [term.name for term in self.plain_terms if term.columns[0] in absorbed]:
             raise IdentificationError(
                 f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
@@ -97,18 +91,18 @@ class Design:
         lags: Lags | None,
     ) -> "Design":
         """The design that a recipe gives on a source."""
-        found = read(recipe, source, progress)
-        if found.crossing or lags is not None:
-            order.check(found.recipe, source, found.crossing, lags)
-        parts = found.recipe, found.layout, found.totals, (found.part,), found.crossing
-        design = cls(formula, *parts, arrays, progress, {}, lags)
+        recipe, layout, part, found = read(recipe, source, progress)
+        totals, nonlocals = found.totals, found.nonlocals
+        if nonlocals or lags is not None:
+            check_row_order(recipe, source, nonlocals, lags)
+        design = cls(formula, recipe, layout, totals, (part,), nonlocals, arrays, progress, lags)
         with np.errstate(all="ignore"):
             near = precision.may_be_rounding(design.statistic.R, design.statistic.column_norms)
         if near and (rounding := precision.rounding_errors(found.samples)):
             return replace(design, rounding=rounding)
         return design
 
-    def with_clusters(self, groups: Any) -> "Design":
+    def with_clusters(self, groups: object) -> "Design":
         """The same model with these clusters. It is read afresh, since a label may be missing."""
         return self._read_again(inputs.with_clusters(self.parts[0].source, groups))
 
@@ -132,17 +126,19 @@ class Design:
         return design
 
     def _refuse_repeats(self) -> None:
-        labels, periods = self.totals.labels, self.reader.periods
-        assert periods is not None
+        """Refuse two rows with the same unit and period."""
+        labels, periods = self.totals.labels, np.asarray(self.reader.periods)
         distinct, first = np.unique(periods, return_index=True)
 
         def cells(rows: Rows) -> list[Indices]:
             times = np.searchsorted(distinct, np.asarray(rows.periods))
             return [times if rows.units is None else rows.units * len(distinct) + times]
 
-        blocks: list[Indices] = self.fold_rows(cells, operator.add, ordered=False)
-        times = labels[Role.TIME][first]
-        panel.refuse_repeats(self.roles, np.concatenate(blocks), times, labels.get(Role.UNIT))
+        ordered = np.sort(np.concatenate(self.fold_rows(cells, list.__add__, ordered=False)))
+        if len(repeats := ordered[1:][np.diff(ordered) == 0]):
+            code, period = divmod(int(repeats[0]), len(distinct))
+            unit = labels[Role.UNIT][code] if Role.UNIT in labels else None
+            raise panel.repeated_period(self.roles, labels[Role.TIME][first[period]], unit)
 
     def _read_again(self, source: Source) -> "Design":
         if len(self.parts) > 1:
@@ -150,13 +146,13 @@ class Design:
         (part,), recipe = self.parts, self.recipe
         if isinstance(part.source, Memory):
             part.verify(table_checksum(part.source.table(recipe.keys), recipe.keys))
-        recipe = replace(recipe, roles=source.roles, learnt={}, codings={})
+        recipe = replace(recipe, roles=source.roles, transforms={}, codings={})
         return self.read(self.formula, recipe, source, self.arrays, self.progress, self.lags)
 
     def __repr__(self) -> str:
         return f"<Design of {self.response}: {self.totals.n:,} rows, {len(self.names):,} columns>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         operands = (call.operand for call in self.lags.calls) if self.lags else ()
         used = (*self.recipe.keys, *variables_of(operands))
         state = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -191,7 +187,7 @@ class Design:
 
     @cached_property
     def terms(self) -> tuple[TermColumns, ...]:
-        """The terms that have columns, in the order of those columns."""
+        """The blocks of X's columns, in order: each term's name with its columns' positions."""
         constant = self._constant_term
         return tuple(
             TermColumns(term_name(term), tuple(at), frozenset(() if term == constant else term))
@@ -207,18 +203,13 @@ class Design:
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        """The columns of the data that X is computed from."""
-        used = set(self.layout.factors)
+        """The columns of the data that X and the variance formula's columns are computed from."""
+        used = set(self.reader.factors)
         return variables_of(factor for factor in self.recipe.factors if factor.name in used)
 
     @property
-    def predictors(self) -> tuple[str, ...]:
-        """The columns of the data that a prediction reads: those of X and of the variance."""
-        return variables_of(f for f in self.recipe.factors if f.name in self.reader.factors)
-
-    @property
-    def categorical_predictors(self) -> tuple[str, ...]:
-        """The predictors that some categorical factor reads."""
+    def categorical_variables(self) -> tuple[str, ...]:
+        """The variables that some categorical factor reads."""
         coded = {f for f in self.reader.factors if not isinstance(self.recipe.codings[f], int)}
         return variables_of(f for f in self.recipe.factors if f.name in coded)
 
@@ -234,7 +225,7 @@ class Design:
 
     @property
     def absorbed(self) -> str | None:
-        """The label of the absorbed factor."""
+        """The name of the absorbed factor."""
         return self.roles.get(Role.ABSORBED)
 
     @property
@@ -249,17 +240,15 @@ class Design:
 
     @cached_property
     def _sorted_levels(self) -> tuple[pd.Index, Indices]:
-        levels = (
-            self.totals.moments.levels if self.recipe.absorbs else self.totals.labels[Role.GROUP]
-        )
+        moments = self.totals.moments
+        levels = moments.levels if isinstance(moments, Within) else self.totals.labels[Role.GROUP]
         order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
         return levels[order].set_names([self.grouping]), order
 
     @property
     def clusters(self) -> list[tuple[str, pd.Index]]:
         """The name and the labels of each way of clustering."""
-        roles = self.roles
-        return [(roles[key], self.totals.labels[key]) for key in CLUSTERS if key in roles]
+        return [(self.roles[way], self.totals.labels[way]) for way in CLUSTERS if way in self.roles]
 
     @property
     def units(self) -> int:
@@ -268,7 +257,7 @@ class Design:
 
     @cached_property
     def calendar(self) -> Calendar | None:
-        """What numbers the periods, if there is a time."""
+        """The calendar that numbers the periods, if there is a time."""
         times = self.totals.labels.get(Role.TIME)
         return None if times is None else calendar_of(times, self.roles[Role.TIME])
 
@@ -292,42 +281,37 @@ class Design:
     def statistic(self) -> Statistic:
         """The triangular factor of [X y] and the sums beside it."""
         totals, moments = self.totals, self.totals.moments
-        if self.recipe.absorbs:
+        assert moments is not None
+        if isinstance(moments, Within):
             R, groups = moments.varying_part(), moments.groups(self._sorted_levels[1])
         else:
             R, groups = moments.factor(self.layout.has_intercept), None
         statistic = Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
         if not self.rounding:
             return statistic
-        ratios = precision.coarseness(R, statistic.column_norms, self._sources(), self.rounding)
+        sources = self._numeric_variables()
+        ratios = precision.coarseness(R, statistic.column_norms, sources, self.rounding)
         return replace(statistic, coarseness=ratios)
 
-    @cached_property
-    def _absorbed_columns(self) -> Indices:
-        """The columns that are constant within every absorbed level."""
-        return self.totals.moments.constant_columns() if self.recipe.absorbs else np.arange(0)
-
-    def _sources(self) -> list[frozenset[str]]:
+    def _numeric_variables(self) -> list[frozenset[str]]:
         """The numeric variables that each column is computed from."""
         codings = self.recipe.codings
-        numeric = [
-            factor for factor in self.recipe.factors if isinstance(codings[factor.name], int)
-        ]
-        read_by = {factor.name: factor.variables for factor in numeric}
+        numeric = {f.name: f for f in self.recipe.factors if isinstance(codings[f.name], int)}
         return [
-            frozenset(variable for name in term.factors for variable in read_by.get(name, ()))
+            frozenset(variables_of(numeric[name] for name in term.factors if name in numeric))
             for term in self.terms
             for _ in term.columns
         ]
 
     def ones_on_columns(self) -> Array:
         """The triangular factor of [X 1], for a design with no intercept and nothing absorbed."""
+        assert isinstance(self.totals.moments, Pooled)
         R = self.totals.moments.factor(with_ones=True)
         return triangle(np.roll(R[:, :-1], -1, axis=1))
 
     @cached_property
     def reader(self) -> Reader:
-        """What turns the sources' tables into rows."""
+        """The reader, which turns the sources' tables into rows."""
         terms, codings = self.recipe.variance, self.recipe.codings
         variance = None if terms is None else Layout.of(terms, codings).without_intercept()
         levels = {} if self.levels is None else {self.recipe.grouping: self.levels}
@@ -359,23 +343,22 @@ class Design:
         """Return all kept rows."""
         return stack(self.fold_rows(lambda block: [block], operator.add, ordered=ordered))
 
-    def new_rows(self, exog: Any, *, weights: Any = None) -> Rows:
+    def new_rows(self, exog: object, *, weights: object = None) -> Rows:
         """Return rows to predict, on the index of `exog`; NaN where an input is missing.
 
         Without `weights`, a weighted fit's column is looked up, or else they have its mean weight.
         """
-        refuse_nonlocal(self.crossing.intersection(self.reader.factors), "on new data")
-        positional = None if self.arrays is None else self._positional_names(exog)
-        if positional is not None and is_frame(exog) and not self._named_in(exog):
-            exog = inputs.exog_columns(exog, positional)
+        refuse_nonlocal(self.nonlocals.intersection(self.reader.factors), "on new data")
+        positional = None
+        if self.arrays is not None:
+            exog, positional = self.arrays.to_predict(exog, self.names)
         source = prediction.new_source(exog, self.variables, positional)
         fitted, group = self.parts[0].source, self.grouping
         source = panel.like_fitted(source, fitted, self.calendar)
         if self.lags is not None:
-            source = self.lags.for_prediction(source, self.predictors)
+            source = self.lags.for_prediction(source, self.variables)
         named = group in source.head.columns or self.recipe.grouping in fitted.aliases
         rows = prediction.new_rows(self.reader, source, weights, group if named else None)
-        rows = prediction.in_panel(rows, self.reader, source)
         if weights is not None or not self.weighted:
             return rows
         usual = np.full(len(rows.X), self.statistic.mean_weight)
@@ -399,65 +382,45 @@ class Design:
         changed = {name: [value] * n for name, value in changes.items()}
         return self.new_rows({**variables, **changed})
 
-    def _positional_names(self, exog: Any) -> tuple[str, ...]:
-        """Name an array's columns: all of the first exog's, or only those in this design."""
-        assert self.arrays is not None
-        width = getattr(exog, "shape", (0,))[-1:]
-        return self.names if width == (len(self.names),) else self.arrays.names
-
-    def _named_in(self, exog: Any) -> bool:
-        """Tell whether a frame is matched to an array design by name."""
-        assert self.arrays is not None
-        return self.arrays.labelled or set(self.names) <= set(Frame(exog).columns)
-
-    def extend(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> "Design":
+    def extend(
+        self, new_data: object, *, weights: object = None, absorb: object = None
+    ) -> "Design":
         """Return the design of the old and new rows together, without reading the old ones."""
-        refuse_nonlocal(self.crossing, "on new rows alone")
-        source = inputs.open_source(new_data) if self.arrays is None else self._arrays(new_data)
-        weights = self._again(Role.WEIGHTS, weights, "weights", self.weighted)
-        absorb = self._again(self.recipe.grouping, absorb, "absorb", self.grouping is not None)
+        refuse_nonlocal(self.nonlocals, "on new rows alone")
+        if self.arrays is not None:
+            new_data = self.arrays.to_update(new_data, self.recipe.all_factors[0].variables[0])
+        source = inputs.open_source(new_data)
+        weights = self._as_before(Role.WEIGHTS, weights, "weights")
+        absorb = self._as_before(self.recipe.grouping, absorb, "absorb")
         source = inputs.with_weights(source, weights)
         source = inputs.with_grouping(source, self.recipe.grouping, absorb, "absorb")
         source, lags = panel.like_fitted(source, self.parts[0].source, self.calendar), self.lags
-        for key, name in self.roles.items():
-            if key in CLUSTERS:
-                source = source.with_column(key, self._again(key, None, "groups", True), "groups")
-            elif key in PANEL and key not in source.aliases:
-                raise panel.absent_role(key, name, "as the old rows have")
+        for role, name in self.roles.items():
+            if role in CLUSTERS:
+                source = source.with_column(role, self._as_before(role, None, "groups"), "groups")
+            elif role in PANEL and role not in source.aliases:
+                raise panel.absent_role(role, name, "as the old rows have")
         if lags is not None:
             if not isinstance(source, Memory):
                 raise DataError("Lags cannot be taken chunk by chunk. Pass one frame in memory.")
             lags, source = lags.extend(source)
-        reading = read(self.recipe, source, self.progress, self.layout)
+        *_, part, found = read(self.recipe, source, self.progress, self.layout)
         with np.errstate(all="ignore"):
-            totals = self.totals.merge(reading.totals)
-        return replace(self, totals=totals, parts=(*self.parts, reading.part), lags=lags)
+            totals = self.totals.merge(found.totals)
+        return replace(self, totals=totals, parts=(*self.parts, part), lags=lags)
 
-    def _again(self, key: str, given: Any, argument: str, needed: bool) -> Any:
+    def _as_before(self, role: Role, given: object, argument: str) -> object:
         """Return the new rows' weights or groups: as given, or by the name used before."""
+        needed = role in self.recipe.keys
         if given is not None and not needed:
             raise DataError(f"The first fit had no {argument}, so new rows cannot have them.")
-        column = self.parts[0].source.aliases.get(key) if given is None else given
+        column = self.parts[0].source.aliases.get(role) if given is None else given
         if needed and column is None:
             raise DataError(
                 f"The first fit was given {argument} as values, so pass {argument}= for the new "
                 "rows too, or fit with the name of a column."
             )
         return column
-
-    def _arrays(self, new_data: Any) -> Source:
-        assert self.arrays is not None
-        if not (isinstance(new_data, tuple | list) and len(new_data) == 2):
-            raise DataError("The model was given arrays, so new data must be (endog, exog).")
-        endog, exog = new_data
-        if is_frame(exog) and self.arrays.labelled:
-            exog = {name: Frame(exog).raw(name) for name in self.arrays.names}
-        columns = inputs.exog_columns(exog, self.arrays.names)
-        constant = self.arrays.constant
-        if constant and len(columns[constant]) and not inputs.is_constant_one(columns[constant]):
-            raise DataError(f"{constant} is the column of ones, but is not 1 in the new rows.")
-        key = self.recipe.all_factors[0].variables[0]
-        return Memory({key: inputs.endog_column(endog)[1], **columns})
 
     def select(self, term_names: Iterable[str]) -> "Design":
         """Return the same rows with only the intercept and these terms, each coded as here."""
@@ -469,6 +432,7 @@ class Design:
             chosen.add(by_name[name])
         layout, ones = self.layout.only(chosen), int(self.layout.has_intercept)
         kept = [j - ones for term in layout.columns if term for j in self.layout.columns[term]]
+        assert self.totals.moments is not None
         totals = replace(self.totals, moments=self.totals.moments.select(kept))
         formula = None if self.formula is None else self._formula_of(layout)
         return replace(self, formula=formula, layout=layout, totals=totals)

@@ -11,16 +11,15 @@ from bayesreg._util.arrays import Indices, Mask
 from bayesreg.design import panel
 from bayesreg.design.data.diagnosis import not_numbers
 from bayesreg.design.data.periods import Calendar, TradingDays, calendar_of
-from bayesreg.design.data.roles import PANEL, Role
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import Table
+from bayesreg.design.data.table import PANEL, Role, Table
 from bayesreg.design.data.values import Values, as_float, clean, is_numeric, missing_in, spread
 from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor, Lag
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Column
-from bayesreg.design.passes import finished, study
-from bayesreg.design.recipe import flaws_of
+from bayesreg.design.passes import fitted_transforms, transform_states
+from bayesreg.design.recipe import missing_and_undefined
 from bayesreg.exceptions import DataError, FormulaError
 
 
@@ -74,8 +73,8 @@ class Lags:
     units: pd.Index | None
     history: History
     fitted: Mask  # the rows of the history that `subset` picks
-    learnt: Transforms
-    crossing: frozenset[str]  # the calls whose operands read other rows
+    transforms: Transforms
+    nonlocals: frozenset[str]  # the calls whose operands read other rows
 
     @classmethod
     @np.errstate(all="ignore")
@@ -97,20 +96,29 @@ class Lags:
             calendar = calendar_of(times, roles[Role.TIME])
             rows, units = _place(table, calendar, None, roles)
             _refuse_repeats(rows.repeats(), table, roles)
-        learnt: Transforms = {}
-        crossing = set()
+        transforms: Transforms = {}
+        nonlocals = set()
         for call in calls:
             own = _whole(source, call.operand.variables)
-            learnt = _learn(call.operand, own, learnt)
-            evaluation = Evaluation(call.operand, own, learnt)
-            if len(own) and reads_other_rows(evaluation, own, learnt):
-                crossing.add(call.name)
+            transforms = _learn(call.operand, own, transforms)
+            evaluation = Evaluation(call.operand, own, transforms)
+            if len(own) and reads_other_rows(evaluation, own, transforms):
+                nonlocals.add(call.name)
             values = rows.values[call.name] = _values(evaluation)
             lagged = _at(values, rows.find(rows, call.periods))
             source = source.with_values(call.name, _result(call, values, lagged))
         fitted = np.zeros(len(table), dtype=bool)
         fitted[slice(None) if source.selection is None else source.selection] = True
-        found = cls(tuple(calls), roles, calendar, units, rows, fitted, learnt, frozenset(crossing))
+        found = cls(
+            tuple(calls),
+            roles,
+            calendar,
+            units,
+            rows,
+            fitted,
+            transforms,
+            frozenset(nonlocals),
+        )
         return found, source
 
     def for_prediction(self, source: Memory, variables: Iterable[str]) -> Memory:
@@ -150,7 +158,7 @@ class Lags:
     def _place_new(
         self, source: Memory, calls: Sequence[Lag], setting: str
     ) -> tuple[History, pd.Index | None]:
-        refuse_nonlocal(self.crossing.intersection(call.name for call in calls), setting)
+        refuse_nonlocal(self.nonlocals.intersection(call.name for call in calls), setting)
         if self.calendar is None:
             raise FormulaError(
                 f"{calls[-1].name} reads other rows, and without a time it cannot be computed "
@@ -171,10 +179,10 @@ class Lags:
             known = replace(self.history, values={call.name: self.history.values[call.name]})
             given = all(name in source.attached or source.head.has(name) for name in variables)
             if len(rows.periods) and (given or every_column):
-                evaluation = Evaluation(call.operand, _whole(source, variables), self.learnt)
+                evaluation = Evaluation(call.operand, _whole(source, variables), self.transforms)
                 values = rows.values[call.name] = _values(evaluation)
-                own, gaps = replace(rows, values={call.name: values}), missing_in(values)
-                own = own if gaps is None else own.take(~gaps)
+                own, missing = replace(rows, values={call.name: values}), missing_in(values)
+                own = own if missing is None else own.take(~missing)
                 twice = own.take(own.repeats()).find(rows, call.periods) >= 0
                 if twice.any():
                     raise DataError(
@@ -213,13 +221,13 @@ def _refuse_repeats(repeated: Mask, table: Table, roles: dict[Role, str]) -> Non
         raise panel.repeated_period(roles, table.columns[Role.TIME][row], unit)
 
 
-def _learn(operand: Factor, table: Table, learnt: Transforms) -> Transforms:
+def _learn(operand: Factor, table: Table, transforms: Transforms) -> Transforms:
     """Let the transforms inside a lag learn from every row."""
-    while not isinstance((evaluation := Evaluation(operand, table, learnt)).result, Column):
-        if not (lessons := study(table, None, evaluation)):
+    while not isinstance((evaluation := Evaluation(operand, table, transforms)).result, Column):
+        if not (states := transform_states(table, None, evaluation)):
             raise FormulaError(f"{operand.name} has no complete rows to learn from.")
-        learnt = {**learnt, **finished(lessons, [operand])}
-    return learnt
+        transforms = {**transforms, **fitted_transforms(states, [operand])}
+    return transforms
 
 
 def _values(evaluation: Evaluation) -> Values:
@@ -229,7 +237,7 @@ def _values(evaluation: Evaluation) -> Values:
     if column.as_factor:
         raise FormulaError(f"{evaluation.factor.name} is a factor. Write C(diff(x)) or C(lag(x)).")
     values = column.values.copy()
-    if (undefined := flaws_of(evaluation)[1]) is not None:
+    if (undefined := missing_and_undefined(evaluation)[1]) is not None:
         values = as_float(values) if is_numeric(values) else np.zeros(len(values))
         values[undefined] = np.inf
     return values
@@ -252,6 +260,8 @@ def _result(call: Lag, values: Values, lagged: Values) -> Values:
 def _joined(left: Values, right: Values) -> Values:
     if left.ndim > 1:
         return np.concatenate([left, right])
-    if not len(right) or is_numeric(left) == is_numeric(right):
-        return clean(pd.concat([pd.Series(left), pd.Series(right)])) if len(right) else left
+    if not len(right):
+        return left
+    if is_numeric(left) == is_numeric(right):
+        return clean(pd.concat([pd.Series(left), pd.Series(right)]))
     return clean(np.append(np.asarray(left, dtype=object), np.asarray(right, dtype=object)))

@@ -7,7 +7,7 @@ cost. The shift is undone once, at the end.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,15 +23,16 @@ from bayesreg.linalg.triangular import (
     triangle_if_well_conditioned,
 )
 
+NO_CODES = np.arange(0)
 _FEW_ROWS = 4096  # below this, reflections take no time worth saving
 
 
 class Block(NamedTuple):
-    """Some rows, which their reader may overwrite, and which last until it takes the next block."""
+    """Rows of [X y] in a workspace, which a reader may overwrite and the next block will."""
 
     columns: Array  # (width, rows), so that each column is contiguous
     weights: Array | None
-    codes: Any = None  # each row's absorbed level
+    codes: Indices = NO_CODES  # each row's absorbed level
 
 
 Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many cells at a time
@@ -40,6 +41,9 @@ Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many
 _REFLECTION_CELLS = 45_000
 _GATHER_ROWS = 4096
 _PRODUCT_CELLS = 300_000
+_UNTHREADED_PRODUCTS = 400_000
+_UNDERFLOW = 1e-250
+_MEAN_ROUNDING, _SHIFT_ROUNDING = 1e-11, 1e-14  # relative errors that demeaning leaves
 
 
 def block_rows(cells: int, width: int) -> int:
@@ -78,21 +82,21 @@ def _factor(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
 
 def _from_products(blocks: Iterator[Array]) -> Array | None:
     """Take the quick way to the factor, five times faster, or return None where it is not safe."""
-    total: Any = 0.0
+    total = np.zeros((1, 1))
     for count, columns in enumerate(blocks):
         width, rows = columns.shape
         # Narrow products are cut too short for BLAS to start threads, which would slow them.
-        step = 400_000 // width**2 if width < 64 else rows + 1
+        step = _UNTHREADED_PRODUCTS // width**2 if width < 64 else rows + 1
         whole = rows - rows % step
         products = columns[:, whole:] @ columns[:, whole:].T
         if whole:
             runs = columns[:, :whole].reshape(width, -1, step).swapaxes(0, 1)
             products += (runs @ runs.mT).sum(axis=0)
-        if (tiny := products.diagonal() < 1e-250).any() and columns[tiny].any():
+        if (tiny := products.diagonal() < _UNDERFLOW).any() and columns[tiny].any():
             return None  # its squares underflow
         if count == 0 and rows > 20 * width and triangle_if_well_conditioned(products) is None:
             return None  # a fair sample already fails, so spare the other rows the attempt
-        total += products
+        total = total + products
     return triangle_if_well_conditioned(total)
 
 
@@ -177,7 +181,7 @@ class Within:
         return cls(R, shift, labels[present], counts[present], totals[present], means[:, present])
 
     def merge(self, other: Self) -> Self:
-        """Pool with other rows. A group in both adds one row: the gap between its two means."""
+        """Pool with other rows. A group in both adds one row: the difference of its two means."""
         levels, at = join(self.levels, other.levels, "The absorbed factor")
         weights, means = np.zeros(len(levels)), np.zeros((len(self.shift), len(levels)))
         weights[: len(self.levels)], means[:, : len(self.levels)] = self.weights, self.means
@@ -186,10 +190,10 @@ class Within:
         earlier = weights[at]
         weights[at] += other.weights
         share = other.weights / weights[at]
-        gaps = other.means + (other.shift - self.shift)[:, None] - means.take(at, axis=1)
-        means[:, at] += gaps * share
+        differences = other.means + (other.shift - self.shift)[:, None] - means.take(at, axis=1)
+        means[:, at] += differences * share
         shared = earlier > 0
-        rows = gaps.compress(shared, axis=1) * np.sqrt(earlier * share)[shared]
+        rows = differences.compress(shared, axis=1) * np.sqrt(earlier * share)[shared]
         R = merge_triangles(self.R, other.R)
         if shared.any():
             R = merge_triangles(R, _factor(partial(_cut, rows), lambda _: None, rows.shape[1]))
@@ -216,7 +220,7 @@ class Within:
         within = np.hypot.reduce(self.R, axis=0)
         total, roots = self.weights.sum(), np.sqrt(self.weights)
         between = np.array([dnrm2(row * roots) for row in self.means])
-        noise = 1e-11 * between + 1e-14 * np.abs(self.shift) * np.sqrt(total)
+        noise = _MEAN_ROUNDING * between + _SHIFT_ROUNDING * np.abs(self.shift) * np.sqrt(total)
         return np.flatnonzero((within <= noise)[:-1])
 
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from bayesreg._util.arrays import Indices, Mask
 from bayesreg.design.data.diagnosis import refuse_padding, refuse_two_encodings
+from bayesreg.design.data.frame import INDEX, Frame
 from bayesreg.design.data.inputs import column_name
 from bayesreg.design.data.periods import Calendar, show
-from bayesreg.design.data.roles import Role
 from bayesreg.design.data.sources import Source
-from bayesreg.design.data.table import INDEX, Frame
+from bayesreg.design.data.table import Role
 from bayesreg.design.data.values import Values, factorize
 from bayesreg.design.formula.levels import locate
 from bayesreg.exceptions import DataError
@@ -119,13 +119,3 @@ def repeated_period(names: dict[Role, str], time: object, unit: object = None) -
         'row a period. For a panel pass unit=, as in unit="firm". Otherwise drop or combine the '
         "repeated rows."
     )
-
-
-def refuse_repeats(
-    names: dict[Role, str], cells: Indices, times: pd.Index, units: pd.Index | None
-) -> None:
-    """Refuse a repeat among cells, each a unit's code * len(times) + a time's code."""
-    ordered = np.sort(cells)
-    if len(repeats := ordered[1:][np.diff(ordered) == 0]):
-        unit, time = divmod(int(repeats[0]), len(times))
-        raise repeated_period(names, times[time], None if units is None else units[unit])

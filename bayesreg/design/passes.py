@@ -5,12 +5,13 @@ levels or transforms are still unknown, the piece is surveyed instead, and anoth
 So plain numeric columns take one pass, with no look ahead.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import get_ident
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -19,25 +20,25 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.progress import Progress
 from bayesreg._util.threads import threads_for
 from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
-from bayesreg.design.data.part import Part
 from bayesreg.design.data.precision import merge_samples, sample_floats
-from bayesreg.design.data.roles import Role
-from bayesreg.design.data.sources import ONE_SHOT, Source, merge_all
-from bayesreg.design.data.table import Table
-from bayesreg.design.data.values import is_numeric
-from bayesreg.design.formula.evaluation import Site, Transforms, failure
+from bayesreg.design.data.sources import ONE_SHOT, Fold, Source, merge_all
+from bayesreg.design.data.table import Role, Table
+from bayesreg.design.data.values import either, is_numeric
+from bayesreg.design.formula.evaluation import Evaluation, Site, Transforms, failure
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import Coding, FactorSummary, join
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Column
 from bayesreg.design.formula.transforms import TransformState
-from bayesreg.design.moments import Block, Pooled, Within, block_rows
+from bayesreg.design.moments import NO_CODES, Block, Pooled, Within, block_rows
 from bayesreg.design.recipe import Piece, Pieces, Recipe
+from bayesreg.design.reread import Part
 from bayesreg.exceptions import DataError, FormulaError, listing
 
 K = TypeVar("K")
-M = TypeVar("M", FactorSummary, TransformState)
+V = TypeVar("V")
+States = dict[Site, TransformState]
 
 
 @dataclass(frozen=True)
@@ -48,30 +49,33 @@ class Totals:
     n_dropped: int = 0
     weight_sum: float = 0.0
     log_weight_sum: float = 0.0
-    identity: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
-    moments: Any = None  # Pooled or Within; None if some rows could not be factored yet
+    fingerprint: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
+    missing_counts: Counter[str] = field(default_factory=Counter)  # rows that lack each factor
+    moments: Pooled | Within | None = None  # None if some rows could not be factored yet
     labels: dict[Role, pd.Index] = field(default_factory=dict)  # of each role but the absorbed one
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
         """Add later rows. Their factors merge only if their columns are `compatible`."""
-        moments, labels = self.moments if self.n else other.moments, self.labels | other.labels
+        moments = self.moments if self.n else other.moments
         if self.n and other.n:
-            both = compatible and self.moments is not None and other.moments is not None
-            moments = self.moments.merge(other.moments) if both else None
-        for key, own in self.labels.items():
-            if len(own) and len(theirs := other.labels.get(key, own[:0])):
-                labels[key] = join(own, theirs, "The grouping factor")[0]
-            elif len(own):
-                labels[key] = own
+            both = compatible and moments is not None and other.moments is not None
+            moments = cast(Any, moments).merge(other.moments) if both else None  # of one kind
         return type(self)(
             self.n + other.n,
             self.n_dropped + other.n_dropped,
             self.weight_sum + other.weight_sum,
             self.log_weight_sum + other.log_weight_sum,
-            self.identity.merge(other.identity),
+            self.fingerprint.merge(other.fingerprint),
+            self.missing_counts + other.missing_counts,
             moments,
-            labels,
+            _merged(self.labels, other.labels, _union),
         )
+
+
+def _union(left: pd.Index, right: pd.Index) -> pd.Index:
+    if len(left) and len(right):
+        return join(left, right, "The grouping factor")[0]
+    return left if len(left) else right
 
 
 @dataclass(frozen=True)
@@ -79,42 +83,39 @@ class Findings:
     """What one pass found in some rows."""
 
     totals: Totals = Totals()
-    seen: dict[str, FactorSummary] = field(default_factory=dict)
-    lessons: dict[Site, TransformState] = field(default_factory=dict)
+    summaries: dict[str, FactorSummary] = field(default_factory=dict)
+    states: States = field(default_factory=dict)
     provisional: bool = False  # more rows may be dropped once the transforms are known
-    crossing: frozenset[str] = frozenset()  # factors that read other rows
-    gap_counts: Counter[str] = field(default_factory=Counter)
+    nonlocals: frozenset[str] = frozenset()  # factors that read other rows
     sizes: tuple[int, ...] = ()
     checksum: Checksum = NO_ROWS
     samples: dict[str, Array] = field(default_factory=dict)  # some values of each float column
 
     def merge(self, other: Self) -> Self:
         """Add what later rows showed."""
-        seen = _merged(self.seen, other.seen)
-        shared = self.seen.keys() & other.seen.keys()
-        compatible = all(self.seen[name].coding == other.seen[name].coding for name in shared)
+        ours, theirs = self.summaries, other.summaries
+        compatible = all(ours[name].coding == theirs[name].coding for name in ours.keys() & theirs)
         return type(self)(
             self.totals.merge(other.totals, compatible),
-            seen,
-            _merged(self.lessons, other.lessons),
+            _merged(ours, theirs, FactorSummary.merge),
+            _merged(self.states, other.states, lambda a, b: a.merge(b)),
             self.provisional or other.provisional,
-            self.crossing | other.crossing,
-            self.gap_counts + other.gap_counts,
+            self.nonlocals | other.nonlocals,
             self.sizes + other.sizes,
             self.checksum.merge(other.checksum),
-            merge_samples(self.samples, other.samples),
+            _merged(self.samples, other.samples, merge_samples),
         )
 
 
-def _merged(left: Mapping[K, M], right: Mapping[K, M]) -> dict[K, M]:
-    return {**left, **{k: left[k].merge(v) if k in left else v for k, v in right.items()}}
+def _merged(left: Mapping[K, V], right: Mapping[K, V], merge: Callable[[V, V], V]) -> dict[K, V]:
+    return {**left, **{k: merge(left[k], v) if k in left else v for k, v in right.items()}}
 
 
 class _Pass:
     """Visits the tables of one pass. With Dask it runs on the workers."""
 
-    def __init__(self, recipe: Recipe, source: Source, audit: bool, layout: Layout | None) -> None:
-        self._recipe, self._audit, self._fixed_layout = recipe, audit, layout
+    def __init__(self, recipe: Recipe, source: Source, verify: bool, layout: Layout | None) -> None:
+        self._recipe, self._verify, self._fixed_layout = recipe, verify, layout
         self._streamed, self._repeatable = source.streamed, source.repeatable
         self._layouts: dict[tuple[Coding, ...], Layout] = {}
         self._spaces: dict[int, Array] = {}
@@ -131,43 +132,39 @@ class _Pass:
 
     @np.errstate(all="ignore")
     def __call__(self, table: Table) -> Findings:
-        checksum = table_checksum(table, self._recipe.keys) if self._audit else NO_ROWS
+        checksum = table_checksum(table, self._recipe.keys) if self._verify else NO_ROWS
         pieces = Pieces(self._recipe, table)
-        roles = [key for key in self._recipe.roles if len(table)]
-        counts = {key: np.zeros(len(table.coded(key)[1]), dtype=np.intp) for key in roles}
+        labels = {role: table.coded(role)[1] for role in self._recipe.roles if len(table)}
+        counts = {role: np.zeros(len(labels[role]), dtype=np.intp) for role in labels}
 
         def findings() -> Iterator[Findings]:
             for piece in pieces:
                 yield self._examine(piece)
-                for key, count in counts.items():
-                    np.add.at(count, piece.kept(piece.table.coded(key)[0]), 1)
+                for role, count in counts.items():
+                    np.add.at(count, piece.kept(piece.table.coded(role)[0]), 1)
                 if table.advance:
                     table.advance(len(piece.table))
 
         found = merge_all(findings(), Findings.merge) or Findings()
-        totals = found.totals
-        if counts and self._recipe.absorbs:
-            levels, rows = table.coded(Role.ABSORBED)[1], counts.pop(Role.ABSORBED)
-            if totals.n and (codings := self._codings(found)) is not None:
-                with threads_for(totals.n, len(self.layout(codings).names)):
+        moments = found.totals.moments
+        if Role.ABSORBED in labels:
+            levels, rows = labels.pop(Role.ABSORBED), counts[Role.ABSORBED]
+            if found.totals.n and (codings := self._codings(found)) is not None:
+                with threads_for(found.totals.n, len(self.layout(codings).names)):
                     moments = Within.of(partial(self._blocks, pieces, codings), rows, levels)
-                totals = replace(totals, moments=moments)
-        if counts:
-            labels = {key: table.coded(key)[1][count > 0] for key, count in counts.items()}
-            if Role.TIME in labels:  # a period is one even if all its rows are left out
-                labels[Role.TIME] = table.coded(Role.TIME)[1]
-            totals = replace(totals, labels=labels)
-        samples = sample_floats(table)
-        return replace(
-            found, totals=totals, sizes=(len(table),), checksum=checksum, samples=samples
-        )
+        for role in labels.keys() - {Role.TIME}:  # a period counts even if its rows are left out
+            labels[role] = labels[role][counts[role] > 0]
+        totals = replace(found.totals, moments=moments, labels=labels)
+        sizes, samples = (len(table),), sample_floats(table)
+        return replace(found, totals=totals, sizes=sizes, checksum=checksum, samples=samples)
 
     def _examine(self, piece: Piece) -> Findings:
+        """Survey a piece, and factor its rows if their columns are known."""
         found = self._survey(piece)
         codings = self._codings(found) if piece.n else None
         if piece.n and codings is None and not self._repeatable:
-            unknown = {site[0] for site in found.lessons}
-            unknown |= {name for name, seen in found.seen.items() if seen.coding is None}
+            unknown = {site[0] for site in found.states}
+            unknown |= {name for name, own in found.summaries.items() if own.coding is None}
             raise DataError(
                 f"{listing(sorted(unknown))} must be learnt in a pass of its own, {ONE_SHOT}"
             )
@@ -176,39 +173,37 @@ class _Pass:
         if codings is not None and not self._recipe.absorbs:
             with threads_for(piece.n, len(self.layout(codings).names)):
                 moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
-        weights = piece.weights
-        sums = (piece.n, 0.0) if weights is None else (weights.sum(), np.log(weights).sum())
-        totals = Totals(
-            piece.n, piece.n_dropped, float(sums[0]), float(sums[1]), _identity(piece, y), moments
-        )
+        weight, log_weight = float(piece.n), 0.0
+        if piece.weights is not None:
+            weight, log_weight = float(piece.weights.sum()), float(np.log(piece.weights).sum())
+        counts, fingerprint = piece.missing_counts, _fingerprint(piece, y)
+        totals = Totals(piece.n, piece.n_dropped, weight, log_weight, fingerprint, counts, moments)
         return replace(found, totals=totals)
 
     def _survey(self, piece: Piece) -> Findings:
+        """Find the levels of a piece's factors, and the states of its unfitted transforms."""
         recipe, table = self._recipe, piece.table
-        crossing = frozenset(
-            e.factor.name for e in piece.evaluations if reads_other_rows(e, table, recipe.learnt)
-        )
+        reading = (e for e in piece.evaluations if reads_other_rows(e, table, recipe.transforms))
+        nonlocals = frozenset(evaluation.factor.name for evaluation in reading)
         if self._streamed:
-            refuse_nonlocal(crossing, "chunk by chunk")
-        seen, lessons = {}, {}
+            refuse_nonlocal(nonlocals, "chunk by chunk")
+        summaries, states = {}, {}
         for position, evaluation in enumerate(piece.evaluations if piece.n else ()):
             factor, result = evaluation.factor, evaluation.result
             if not isinstance(result, Column):
-                lessons.update(study(table, piece.keep, evaluation))
+                states.update(transform_states(table, piece.keep, evaluation))
             elif position == 0:
                 FactorSummary.of(factor, result, table, piece.keep)  # refuses a text response
             elif factor.name not in recipe.codings:
-                seen[factor.name] = FactorSummary.of(factor, result, table, piece.keep)
+                summaries[factor.name] = FactorSummary.of(factor, result, table, piece.keep)
         provisional = any(evaluation.provisional for evaluation in piece.evaluations)
-        return Findings(Totals(), seen, lessons, provisional, crossing, piece.gap_counts)
+        return Findings(Totals(), summaries, states, provisional, nonlocals)
 
     def _codings(self, found: Findings) -> dict[str, Coding] | None:
         """Return every factor's coding, if none needs another pass."""
-        evident = {
-            name: seen.coding for name, seen in found.seen.items() if seen.coding is not None
-        }
+        evident = {name: s.coding for name, s in found.summaries.items() if s.coding is not None}
         codings = self._recipe.codings | evident
-        waiting = found.lessons or found.provisional or len(codings) < len(self._recipe.factors)
+        waiting = found.states or found.provisional or len(codings) < len(self._recipe.factors)
         return None if waiting else codings
 
     def _blocks(
@@ -220,15 +215,16 @@ class _Pass:
         width = lead + len(layout.names) + 1
         for piece in (piece for piece in pieces if piece.n):
             values, y = piece.encode(codings, layout.factors), piece.response()
-            codes = piece.kept(piece.table.coded(Role.ABSORBED)[0]) if absorbs else None
-            step = -(-piece.n // max(1, round(piece.n / block_rows(cells, width))))  # equal blocks
+            codes = piece.kept(piece.table.coded(Role.ABSORBED)[0]) if absorbs else NO_CODES
+            blocks = max(1, round(piece.n / block_rows(cells, width)))
+            step = math.ceil(piece.n / blocks)
             for start in range(0, piece.n, step):
                 rows = slice(start, start + step)
                 columns = self._workspace(width, min(step, piece.n - start))
                 columns[:lead], columns[-1] = 1.0, y[rows]
                 layout.fill(values, rows, columns[lead:-1])
                 weights = None if piece.weights is None else piece.weights[rows]
-                yield Block(columns, weights, None if codes is None else codes[rows])
+                yield Block(columns, weights, codes[rows])
 
     def _workspace(self, width: int, rows: int) -> Array:
         """Lend a thread one array again and again: fresh memory costs more than filling it."""
@@ -238,94 +234,81 @@ class _Pass:
         return space[: width * rows].reshape(width, rows)
 
 
-def study(table: Table, keep: Mask | None, evaluation: Any) -> dict[Site, TransformState]:
-    """Let a factor's transforms learn from the kept rows."""
-    lessons = {}
+def transform_states(table: Table, keep: Mask | None, evaluation: Evaluation) -> States:
+    """Return what each transform of a factor needs from the kept rows, such as their mean."""
+    states = {}
     for site, call in evaluation.requests.items():
-        rows = np.ones(len(table), dtype=bool) if keep is None else keep.copy()
-        for column in call.columns:
-            if column.missing is not None:
-                rows &= ~column.missing
+        rows = np.ones(len(table), dtype=bool) if keep is None else keep
+        if (missing := either(*(column.missing for column in call.columns))) is not None:
+            rows = rows & ~missing
         try:
             if not all(is_numeric(column.values) for column in call.columns):
                 raise TypeError("it needs numbers")
             if rows.any():
-                lessons[site] = call.run(lambda v, rows=rows: np.asarray(v[rows], dtype=float))
+                states[site] = call.run(lambda v: np.asarray(v[rows], dtype=float))  # noqa: B023
         except Exception as error:
             raise failure(evaluation.factor, table, error) from error
-    return lessons
+    return states
 
 
-def _identity(piece: Piece, y: Array) -> Checksum:
-    size, dropped = len(piece.table), None
-    if piece.keep is not None:
-        dropped, y, compact = np.where(piece.keep, 0.0, 1.0), np.zeros(size), y
-        y[piece.keep] = compact
-    return Checksum.of([dropped, y], size)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """The outcome of all passes over a source."""
-
-    recipe: Recipe
-    layout: Layout
-    totals: Totals
-    part: Part
-    crossing: frozenset[str]
-    samples: dict[str, Array]
+def _fingerprint(piece: Piece, y: Array) -> Checksum:
+    """Fingerprint which rows are dropped, and the responses of the others."""
+    if piece.keep is None:
+        return Checksum.of([None, y], len(y))
+    padded = np.zeros(len(piece.keep))
+    padded[piece.keep] = y
+    return Checksum.of([np.where(piece.keep, 0.0, 1.0), padded], len(padded))
 
 
 def read(
     recipe: Recipe, source: Source, progress: Progress, layout: Layout | None = None
-) -> Reading:
+) -> tuple[Recipe, Layout, Part, Findings]:
     """Pass over a source until it is factored. Given a `layout`, it adds rows to an earlier fit."""
     part = None
     while True:
         visit = _Pass(recipe, source, part is None or source.streamed, layout)
-        sizes = part.sizes if part else ()
-        found = source.fold(recipe.keys, visit, Findings.merge, progress, sizes) or Findings()
+        job = Fold(recipe.keys, visit, Findings.merge, progress, part.sizes if part else ())
+        found = source.fold(job) or Findings()
         if part is not None and source.streamed:
             part.verify(found.checksum)
         part = part or Part(source, found.sizes, found.checksum)
         if not found.totals.n and layout is None:
             raise _no_rows(found)
-        learner, recipe = recipe, _learn(recipe, found)
+        summaries = {} if found.provisional else found.summaries
+        transforms = {**recipe.transforms, **fitted_transforms(found.states, recipe.all_factors)}
+        codings = recipe.codings | {name: summaries[name].finish() for name in summaries}
+        learnt = len(transforms) > len(recipe.transforms) or len(codings) > len(recipe.codings)
+        recipe = replace(recipe, transforms=transforms, codings=codings)
         if found.totals.moments is not None or not found.totals.n:
-            columns = visit.layout(recipe.codings)
-            return Reading(recipe, columns, found.totals, part, found.crossing, found.samples)
-        if (len(recipe.learnt), len(recipe.codings)) == (len(learner.learnt), len(learner.codings)):
+            return recipe, visit.layout(codings), part, found
+        if not learnt:
             raise FormulaError("A transform in the formula has no complete rows to learn from.")
 
 
-def finished(lessons: dict[Site, TransformState], factors: Iterable[Factor]) -> Transforms:
-    """Return the transforms that these lessons give."""
-    learnt: dict[Site, Callable[..., Any]] = {}
-    for site, lesson in lessons.items():
+def fitted_transforms(states: States, factors: Iterable[Factor]) -> Transforms:
+    """Return the fitted transforms, from their states after all the rows."""
+    transforms = {}
+    for site, state in states.items():
         try:
             with np.errstate(all="ignore"):
-                learnt[site] = lesson.finish()
+                transforms[site] = state.finish()
         except Exception as error:
             factor = next(factor for factor in factors if factor.name == site[0])
             raise failure(factor, None, error) from error
-    return learnt
-
-
-def _learn(recipe: Recipe, found: Findings) -> Recipe:
-    learnt = {**recipe.learnt, **finished(found.lessons, recipe.all_factors)}
-    seen = {} if found.provisional else found.seen
-    codings = recipe.codings | {name: seen[name].finish() for name in seen}
-    return replace(recipe, learnt=learnt, codings=codings)
+    return transforms
 
 
 def _no_rows(found: Findings) -> DataError:
     total, dropped = sum(found.sizes), found.totals.n_dropped
     if not total:
         return DataError("There are no rows to fit: the data are empty, or subset selects none.")
-    gaps = [f"{name} in {count:,}" for name, count in found.gap_counts.most_common() if count]
-    reasons = [f"{dropped:,} have missing values ({listing(gaps)})"] * bool(dropped)
-    reasons += [f"{total - dropped:,} have zero weight"] * (total > dropped)
+    reasons = []
+    if dropped:
+        counts = [f"{name} in {n:,}" for name, n in found.totals.missing_counts.most_common() if n]
+        reasons.append(f"{dropped:,} have missing values ({listing(counts)})")
+    if total > dropped:
+        reasons.append(f"{total - dropped:,} have zero weight")
     return DataError(
         f"No rows are left: of {total:,}, {' and '.join(reasons)}. Drop the term that is most "
-        "often missing, or fill its gaps."
+        "often missing, or fill in its values."
     )

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg.design.data.arrays import exog_columns
 from bayesreg.design.data.diagnosis import name_rows
-from bayesreg.design.data.inputs import exog_columns, with_grouping, with_weights
-from bayesreg.design.data.roles import PANEL, Role
+from bayesreg.design.data.frame import is_frame
+from bayesreg.design.data.inputs import with_grouping, with_weights
 from bayesreg.design.data.sources import Memory
-from bayesreg.design.data.table import Table, is_frame
-from bayesreg.design.data.values import either, missing_in
+from bayesreg.design.data.table import PANEL, Role, Table
+from bayesreg.design.data.values import missing_in
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import unseen_level
 from bayesreg.design.panel import codes_among
@@ -44,7 +45,7 @@ def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | 
 
 
 @np.errstate(all="ignore")
-def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | None) -> Rows:
+def new_rows(reader: Reader, source: Memory, weights: object, group_column: str | None) -> Rows:
     """Return a row of X for each row of the source; it is NaN where an input is missing."""
     recipe = _for_prediction(reader, group_column)
     if group_column is not None and not recipe.absorbs and not source.head.has(group_column):
@@ -67,9 +68,9 @@ def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | N
             padded[complete] = matrix(layout, values, slice(None), len(complete))
         return padded
 
-    return Rows(
+    rows = Rows(
         X=columns(reader.layout),
-        y=None,
+        y=np.full(len(table), np.nan),
         weights=None if weights is None else _positive_weights(table),
         index=table.index,
         positions=np.arange(len(table)),
@@ -77,9 +78,11 @@ def new_rows(reader: Reader, source: Memory, weights: Any, group_column: str | N
         absorbed=_codes(reader, table, Role.ABSORBED),
         groups=_codes(reader, table, Role.GROUP),
     )
+    return _in_panel(rows, reader, source)
 
 
 def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
+    """The recipe without the response, the weights and whatever else new rows need not have."""
     recipe, needed = reader.recipe, set(reader.factors)
     if recipe.absorbs and group_column is None:
         raise DataError(
@@ -127,7 +130,7 @@ def _codes(reader: Reader, table: Table, role: Role) -> Indices | None:
     return codes
 
 
-def in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:
+def _in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:
     """Give new rows the time and unit that they have. X is NaN where a declared one is missing."""
     roles = reader.recipe.roles
     if not (keys := [key for key in PANEL if key in source.aliases]):
@@ -138,8 +141,7 @@ def in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:
     if Role.UNIT in keys:
         units, _ = codes_among(reader.labels[Role.UNIT], *table.coded(Role.UNIT), roles[Role.UNIT])
         rows = replace(rows, units=units)
-    if (
-        gaps := either(*(missing_in(table.columns[key]) for key in keys if key in roles))
-    ) is not None:
-        rows.X[gaps] = np.nan
+    for role in roles.keys() & keys:
+        if (missing := missing_in(table.columns[role])) is not None:
+            rows.X[missing] = np.nan
     return rows

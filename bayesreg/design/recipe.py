@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.data.diagnosis import name_rows, not_numbers
-from bayesreg.design.data.roles import Role
-from bayesreg.design.data.table import Table
+from bayesreg.design.data.table import Role, Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
 from bayesreg.design.formula.factors import Factor
@@ -22,6 +20,7 @@ from bayesreg.design.formula.operations import Column
 from bayesreg.design.formula.terms import Term
 from bayesreg.exceptions import BayesRegError, DataError
 
+_TRIAL_ROWS = 1024  # on which a factor is tried, to see whether it reads other rows
 #: Why an expression of each form can be undefined.
 _CAUSES = {
     r"\blog(?:2|10|1p)?\b": "A logarithm needs positive numbers. ",
@@ -33,7 +32,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything but the data. Passes over the rows fill in `learnt` and `codings`."""
+    """A model's terms and roles. Passes over the rows fill in its `transforms` and `codings`."""
 
     response: Factor | None  # None in prediction
     factors: tuple[Factor, ...]
@@ -43,7 +42,7 @@ class Recipe:
     weights_column: str | None = None  # where new rows have their weights
     roles: dict[Role, str] = field(default_factory=dict)  # the name of each column of labels
     missing: str = "drop"
-    learnt: Transforms = field(default_factory=dict)
+    transforms: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
 
     @property
@@ -76,46 +75,43 @@ def variables_of(factors: Iterable[Factor]) -> tuple[str, ...]:
 class Piece:
     """A recipe evaluated on a table: each factor's value, and the rows that are kept."""
 
+    @np.errstate(all="ignore")
     def __init__(self, recipe: Recipe, table: Table) -> None:
         self.table = table
-        self._recipe = recipe
-        self.evaluations = [Evaluation(f, table, recipe.learnt) for f in recipe.all_factors]
+        self.evaluations = [Evaluation(f, table, recipe.transforms) for f in recipe.all_factors]
         self._by_name = {evaluation.factor.name: evaluation for evaluation in self.evaluations}
         flaws = [
-            (e.factor.name, *flaws_of(e))
+            (e.factor.name, *missing_and_undefined(e))
             for e in self.evaluations
             if e.factor.code is not None or e.factor.variables[0] not in table.complete
         ]
-        gaps = {name: mask for name, mask, _ in flaws if mask is not None}
+        missing = {name: mask for name, mask, _ in flaws if mask is not None}
         weights = checked_weights(table) if recipe.weighted else None
         if weights is not None and (mask := by_row(np.isnan(weights))) is not None:
-            gaps["weights"] = mask
-        for key, name in recipe.roles.items():
-            if (mask := by_row(table.coded(key)[0] < 0)) is not None:
-                gaps[name] = mask
+            missing["weights"] = mask
+        for role, name in recipe.roles.items():
+            if (mask := by_row(table.coded(role)[0] < 0)) is not None:
+                missing[name] = mask
         weightless = None if weights is None else by_row(weights == 0)
         if weightless is not None:
-            gaps = {name: mask & ~weightless for name, mask in gaps.items()}
-        self._refuse_gaps(gaps)
-        incomplete = either(*gaps.values())
+            missing = {name: mask & ~weightless for name, mask in missing.items()}
+        for name, mask in missing.items():
+            if recipe.missing == "raise" and mask.any():
+                raise DataError(
+                    f"{name} is missing in {name_rows(table.index, mask)}. Fill in the values, "
+                    'or pass missing="drop" to leave those rows out.'
+                )
+        incomplete = either(*missing.values())
         dropped = either(incomplete, weightless)
 
         self.keep: Mask | None = None if dropped is None else ~dropped
         self.n = len(table) if self.keep is None else int(np.count_nonzero(self.keep))
         self.n_dropped = 0 if incomplete is None else int(np.count_nonzero(incomplete))
-        self.gap_counts = Counter({name: int(np.count_nonzero(m)) for name, m in gaps.items()})
+        self.missing_counts = Counter({k: int(np.count_nonzero(m)) for k, m in missing.items()})
         self.weights: Array | None = None if weights is None else self.kept(weights)
         for name, _, undefined in flaws:
             if undefined is not None:
                 self._refuse_undefined(name, undefined)
-
-    def _refuse_gaps(self, gaps: dict[str, Mask]) -> None:
-        for name, mask in gaps.items() if self._recipe.missing == "raise" else ():
-            if mask.any():
-                raise DataError(
-                    f"{name} is missing in {name_rows(self.table.index, mask)}. Fill the gaps, "
-                    'or pass missing="drop" to leave those rows out.'
-                )
 
     def _refuse_undefined(self, name: str, undefined: Mask) -> None:
         flagged = undefined if self.keep is None else undefined & self.keep
@@ -123,14 +119,14 @@ class Piece:
             return
         factor = self._by_name[name].factor
         code = name if factor.lagged else factor.code  # code holds no column's name
-        computed = code is not None
+        fault = "infinite" if code is None else "infinite or undefined"
         cause = "".join(text for form, text in _CAUSES.items() if re.search(form, code or ""))
+        rows = name_rows(self.table.index, flagged)
         raise DataError(
-            f"{name} is {'infinite or undefined' if computed else 'infinite'} in "
-            f"{name_rows(self.table.index, flagged)}. {cause}Leave those rows out, or correct them."
+            f"{name} is {fault} in {rows}. {cause}Leave those rows out, or correct them."
         )
 
-    def kept(self, values: Values) -> Any:
+    def kept(self, values: Values) -> Values:
         """Return the kept rows of a column."""
         return values if self.keep is None else values[self.keep]
 
@@ -138,7 +134,7 @@ class Piece:
         """Return y on the kept rows."""
         return self._numbers(self.evaluations[0], 1)
 
-    def encode(self, codings: dict[str, Coding], names: Iterable[str]) -> dict[str, Any]:
+    def encode(self, codings: dict[str, Coding], names: Iterable[str]) -> dict[str, Values]:
         """Return the named factors on the kept rows: floats, or positions among the levels."""
         return {
             name: self._codes(self._by_name[name], coding)
@@ -162,18 +158,15 @@ class Piece:
     def _codes(self, evaluation: Evaluation, levels: Levels) -> Indices:
         assert isinstance(evaluation.result, Column)
         codes, labels = coded(evaluation.factor, evaluation.result, self.table)
-        return recode(self.kept(codes), labels, levels.index, evaluation.factor.name)
+        codes = self.kept(codes)
+        positions: Indices = locate(levels.index, labels)[codes]
+        if (positions < 0).any():
+            unseen = labels[np.unique(codes[positions < 0])]
+            raise unseen_level(evaluation.factor.name, unseen, levels.index)
+        return positions
 
 
-def recode(codes: Indices, labels: pd.Index, levels: pd.Index, name: str) -> Indices:
-    """Turn positions among `labels` into positions among `levels`, which must have them all."""
-    positions = locate(levels, labels)[codes]
-    if (positions < 0).any():
-        raise unseen_level(name, labels[np.unique(codes[positions < 0])], levels)
-    return positions
-
-
-def flaws_of(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
+def missing_and_undefined(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
     """Return the rows where a factor is missing, and those where it is infinite or undefined."""
     result, infinite = evaluation.result, None
     if isinstance(result, Column):
@@ -181,13 +174,13 @@ def flaws_of(evaluation: Evaluation) -> tuple[Mask | None, Mask | None]:
         if values.dtype.kind == "f" and np.isfinite(np.einsum("i->", values.reshape(-1))):
             return None, None
         infinite = infinities(values)
-    gaps = result.missing
-    if gaps is None or evaluation.undefined is None:
-        return gaps, infinite
-    undefined = gaps & evaluation.undefined
+    missing = result.missing
+    if missing is None or evaluation.undefined is None:
+        return missing, infinite
+    undefined = missing & evaluation.undefined
     if (absent := either(*(column.missing for column in evaluation.inputs))) is not None:
         undefined &= ~absent
-    return gaps & ~undefined, either(undefined, infinite)
+    return missing & ~undefined, either(undefined, infinite)
 
 
 def checked_weights(table: Table) -> Array:
@@ -211,8 +204,8 @@ class Pieces:
 
     def __init__(self, recipe: Recipe, table: Table) -> None:
         self._recipe, self._table = recipe, table
-        for key in recipe.roles if len(table) else ():
-            table.coded(key)  # once, so that every slice has the same codes
+        for role in recipe.roles if len(table) else ():
+            table.coded(role)  # once, so that every slice has the same codes
         bare = not recipe.roles and not any(factor.code for factor in recipe.all_factors)
         whole_rows = not recipe.weighted and table.complete.issuperset(table.columns)
         self._slices = list(table.slices(only_viewed=bare and whole_rows))
@@ -221,10 +214,11 @@ class Pieces:
             whole = table if table.selection is None else table.take(slice(0, None))
             self._whole = Piece(recipe, whole)
 
+    @np.errstate(all="ignore")
     def _sliceable(self) -> bool:
-        head, learnt = self._table.take(slice(0, 1024)), self._recipe.learnt
+        head, transforms = self._table.take(slice(0, _TRIAL_ROWS)), self._recipe.transforms
         try:
-            trials = [Evaluation(f, head, learnt) for f in self._recipe.all_factors if f.code]
+            trials = [Evaluation(f, head, transforms) for f in self._recipe.all_factors if f.code]
         except BayesRegError:
             return False
         return not any(trial.reads_other_rows or trial.may_read_other_rows for trial in trials)

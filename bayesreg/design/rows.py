@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.design.data.roles import CLUSTERS, Role
-from bayesreg.design.data.table import Table
+from bayesreg.design.data.table import CLUSTERS, Role, Table
+from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import locate
 from bayesreg.design.recipe import Piece, Pieces, Recipe
@@ -23,7 +22,7 @@ class Rows:
     """Rows of a design, neither weighted nor demeaned."""
 
     X: Array  # (n, k)
-    y: Any  # (n,), or None for new rows
+    y: Array  # (n,), NaN in rows to predict
     weights: Array | None
     index: pd.Index
     positions: Indices  # row numbers in the input, after `subset`
@@ -31,9 +30,9 @@ class Rows:
     absorbed: Indices | None = None  # positions among the levels of the absorbed factor
     groups: Indices | None = None  # among the groups of random intercepts; new ones come after
     clusters: Indices | None = None  # (n, ways) positions among each way's labels
-    periods: Indices | None = None  # numbered on one clock for all units, with gaps kept
+    periods: Indices | None = None  # numbered on one clock for all units, so skipped periods count
     units: Indices | None = None  # positions among the units; new ones come after them
-    times: Any = None  # of new rows, as given: `Design.calendar` numbers them
+    times: Values = None  # of new rows, as given: `Design.calendar` numbers them
 
 
 def stack(blocks: Sequence[Rows]) -> Rows:
@@ -41,7 +40,7 @@ def stack(blocks: Sequence[Rows]) -> Rows:
     if len(blocks) == 1:
         return blocks[0]
 
-    def joined(name: str) -> Any:
+    def joined(name: str) -> Values:
         arrays = [getattr(block, name) for block in blocks]
         return None if arrays[0] is None else np.concatenate(arrays)
 
@@ -49,7 +48,7 @@ def stack(blocks: Sequence[Rows]) -> Rows:
     return Rows(index=index, **{name: joined(name) for name in vars(blocks[0]) if name != "index"})
 
 
-def matrix(layout: Layout, values: Mapping[str, Any], rows: slice, n: int) -> Array:
+def matrix(layout: Layout, values: Mapping[str, Values], rows: slice, n: int) -> Array:
     """Return `n` rows of a layout's columns."""
     transposed = np.empty((len(layout.names), n))
     layout.fill(values, rows, transposed)
@@ -58,7 +57,7 @@ def matrix(layout: Layout, values: Mapping[str, Any], rows: slice, n: int) -> Ar
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns tables into blocks of rows."""
+    """The fitted recipe and layout, which turn a table into blocks of `Rows`."""
 
     recipe: Recipe
     layout: Layout
@@ -73,16 +72,14 @@ class Reader:
 
     def blocks(self, table: Table, offset: int) -> Iterator[tuple[Rows, Table]]:
         """Yield the kept rows in blocks, each with its raw columns."""
-        known = {key: locate(own, table.coded(key)[1]) for key, own in self.labels.items() if table}
-        with np.errstate(all="ignore"):
-            pieces = iter(Pieces(self.recipe, table))
-        while True:
-            with np.errstate(all="ignore"):
-                piece = next(pieces, None)
-            if piece is None:
-                return
+        if not len(table):
+            return
+        known = {role: locate(own, table.coded(role)[1]) for role, own in self.labels.items()}
+        for piece in Pieces(self.recipe, table):
             if piece.n:
                 yield from self._cut(piece, known, offset)
+            if table.advance:
+                table.advance(piece.n)
 
     def _cut(
         self, piece: Piece, known: dict[Role, Indices], offset: int
@@ -93,10 +90,10 @@ class Reader:
         for start in range(0, piece.n, step):
             rows = slice(start, start + step)
             n, raw = len(kept[rows]), piece.table.take(rows if piece.keep is None else kept[rows])
-            codes = {key: positions[raw.coded(key)[0]] for key, positions in known.items()}
-            if new := [self.recipe.roles[key] for key in codes if codes[key].min() < 0]:
+            codes = {role: positions[raw.coded(role)[0]] for role, positions in known.items()}
+            if new := [self.recipe.roles[role] for role in codes if codes[role].min() < 0]:
                 raise DataError(f"The source yielded new levels of {new[0]} on a later pass.")
-            ways = [codes[key] for key in CLUSTERS if key in codes]
+            ways = [codes[role] for role in CLUSTERS if role in codes]
             block = Rows(
                 X=matrix(self.layout, values, rows, n),
                 y=y[rows].copy(),

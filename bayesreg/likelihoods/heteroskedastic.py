@@ -146,7 +146,7 @@ def _refuse_response(design: Design) -> None:
     """Refuse a variance that depends on its own row's response, which gives no density."""
     recipe = design.recipe
     assert recipe.response is not None
-    names = {name for term in recipe.variance or () for name in term}.difference(design.crossing)
+    names = {name for term in recipe.variance or () for name in term}.difference(design.nonlocals)
     lags = () if design.lags is None else design.lags.calls
     response = set(recipe.response.variables)
     for factor in recipe.factors:

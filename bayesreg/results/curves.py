@@ -35,7 +35,7 @@ def _count(shown: int, design: Design) -> str:
 def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: float) -> Curve:
     """Predictions as `x` runs over its range and the other variables are held."""
     design = solution.problem.likelihood.design
-    variables, categorical = design.predictors, design.categorical_predictors
+    variables, categorical = design.variables, design.categorical_variables
     _check_variable("x", x, variables)
     rows, raw = subsample(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_count, check_probability, generator
 from bayesreg._util.tolerances import BLOCK
-from bayesreg.design import Rows
+from bayesreg.design import Rows, match_labels
 from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.problem import Solution
@@ -33,12 +33,7 @@ def _without_gaps(rows: Rows) -> tuple[Rows, Mask, Mask]:
 def per_row(argument: str, given: Any, labels: pd.Index, *, positive: bool = False) -> Array:
     """One number for each row; a Series is aligned by index."""
     if isinstance(given, pd.Series) and not given.index.equals(labels):
-        if not (given.index.is_unique and labels.isin(given.index).all()):
-            raise DataError(
-                f"The index of {argument} does not give one value for each predicted row. Give it "
-                f"the same index, or pass {argument}.to_numpy() to match by position."
-            )
-        given = given.reindex(labels)
+        given = given.iloc[match_labels(given.index, labels, argument)]
     try:
         values = np.broadcast_to(np.asarray(given, dtype=float), len(labels))
     except (TypeError, ValueError):

@@ -120,3 +120,11 @@ def test_normal_prior_times_the_t_likelihood(panel):
 def test_refusals(panel, options, message):
     with pytest.raises(br.BayesRegError, match=message):
         br.bayes_ols(FORMULA, panel, **options)
+
+
+def test_clusters_by_name_replace_those_given_as_values():
+    data = br.datasets.load("grunfeld")
+    by_year, by_firm = {"groups": data.year.to_numpy()}, {"groups": "firm"}
+    first = br.bayes_ols("invest ~ value", data, cov_type="cluster", cov_kwds=by_year)
+    direct = br.bayes_ols("invest ~ value", data, cov_type="cluster", cov_kwds=by_firm)
+    assert_allclose(first.model.fit(cov_type="cluster", cov_kwds=by_firm).bse, direct.bse)

@@ -7,9 +7,10 @@ column before. Those sums change with any value, and when values move between ro
 the response or a neighbouring column, but not with the order of the rows.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,11 +25,12 @@ Hashes: TypeAlias = NDArray[np.uint64]
 TOLERANCE = 1e-11  # relative to the column's norm
 _PRODUCT_TOLERANCE = 1e-13  # relative to both columns' norms
 _SHIFT = np.euler_gamma  # added to the response, so that rows where it is 0 count too
+_LARGEST, _LARGEST_SQUARES = 1e135, 1e280  # larger values are skipped, lest the sums overflow
 _PERIOD = 2**31 - 1
 _STEP = 1_327_217_885  # θ/2π is the golden ratio, so that no two near rows have near phases
 
 
-def _phase(position: Any) -> NDArray[np.complex128]:
+def _phase(position: int | Indices) -> NDArray[np.complex128]:
     return np.asarray(np.exp(position * _STEP % _PERIOD * (2j * np.pi / _PERIOD)))
 
 
@@ -66,69 +68,61 @@ class Checksum:
     rows: int
     sums: NDArray[np.complex128]
     squares: Array
-    gaps: Indices  # cells that are not finite, which the sums skip
-    products: Array  # of streams: Σ x·response, Σ x·(column before), Σ response at x's gaps
+    missing: Indices  # cells that are not finite, which the sums skip
+    products: Array  # of streams: Σ x·response, Σ x·(column before), Σ response where x is missing
 
     @classmethod
     def of(cls, columns: Sequence[Array | None], rows: int, may_shuffle: bool = False) -> Self:
         """Fingerprint columns of so many rows; None is a column of zeros."""
         starts = np.arange(0, rows + 1, _RUN)
         sums, products = np.zeros((len(columns), len(starts), 2)), np.zeros((len(columns), 3))
-        squares, gaps = np.zeros(len(columns)), np.zeros(len(columns), dtype=np.intp)
+        squares, missing = np.zeros(len(columns)), np.zeros(len(columns), dtype=np.intp)
         response = before = None
         for j, column in enumerate(columns):
             if column is None:
                 continue
             squares[j] = _sum_runs(column, sums[j])
-            if not squares[j] < 1e280:
-                ordinary = np.abs(column) < 1e135
-                gaps[j], column = rows - np.count_nonzero(ordinary), np.where(ordinary, column, 0.0)
+            if not squares[j] < _LARGEST_SQUARES:
+                ordinary = np.abs(column) < _LARGEST
+                missing[j] = rows - np.count_nonzero(ordinary)
+                column = np.where(ordinary, column, 0.0)
                 squares[j] = _sum_runs(column, sums[j])
             if may_shuffle:
                 if response is None or before is None:
                     response, before = column + _SHIFT, column
-                at_gaps = response[~ordinary].sum() if gaps[j] else 0.0
-                products[j], before = (
-                    (_dot(column, response), _dot(column, before), at_gaps),
-                    column,
-                )
+                at_missing = response[~ordinary].sum() if missing[j] else 0.0
+                products[j] = _dot(column, response), _dot(column, before), at_missing
+                before = column
         waves = (sums.view(complex)[..., 0] * _phase(starts)).sum(axis=1)
-        return cls(rows, waves, squares, gaps, products)
+        return cls(rows, waves, squares, missing, products)
 
     def merge(self, other: Self) -> Self:
         """Return the fingerprints of these rows followed by the other's."""
         if not (self.rows and other.rows):
             return self if self.rows else other
         sums = self.sums + other.sums * _phase(self.rows)
-        squares, gaps = self.squares + other.squares, self.gaps + other.gaps
-        return type(self)(
-            self.rows + other.rows, sums, squares, gaps, self.products + other.products
-        )
+        squares, missing = self.squares + other.squares, self.missing + other.missing
+        rows, products = self.rows + other.rows, self.products + other.products
+        return type(self)(rows, sums, squares, missing, products)
 
-    def matches(self, other: Self) -> bool:
-        """Tell whether both saw the same values in the same order."""
-        if self.rows != other.rows or not np.array_equal(self.gaps, other.gaps):
+    def matches(self, other: Self, *, any_order: bool = False) -> bool:
+        """Tell whether both saw the same rows, in the same order unless `any_order` will do."""
+        if self.rows != other.rows or not np.array_equal(self.missing, other.missing):
             return False
-        if self.gaps.any() and not self._same_products(other)[:, 2].all():
-            return False  # the sums take a gap for a zero
+        if any_order:
+            return bool(self._same_products(other).all())
+        if self.missing.any() and not self._same_products(other)[:, 2].all():
+            return False  # the sums take a missing value for a zero
         return bool(np.all(abs(self.sums - other.sums) <= TOLERANCE * np.sqrt(self.squares)))
-
-    def matches_in_any_order(self, other: Self) -> bool:
-        """Tell whether two passes over a stream saw the same rows."""
-        if self.rows != other.rows or not np.array_equal(self.gaps, other.gaps):
-            return False
-        return bool(self._same_products(other).all())
 
     def _same_products(self, other: Self) -> Mask:
         norms = np.sqrt(np.maximum(self.squares, other.squares))
         response, before = norms[0] + _SHIFT * self.rows**0.5, np.append(norms[0], norms[:-1])
-        sizes = np.column_stack([norms * response, norms * before, self.gaps**0.5 * response])
+        sizes = np.column_stack([norms * response, norms * before, self.missing**0.5 * response])
         return np.asarray(abs(self.products - other.products) <= _PRODUCT_TOLERANCE * sizes)
 
 
-NO_ROWS = Checksum(
-    0, np.empty(0, dtype=complex), np.empty(0), np.empty(0, dtype=np.intp), np.empty(0)
-)
+NO_ROWS = Checksum.of([], 0)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -152,7 +146,7 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
                 columns.append(np.ascontiguousarray(values) if values.ndim == 1 else values.sum(1))
         size = len(range(len(table))[rows])
         checksum = checksum.merge(Checksum.of(columns, size, table.may_shuffle))
-    table.complete.update(name for name, gaps in zip(names, checksum.gaps, strict=True) if not gaps)
+    table.complete.update(itertools.compress(names, checksum.missing == 0))
     return checksum
 
 

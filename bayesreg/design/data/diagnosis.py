@@ -4,7 +4,6 @@ import datetime
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -69,13 +68,15 @@ def samples(labels: Sequence[object]) -> str:
     return ", ".join(repr(label)[:40] for label in labels[:4])
 
 
-def tally(values: Values) -> Counter[Any]:
+def tally(values: Values) -> Counter[object]:
     """Count the first values of a column that is not numeric, to describe it."""
     head = pd.Series(values[:5000].ravel()).dropna()
     return Counter(v if isinstance(v, (*_DATES, int, float)) else str(v) for v in head)
 
 
-def refuse_disguised(name: str, counts: Mapping[Any, int], *, factor_allowed: bool = True) -> None:
+def refuse_disguised(
+    name: str, counts: Mapping[object, int], *, factor_allowed: bool = True
+) -> None:
     """Refuse labels that are dates, or mostly numbers, which dummies would misrepresent."""
     way_out = f", or write C({name}) for one dummy a value." if factor_allowed else "."
     if (time := next((label for label in counts if isinstance(label, _DATES)), None)) is not None:
@@ -113,7 +114,7 @@ def _numeric_transform(name: str, time: object) -> str:
     return f"{name}.dt.year or I(({name} - pd.Timestamp('2000'{zone})).dt.days)"
 
 
-def _stated(counts: Mapping[Any, int]) -> dict[str, int]:
+def _stated(counts: Mapping[object, int]) -> dict[str, int]:
     """Return the labels as text, without those that mark a missing value."""
     return {str(k): n for k, n in counts.items() if not _MARKER.fullmatch(str(k).strip())}
 
@@ -134,7 +135,7 @@ def _measurements(counts: Mapping[str, int]) -> list[str]:
 
 
 def refuse_partly_labelled(
-    name: str, counts: Mapping[Any, int], categories: pd.Index, *, factor_allowed: bool = True
+    name: str, counts: Mapping[object, int], categories: pd.Index, *, factor_allowed: bool = True
 ) -> None:
     """Refuse a Categorical of numbers with a few words among them, as Stata's labels give."""
     numbers = _mostly(_stated(counts), _NUMBER)

@@ -3,45 +3,20 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from bayesreg._util.progress import Progress, progress_bar
+import pandas as pd
+
+from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
-from bayesreg.design.data.sources import Source, merge_all, visit_chunk
-from bayesreg.design.data.table import Frame, Table
+from bayesreg.design.data.frame import Frame
+from bayesreg.design.data.sources import Fold, Source, merge_all, visit_chunk
 from bayesreg.exceptions import DataError
 
 T = TypeVar("T")
 
-_FAN_IN = 4
+_FAN_IN = 4  # results that one task merges
 _FIRST_LABELS = 256  # of each partition, to see whether its index starts afresh
-
-
-@dataclass(frozen=True)
-class _Job(Generic[T]):
-    """What a worker is sent."""
-
-    names: dict[str, str]
-    visit: Callable[[Table], T | None]
-    merge: Callable[[T, T], T]
-    renumber: bool
-    may_shuffle: bool
-
-    def leaf(self, partition: Any, number: int, start: int) -> tuple[T | None, list[int]]:
-        """The result for one partition, and its first labels if they may be row numbers."""
-        index = partition.index
-        counts = index.name is None and index.dtype.kind == "i" and index.is_monotonic_increasing
-        labels = index[:_FIRST_LABELS].tolist() if counts and index.is_unique else []
-        frame = Frame(partition.reset_index(drop=True) if self.renumber else partition)
-        return visit_chunk(
-            frame, self.names, self.visit, start, f"partition {number}", self.may_shuffle
-        ), labels
-
-    def branch(self, *outcomes: tuple[T | None, list[int]]) -> tuple[T | None, list[int]]:
-        results, labels = zip(*outcomes, strict=True)
-        return merge_all(results, self.merge), list(itertools.chain(*labels))
 
 
 class Partitions(Source):
@@ -55,29 +30,39 @@ class Partitions(Source):
         self.may_shuffle = not all(map(_keeps_order, frame.expr.walk()))
         self._restarts = False  # a filter hides that each partition's index began at 0
 
-    def fold(
-        self,
-        keys: Sequence[str],
-        visit: Callable[[Table], T | None],
-        merge: Callable[[T, T], T],
-        progress: Progress,
-        sizes: Sequence[int] = (),
-    ) -> T | None:
+    def fold(self, job: Fold[T]) -> T | None:
         from dask.delayed import delayed
 
-        job = _Job(self.lookup(keys), visit, merge, self._restarts, self.may_shuffle)
-        used = set(job.names.values())
+        # The workers are sent `leaf` and `branch`, which therefore must not refer to `self`.
+        names, renumber, shuffles = self.lookup(job.keys), self._restarts, self.may_shuffle
+
+        def leaf(partition: pd.DataFrame, number: int, start: int) -> tuple[T | None, list[int]]:
+            frame = Frame(partition.reset_index(drop=True) if renumber else partition)
+            result = visit_chunk(frame, names, job.visit, start, f"partition {number}", shuffles)
+            return result, _row_numbers(partition.index)
+
+        def branch(*outcomes: tuple[T | None, list[int]]) -> tuple[T | None, list[int]]:
+            results, labels = zip(*outcomes, strict=True)
+            return merge_all(results, job.merge), list(itertools.chain(*labels))
+
         # Selecting columns lets Dask leave the others unread.
+        used = set(names.values())
         partitions = _delayed(self._frame[[c for c in self._frame.columns if str(c) in used]])
-        starts = itertools.chain(itertools.accumulate(sizes, initial=0), itertools.repeat(0))
-        leaf, branch = (delayed(partial(task), pure=False) for task in (job.leaf, job.branch))
-        level = leaves = [leaf(part, i, next(starts)) for i, part in enumerate(partitions)]
+        starts = itertools.chain(itertools.accumulate(job.sizes, initial=0), itertools.repeat(0))
+        visit, merge = delayed(leaf, pure=False), delayed(branch, pure=False)
+        level = leaves = [visit(part, i, next(starts)) for i, part in enumerate(partitions)]
         while len(level) > 1:
-            level = [branch(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-        with progress_bar(progress, "Reading", len(leaves), " partitions") as advance:
+            level = [merge(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+        with progress_bar(job.progress, "Reading", len(leaves), " partitions") as advance:
             result, labels = _compute(level[0], leaves, advance)
         self._restarts |= len(set(labels)) < len(labels)
         return cast("T | None", result)
+
+
+def _row_numbers(index: pd.Index) -> list[int]:
+    """A partition's first labels, if they may be row numbers."""
+    counts = index.name is None and index.dtype.kind == "i" and index.is_monotonic_increasing
+    return index[:_FIRST_LABELS].tolist() if counts and index.is_unique else []
 
 
 def _keeps_order(step: object) -> bool:
@@ -115,7 +100,7 @@ def _compute(root: Any, leaves: Sequence[Any], advance: Callable[[float], object
     from distributed import as_completed
 
     # Waiting on the leaves themselves would keep all their results in the workers' memory.
-    signals = [delayed(_done, pure=False)(leaf) for leaf in leaves]
+    signals = [delayed(lambda _: None, pure=False)(leaf) for leaf in leaves]
     answer, *futures = client.compute([root, *signals], optimize_graph=False)
     try:
         for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
@@ -125,7 +110,3 @@ def _compute(root: Any, leaves: Sequence[Any], advance: Callable[[float], object
         return answer.result()
     finally:
         client.cancel([answer, *futures])
-
-
-def _done(_: object) -> None:
-    return None

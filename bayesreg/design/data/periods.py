@@ -16,7 +16,8 @@ from bayesreg.exceptions import DataError
 Scale: TypeAlias = Callable[[pd.Index], NDArray[Any]]  # times as months, days or the like
 
 _ROUNDING = 0.1  # of a step: 1990.08 and 1990.17 are months
-_LONGEST_HOLIDAY = 4  # trading days; a whole week without data is a gap
+_LONGEST_HOLIDAY = 4  # trading days; a whole week without data is a break in the series
+_USUAL = 1 / 3  # the least share of neighbouring times that are one step apart
 #: In a code such as 199912, the base of the last digits and the largest that they can be.
 _CODES = {10: 4, 100: 53, 1000: 366, 10_000: 1231}
 
@@ -28,8 +29,8 @@ class Steps:
     name: str
     kind: str
     scale: Scale
-    origin: Any
-    step: Any
+    origin: float
+    step: float  # both are integers on a scale of integers
 
     @classmethod
     def of(cls, name: str, times: pd.Index, scale: Scale) -> Self | None:
@@ -46,7 +47,7 @@ class Steps:
         found = cls(name, _kind(times), scale, values[0], step)
         periods, between = found._place(times)
         # The step must be usual, or one stray year would make five-year waves annual.
-        return None if between.any() or np.mean(np.diff(periods) == 1) < 1 / 3 else found
+        return None if between.any() or np.mean(np.diff(periods) == 1) < _USUAL else found
 
     def _place(self, times: pd.Index) -> tuple[Indices, Mask]:
         distance = self.scale(times) - self.origin
@@ -139,7 +140,7 @@ def calendar_of(times: pd.Index, name: str) -> Calendar:
     [0, 3, 1]
     """
     if isinstance(times, pd.CategoricalIndex) and getattr(times, "ordered", False):
-        with suppress(DataError):  # years keep their gaps
+        with suppress(DataError):  # so that a skipped year counts
             if times.categories.is_monotonic_increasing:
                 return calendar_of(times.categories, name)
         return Categories(name, times.categories)

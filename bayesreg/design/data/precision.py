@@ -35,13 +35,10 @@ def sample_floats(table: Table) -> dict[str, Array]:
     }
 
 
-def merge_samples(left: Mapping[str, Array], right: Mapping[str, Array]) -> dict[str, Array]:
-    """The samples of two sets of rows, thinned to about the size of one."""
-    merged = {**left, **right}
-    for name in left.keys() & right.keys():
-        both = np.append(left[name], right[name])
-        merged[name] = both[:: max(len(both) // _SAMPLE, 1)]
-    return merged
+def merge_samples(left: Array, right: Array) -> Array:
+    """Two samples of a column, thinned to about the size of one."""
+    both = np.append(left, right)
+    return both[:: max(len(both) // _SAMPLE, 1)]
 
 
 def may_be_rounding(R: Array, norms: Array) -> bool:
@@ -96,7 +93,7 @@ def _decimal_digits(values: Array) -> int:
 
 
 def _is_whole(values: Array) -> bool:
-    """To the 15 digits that text files usually keep."""
+    """Tell whether values are whole, to the 15 digits that text files usually keep."""
     return bool(np.all(np.abs(values - np.rint(values)) <= 1e-14 * values))
 
 

@@ -4,16 +4,16 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import cloudpickle
 import pandas as pd
 
 from bayesreg._util.progress import Progress, progress_bar
-from bayesreg.design.data.roles import Role
-from bayesreg.design.data.table import Frame, Table, is_frame
+from bayesreg.design.data.frame import Frame, is_frame
+from bayesreg.design.data.table import Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.exceptions import BayesRegError, DataError
 
@@ -41,8 +41,18 @@ def merge_all(items: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None
     return stack[0] if stack else None
 
 
+class Fold(NamedTuple, Generic[T]):
+    """One pass over a source: `visit` each table of the columns `keys`, and `merge` the results."""
+
+    keys: Sequence[str]
+    visit: Callable[[Table], T | None]
+    merge: Callable[[T, T], T]
+    progress: Progress
+    sizes: Sequence[int] = ()  # the tables' lengths on an earlier pass
+
+
 class Source(ABC):
-    """Rows with named columns."""
+    """Data that can be read as a sequence of tables: a frame in memory, chunks or partitions."""
 
     streamed = True
     repeatable = True
@@ -88,15 +98,8 @@ class Source(ABC):
         return {key: self.aliases.get(key, key) for key in keys}
 
     @abstractmethod
-    def fold(
-        self,
-        keys: Sequence[str],
-        visit: Callable[[Table], T | None],
-        merge: Callable[[T, T], T],
-        progress: Progress,
-        sizes: Sequence[int] = (),
-    ) -> T | None:
-        """Visit each table of the columns `keys`. `sizes` are their lengths on an earlier pass."""
+    def fold(self, job: Fold[T]) -> T | None:
+        """Make one pass over the rows, in their order."""
 
 
 class Memory(Source):
@@ -104,7 +107,7 @@ class Memory(Source):
 
     streamed = False
 
-    def __init__(self, data: Any, subset: Any = None) -> None:
+    def __init__(self, data: object, subset: object = None) -> None:
         super().__init__(Frame(data))
         self.selection = None if subset is None else self.head.select(subset)
         self.attached: dict[str, Values] = {}
@@ -113,7 +116,9 @@ class Memory(Source):
         if isinstance(column, int) and str(column) in self.head.columns:
             column = str(column)
         if isinstance(column, str):
-            return super().with_column(key, column, argument)
+            source = super().with_column(key, column, argument)
+            source.attached = {k: v for k, v in self.attached.items() if k != key}
+            return source
         values = self.head.align(column, argument, self.selection).copy()
         single = values.ndim == 2 and values.shape[1] == 1
         return self.with_values(key, values[:, 0] if single else values)
@@ -132,23 +137,16 @@ class Memory(Source):
         }
         return Table(columns, self.head.index, self.selection)
 
-    def fold(
-        self,
-        keys: Sequence[str],
-        visit: Callable[[Table], T | None],
-        merge: Callable[[T, T], T],
-        progress: Progress,
-        sizes: Sequence[int] = (),
-    ) -> T | None:
-        table = self.table(keys)
-        with progress_bar(progress, "Reading", len(table), " rows") as advance:
-            return visit(replace(table, advance=advance))
+    def fold(self, job: Fold[T]) -> T | None:
+        table = self.table(job.keys)
+        with progress_bar(job.progress, "Reading", len(table), " rows") as advance:
+            return job.visit(replace(table, advance=advance))
 
 
 class Chunks(Source):
     """Frames from a function that starts afresh on each call, a list, or a one-shot iterator."""
 
-    def __init__(self, chunks: Any) -> None:
+    def __init__(self, chunks: object) -> None:
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
         self.may_shuffle = self.repeatable and not isinstance(chunks, list | tuple)
         self._chunks = list(chunks) if isinstance(chunks, list) else chunks
@@ -168,37 +166,30 @@ class Chunks(Source):
             source._chunks = [f.only(source.head.columns) for _, f in _frames(self._chunks)]
         return source
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         try:
             cloudpickle.dumps(self._chunks)
         except Exception:  # it holds an open connection, say; predictions do not need it
             return {**vars(self), "_begun": [], "_chunks": None}
         return {**vars(self), "_begun": []}
 
-    def fold(
-        self,
-        keys: Sequence[str],
-        visit: Callable[[Table], T | None],
-        merge: Callable[[T, T], T],
-        progress: Progress,
-        sizes: Sequence[int] = (),
-    ) -> T | None:
+    def fold(self, job: Fold[T]) -> T | None:
         if not (self._begun or self.repeatable):
             raise DataError(f"This needs another pass over the rows, {ONE_SHOT}")
         if not self._begun and self._chunks is None:
             raise DataError("This needs the rows, whose source could not be pickled. Fit again.")
         frames = self._begun.pop() if self._begun else _frames(self._chunks)
-        names = self.lookup(keys)
+        names = self.lookup(job.keys)
 
         def results(advance: Callable[[float], object]) -> Iterator[T | None]:
             start = 0
             for place, frame in frames:
-                yield visit_chunk(frame, names, visit, start, place, self.may_shuffle)
+                yield visit_chunk(frame, names, job.visit, start, place, self.may_shuffle)
                 start += len(frame.index)
                 advance(len(frame.index))
 
-        with progress_bar(progress, "Reading", sum(sizes) or None, " rows") as advance:
-            return merge_all(results(advance), merge)
+        with progress_bar(job.progress, "Reading", sum(job.sizes) or None, " rows") as advance:
+            return merge_all(results(advance), job.merge)
 
 
 def _frames(chunks: Any) -> Iterator[tuple[str, Frame]]:
@@ -228,19 +219,10 @@ def visit_chunk(
     index = frame.index
     if isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1:
         index = pd.RangeIndex(start, start + len(index))  # it restarts in every chunk
-    with _naming(place):
-        empty = len(index) == 0 or not frame.columns  # it need not have the columns
-        columns = {} if empty else {key: frame.column(name) for key, name in names.items()}
-        return visit(
-            Table(
-                columns, index[:0] if empty else index, None, start, place, may_shuffle=may_shuffle
-            )
-        )
-
-
-@contextmanager
-def _naming(place: str) -> Iterator[None]:
     try:
-        yield
+        if not (len(index) and frame.columns):  # an empty chunk need not have the columns
+            index, names = index[:0], {}
+        columns = {key: frame.column(name) for key, name in names.items()}
+        return visit(Table(columns, index, None, start, place, may_shuffle=may_shuffle))
     except BayesRegError as error:
         raise type(error)(f"In {place}: {error}") from error.__cause__

@@ -1,23 +1,41 @@
-"""One view of every kind of in-memory data, and the plain columns that a pass reads from it."""
+"""The plain columns that a pass reads, and the roles that a column can play in a model."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Indices
-from bayesreg.design.data.diagnosis import absent_column, name_rows
-from bayesreg.design.data.roles import GROUPINGS, Role
-from bayesreg.design.data.values import Values, clean, factorize, library, without_blanks
-from bayesreg.exceptions import DataError
-
-INDEX = "(index)"  # stands for a frame's index where a column is named
+from bayesreg.design.data.values import Values, factorize
 
 _SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
 _VIEW_ROWS = 2**18
+
+
+class Role(StrEnum):
+    """What a column says about each row. A table holds it under this key, beside the variables."""
+
+    #: The row's precision, relative to the others.
+    WEIGHTS = "(weights)"
+    #: Its level of the factor whose fixed effects are absorbed.
+    ABSORBED = "(absorbed)"
+    #: The group whose random intercept it shares.
+    GROUP = "(group)"
+    #: Its cluster, within which a sandwich covariance lets errors be correlated.
+    CLUSTER = "(cluster)"
+    SECOND_CLUSTER = "(second cluster)"
+    #: When it was observed.
+    TIME = "(time)"
+    #: The firm, person or country that a panel follows through time.
+    UNIT = "(unit)"
+
+
+CLUSTERS = (Role.CLUSTER, Role.SECOND_CLUSTER)
+GROUPINGS = (Role.ABSORBED, Role.GROUP, *CLUSTERS)
+PANEL = (Role.TIME, Role.UNIT)
 
 
 @dataclass(frozen=True)
@@ -73,163 +91,3 @@ class Table:
 
 def _is_plain(values: Values) -> bool:
     return isinstance(values, np.ndarray) and values.dtype == float and values.strides == (8,)
-
-
-def is_frame(data: object) -> bool:
-    """Tell whether `Frame` can read `data`."""
-    if library(data) in ("polars", "pyarrow"):
-        return type(data).__name__ in ("DataFrame", "Table", "RecordBatch")
-    if isinstance(data, np.ndarray):
-        return data.dtype.names is not None
-    return isinstance(data, pd.DataFrame | Mapping)
-
-
-class Frame:
-    """A pandas or polars frame, an Arrow table, a record array or a dict of columns."""
-
-    def __init__(self, data: Any) -> None:
-        if not is_frame(data):
-            raise DataError(
-                "Expected a pandas or polars frame, a pyarrow table or a dict of columns, "
-                f"not {type(data).__name__}."
-            )
-        index = None
-        if isinstance(data, pd.DataFrame):
-            # With copy-on-write, later edits of the caller's frame do not reach this one.
-            data, labels, index = data.copy(deep=False), data.columns.tolist(), data.index
-        elif isinstance(data, Mapping):
-            data = {
-                k: v.copy(deep=False) if isinstance(v, pd.Series) else v for k, v in data.items()
-            }
-            labels = list(data)
-            index = next((v.index for v in data.values() if isinstance(v, pd.Series)), None)
-        elif isinstance(data, np.ndarray):
-            labels = list(data.dtype.names or ())
-        elif library(data) == "polars":
-            data, labels = data.clone(), data.columns
-        else:
-            labels = data.column_names
-        self._data = data
-        self._labels = {str(label): label for label in labels}
-        self._repeated = len(self._labels) < len(labels)
-        self._all_names = list(map(str, labels))
-        self.columns = tuple(self._labels)
-        self.labelled = index is not None
-        self.index: pd.Index = pd.RangeIndex(self._length()) if index is None else index
-
-    def _length(self) -> int:
-        if not isinstance(self._data, dict):
-            return len(self._data)
-        return max((len(v) for v in self._data.values() if _is_sequence(v)), default=1)
-
-    def absent(self, name: str) -> str:
-        """Explain that there is no column `name`."""
-        head = self._data.iloc[:12, :200] if isinstance(self._data, pd.DataFrame) else None
-        return absent_column(name, self.columns, head)
-
-    def has(self, name: str) -> bool:
-        """Tell whether `name` is a column or a level of the index."""
-        return name in self._labels or name == INDEX or name in self.index.names
-
-    def raw(self, name: str) -> Any:
-        """Return one column, or else a level of the index, as the data hold it."""
-        if not self.has(name):
-            raise DataError(self.absent(name))
-        if name not in self._labels:
-            return self.index if name == INDEX else self.index.get_level_values(name)
-        if self._repeated and self._all_names.count(name) > 1:
-            raise DataError(f"The data have several columns named {name!r}. Rename or drop one.")
-        return self._data[self._labels[name]]
-
-    def column(self, name: str) -> Values:
-        """Return the plain form of one column."""
-        values = self.raw(name)
-        if not isinstance(self._data, dict):
-            return without_blanks(clean(values))
-        return self.align(values if _is_sequence(values) else [values] * len(self.index), name)
-
-    def only(self, names: Collection[str]) -> "Frame":
-        """Return the same rows with no columns but those among `names`."""
-        labels = [label for name, label in self._labels.items() if name in names]
-        data = self._data
-        if isinstance(data, pd.DataFrame):
-            data = data.loc[:, data.columns.isin(labels)]
-        elif isinstance(data, dict | np.ndarray):
-            data = {label: data[label] for label in labels}
-        elif library(data) == "polars":
-            data = data[labels]
-        else:
-            data = data.select(labels).replace_schema_metadata()  # it may list every column
-        frame = Frame(data)
-        frame.index, frame.labelled = self.index, self.labelled
-        return frame
-
-    def top(self) -> "Frame":
-        """Return a small frame with the same columns, from which `absent` can give its reasons."""
-        if isinstance(self._data, pd.DataFrame):
-            return Frame(self._data.iloc[:12].copy())
-        return Frame({name: [] for name in self.columns})
-
-    def align(self, values: Any, name: str, selection: Indices | None = None) -> Values:
-        """Return one value for each row: by label if both have labels, else by position."""
-        if not _is_sequence(values):
-            raise DataError(f"{name} must be a column name or one value a row, not {values!r}.")
-        by_label = self.labelled and isinstance(values, pd.Series | pd.DataFrame)
-        if by_label and not values.index.equals(self.index):
-            return without_blanks(clean(values))[self._find(values.index, name, selection)]
-        column = without_blanks(clean(values))
-        if len(column) == len(self.index):
-            return column
-        if selection is not None and len(column) == len(selection) > 0:
-            return column[self._from_selection(selection)]
-        raise DataError(
-            f"{name} has {len(column):,} values, but the data have {len(self.index):,} rows."
-        )
-
-    def _from_selection(self, selection: Indices) -> Indices:
-        sources = np.zeros(len(self.index), dtype=np.intp)
-        sources[selection] = np.arange(len(selection))
-        return sources
-
-    def _find(self, labels: pd.Index, name: str, selection: Indices | None) -> Indices:
-        needed = self.index if selection is None else self.index[selection]
-        if selection is not None and labels.equals(needed):
-            return self._from_selection(selection)
-        by_position = "Pass its .to_numpy() to match rows by position."
-        if not labels.is_unique:
-            raise DataError(
-                f"{name} cannot be aligned with the data: its index differs from theirs and "
-                f"repeats labels. {by_position}"
-            )
-        sources = labels.get_indexer(self.index)
-        lacking = (sources if selection is None else sources[selection]) < 0
-        if lacking.any() or not len(labels):
-            raise DataError(
-                f"{name} is aligned by index and lacks {name_rows(needed, lacking)}. {by_position}"
-            )
-        return sources
-
-    def select(self, subset: Any) -> Indices:
-        """Return the positions of the rows that a boolean mask or index labels pick."""
-        if isinstance(subset, slice):
-            return pd.Series(np.arange(len(self.index)), self.index).loc[subset].to_numpy()
-        if not _is_sequence(subset):
-            raise DataError(
-                'subset must be a boolean mask, such as data["age"] > 25, or index labels, '
-                f"not {subset!r}."
-            )
-        if not isinstance(subset, pd.MultiIndex) and clean(subset).dtype.kind == "b":
-            return np.flatnonzero(pd.array(self.align(subset, "subset")).fillna(False))
-        labels = pd.Index(subset)
-        if self.index.is_unique and not labels.is_unique and labels.isin([0, 1]).all():
-            raise DataError("subset holds only 0 and 1. For a mask, convert it with .astype(bool).")
-        positions = self.index.get_indexer_for(labels if self.index.is_unique else labels.unique())
-        if (positions < 0).any():
-            unknown = name_rows(labels, ~labels.isin(self.index))
-            raise DataError(f"subset names {unknown}, which the data's index lacks.")
-        return positions
-
-
-def _is_sequence(values: Any) -> bool:
-    sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
-    return sized and not isinstance(values, str | bytes | Mapping | set)

@@ -1,7 +1,7 @@
 """Brings columns of every dtype to a few plain forms, without copying those already plain.
 
-Numbers and booleans become NumPy arrays, except that integers and booleans with gaps are
-nullable pandas arrays. Text, categories and dates stay what they are.
+Numbers and booleans become NumPy arrays, except that integers and booleans with missing values
+are nullable pandas arrays. Text, categories and dates stay what they are.
 """
 
 import datetime
@@ -28,7 +28,7 @@ def library(value: object) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-def clean(values: Any) -> Values:
+def clean(values: object) -> Values:
     """Return the plain form of a column."""
     if isinstance(values, pd.Series | pd.Index):
         values = values.values if isinstance(values.dtype, np.dtype) else values.array
@@ -59,7 +59,7 @@ def _from_masked(array: Values) -> Values:
 def _from_arrow(array: Any) -> Values:
     if hasattr(array.type, "index_type"):
         return _from_dictionary(array)
-    # Arrow and polars would turn integers with gaps into floats, which merges long IDs.
+    # Arrow and polars would turn incomplete integers into floats, which merges long IDs.
     whole = pd.ArrowDtype(array.type).kind in "iu"
     return clean(pd.arrays.ArrowExtensionArray(array) if whole else array.to_pandas())
 
@@ -88,7 +88,7 @@ def _from_polars(series: Any) -> Values:
     return values.tz_localize("UTC").tz_convert(zone) if zone else values
 
 
-def _from_extension(values: Any) -> Values:
+def _from_extension(values: Values) -> Values:
     kind = values.dtype.kind
     if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
         return values if isinstance(values.dtype, pd.StringDtype) else clean(np.asarray(values))
@@ -107,33 +107,33 @@ def _from_objects(array: Values) -> Values:
         return as_float(flat).reshape(array.shape) if is_numeric(flat) else array
     if array.ndim == 0 or (len(array) and isinstance(array[0], str)):
         return array
-    gaps = np.asarray(pd.isna(array))
-    present = array[~gaps]
+    missing = np.asarray(pd.isna(array))
+    present = array[~missing]
     kinds = set(map(type, present))
     if kinds and kinds <= {bool, np.bool_}:
-        return clean(pd.arrays.BooleanArray(np.where(gaps, False, array).astype(bool), gaps))
+        return clean(pd.arrays.BooleanArray(np.where(missing, False, array).astype(bool), missing))
     if kinds and all(issubclass(kind, _TIMES) for kind in kinds):
-        times = pd.Series(np.where(gaps, None, array)).infer_objects()
+        times = pd.Series(np.where(missing, None, array)).infer_objects()
         return times.array if times.dtype.kind in "Mm" else array  # several zones stay objects
     if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
         return array
     numbers = np.full(len(array), np.nan)
-    numbers[~gaps] = present
+    numbers[~missing] = present
     whole = kinds and all(issubclass(kind, int | np.integer) for kind in kinds)
-    if kinds == {Decimal} and 2.0**53 <= np.abs(numbers[~gaps]).max() < np.inf:
+    if kinds == {Decimal} and 2.0**53 <= np.abs(numbers[~missing]).max() < np.inf:
         whole = all(value == int(value) for value in present)  # a database's long IDs
-    return _from_integers(array, numbers, gaps) if whole else numbers
+    return _from_integers(array, numbers, missing) if whole else numbers
 
 
-def _from_integers(array: Values, numbers: Array, gaps: Mask) -> Values:
+def _from_integers(array: Values, numbers: Array, missing: Mask) -> Values:
     """Return Python's integers in 64 bits, or as floats, or as labels if floats merge some."""
     for dtype in (np.int64, np.uint64):
         with suppress(OverflowError):
-            return clean(pd.arrays.IntegerArray(np.where(gaps, 0, array).astype(dtype), gaps))
-    return numbers if len(pd.unique(numbers[~gaps])) == len(set(array[~gaps])) else array
+            return clean(pd.arrays.IntegerArray(np.where(missing, 0, array).astype(dtype), missing))
+    return numbers if len(pd.unique(numbers[~missing])) == len(set(array[~missing])) else array
 
 
-def as_times(value: Any) -> Any:
+def as_times(value: Any) -> Values:
     """Turn a `datetime.date`, or a plain column of them, into pandas' times.
 
     `clean` leaves dates alone, since a user's `d.isin(holidays)` would find none among times.
@@ -163,7 +163,7 @@ def is_numeric(values: Values) -> bool:
 
 
 def as_float(values: Values) -> Array:
-    """Return a numeric column as floats, with NaN in its gaps."""
+    """Return a numeric column as floats, with NaN where a value is missing."""
     if isinstance(values, np.ndarray):
         return values.astype(float, copy=False)
     floats: Array = values.to_numpy(dtype=float, na_value=np.nan)

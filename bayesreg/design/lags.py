@@ -50,9 +50,8 @@ class History:
         if not len(dated):
             return np.full(len(rows.periods), -1)
         first, span = self.periods[dated].min(), np.ptp(self.periods[dated]) + 1
-        cells, at = np.unique(
-            self.units[dated] * span + self.periods[dated] - first, return_index=True
-        )
+        cells = self.units[dated] * span + self.periods[dated] - first
+        cells, at = np.unique(cells, return_index=True)
         wanted = rows.periods - back - first
         inside = (rows.units >= 0) & (wanted >= 0) & (wanted < span)
         found = pd.Index(cells).get_indexer(pd.Index(rows.units * span + wanted))
@@ -109,17 +108,8 @@ class Lags:
             source = source.with_values(call.name, _result(call, values, lagged))
         fitted = np.zeros(len(table), dtype=bool)
         fitted[slice(None) if source.selection is None else source.selection] = True
-        found = cls(
-            tuple(calls),
-            roles,
-            calendar,
-            units,
-            rows,
-            fitted,
-            transforms,
-            frozenset(nonlocals),
-        )
-        return found, source
+        reading = frozenset(nonlocals)
+        return cls(tuple(calls), roles, calendar, units, rows, fitted, transforms, reading), source
 
     def for_prediction(self, source: Memory, variables: Iterable[str]) -> Memory:
         """Give new rows the lags among `variables`, unless they have columns of those names."""
@@ -164,9 +154,9 @@ class Lags:
                 f"{calls[-1].name} reads other rows, and without a time it cannot be computed "
                 f'{setting}. Fit with the name of a column as time=, as in time="year".'
             )
-        for key, name in self.roles.items():
-            if key not in source.aliases:
-                raise panel.absent_role(key, name, f"to find {calls[-1].name}")
+        for role, name in self.roles.items():
+            if role not in source.aliases:
+                raise panel.absent_role(role, name, f"to find {calls[-1].name}")
         return _place(_whole(source, self.roles), self.calendar, self.units, self.roles)
 
     @np.errstate(all="ignore")
@@ -198,6 +188,7 @@ class Lags:
 
 
 def _whole(source: Memory, keys: Collection[str]) -> Table:
+    """Some columns on every row, since a lag may come from outside `subset`."""
     return replace(source.table(list(keys)), selection=None)
 
 

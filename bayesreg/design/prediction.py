@@ -22,11 +22,13 @@ from bayesreg.design.recipe import Piece, Recipe, checked_weights
 from bayesreg.design.rows import Reader, Rows, matrix
 from bayesreg.exceptions import DataError
 
+_MOST_LABELS = 20_000  # of a Series, searched to see whether it is one row
+
 
 def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | None) -> Memory:
     """Read rows to predict. `positional` names the columns of an array, where one is allowed."""
     if isinstance(exog, pd.Series):
-        if set(variables) <= set(map(str, exog.index[:20_000])):
+        if set(variables) <= set(map(str, exog.index[:_MOST_LABELS])):
             label = 0 if exog.name is None else exog.name
             exog = pd.DataFrame({key: [value] for key, value in exog.items()}, index=[label])
         elif list(variables) == [str(exog.name)] or positional is None:

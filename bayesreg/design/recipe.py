@@ -80,12 +80,12 @@ class Piece:
         self.table = table
         self.evaluations = [Evaluation(f, table, recipe.transforms) for f in recipe.all_factors]
         self._by_name = {evaluation.factor.name: evaluation for evaluation in self.evaluations}
-        flaws = [
+        invalid = [
             (e.factor.name, *missing_and_undefined(e))
             for e in self.evaluations
             if e.factor.code is not None or e.factor.variables[0] not in table.complete
         ]
-        missing = {name: mask for name, mask, _ in flaws if mask is not None}
+        missing = {name: mask for name, mask, _ in invalid if mask is not None}
         weights = checked_weights(table) if recipe.weighted else None
         if weights is not None and (mask := by_row(np.isnan(weights))) is not None:
             missing["weights"] = mask
@@ -109,7 +109,7 @@ class Piece:
         self.n_dropped = 0 if incomplete is None else int(np.count_nonzero(incomplete))
         self.missing_counts = Counter({k: int(np.count_nonzero(m)) for k, m in missing.items()})
         self.weights: Array | None = None if weights is None else self.kept(weights)
-        for name, _, undefined in flaws:
+        for name, _, undefined in invalid:
             if undefined is not None:
                 self._refuse_undefined(name, undefined)
 

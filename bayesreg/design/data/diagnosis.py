@@ -13,6 +13,7 @@ from bayesreg.design.data.values import Values, is_mixed
 from bayesreg.exceptions import DataError, listing, suggest, warn
 
 HANDFUL = 10  # up to so many doses, months or times of day are ordinary labels
+_ID_SHARE = 0.8  # with more levels a row than this, a column is an identifier
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|Rs\.?|kr\.?)"
 _NUMBER = re.compile(
@@ -152,7 +153,7 @@ def refuse_partly_labelled(
 
 def refuse_identifier(name: str, labels: pd.Index, rows: int) -> None:
     """Refuse nearly one level a row. The unit of a two-period panel has one for every two."""
-    if len(labels) > max(5, 0.8 * rows):
+    if len(labels) > max(5, _ID_SHARE * rows):
         raise DataError(
             f"{name} has {len(labels):,} levels in {rows:,} rows, such as "
             f"{samples(labels[:3].tolist())}, so it is a name or an ID, whose dummies would fit "

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesreg._util.progress import Progress, progress_bar
 from bayesreg.design.data.frame import Frame, is_frame
-from bayesreg.design.data.table import Role, Table
+from bayesreg.design.data.table import GROUPINGS, PANEL, Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.exceptions import BayesRegError, DataError
 
@@ -79,7 +79,7 @@ class Source(ABC):
     def with_roles(self, roles: Mapping[Role, str]) -> Self:
         """Return this source with these as the roles that a fit reads."""
         source = self._copy()
-        source.roles = {role: roles[role] for role in Role if role in roles}
+        source.roles = {role: roles[role] for role in (*GROUPINGS, *PANEL) if role in roles}
         return source
 
     def _copy(self) -> Self:

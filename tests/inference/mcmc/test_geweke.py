@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import linalg
 
-from bayesreg.design.moments import statistic_of
+from bayesreg.design import statistic_of
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.independence import Independence

@@ -1,16 +1,12 @@
 """The two pictures of a model average: which terms matter, and which models they form."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.report.plots.figures import Canvas, ink, label_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from bayesreg.report.plots.figures import Axes, Canvas, Figure, ink, label_rows
 
 # Dark, pale and hatched, so that the signs differ in greyscale too.
 _SIGNS: dict[int, tuple[str, dict[str, Any]]] = {
@@ -22,8 +18,8 @@ _THINNEST = 0.004  # share of the width under which models get no line between t
 
 
 def inclusion(
-    probs: "pd.Series[float]", errors: "pd.Series[float]", limit: int, ax: "Axes | None"
-) -> "Figure":
+    probs: "pd.Series[float]", errors: "pd.Series[float]", limit: int, ax: Axes | None
+) -> Figure:
     """One bar a term, the most probable on top."""
     order = np.argsort(-probs.to_numpy(), kind="stable")
     shown, margins = probs.iloc[order[:limit]], 2 * errors.to_numpy()[order[:limit]]
@@ -46,8 +42,8 @@ def models(
     shares: Array,
     absolute: bool,
     limit: int,
-    ax: "Axes | None",
-) -> "Figure":
+    ax: Axes | None,
+) -> Figure:
     """One column a model and one row a term, with `signs` (models, terms) NaN where it is out.
 
     `shares` are the models' probabilities if `absolute`, and otherwise add up to one.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_count
 from bayesreg.averaging import plots
-from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.enumeration import Enumeration
 from bayesreg.averaging.model_priors import ModelPrior
 from bayesreg.averaging.posterior import AveragedPosterior
@@ -20,17 +19,16 @@ from bayesreg.design import TermColumns
 from bayesreg.exceptions import IdentificationError, listing, warn
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.problem import Solution
+from bayesreg.report.plots.figures import Axes, Figure
 from bayesreg.results.regression import BayesRegressionResults, LinearModel
 from bayesreg.results.summaries import data_facts, estimate_tables, model_lines
 from bayesreg.results.views import PosteriorView
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from bayesreg.report.tables import Summary
 
 _POOR_MCSE, _POOR_RHAT = 0.02, 1.1
+_NOTABLE_SHARE, _NOTABLE_ERROR = 0.01, 1e-6  # probabilities that earn a note in the summary
 
 
 class Candidates(LinearModel, Protocol):
@@ -64,18 +62,8 @@ class AveragedResults(BayesRegressionResults):
         super().__init__(model, solution)
         #: The prior over models.
         self.model_prior = model_prior
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "model_prior": self.model_prior}
-
-    @property
-    def _joint(self) -> AveragedPosterior:
-        assert isinstance(self.solution.posterior, AveragedPosterior)
-        return self.solution.posterior
-
-    @property
-    def _average(self) -> ModelAverage:
-        return self._joint.average
+        assert isinstance(solution.posterior, AveragedPosterior)
+        self._joint, self._average = solution.posterior, solution.posterior.average
 
     @cached_property
     def posterior(self) -> PosteriorView:
@@ -221,16 +209,14 @@ class AveragedResults(BayesRegressionResults):
     def _facts(self) -> list[tuple[str, str]]:
         average = self._average
         if isinstance(average, Exploration):
-            method = [
-                ("Method", f"search, {average.chains} chains"),
-                ("Steps", f"{average.draws:,}"),
-            ]
+            search = f"search, {average.chains} chains"
+            method = [("Method", search), ("Steps", f"{average.draws:,}")]
         else:
             assert isinstance(average, Enumeration)
             method = [("Method", "enumeration"), ("Models", f"{average.count:,}")]
         return [
             *data_facts(self.model.design),
-            self._rsquared_fact(),
+            *self._measures(),
             *method,
             ("Candidate terms", f"{len(self.model.terms):,}"),
             ("Mean model size", f"{self.model_size:.2f}"),
@@ -258,12 +244,12 @@ class AveragedResults(BayesRegressionResults):
                 f"and the largest R-hat between chains {average.rhat.max():.3f}; see diagnostics()."
             )
             fitted = self._joint.fitted
-            if fitted.weights[fitted.q >= average.space.df - 2].sum() > 0.01:
+            if fitted.weights[fitted.q >= average.space.df - 2].sum() > _NOTABLE_SHARE:
                 notes.append(
                     "Some probable models have almost as many columns as rows. A few of them have "
                     "huge slopes, so the search's sds are rough; rely on the intervals."
                 )
-        elif self._joint.sampling_error() > 1e-6:
+        elif self._joint.sampling_error() > _NOTABLE_ERROR:
             notes.append(
                 "Means, sds and Pr(in) are exact. Intervals and Pr(>0) rest on the leading models "
                 "and a sample of the others; marginal(name).mcse has the error."
@@ -272,12 +258,12 @@ class AveragedResults(BayesRegressionResults):
             notes.append("Models with collinear terms, or too many for the rows, have no weight.")
         return notes + ([self.search_warning] if self.search_warning else [])
 
-    def plot_inclusion(self, n: int = 50, *, ax: "Axes | None" = None) -> "Figure":
+    def plot_inclusion(self, n: int = 50, *, ax: Axes | None = None) -> Figure:
         """Bars for the `n` highest inclusion probabilities, with a search's error bars."""
         probs, errors = self.inclusion_probs, self.inclusion_mcse
         return plots.inclusion(probs, errors, check_count("n", n), ax)
 
-    def plot_models(self, n: int = 100, *, terms: int = 50, ax: "Axes | None" = None) -> "Figure":
+    def plot_models(self, n: int = 100, *, terms: int = 50, ax: Axes | None = None) -> Figure:
         """The `n` best models as columns as wide as their probabilities, shaded by slopes' signs.
 
         The rows are the most probable `terms` among those that these models use.

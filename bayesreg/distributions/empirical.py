@@ -24,14 +24,16 @@ def mean_error(draws: Array, chains: int) -> Array:
     return np.asarray(sd / np.sqrt(size))
 
 
-def log_kernel_density(ordered: Array, x: Array, bandwidth: float | None = None) -> Array:
-    """The log of a Gaussian kernel density estimate at x, from a sorted sample.
+def silverman_bandwidth(spread: float, n: int) -> float:
+    """Silverman's (1986, section 3.4.2) bandwidth for n values with a robust sd of `spread`."""
+    return float(0.9 * spread * n**-0.2)
 
-    The default bandwidth is 0.9 (IQR / 1.34) n^(−1/5), from Silverman (1986, section 3.4.2).
-    """
+
+def log_kernel_density(ordered: Array, x: Array, bandwidth: float | None = None) -> Array:
+    """The log of a Gaussian kernel density estimate at x, from a sorted sample."""
     n, count = len(ordered), min(len(ordered), _MOST_KERNELS)
     if bandwidth is None:
-        bandwidth = 0.9 * np.ptp(np.quantile(ordered, [0.25, 0.75])) / 1.34 * n**-0.2
+        bandwidth = silverman_bandwidth(np.ptp(np.quantile(ordered, [0.25, 0.75])) / 1.34, n)
     centres = ordered[((np.arange(count) + 0.5) * n / count).astype(int), None]
     weights, scales = np.full(count, 1 / count), np.full_like(centres, bandwidth)
     return StudentMixture(weights, centres, scales, np.inf).logpdf(x[..., None])[..., 0]

@@ -29,7 +29,6 @@ class PriorDistribution:
     joint: Posterior
     flat: Array  # (k, f) directions of β along which the prior is flat
     unscaled: Array  # (k, p) directions whose spread is a multiple of an improper σ
-    proper_variance: bool
 
     def is_flat(self, A: Array) -> bool:
         return bool(exact_product(A, self.flat).any())
@@ -88,6 +87,4 @@ def prior_distribution(
     marginals = _own_parameters(free)
     joint = WithIndependent(inner, space, {**marginals, **error_parameters}, sample_errors)
     unscaled = ~free.flat & (free.scaled and free.nu == 0)
-    return PriorDistribution(
-        joint, space.basis[:, free.flat], space.basis[:, unscaled], free.nu > 0
-    )
+    return PriorDistribution(joint, space.basis[:, free.flat], space.basis[:, unscaled])

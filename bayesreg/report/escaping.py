@@ -23,13 +23,8 @@ _LATEX |= {character: f"\\ensuremath{{^{n}}}" for n, character in enumerate("⁰
 _LATEX |= {character: f"\\ensuremath{{_{n}}}" for n, character in enumerate("₀₁₂₃₄₅₆₇₈₉")}
 _LATEX |= {"−": r"\ensuremath{-}", "′": r"\ensuremath{'}", "½": "1/2", '"': r"\texttt{\char34}"}
 _LATEX |= {"`": "{}`", "‘": "{}`", "’": "'", "“": "``", "”": "''"}
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
-        "`'^~=u.\"rHvdc",
-        strict=True,
-    )
-)
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327"
+_ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvdc", strict=True))
 _NUMBER = re.compile(r"[-+]?(\d{1,3}(,\d{3})+|\d+)(\.\d*)?(e[-+]?\d+)?", re.ASCII)
 
 

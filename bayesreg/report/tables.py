@@ -65,10 +65,10 @@ def build_summary(
     >>> build_summary("Title", [("Rows", "935")], [], [frame], []).tables[1].data
     [['', 'mean', 'Pr(>0)'], ['educ', '0.09100', '1.000']]
     """
-    items = [[printable(label).removesuffix(":") + ":", printable(value)] for label, value in facts]
-    half = (len(items) + 1) // 2
-    rows = [a + b for a, b in zip_longest(items[:half], items[half:], fillvalue=["", ""])]
-    rows += [[printable(label).removesuffix(":") + ":", printable(value)] for label, value in lines]
+    items = [[printable(k).removesuffix(":") + ":", printable(v)] for k, v in (*facts, *lines)]
+    half, count = (len(facts) + 1) // 2, len(facts)
+    rows = [a + b for a, b in zip_longest(items[:half], items[half:count], fillvalue=["", ""])]
+    rows += items[count:]
     result = Summary()
     result.tables = [_Header(rows, title=printable(title)), *map(_numbers, tables)]
     if notes:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg.exceptions import BayesRegError, PriorError
@@ -14,8 +15,8 @@ from bayesreg.results.views import PosteriorView, PriorView, View
 
 _CHAINS = 4  # independent draws are cut into chains, since R-hat needs several
 _MOST_CELLS = 10**8  # draws times rows: 0.8 GB for each of two groups
-_ROWS = "observation"
-_RESERVED = ("chain", "draw", "sample", _ROWS)
+_DRAWS, _ROWS = ["chain", "draw"], "observation"
+_RESERVED = (*_DRAWS, "sample", _ROWS)
 
 
 def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> Any:
@@ -25,33 +26,27 @@ def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> An
     if sample is None or not sample.chains:
         size = problem.simulation.draws // _CHAINS * _CHAINS
         sample = posterior.joint.sample(size, rng)._replace(chains=_CHAINS)
-    groups = {"posterior": _variables(posterior, sample)}
-    for j in np.flatnonzero(problem.unanswered[1]):
-        del groups["posterior"][_variable(problem.prior.names[j])]
+    unanswered = np.array(problem.prior.names)[problem.unanswered[1]]
+    draws = posterior.labelled(sample).drop(columns=unanswered)
+    groups = {"posterior": _variables(posterior, draws, sample.chains)}
     with suppress(PriorError):
-        groups["prior"] = _variables(prior, prior.draw(len(sample.beta), rng))
-    tree = arviz.from_dict(groups, sample_dims=["chain", "draw"])
+        groups["prior"] = _variables(prior, prior.sample(len(draws), rng), 1)
+    tree = arviz.from_dict(groups, sample_dims=_DRAWS)
     if pointwise:
-        tree.update(arviz.from_dict(**_by_row(problem.likelihood, sample, rng)))
+        tree.update(_by_row(problem.likelihood, sample, rng))
     return tree
 
 
-def _variables(view: View, sample: Sample) -> dict[str, Array]:
+def _variables(view: View, draws: pd.DataFrame, chains: int) -> dict[str, Array]:
     """Each parameter's draws as (chains, draws), with σ beside any σ²."""
-    others = view.questions.declared(sample.parameters)
-    if "sigma2" in others:
-        others["sigma"] = others["sigma2"] ** 0.5
-    # Copies, so that editing the tree cannot change a sampler's stored draws.
-    return {
-        _variable(name): values.reshape(sample.chains or 1, -1).copy()
-        for name, values in zip(
-            view.labels(others), [*sample.beta.T, *others.values()], strict=True
-        )
-    }
+    if view.problem.has_variance:
+        *_, sigma2, sigma = view.labels(["sigma2", "sigma"])
+        draws[sigma] = draws[sigma2] ** 0.5
+    return {_variable(str(name)): np.array(v).reshape(chains, -1) for name, v in draws.items()}
 
 
-def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) -> dict[str, Any]:
-    """ArviZ's arguments for the observed, replicated and log likelihood groups."""
+def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) -> Any:
+    """A tree of the observed responses, their replicates, and any log likelihood of each."""
     design, draws = likelihood.design, len(sample.beta)
     n, response = design.statistic.n, _variable(design.response)
     if draws * n > _MOST_CELLS:
@@ -68,12 +63,9 @@ def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) ->
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
     usable = rows.index.is_unique and rows.index.nlevels == 1
-    return {
-        "data": {group: {response: values} for group, values in groups.items()},
-        "sample_dims": ["chain", "draw"],
-        "dims": {response: [_ROWS]},
-        "coords": {_ROWS: rows.index.to_numpy() if usable else range(n)},
-    }
+    data = {group: {response: values} for group, values in groups.items()}
+    labels = {_ROWS: rows.index.to_numpy() if usable else range(n)}
+    return _arviz().from_dict(data, sample_dims=_DRAWS, dims={response: [_ROWS]}, coords=labels)
 
 
 def _variable(name: str) -> str:

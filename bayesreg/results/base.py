@@ -20,6 +20,7 @@ from bayesreg.exceptions import ComparisonError, PriorError, warn
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.data import plot_prediction
 from bayesreg.report.plots.estimates import plot_sensitivity
+from bayesreg.report.plots.figures import Figure
 from bayesreg.results import arviz, comparison, curves, labels, plotting, summaries
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults, leave_one_out
@@ -30,8 +31,6 @@ from bayesreg.results.sensitivity import SCALES, sensitivity
 from bayesreg.results.views import COLUMNS, PosteriorView, PriorView
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from bayesreg.report.tables import Summary
 
 
@@ -40,22 +39,18 @@ class PosteriorResults:
 
     No method changes it. Everything is computed on first use, and each call returns a fresh object.
     A plot returns a matplotlib figure, and draws on `ax` if given one for each subplot.
-
-    Attributes
-    ----------
-    model
-        The model that was fitted.
-    problem, solution
-        Its likelihood, prior and restrictions, and their posterior, all without labels.
+    Its `problem` and `solution` are the likelihood, prior and posterior, without labels.
     """
 
     label_prefix = ""  # goes before the formula wherever the fit is named
 
     def __init__(self, model: Model, solution: Solution) -> None:
         self.model, self.solution, self.problem = model, solution, solution.problem
+        self._no_estimate, self._no_spread = self.problem.unanswered
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("model", "solution", "problem")}  # no caches
+        cls = type(self)  # its attributes are the cached properties, which are left behind
+        return {name: value for name, value in vars(self).items() if not hasattr(cls, name)}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {labels.label(self)}; {self.nobs:,} rows>"
@@ -79,10 +74,6 @@ class PosteriorResults:
     def _series(self, values: Array, unknown: Mask) -> "pd.Series[float]":
         return pd.Series(np.where(unknown, np.nan, values), self._index.view(), copy=False)
 
-    @property
-    def _no_spread(self) -> Mask:
-        return self.problem.unanswered[1]
-
     @cached_property
     def posterior(self) -> PosteriorView:
         """The posterior, with `marginal`, `prob`, `sample` and `summary`."""
@@ -96,7 +87,7 @@ class PosteriorResults:
     @property
     def params(self) -> "pd.Series[float]":
         """Posterior means; NaN where the data do not identify the coefficient."""
-        return self._series(self.posterior.coefficients.mean(), self.problem.unanswered[0])
+        return self._series(self.posterior.coefficients.mean(), self._no_estimate)
 
     @property
     def bse(self) -> "pd.Series[float]":
@@ -163,7 +154,15 @@ class PosteriorResults:
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
-        return summaries.summarise(self.model, self.solution, self.posterior, alpha)
+        return summaries.summarise(self, self.posterior, alpha, self._measures(), self._remarks())
+
+    def _measures(self) -> list[tuple[str, str]]:
+        """The measures of fit that a subclass adds to the summary's header."""
+        return []
+
+    def _remarks(self) -> list[str]:
+        """The notes that a subclass adds at the summary's foot."""
+        return []
 
     def diagnostics(self) -> pd.DataFrame:
         """`r_hat`, `ess_bulk`, `ess_tail` and `mcse` of each parameter, where draws were needed."""
@@ -187,7 +186,7 @@ class PosteriorResults:
     @property
     def df_model(self) -> int:
         """The rank of the design, less one for a constant."""
-        return summaries.df_model(self.model, self.problem)
+        return max(self.nobs - self.df_resid - (self.model.constant is not None), 0)
 
     # Questions about the parameters
 
@@ -400,7 +399,7 @@ class PosteriorResults:
         prior: bool = True,
         ols: bool = False,
         ax: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """Prior against posterior, one subplot a parameter. A point mass is a spike.
 
         Parameters
@@ -420,9 +419,8 @@ class PosteriorResults:
         >>> fit.plot(shade="lotsize > 6", ols=True).axes[0].get_xlabel()
         'Pr(lotsize > 6) = 0.920'
         """
-        return plotting.densities(
-            self.posterior, self.prior if prior else None, params, shade, ols, ax
-        )
+        against = self.prior if prior else None
+        return plotting.densities(self.posterior, against, params, shade, ols, ax)
 
     def plot_coefficients(
         self,
@@ -432,7 +430,7 @@ class PosteriorResults:
         ols: bool = False,
         alpha: float = 0.05,
         ax: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """Each coefficient's mean and interval, for this fit and any others side by side.
 
         Parameters
@@ -457,7 +455,7 @@ class PosteriorResults:
         alpha = check_probability("alpha", alpha)
         listed = len(others) == 1 and isinstance(others[0], list | tuple)
         fits = [self, *(others[0] if listed else others)]
-        return plotting.coefficients(fits, self.posterior, params, names, ols, alpha, ax)
+        return plotting.coefficients(fits, params, names, ols, alpha, ax)
 
     def plot_prediction(
         self,
@@ -467,7 +465,7 @@ class PosteriorResults:
         adjust: bool = True,
         alpha: float = 0.05,
         ax: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The fitted curve along one column, with credible and predictive bands, over the data.
 
         Parameters
@@ -498,7 +496,7 @@ class PosteriorResults:
         replicates: int | None = None,
         seed: Any = 0,
         ax: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The response's distribution against that of data simulated from the fit.
 
         Parameters
@@ -525,7 +523,7 @@ class PosteriorResults:
         params: str | Sequence[str] | None = None,
         alpha: float = 0.05,
         ax: Any = None,
-    ) -> "Figure":
+    ) -> Figure:
         """The table of `sensitivity`: how the answer moves as the prior widens.
 
         Parameters
@@ -553,7 +551,7 @@ class PosteriorResults:
             other = labels.full_labels([self, other])[1]
         return plot_sensitivity(table, names, other, alpha, ax, note)
 
-    def plot_trace(self, params: str | Sequence[str] | None = None, *, ax: Any = None) -> "Figure":
+    def plot_trace(self, params: str | Sequence[str] | None = None, *, ax: Any = None) -> Figure:
         """Each parameter's draws, chain by chain. Chains that have converged overlap like noise.
 
         Raises

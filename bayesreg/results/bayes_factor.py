@@ -4,6 +4,7 @@ import bisect
 import math
 import numbers
 from dataclasses import dataclass, replace
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_choice
 from bayesreg.exceptions import BayesRegError
 
+_LARGEST_LOG = 709.78  # of a float
+_TIE = 1e-9  # a log Bayes factor this small is rounding error
 _BARE = "not worth more than a bare mention"
 #: For each scale, cuts in ln BF and the words for what lies between them.
 _SCALES: dict[str, tuple[list[float], list[str]]] = {
@@ -33,20 +36,15 @@ _TITLES = {
 
 def format_exp(log: float) -> str:
     """exp(log) to three digits, whatever its size."""
-    if abs(log) < 500:
-        return (
-            f"{math.exp(log):,.0f}"
-            if math.log(1e3) <= log < math.log(1e6)
-            else f"{math.exp(log):.3g}"
-        )
-    exponent, fraction = divmod(log / math.log(10), 1)
-    digits, _, carry = f"{10**fraction:.2e}".partition("e")
-    return f"{digits}e{int(exponent) + int(carry):+d}"
+    if abs(log) >= 500:  # near a float's limits
+        return f"{Context(Emax=MAX_EMAX, Emin=MIN_EMIN).exp(Decimal(log)):.2e}"
+    value = math.exp(log)
+    return f"{value:,.0f}" if 1e3 <= value < 1e6 else f"{value:.3g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BayesFactor:
-    """How much better `model` predicted the data than `other`. Values above 1 favour `model`.
+    """The ratio of `model`'s marginal likelihood to `other`'s. Values above 1 favour `model`.
 
     Attributes
     ----------
@@ -71,7 +69,7 @@ class BayesFactor:
     method: str = "exact"
 
     def __float__(self) -> float:
-        return math.exp(self.log) if self.log < 709.78 else math.inf
+        return math.exp(self.log) if self.log < _LARGEST_LOG else math.inf
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(float(self), dtype=dtype)
@@ -94,11 +92,8 @@ class BayesFactor:
         return float(self) - number
 
     def __eq__(self, other: object) -> bool:
-        return (
-            self._excess(other) == 0
-            if isinstance(other, BayesFactor | numbers.Real)
-            else NotImplemented
-        )
+        comparable = isinstance(other, BayesFactor | numbers.Real)
+        return self._excess(other) == 0 if comparable else NotImplemented
 
     def __lt__(self, other: "BayesFactor | float") -> bool:
         return self._excess(other) < 0
@@ -144,7 +139,7 @@ class BayesFactor:
 
     def __repr__(self) -> str:
         error = f" +/- {self.mcse:.2g}" if self.mcse else ""
-        if abs(self.log) < 1e-9:
+        if abs(self.log) < _TIE:
             verdict = "The data favour neither model."
         else:
             verdict = (

@@ -1,4 +1,4 @@
-"""When a Bayes factor is defined, and the lesson to give when it is not."""
+"""When a Bayes factor is defined, and the explanation to give when it is not."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from bayesreg.design import columns_match, observation_mismatch
 from bayesreg.exceptions import ComparisonError, listing, warn
 from bayesreg.linalg.triangular import inverse
 from bayesreg.results.model import Fit
+
+_VAGUE = 100  # prior sds, as a multiple of the unit information prior's
 
 
 def check_comparable(a: Fit, b: Fit, method: str) -> None:
@@ -44,11 +46,6 @@ def _flat_equalities(fit: Fit) -> Array:
     return np.asarray(rows[rows[:, :-1][:, problem.prior.flat].any(axis=1)])
 
 
-def _flat_names(fit: Fit) -> list[str]:
-    prior = fit.problem.prior
-    return [name for name, flat in zip(prior.names, prior.flat, strict=True) if flat]
-
-
 def _check_flat_restrictions(a: Fit, b: Fit) -> None:
     first, second = _flat_equalities(a), _flat_equalities(b)
     same_columns = a.model.design.names == b.model.design.names
@@ -65,7 +62,8 @@ def _check_flat_columns(a: Fit, b: Fit) -> None:
     first, second = (np.flatnonzero(fit.problem.prior.flat).tolist() for fit in (a, b))
     if columns_match(a.model.design, first, b.model.design, second):
         return
-    names, others = _flat_names(a), _flat_names(b)
+    names = [a.model.design.names[j] for j in first]
+    others = [b.model.design.names[j] for j in second]
     unshared = [name for name in names + others if (name in names) != (name in others)]
     if unshared:
         raise _undefined(a, f"{listing(unshared)} has a flat prior in one model only", unshared)
@@ -113,13 +111,12 @@ def _tested(fit: Fit, other: Fit) -> Mask:
 
 
 def _warn_if_vague(fit: Fit, other: Fit) -> None:
-    """Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
+    """Warn of Bartlett's paradox: a wide enough prior makes any data favour the smaller model."""
     prior, statistic = fit.problem.prior, fit.model.design.statistic
     tested = _tested(fit, other) & ~prior.flat
-    if not tested.any() or not fit.problem.has_variance:  # the yardstick is OLS's error
-        return
-    least = statistic.ols
-    if least.rank >= statistic.free_rows or least.sse == 0:
+    least = statistic.ols  # its standard errors are the yardstick
+    measurable = fit.problem.has_variance and least.rank < statistic.free_rows and least.sse > 0
+    if not (measurable and tested.any()):
         return
     s = np.sqrt(least.sse / (statistic.free_rows - least.rank))
     spread, substitution = np.zeros(len(tested)), fit.problem.unrestricted.substitution
@@ -128,9 +125,8 @@ def _warn_if_vague(fit: Fit, other: Fit) -> None:
     spread[stated] = np.linalg.norm(inverse(free.root), axis=1) * (s if prior.scaled else 1)
     spread *= 1 if prior.hyper is None else np.exp(prior.hyper.log_scale / 2)
     errors = s * np.linalg.norm(least.basis, axis=1)
-    vague = (
-        tested & ~least.dependent & (spread > 100 * np.sqrt(statistic.informative_rows) * errors)
-    )
+    unit_information = np.sqrt(statistic.informative_rows) * errors
+    vague = tested & ~least.dependent & (spread > _VAGUE * unit_information)
     if vague.any():
         warn(
             f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "

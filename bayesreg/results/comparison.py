@@ -1,4 +1,4 @@
-"""Weighing fits against each other: by marginal likelihood, by its stand-ins, or by prediction."""
+"""Model comparison: by marginal likelihood, by approximations to it, or by prediction."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_choice
 from bayesreg.design import pair_rows
 from bayesreg.exceptions import BayesRegError, ComparisonError
-from bayesreg.likelihoods.problem import Solution
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.comparability import check_comparable
@@ -19,16 +19,19 @@ from bayesreg.results.loo import leave_one_out
 from bayesreg.results.model import Fit
 
 METHODS = ("exact", "bic", "fractional")
+_DIFFERENT_SINGLETONS = (
+    "The fits have different singletons, rows that are alone in an absorbed level and so "
+    "are fitted exactly. Drop those rows from the data, and fit both again."
+)
 
 
 def log_marginal_likelihood(solution: Solution) -> Estimate:
     """log p(y) and its Monte Carlo error; NaN where the prior is improper."""
     problem, likelihood = solution.problem, solution.problem.likelihood
     free = slice(None) if problem.substitution is None else problem.substitution.free
-    improper = (
-        problem.improper_variance or problem.prior.flat[free].any() or likelihood.design.absorbed
-    )
-    if improper or likelihood.family is not None or not problem.estimability.complete:
+    flat = problem.prior.flat[free].any() or likelihood.design.absorbed
+    improper = flat or problem.improper_variance or not problem.estimability.complete
+    if improper or likelihood.family is not None:
         return Estimate(np.nan, np.nan)
     return solution.log_evidence
 
@@ -42,23 +45,17 @@ def log_evidences(fits: Sequence[Fit], method: str) -> list[Estimate]:
         return [fit.solution.log_evidence for fit in fits]
     for fit in fits:
         _check_least_squares(fit, method)
-    sizes, columns, _ = zip(*map(_counts, fits), strict=True)
-    n, largest = sizes[0], max(columns)
+    sizes = [fit.model.design.statistic.informative_rows for fit in fits]
+    n = sizes[0]
+    largest = n - min(fit.problem.df_resid for fit in fits)
     if len(set(sizes)) > 1:
-        raise _different_singletons()
+        raise ComparisonError(_DIFFERENT_SINGLETONS)
     if method == "fractional" and largest + 1 >= n:
         raise ComparisonError(
             f"The fractional Bayes factor trains on k + 1 = {largest + 1} of the {n} "
             'rows, which leaves none to compare on. Use fewer terms, or prior="g".'
         )
-    return [Estimate(_bic(fit) if method == "bic" else _fractional(fit, largest)) for fit in fits]
-
-
-def _different_singletons() -> ComparisonError:
-    return ComparisonError(
-        "The fits have different singletons, rows that are alone in an absorbed level and so "
-        "are fitted exactly. Drop those rows from the data, and fit both again."
-    )
+    return [Estimate(_approximate(fit.problem, method, largest + 1)) for fit in fits]
 
 
 def _check_least_squares(fit: Fit, method: str) -> None:
@@ -67,7 +64,7 @@ def _check_least_squares(fit: Fit, method: str) -> None:
         cause = f"this fit has {problem.likelihood.description}"
     elif problem.region is not None:
         cause = "an inequality does not change the number of parameters that it counts"
-    elif _sse(fit) == 0:
+    elif problem.regression.statistic.ols.sse == 0:
         cause = "least squares fits these rows perfectly"
     else:
         return
@@ -77,30 +74,18 @@ def _check_least_squares(fit: Fit, method: str) -> None:
     )
 
 
-def _sse(fit: Fit) -> float:
-    return fit.problem.regression.statistic.ols.sse
+def _approximate(problem: Problem, method: str, training: int) -> float:
+    """A log evidence that needs no prior: −BIC/2, or O'Hagan's ∫L / ∫Lᵇ with b = training/n.
 
-
-def _counts(fit: Fit) -> tuple[int, int, float]:
-    """The rows, the coefficients and Σ log weight, all without singletons and their effects."""
-    statistic = fit.model.design.statistic
-    n, weights = statistic.informative_rows, statistic.log_weight_sum
-    weights -= np.log(statistic.singleton_weights).sum()
-    return n, n - fit.problem.df_resid, weights
-
-
-def _bic(fit: Fit) -> float:
-    """−BIC/2."""
-    n, k, weights = _counts(fit)
-    return float(weights - n * np.log(_sse(fit)) - k * np.log(n)) / 2
-
-
-def _fractional(fit: Fit, largest: int) -> float:
-    """O'Hagan's ∫L / ∫Lᵇ under 1/σ², with b = (largest + 1)/n."""
-    (n, k, weights), training = _counts(fit), largest + 1
+    Singletons and their effects are left out of the rows, the coefficients and the weights.
+    """
+    statistic, sse = problem.likelihood.design.statistic, problem.regression.statistic.ols.sse
+    n, k = statistic.informative_rows, statistic.informative_rows - problem.df_resid
+    log_weights = statistic.log_weight_sum - np.log(statistic.singleton_weights).sum()
+    if method == "bic":
+        return float(log_weights - n * np.log(sse) - k * np.log(n)) / 2
     gammas = special.gammaln((n - k) / 2) - special.gammaln((training - k) / 2)
-    per_row = weights / n - np.log(_sse(fit))
-    return float(gammas + (n - training) / 2 * per_row)
+    return float(gammas + (n - training) / 2 * (log_weights / n - np.log(sse)))
 
 
 def bayes_factor(fit: Fit, other: Fit, method: str) -> BayesFactor:
@@ -117,6 +102,7 @@ def bayes_factor(fit: Fit, other: Fit, method: str) -> BayesFactor:
 
 
 def by_evidence(fits: Sequence[Fit], prior_probs: object, method: str) -> pd.DataFrame:
+    """Each fit's Bayes factor against the best, and its posterior probability."""
     log_prior = _log_prior(prior_probs, len(fits))
     values, errors = np.array(log_evidences(fits, method)).T
     best = np.argmax(values)
@@ -143,27 +129,24 @@ def _log_prior(prior_probs: object, count: int) -> Array:
 
 
 def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
+    """Each fit's leave-one-out score, and its distance from the best."""
     for fit in fits[1:]:
         check_comparable(fits[0], fit, "loo")
     results = [leave_one_out(fit.solution) for fit in fits]
     elpd = np.array([result.elpd for result in results])
     # The fits may hold the same rows in different orders.
-    pointwise = np.array(
-        [
-            r.pointwise.to_numpy()[pair_rows(fits[0].model.design, f.model.design)]
-            for r, f in zip(results, fits, strict=True)
-        ]
-    )
+    orders = [pair_rows(fits[0].model.design, fit.model.design) for fit in fits]
+    pointwise = np.array([r.pointwise.iloc[i] for r, i in zip(results, orders, strict=True)])
     scored = ~np.isnan(pointwise)
     if (scored != scored[0]).any():
-        raise _different_singletons()
-    gaps = (pointwise - pointwise[np.argmax(elpd)])[:, scored[0]]
+        raise ComparisonError(_DIFFERENT_SINGLETONS)
+    differences = (pointwise - pointwise[np.argmax(elpd)])[:, scored[0]]
     return pd.DataFrame(
         {
             "elpd": elpd,
             "se": [result.se for result in results],
             "elpd_diff": elpd - elpd.max(),
-            "se_diff": np.sqrt(gaps.shape[1]) * gaps.std(axis=1),
+            "se_diff": np.sqrt(differences.shape[1]) * differences.std(axis=1),
             "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
         }
     )

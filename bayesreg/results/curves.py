@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,8 @@ from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.data import Curve, plot_replicates, plot_statistic
-from bayesreg.report.plots.figures import short
+from bayesreg.report.plots.figures import Figure, short
 from bayesreg.results.prediction import PredictionResults
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_POINTS = 5000  # in a scatter; more are a blot
 _MOST_REPLICATED = 50_000  # rows
@@ -67,12 +64,11 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     shown = _shown(design, held) + (["the mean weight"] if design.weighted else [])
     where = f"at {listing(shown, 6)}" if shown else ""
     note = "; ".join(filter(None, [_count(len(y), design), where]))
-    if levels is None:
-        return Curve(x, design.response, grid, None, table, raw[x], y, label, note)
-    positions = pd.Index(grid).get_indexer(raw[x])
-    known = positions >= 0
-    grid = np.arange(len(levels))
-    return Curve(x, design.response, grid, levels, table, positions[known], y[known], label, note)
+    points = raw[x]
+    if levels is not None:  # levels are drawn at 0, 1, ...
+        positions = pd.Index(grid).get_indexer(points)
+        grid, points, y = np.arange(len(levels)), positions[positions >= 0], y[positions >= 0]
+    return Curve(x, design.response, grid, levels, table, points, y, label, note)
 
 
 def _check_variable(argument: str, name: Any, variables: Any) -> None:
@@ -149,7 +145,7 @@ def _expected(solution: Solution, rows: Rows, held: Mapping[str, Any]) -> Array:
 
 def predictive_check(
     solution: Solution, statistic: Any, replicates: int | None, seed: Any, ax: Any
-) -> "Figure":
+) -> Figure:
     """The responses, or a statistic of them, against data simulated from the fit."""
     usual = 40 if statistic is None else 500
     count, rng = (

@@ -17,7 +17,7 @@ _MOST_NUMBERS = 200_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LooResults:
-    """How well each row is predicted from all the others. Larger `elpd` is better.
+    """Leave-one-out cross-validation: each row predicted from the others. Larger `elpd` is better.
 
     Attributes
     ----------
@@ -45,7 +45,7 @@ class LooResults:
 
     @property
     def se(self) -> float:
-        """Its standard error over rows."""
+        """The standard error of `elpd` over rows."""
         return float(np.sqrt(self.pointwise.count()) * self.pointwise.std(ddof=0))
 
     def __repr__(self) -> str:

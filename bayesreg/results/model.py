@@ -42,3 +42,6 @@ class Fit(Protocol):
     problem: Problem
     solution: Solution
     label_prefix: str
+
+    @property
+    def df_model(self) -> int: ...

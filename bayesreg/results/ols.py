@@ -56,9 +56,10 @@ def ols_estimate(problem: Problem, quantity: Quantity) -> float:
 
 
 def ols_table(problem: Problem, alpha: float) -> pd.DataFrame:
-    """statsmodels' OLS on the rows of the triangular factor, which have the same X'X, X'y and y'y.
+    """statsmodels' OLS estimates, standard errors and intervals.
 
-    That is as quick for a hundred million rows as for ten, and needs no dummies under `absorb`.
+    It is given the rows of the triangular factor, which have the same X'X, X'y and y'y. That is
+    as quick for a hundred million rows as for ten, and needs no dummies under `absorb`.
     """
     from statsmodels.regression.linear_model import OLS
 

@@ -1,7 +1,7 @@
 """Plots of a posterior's parameters: this chooses them and gathers numbers, and `report` draws."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from bayesreg._util.arrays import Mask
 from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, suggest
 from bayesreg.report.plots.densities import Subplot, plot_densities
 from bayesreg.report.plots.estimates import plot_intervals, plot_trace
-from bayesreg.report.plots.figures import MOST_SUBPLOTS, read_params
+from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params
 from bayesreg.results.labels import legend_labels
 from bayesreg.results.model import Fit
 from bayesreg.results.ols import ols_estimate, ols_table
@@ -18,13 +18,10 @@ from bayesreg.results.questions import Questions
 from bayesreg.results.shading import add_shade, shaded_parameter
 from bayesreg.results.views import PosteriorView, PriorView
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 def densities(
     posterior: PosteriorView, prior: PriorView | None, params: Any, shade: Any, ols: bool, ax: Any
-) -> "Figure":
+) -> Figure:
     """Each parameter's posterior density, against its prior if that is given."""
     shaded = shaded_parameter(shade, posterior.questions)
     names, note = _chosen_params(posterior, shaded if params is None else params)
@@ -42,7 +39,7 @@ def densities(
     return plot_densities(subplots, ax, note)
 
 
-def trace(posterior: PosteriorView, params: Any, ax: Any) -> "Figure":
+def trace(posterior: PosteriorView, params: Any, ax: Any) -> Figure:
     """Each parameter's draws, chain by chain."""
     if posterior.joint.stored_draws() is None:
         raise BayesRegError(
@@ -105,26 +102,20 @@ def _coefficient(name: str, known: Sequence[str], questions: Questions) -> str:
 
 
 def coefficients(
-    fits: Sequence[Any],
-    posterior: PosteriorView,
-    params: Any,
-    names: Any,
-    ols: bool,
-    alpha: float,
-    ax: Any,
-) -> "Figure":
-    """Several fits' estimates and intervals side by side. `posterior` is the first fit's."""
-    questions, design = posterior.questions, posterior.problem.likelihood.design
+    fits: Sequence[Any], params: Any, names: Any, ols: bool, alpha: float, ax: Any
+) -> Figure:
+    """Several fits' estimates and intervals side by side. The first fit is one of ours."""
+    questions, design = fits[0].posterior.questions, fits[0].model.design
 
     def own_spelling(name: str) -> str:
         """Another fit's np.log(x) shares a row with this one's log(x)."""
         position = questions.names.position(name)
-        return name if position is None else design.names[position]
+        return name if position is None else questions.names.coefficients[position]
 
     tables = [_intervals(fit, alpha).rename(index=own_spelling) for fit in fits]
     legend = _legend(fits, names)
     if ols:
-        tables.append(ols_table(posterior.problem, alpha).drop(columns="ols_se"))
+        tables.append(ols_table(fits[0].problem, alpha).drop(columns="ols_se"))
         legend.append("OLS")
     if len(set(legend)) < len(legend):
         legend = [f"({i}) {name}" for i, name in enumerate(legend, start=1)]

@@ -14,11 +14,14 @@ from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Rows, match_labels
 from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import BayesRegError, DataError, listing
+from bayesreg.likelihoods.linear import expected_response
 from bayesreg.likelihoods.problem import Solution
 
+_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 
-def _without_gaps(rows: Rows) -> tuple[Rows, Mask, Mask]:
-    """The rows with placeholders for gaps, and those that lack a regressor or a weight."""
+
+def _fill_missing(rows: Rows) -> tuple[Rows, Mask, Mask]:
+    """The rows with missing values filled in, and those that lack a regressor or a weight."""
     missing = np.asarray(np.isnan(rows.X).any(axis=1))
     if rows.Z is not None:
         missing |= np.isnan(rows.Z).any(axis=1)
@@ -64,18 +67,11 @@ class PredictionResults:
 
     def __init__(self, solution: Solution, rows: Rows, *, fitted: bool) -> None:
         self._posterior, self._likelihood = solution.posterior, solution.problem.likelihood
-        self._rows, missing, weightless = _without_gaps(rows)
-        estimability, groups = (
-            solution.problem.estimability,
-            self._likelihood.design.statistic.absorbed,
-        )
+        self._rows, missing, weightless = _fill_missing(rows)
+        estimability = solution.problem.estimability
         self._no_mean = self._no_spread = missing
         if not estimability.complete:
-            X = (
-                self._rows.X
-                if groups is None
-                else self._rows.X - groups.offsets(np.asarray(rows.absorbed))[:, :-1]
-            )
+            X = expected_response(self._rows, self._likelihood.design.statistic.absorbed).A
             self._no_mean = missing | estimability.lacks_estimate(X)
             self._no_spread = missing | estimability.lacks_spread(X)
         self._no_response = self._no_spread | weightless
@@ -108,7 +104,7 @@ class PredictionResults:
 
     @property
     def se_mean(self) -> Array:
-        """Its posterior sd."""
+        """The posterior sd of each row's expected response."""
         return self._columns(False, 1, lambda d, _: d.std())[:, 0]
 
     @property
@@ -124,19 +120,11 @@ class PredictionResults:
         return self._columns(obs, 2, lambda d, _: d.interval(alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """statsmodels' six columns. `mean_se` is a posterior sd, as `bse` is."""
+        """The mean and both intervals, in statsmodels' columns. `mean_se` is a posterior sd."""
         alpha = check_probability("alpha", alpha)
         mean = self._columns(False, 3, lambda d, _: d.std(), lambda d, _: d.interval(alpha))
         values = np.column_stack([self.predicted_mean, mean, self.conf_int(True, alpha)])
-        columns = [
-            "mean",
-            "mean_se",
-            "mean_ci_lower",
-            "mean_ci_upper",
-            "obs_ci_lower",
-            "obs_ci_upper",
-        ]
-        return pd.DataFrame(values, self.row_labels.view(), columns, copy=False)
+        return pd.DataFrame(values, self.row_labels.view(), _COLUMNS, copy=False)
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of new responses: one row a draw, one column a prediction."""

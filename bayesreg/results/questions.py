@@ -1,12 +1,14 @@
 """Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import CANCELLATION
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical, mean_error
 from bayesreg.distributions.transformed import Transformed
@@ -27,8 +29,10 @@ from bayesreg.posterior.base import Estimate, Posterior, Region, Sample
 from bayesreg.posterior.truncated.inequalities import log_probability
 
 SIGMA_POWERS = {"sigma2": 1.0, "sigma": 0.5, "precision": -1.0}
-_MOST_CELLS = 32  # regions to measure for one statement; beyond that, count draws
+_MOST_REGIONS = 32  # regions to measure for one statement; beyond that, count draws
 _NO_MASS = 1e-9  # probability outside a function's domain that is ignored
+_ROUNDING = 1e-12  # a point mass this close to 1 is the whole distribution
+_SAME_WEIGHT = 1e-14  # the relative difference within which two combinations are one
 
 
 class Probability(float):
@@ -51,7 +55,7 @@ class _Threshold(NamedTuple):
 
 
 class Questions:
-    """One joint distribution, and the names that expressions about it may use."""
+    """The marginals and probabilities of expressions in one joint distribution's parameters."""
 
     def __init__(self, joint: Posterior, problem: Problem) -> None:
         self.joint, self.simulation, self._k = joint, problem.simulation, len(problem.prior.names)
@@ -66,10 +70,6 @@ class Questions:
 
     def statement(self, text: str) -> Statement:
         return parse_statement(text, self.names)
-
-    def declared(self, draws: Mapping[str, Array]) -> dict[str, Array]:
-        """The draws of the parameters that this model has."""
-        return {name: values for name, values in draws.items() if name in self.parameters}
 
     @cached_property
     def draws(self) -> Sample:
@@ -106,9 +106,8 @@ class Questions:
     def _tail_index(self, quantity: Quantity) -> float:
         tail_indices = [np.min(self.base(name).tail_index) for name in quantity.parameters]
         if quantity.coefficients:
-            tail_indices.append(
-                np.min(self.joint.linear(np.eye(self._k)[list(quantity.coefficients)]).tail_index)
-            )
+            involved = self.joint.linear(np.eye(self._k)[list(quantity.coefficients)])
+            tail_indices.append(np.min(involved.tail_index))
         return moment_tail_index(quantity, float(min(tail_indices, default=np.inf)))
 
     def has_mass(self, difference: Quantity) -> bool:
@@ -120,7 +119,7 @@ class Questions:
         return bool(line.std()[0] == 0 or line.mass(np.zeros(1))[0] > 0)
 
     def refuse_point_hypotheses(self, statement: Statement) -> None:
-        """Pr(a = 0) is 0 for any continuous a, which would be read as a rejection."""
+        """Refuse Pr(a = 0) for a continuous a: it is 0, and would be read as a rejection."""
         for comparison in statement.comparisons:
             if comparison.operator in ("=", "!=") and not self.has_mass(comparison.difference):
                 raise BayesRegError(
@@ -160,7 +159,7 @@ class Questions:
         return _Threshold(f.base, operator, point)
 
     def _on_one_line(self, statement: Statement, claims: list[_Threshold]) -> Estimate | None:
-        """Claims about one quantity cut its line into points and gaps, each true or false."""
+        """An exact probability of claims about one quantity, summed over points and intervals."""
         if not all(_same(claim.base, claims[0].base) for claim in claims):
             return None
         base, points = claims[0].base, np.unique([claim.point for claim in claims])
@@ -171,11 +170,11 @@ class Questions:
         below, above, mass = line.cdf(at)[:, 0], line.sf(at)[:, 0], line.mass(at)[:, 0]
         from_left = np.append(below - mass, 1) - np.append(0, below)
         from_right = np.append(1, above) - np.append(above + mass, 0)
-        gaps = np.where(np.append(below, 1) <= np.append(1, above), from_left, from_right)
-        # Point i has rank i, and the gap before it rank i − ½.
+        intervals = np.where(np.append(below, 1) <= np.append(1, above), from_left, from_right)
+        # Point i has rank i, and the interval before it rank i − ½.
         ranks = np.concatenate([np.arange(len(points) + 1) - 0.5, np.arange(len(points))])
         truths = [OPERATORS[c.operator](ranks, np.searchsorted(points, c.point)) for c in claims]
-        probability = float(np.append(gaps, mass) @ statement.combine(truths))
+        probability = float(np.append(intervals, mass) @ statement.combine(truths))
         # Where the mixture's components are themselves a sample, its error carries over.
         error = line.mcse()[0] and line.mcse()[0] * np.exp(line.logpdf(at)).sum()
         return Estimate(probability, float(error))
@@ -188,7 +187,7 @@ class Questions:
         A = np.array([form.weights for form in forms])
         points, lines = np.array([claim.point for claim in claims]), self.joint.linear(A)
         mass = lines.mass(_snapped(points, lines))
-        if ((mass > 0) & (mass < 1 - 1e-12)).any():
+        if ((mass > 0) & (mass < 1 - _ROUNDING)).any():
             return None
         # A fixed quantity on its boundary, or an equality of a continuous one, is no cut at all.
         settled = {
@@ -196,22 +195,15 @@ class Questions:
             for i, claim in enumerate(claims)
             if mass[i] > 0 or claim.operator in ("=", "!=")
         }
+        cells = list(islice(_cells(statement, settled), _MOST_REGIONS + 1))
+        if len(cells) > _MOST_REGIONS:
+            return None
         rng, total, variance = self.simulation.rng("regions"), 0.0, 0.0
-        cells = [
-            cell
-            for cell, _ in zip(_cells(statement, settled), range(_MOST_CELLS + 1), strict=False)
-        ]
         for cell in cells:
             cuts = [i for i in cell if i not in settled]
             above = np.array([cell[i] == (claims[i].operator[0] == ">") for i in cuts], dtype=bool)
-            region = Region(
-                A[cuts],
-                np.where(above, points[cuts], -np.inf),
-                np.where(above, np.inf, points[cuts]),
-            )
-            estimate = (
-                None if len(cells) > _MOST_CELLS else log_probability(self.joint, region, rng)
-            )
+            ends = np.where(above, points[cuts], -np.inf), np.where(above, np.inf, points[cuts])
+            estimate = log_probability(self.joint, Region(A[cuts], *ends), rng)
             if estimate is None:
                 return None
             total += np.exp(estimate.value)
@@ -241,24 +233,21 @@ def _mirrored(operator: str) -> str:
 def _normalised(linear: Linear, operator: str, point: float) -> _Threshold:
     """Divide through by the leading weight, so that claims about one direction share a base."""
     lead = linear.weights[np.argmax(linear.weights != 0)] or 1.0
-    base = Linear(linear.weights / lead, 0.0)
-    return _Threshold(
-        base, operator if lead > 0 else _mirrored(operator), (point - linear.constant) / lead
-    )
+    base, point = Linear(linear.weights / lead, 0.0), (point - linear.constant) / lead
+    return _Threshold(base, operator if lead > 0 else _mirrored(operator), point)
 
 
 def _same(a: Linear | str, b: Linear | str) -> bool:
     if isinstance(a, Linear) and isinstance(b, Linear):
-        return bool((np.abs(a.weights - b.weights) <= 1e-14 * np.abs(a.weights)).all())
+        return bool((np.abs(a.weights - b.weights) <= _SAME_WEIGHT * np.abs(a.weights)).all())
     return a == b
 
 
 def _snapped(points: Array, line: Distribution) -> Array:
     """The points, moved onto a fixed quantity's value where only rounding separates them."""
     value = line.mean()
-    return np.where(
-        (line.std() == 0) & (np.abs(points - value) <= 1e-13 * np.abs(value)), value, points
-    )
+    close = np.abs(points - value) <= CANCELLATION * np.abs(value)
+    return np.where((line.std() == 0) & close, value, points)
 
 
 def _stays_within(base: Distribution, lower: float, upper: float) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,7 @@ from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.model import Model
 from bayesreg.results.ols import ols_table, with_sd_note
-from bayesreg.results.summaries import summarise
 from bayesreg.results.views import COLUMNS, describe
-
-if TYPE_CHECKING:
-    from bayesreg.report.tables import Summary
 
 
 class LinearModel(Model, Protocol):
@@ -91,20 +87,15 @@ class BayesRegressionResults(PosteriorResults):
         df_total = self.nobs - (self.model.constant is not None)
         return 1 - (1 - self.rsquared) * df_total / self.df_resid if self.df_resid > 0 else np.nan
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
-        """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
-        facts, notes = [self._rsquared_fact()], self._conflict_notes()
-        return summarise(self.model, self.solution, self.posterior, alpha, facts, notes)
-
-    def _rsquared_fact(self) -> tuple[str, str]:
+    def _measures(self) -> list[tuple[str, str]]:
         """R², under a label that says whether it is about the mean."""
         from bayesreg.report.tables import format_number
 
         label = "R-squared" if self.model.constant is not None else "R-squared (uncentered)"
         value = self.rsquared
-        return label, f"{value:.3f}" if abs(value) < 1e3 else format_number(value)
+        return [(label, f"{value:.3f}" if abs(value) < 1e3 else format_number(value))]
 
-    def _conflict_notes(self) -> list[str]:
+    def _remarks(self) -> list[str]:
         """A note on the parts of a stated prior that the data contradict, if there are any."""
         problem = self.problem
         if not isinstance(self.model.specification, Conjugate | Normal):

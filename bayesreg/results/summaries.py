@@ -1,6 +1,5 @@
 """What goes into `summary()` and `diagnostics()`. `report` lays it out."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from bayesreg.design import Design
 from bayesreg.exceptions import BayesRegError, ComparisonError
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.results.comparison import log_marginal_likelihood
-from bayesreg.results.model import Model
+from bayesreg.results.model import Fit, Model
 from bayesreg.results.unanswered import unanswered_notes
 from bayesreg.results.views import PosteriorView, describe
 
@@ -19,17 +18,16 @@ if TYPE_CHECKING:
 
 
 def summarise(
-    model: Model,
-    solution: Solution,
+    fit: Fit,
     posterior: PosteriorView,
     alpha: float,
-    measures: Sequence[tuple[str, str]] = (),
-    remarks: Sequence[str] = (),
+    measures: list[tuple[str, str]],
+    remarks: list[str],
 ) -> "Summary":
     """The summary of any fit, with its own `measures` in the header and `remarks` at the foot."""
     from bayesreg.report.tables import build_summary
 
-    problem, draws = solution.problem, solution.posterior.stored_draws()
+    model, problem, draws = fit.model, fit.problem, posterior.joint.stored_draws()
     frames, missing_moments = estimate_tables(posterior, posterior.reported, alpha)
     notes = [f"Intervals are equal-tailed, with posterior probability {100 * (1 - alpha):g}%."]
     if draws is not None and draws.chains:
@@ -39,16 +37,11 @@ def summarise(
         ("Df Residuals", f"{problem.df_resid}"),
         ("Method", "exact" if draws is None else f"{len(draws.beta):,} draws"),
         *measures,
-        ("Log marginal likelihood", _evidence(solution)),
-        ("Df Model", f"{df_model(model, problem)}"),
+        ("Log marginal likelihood", _evidence(fit.solution)),
+        ("Df Model", f"{fit.df_model}"),
     ]
     lines, notes = model_lines(model, problem), [*notes, *missing_moments, *remarks]
     return build_summary("Bayesian Regression Results", facts, lines, frames, notes)
-
-
-def df_model(model: Model, problem: Problem) -> int:
-    """The rank of the design, less one for a constant."""
-    return max(model.design.statistic.n - problem.df_resid - (model.constant is not None), 0)
 
 
 def diagnostics(posterior: PosteriorView) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What a fit says about coefficients that have no answer: a note, or a refusal."""
+"""What a fit says about coefficients that the data do not identify: a note, or a refusal."""
 
 import numpy as np
 
@@ -27,8 +27,8 @@ def refuse_plain_terms(problem: Problem) -> None:
         cause += ", to the precision in which they were stored"
     advice = "Drop a term"
     if problem.likelihood.cov_type == "nonrobust" and len(plain) <= 8:
-        belief = dict.fromkeys(plain, (0, 1))
-        advice += f", or state a belief such as prior={belief} with numbers that suit your units"
+        example = dict.fromkeys(plain, (0, 1))
+        advice += f", or state a belief such as prior={example} with numbers that suit your units"
     raise IdentificationError(f"The data cannot identify {listing(plain)}: {cause}. {advice}.")
 
 

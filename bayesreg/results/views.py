@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,23 +24,19 @@ from bayesreg.posterior.truncated.inequalities import truncate
 from bayesreg.priors.base import Prior
 from bayesreg.priors.normal import Conjugate
 from bayesreg.report.plots.densities import Subplot, plot_densities
-from bayesreg.report.plots.figures import MOST_SUBPLOTS, read_params, short
+from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params, short
 from bayesreg.results.model import Model
 from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
 from bayesreg.results.shading import add_shade, shaded_parameter
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 COLUMNS = ["mean", "sd", "ci_lower", "ci_upper", "prob_positive"]
 
 
 def describe(marginals: Distribution, alpha: float) -> Array:
-    """One row of COLUMNS for each marginal."""
+    """The mean, sd, interval and Pr(>0) of each marginal, as one row of COLUMNS."""
     lower, upper = marginals.interval(check_probability("alpha", alpha))
-    return np.column_stack(
-        [marginals.mean(), marginals.std(), lower, upper, marginals.sf(np.zeros(1))]
-    )
+    positive = marginals.sf(np.zeros(1))
+    return np.column_stack([marginals.mean(), marginals.std(), lower, upper, positive])
 
 
 class View:
@@ -85,16 +81,16 @@ class View:
         self.questions.refuse_point_hypotheses(statement)
         return self.questions.probability(statement)
 
-    def draw(self, size: int, seed: Any) -> Sample:
-        """The draws of `sample`, without labels."""
-        self._require(None)
-        return self.joint.sample(check_count("size", size), generator(seed))
-
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of the coefficients and any other parameters."""
-        beta, parameters, _ = self.draw(size, seed)
-        others = self.questions.declared(parameters)
-        return pd.DataFrame(np.column_stack([beta, *others.values()]), columns=self.labels(others))
+        self._require(None)
+        return self.labelled(self.joint.sample(check_count("size", size), generator(seed)))
+
+    def labelled(self, sample: Sample) -> pd.DataFrame:
+        """Draws as a frame, with a column for each parameter that the model has."""
+        others = {n: v for n, v in sample.parameters.items() if n in self.questions.parameters}
+        values = np.column_stack([sample.beta, *others.values()])
+        return pd.DataFrame(values, columns=self.labels(others))
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Mean, sd, interval and Pr(>0) of each coefficient and any other parameter."""
@@ -114,9 +110,8 @@ def _linear_parts(asked: Quantity | Statement, k: int) -> Array:
     """The weights of each linear combination of coefficients that appears in a question."""
     whole = [asked] if isinstance(asked, Quantity) else [c.difference for c in asked.comparisons]
     sums = [quantity.tree for quantity in whole]
-    sums += [
-        part for tree in sums for t in tree.walk() if isinstance(t, Call) for part in t.arguments
-    ]
+    calls = [node for tree in sums for node in tree.walk() if isinstance(node, Call)]
+    sums += [argument for call in calls for argument in call.arguments]
     weights = np.zeros((len(sums), k))
     for row, tree in zip(weights, sums, strict=True):
         for term, weight in tree.terms.items():
@@ -183,23 +178,23 @@ class PosteriorView(View):
 
     @property
     def mean(self) -> "pd.Series[float]":
-        """μ₁, where β | σ², y ~ N(μ₁, σ²V₁)."""
+        """The posterior mean μ₁, where β | σ², y ~ N(μ₁, σ²V₁)."""
         return pd.Series(self._closed_form.mean[0], list(self._names), copy=True)
 
     @property
     def V(self) -> pd.DataFrame:
-        """V₁. The covariance of β is ν₁s₁²/(ν₁ − 2) times it."""
+        """The scale matrix V₁. The covariance of β is ν₁s₁²/(ν₁ − 2) times it."""
         basis = self._closed_form.basis
         return pd.DataFrame(basis @ basis.T, list(self._names), list(self._names))
 
     @property
     def nu(self) -> float:
-        """ν₁, the degrees of freedom."""
+        """The degrees of freedom, ν₁."""
         return self._closed_form.df
 
     @property
     def s2(self) -> float:
-        """s₁², where σ² | y ~ scaled inverse χ²(ν₁, s₁²)."""
+        """The variance scale s₁², where σ² | y ~ scaled inverse χ²(ν₁, s₁²)."""
         return float(self._closed_form.s2[0])
 
     def as_prior(self) -> Conjugate:
@@ -282,7 +277,7 @@ class PriorView(View):
 
     def plot(
         self, params: str | Sequence[str] | None = None, *, shade: Any = None, ax: Any = None
-    ) -> "Figure":
+    ) -> Figure:
         """The prior's densities, with the arguments of a fit's `plot`.
 
         A conjugate coefficient also gets the narrower curve that it would have if σ² were known.

@@ -1,16 +1,15 @@
 """Plots that set a fit against its data: the fitted curve, and replicated responses."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg.report.plots.figures import Canvas, ink, percent, plain, swatch
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from bayesreg.distributions.empirical import log_kernel_density, silverman_bandwidth
+from bayesreg.report.plots.figures import Canvas, Figure, ink, percent, plain, pyplot
 
 _BINS = 400
 
@@ -29,7 +28,7 @@ class Curve(NamedTuple):
     note: str
 
 
-def plot_prediction(curve: Curve, alpha: float, ax: Any) -> "Figure":
+def plot_prediction(curve: Curve, alpha: float, ax: Any) -> Figure:
     """The expected response with its credible band, inside the band for a new response."""
     canvas = Canvas.single(ax)
     ax, grid, table, x = canvas.ax, curve.grid, curve.table, curve.x
@@ -51,7 +50,7 @@ def plot_prediction(curve: Curve, alpha: float, ax: Any) -> "Figure":
     opacity = float(np.clip(12 / np.sqrt(len(x)), 0.15, 0.7))
     ax.scatter(x, curve.y, s=9, color=ink(), alpha=opacity, linewidths=0, zorder=2)
     canvas.key("posterior mean", line)
-    canvas.key(curve.data_label, swatch(color=ink(), marker=".", linestyle=""))
+    canvas.key(curve.data_label, pyplot().Line2D([], [], color=ink(), marker=".", linestyle=""))
     canvas.key(f"{percent(alpha)} credible band", credible)
     canvas.key(f"{percent(alpha)} predictive band", predictive)
     ax.set_xlabel(plain(curve.variable, 56, 2))
@@ -67,43 +66,38 @@ def _label_levels(ax: Any, levels: list[str]) -> None:
     ax.set_xticks(range(0, len(levels), step), labels, **turned)
 
 
-class Smoother:
-    """Kernel density estimates on one grid and with the data's bandwidth, so that they compare."""
+def _binned_densities(y: Array, simulated: Iterable[Array]) -> tuple[Array, Array]:
+    """A grid, and on it the density of `y` and of each simulation, all with `y`'s bandwidth.
 
-    def __init__(self, observed: Array) -> None:
-        least, lower, upper, most = np.quantile(observed, [0.001, 0.25, 0.75, 0.999])
-        spread = (upper - lower) / 1.34 or observed.std() or abs(upper) or 1.0
-        self._edges = np.linspace(least - 1.5 * spread, most + 1.5 * spread, _BINS + 1)
-        self._bin = self._edges[1] - self._edges[0]
-        self._width = max(0.9 * spread * len(observed) ** -0.2 / self._bin, 1.0)  # in bins
-        self.grid = self._edges[1:] - self._bin / 2
-
-    def density(self, values: Array) -> Array:
-        from scipy.ndimage import gaussian_filter1d
-
-        counts = np.histogram(values, _BINS, (self._edges[0], self._edges[-1]))[0]
-        heights = counts / (len(values) * self._bin)
-        return np.asarray(gaussian_filter1d(heights, self._width, mode="constant"))
+    Each is a histogram convolved with one kernel, so that its cost barely grows with the rows.
+    """
+    least, lower, upper, most = np.quantile(y, [0.001, 0.25, 0.75, 0.999])
+    spread = (upper - lower) / 1.34 or y.std() or abs(upper) or 1.0
+    limits = least - 1.5 * spread, most + 1.5 * spread
+    edges, step = np.linspace(*limits, _BINS + 1, retstep=True)
+    bandwidth = max(silverman_bandwidth(spread, len(y)), float(step))
+    kernel = np.exp(log_kernel_density(np.zeros(1), step * np.arange(1 - _BINS, _BINS), bandwidth))
+    shares = (np.histogram(values, _BINS, limits)[0] / len(y) for values in chain([y], simulated))
+    return edges[1:] - step / 2, np.array([np.convolve(s, kernel, "valid") for s in shares])
 
 
 def plot_replicates(
     y: Array, simulated: Iterable[Array], response: str, ax: Any, note: str
-) -> "Figure":
+) -> Figure:
     """The density of the responses over those of data sets simulated from the fit."""
-    smooth = Smoother(y)
-    grid, observed = smooth.grid, smooth.density(y)
-    replicated = np.array([smooth.density(values) for values in simulated])
+    grid, (observed, *replicated) = _binned_densities(y, simulated)
     canvas = Canvas.single(ax)
     ax = canvas.ax
     canvas.key("data", ax.plot(grid, observed, color=ink(), linewidth=2.2, zorder=3)[0])
-    ax.plot(grid, replicated.T, color="C0", alpha=0.35, linewidth=0.7)
-    canvas.key(f"{len(replicated):,} replicates from the fit", swatch(color="C0", linewidth=0.7))
+    ax.plot(grid, np.transpose(replicated), color="C0", alpha=0.35, linewidth=0.7)
+    opaque = pyplot().Line2D([], [], color="C0", linewidth=0.7)  # the replicates are too faint
+    canvas.key(f"{len(replicated):,} replicates from the fit", opaque)
     ax.set(xlabel=plain(response, 56, 2), ylabel="density")
     ax.set_ylim(bottom=0)
     return canvas.finish(note)
 
 
-def plot_statistic(observed: float, replicated: Array, name: str, ax: Any, note: str) -> "Figure":
+def plot_statistic(observed: float, replicated: Array, name: str, ax: Any, note: str) -> Figure:
     """A statistic of the data against its values in data simulated from the fit."""
     canvas = Canvas.single(ax)
     ax, share = canvas.ax, np.mean(replicated >= observed)

@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.marginal import Marginal
-from bayesreg.report.plots.figures import DASHES, Canvas, few_ticks, ink, plain, short
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from bayesreg.report.plots.figures import DASHES, Axes, Canvas, Figure, few_ticks, ink, plain, short
 
 _POINTS = 200
 _LEAST_ATOM = 0.02  # away from zero; anything smaller is a sampler's repeated draw
+_LEAST_SPIKE = 5e-4  # a smaller mass prints as 0.000
+_ROUNDING = 1e-9  # a mass this close to 1 is the whole distribution
 _ZOOM = 2.0  # how far a wider curve may stretch the window on each side, in the first one's widths
 
 
@@ -48,7 +46,7 @@ class _Shape(NamedTuple):
     high: float
 
 
-def plot_densities(subplots: Sequence[Subplot], ax: Any, note: str) -> "Figure":
+def plot_densities(subplots: Sequence[Subplot], ax: Any, note: str) -> Figure:
     """Draw the subplots on a new figure, or on as many axes."""
     canvas = Canvas.grid(ax, len(subplots))
     for subplot, axes in zip(subplots, canvas.axes, strict=True):
@@ -61,7 +59,7 @@ def plot_densities(subplots: Sequence[Subplot], ax: Any, note: str) -> "Figure":
     return canvas.finish(note)
 
 
-def _draw(canvas: Canvas, ax: "Axes", subplot: Subplot) -> None:
+def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     marginals = list(subplot.curves.values())
     log = _spans_magnitudes(marginals)
     shapes = [_log_shape(marginal) if log else _shape(marginal) for marginal in marginals]
@@ -123,14 +121,14 @@ def _shape(marginal: Marginal) -> _Shape:
     masses = marginal.distribution.mass(candidates[:, None])[:, 0]
     masses = np.where(masses > np.where(candidates == 0, 0, _LEAST_ATOM), masses, 0)
     atom, mass = float(candidates[np.argmax(masses)]), float(masses.max())
-    if mass > 1 - 1e-9:
+    if mass > 1 - _ROUNDING:
         return _Shape(atom, 1.0, atom, atom, atom)
     levels = np.array([2e-4, 0.025, 0.5, 0.975, 1 - 2e-4]) * (1 - mass)
     if mass:  # quantiles of the continuous part step over the atom
         levels += mass * (levels > marginal.cdf(atom) - mass)
     least, lower, middle, upper, most = marginal.ppf(np.minimum(levels, 1))
     reach = (upper - lower) / 2  # heavy tails are cut, or the body would be a sliver
-    shown = mass if mass >= 5e-4 else 0.0
+    shown = mass if mass >= _LEAST_SPIKE else 0.0
     return _Shape(atom, shown, max(least, lower - reach), middle, min(most, upper + reach))
 
 

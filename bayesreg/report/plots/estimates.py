@@ -1,7 +1,7 @@
 """Plots of estimates: side by side, as the prior widens, and along a sampler's chains."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from bayesreg.report.plots.figures import (
     DASHES,
     MARKERS,
     Canvas,
+    Figure,
     few_ticks,
     ink,
     label_rows,
@@ -18,15 +19,12 @@ from bayesreg.report.plots.figures import (
     plain,
 )
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _MOST_STEPS = 2000  # of each chain; more would be the same ink
 
 
 def plot_intervals(
     tables: Mapping[str, pd.DataFrame], rows: Sequence[str], alpha: float, ax: Any
-) -> "Figure":
+) -> Figure:
     """A point and an interval for each row of each table of centres, lower and upper ends."""
     canvas = Canvas.single(ax, rows=len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1)
     ax, step = canvas.ax, 0.7 / len(tables)
@@ -51,7 +49,7 @@ def plot_intervals(
 
 def plot_sensitivity(
     table: pd.DataFrame, names: Sequence[str], other: str | None, alpha: float, ax: Any, note: str
-) -> "Figure":
+) -> Figure:
     """A `sensitivity` table: a subplot for each name, and one for the factor over `other`."""
     canvas = Canvas.grid(ax, len(names) + (other is not None))
     table = table[~table.index.duplicated()].sort_index()
@@ -78,7 +76,7 @@ def plot_sensitivity(
     return canvas.finish(note)
 
 
-def plot_trace(chains: Mapping[str, Array], ax: Any, note: str) -> "Figure":
+def plot_trace(chains: Mapping[str, Array], ax: Any, note: str) -> Figure:
     """Each parameter's draws, given as (chains, steps), in the order they were made."""
     canvas = Canvas.grid(ax, len(chains))
     for (name, draws), axes in zip(chains.items(), canvas.axes, strict=True):

@@ -17,8 +17,10 @@ from bayesreg.exceptions import BayesRegError
 from bayesreg.report.escaping import escape_latex
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:
+    Axes = Figure = Any  # for annotations, without loading matplotlib
 
 DASHES = ("-", "--", ":", "-.")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
@@ -83,7 +85,7 @@ def plain(text: object, width: int = 40, lines: int = 1) -> str:
     return "\n".join(parts).replace("$", r"\$" if settings["text.parse_math"] else "$")
 
 
-def label_rows(ax: "Axes", names: Sequence[str]) -> None:
+def label_rows(ax: Axes, names: Sequence[str]) -> None:
     """Name the rows at heights 0, 1, ..., from the top down; every few, if they cannot all fit."""
     points = ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi
     step = math.ceil(len(names) / max(points // (1.05 * _tick_size()), 1))
@@ -92,7 +94,7 @@ def label_rows(ax: "Axes", names: Sequence[str]) -> None:
     ax.tick_params(axis="y", which="minor", left=False, right=False)
 
 
-def few_ticks(ax: "Axes") -> None:
+def few_ticks(ax: Axes) -> None:
     """Keep the numbers under a narrow subplot from running into each other."""
     ax.locator_params(axis="x", nbins=4 if ax.bbox.width / ax.figure.dpi < 4 else 6)
     ax.xaxis.set_major_formatter(_tick)  # a shared exponent would collide with the label
@@ -118,11 +120,6 @@ def short(value: float, digits: int = 4) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}".replace("-", "−")
 
 
-def swatch(**style: Any) -> Any:
-    """A legend's sample of something that is drawn too faintly to be its own."""
-    return pyplot().Line2D([], [], **style)
-
-
 def _tick_size() -> float:
     from matplotlib.font_manager import FontProperties
 
@@ -140,13 +137,13 @@ class Canvas:
     >>> pyplot().close(canvas.finish())
     """
 
-    def __init__(self, axes: Sequence["Axes"], *, own: bool) -> None:
+    def __init__(self, axes: Sequence[Axes], *, own: bool) -> None:
         self.axes, self.ax, self._own = list(axes), axes[0], own
         self.figure: Figure = self.ax.get_figure(root=True)  # type: ignore[assignment]
         self._keys: dict[str, Any] = {}
 
     @classmethod
-    def single(cls, ax: "Axes | None", *, rows: float | None = None) -> Self:
+    def single(cls, ax: Axes | None, *, rows: float | None = None) -> Self:
         """One subplot; with `rows`, as tall as that many lines of `label_rows` need."""
         plt = pyplot()
         if ax is not None:
@@ -157,14 +154,14 @@ class Canvas:
         return cls([plt.subplots(figsize=(width, height), layout="constrained")[1]], own=True)
 
     @classmethod
-    def grid(cls, ax: Any, count: int, *, columns: int | None = None) -> Self:
+    def grid(cls, ax: Any, count: int) -> Self:
         """`count` subplots, filled row by row. `ax` is None, or that many axes."""
         plt = pyplot()
         if ax is not None:
             return cls._borrow(ax, count)
         if count == 1:
             return cls.single(None)
-        columns = columns or min(math.ceil(math.sqrt(count)), 3 if count <= 15 else 4)
+        columns = min(math.ceil(math.sqrt(count)), 3 if count <= 15 else 4)
         rows, unit = math.ceil(count / columns), _tick_size() / 10
         width = max(plt.rcParams["figure.figsize"][0], 2.9 * unit * columns)
         figure = plt.figure(figsize=(width, (0.2 + 2 * rows) * unit), layout="constrained")
@@ -190,7 +187,7 @@ class Canvas:
         """Add a line to the legend, unless it is there."""
         self._keys.setdefault(label, handle)
 
-    def finish(self, note: str = "") -> "Figure":
+    def finish(self, note: str = "") -> Figure:
         """Draw the legend, with `note` as its heading, and return the figure."""
         letters = int(self.figure.get_figwidth() * 110 / _tick_size())  # across the figure
         labels = [plain(label, min(letters - 10, 70), 3) for label in self._keys]
@@ -198,14 +195,8 @@ class Canvas:
         if self._own and (labels or note):
             widest = max((len(line) for label in labels for line in label.split("\n")), default=0)
             columns = max(letters // (widest + 6), 1)
-            legend = self.figure.legend(
-                handles,
-                labels,
-                loc="outside lower center",
-                title=title,
-                ncols=columns,
-                frameon=False,
-            )
+            place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns}
+            legend = self.figure.legend(handles, labels, title=title, frameon=False, **place)
             inches = legend.get_window_extent().height / self.figure.dpi
             self.figure.set_figheight(self.figure.get_figheight() + inches)
         elif labels or note:
@@ -214,7 +205,7 @@ class Canvas:
         return self.figure
 
 
-def _show_once(figure: "Figure", **_: object) -> dict[str, Any]:
+def _show_once(figure: Figure, **_: object) -> dict[str, Any]:
     """A notebook draws a cell's value, then every open figure. So close one that is the value."""
     if "inline" in pyplot().get_backend():
         pyplot().close(figure)

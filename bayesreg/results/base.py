@@ -542,7 +542,8 @@ class PosteriorResults:
         >>> fit.plot_sensitivity("bedrooms = 0").axes[0].get_ylabel()
         'log Bayes factor'
         """
-        names, note = plotting.sensitive_coefficients(self.posterior, params, other is None)
+        drawn = params is not None or other is None
+        names, note = plotting.sensitive_coefficients(self.posterior, params) if drawn else ([], "")
         if scales is None:  # each is a refit, so a sampler gets few
             exact = self.solution.posterior.stored_draws() is None
             scales = np.geomspace(0.1, 10, 17 if exact else 5).tolist()

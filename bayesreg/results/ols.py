@@ -13,7 +13,7 @@ from bayesreg.likelihoods.problem import Problem
 from bayesreg.linalg.least_squares import LeastSquares
 from bayesreg.results.questions import SIGMA_POWERS
 
-_SD_NOTE = (
+SD_NOTE = (
     "Under the flat prior the intervals equal OLS's, but the posterior sd is the standard error "
     "times sqrt(df / (df - 2)), and the posterior mean of the variance is SSE / (df - 2)."
 )
@@ -23,17 +23,10 @@ class OlsComparison(pd.DataFrame):
     """A plain frame that prints its note underneath; whatever is made from it has none."""
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n" + _SD_NOTE.replace("error times", "error\ntimes")
+        return f"{super().__repr__()}\n\n" + SD_NOTE.replace("error times", "error\ntimes")
 
     def _repr_html_(self) -> str:
-        return f"{self.to_html()}<p>{_SD_NOTE}</p>"
-
-
-def with_sd_note(table: pd.DataFrame) -> OlsComparison:
-    """The table, with the note on why a flat prior's sds exceed the standard errors."""
-    noted = OlsComparison(table)
-    noted.attrs["note"] = _SD_NOTE
-    return noted
+        return f"{self.to_html()}<p>{SD_NOTE}</p>"
 
 
 def _least_squares(problem: Problem) -> tuple[LeastSquares, float]:

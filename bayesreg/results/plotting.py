@@ -77,14 +77,12 @@ def _furthest_from_zero(
     return [problem.prior.names[j] for j in chosen], note
 
 
-def sensitive_coefficients(
-    posterior: PosteriorView, params: Any, by_default: bool
-) -> tuple[list[str], str]:
-    """The coefficients asked for or, `by_default`, those whose prior is not flat."""
+def sensitive_coefficients(posterior: PosteriorView, params: Any) -> tuple[list[str], str]:
+    """The coefficients asked for, or by default those whose prior is not flat."""
     prior = posterior.problem.prior
-    if params is not None:
-        return [_coefficient(n, prior.names, posterior.questions) for n in read_params(params)], ""
-    return _furthest_from_zero(posterior, ~prior.flat, MOST_SUBPLOTS) if by_default else ([], "")
+    if params is None:
+        return _furthest_from_zero(posterior, ~prior.flat, MOST_SUBPLOTS)
+    return [_coefficient(n, prior.names, posterior.questions) for n in read_params(params)], ""
 
 
 def _coefficient(name: str, known: Sequence[str], questions: Questions) -> str:

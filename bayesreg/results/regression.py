@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from bayesreg.likelihoods.random_intercept import RandomIntercept
 from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.model import Model
-from bayesreg.results.ols import ols_table, with_sd_note
+from bayesreg.results.ols import SD_NOTE, OlsComparison, ols_table
 from bayesreg.results.views import COLUMNS, describe
 
 
@@ -46,9 +46,7 @@ class BayesRegressionResults(PosteriorResults):
 
     @property
     def _linear(self) -> LinearLikelihood:
-        likelihood = self.problem.likelihood
-        assert isinstance(likelihood, LinearLikelihood)
-        return likelihood
+        return cast(LinearLikelihood, self.problem.likelihood)
 
     @property
     def sigma2(self) -> Marginal:
@@ -125,17 +123,19 @@ class BayesRegressionResults(PosteriorResults):
         """
         posterior = self.summary_frame(alpha).drop(columns="prob_positive")
         table = pd.concat([ols_table(self.problem, alpha), posterior], axis=1)
-        return with_sd_note(table) if isinstance(self.model.specification, Flat) else table
+        if isinstance(self.model.specification, Flat):
+            table = OlsComparison(table)
+            table.attrs["note"] = SD_NOTE
+        return table
 
     @property
     def random_effects(self) -> pd.DataFrame:
         """Each group's effect under `RandomIntercept`, in the columns of `summary_frame`."""
-        likelihood = self.problem.likelihood
-        if not isinstance(likelihood, RandomIntercept):
+        if not isinstance(self._linear, RandomIntercept):
             raise BayesRegError(
                 'This fit has no random effects. Add errors=RandomIntercept("group").'
             )
-        groups, effects = likelihood.random_effects(self.solution.posterior)
+        groups, effects = self._linear.random_effects(self.solution.posterior)
         return pd.DataFrame(describe(effects, 0.05), groups, COLUMNS)
 
     def update(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> Self:

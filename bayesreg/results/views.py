@@ -46,6 +46,7 @@ class View:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._names = problem, problem.prior.names
+        self._no_estimate = self._no_spread = np.zeros(len(self._names), dtype=bool)
 
     @cached_property
     def questions(self) -> Questions:
@@ -82,7 +83,7 @@ class View:
         return self.questions.probability(statement)
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
-        """Joint draws of the coefficients and any other parameters."""
+        """Joint draws of every parameter; NaN for a coefficient that has no answer."""
         self._require(None)
         return self.labelled(self.joint.sample(check_count("size", size), generator(seed)))
 
@@ -90,6 +91,7 @@ class View:
         """Draws as a frame, with a column for each parameter that the model has."""
         others = {n: v for n, v in sample.parameters.items() if n in self.questions.parameters}
         values = np.column_stack([sample.beta, *others.values()])
+        values[:, np.flatnonzero(self._no_spread)] = np.nan
         return pd.DataFrame(values, columns=self.labels(others))
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -100,7 +102,9 @@ class View:
 
     def describe_coefficients(self, alpha: float) -> Array:
         """The coefficients' rows of `summary`, without labels."""
-        return describe(self.coefficients, alpha)
+        table = describe(self.coefficients, alpha)
+        table[self._no_estimate, 0] = table[self._no_spread, 1:] = np.nan
+        return table
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
@@ -137,17 +141,10 @@ class PosteriorView(View):
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         super().__init__(problem)
         self.joint = posterior
+        self._no_estimate, self._no_spread = problem.unanswered
 
     def __repr__(self) -> str:
         return f"Posterior\n{self.summary()}"
-
-    def describe_coefficients(self, alpha: float) -> Array:
-        table, (no_estimate, no_spread) = (
-            describe(self.coefficients, alpha),
-            self.problem.unanswered,
-        )
-        table[no_estimate, 0] = table[no_spread, 1:] = np.nan
-        return table
 
     def standardised_means(self) -> Array:
         """Each coefficient's mean over its sd; NaN where a restriction fixes or bounds it."""
@@ -158,12 +155,6 @@ class PosteriorView(View):
     def _require(self, asked: Quantity | Statement | None) -> None:
         if asked is not None and not self.problem.estimability.complete:
             self.problem.require_answer(asked.text, _linear_parts(asked, len(self._names)))
-
-    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
-        """Joint draws of every parameter; NaN for a coefficient that has no answer."""
-        draws = super().sample(size, seed)
-        draws.iloc[:, np.flatnonzero(self.problem.unanswered[1])] = np.nan
-        return draws
 
     @property
     def _closed_form(self) -> Components:

@@ -29,6 +29,7 @@ from bayesreg.models.families import (
 from bayesreg.priors.g import GPrior, HyperG, HyperGN, ZellnerSiow
 from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
+from bayesreg.results.base import PosteriorResults
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults
 from bayesreg.results.prediction import PredictionResults
@@ -64,6 +65,7 @@ __all__ = [
     "Marginal",
     "Normal",
     "NormalModel",
+    "PosteriorResults",
     "PosteriorView",
     "PredictionResults",
     "PriorError",

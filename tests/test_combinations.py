@@ -18,6 +18,8 @@ from numpy.testing import assert_allclose
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 FORMULA = "y ~ a + b + c"
 PRIORS = {
     "Flat": "flat",

@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import pytest
 from markdown_examples import ROOT, examples, trimmed
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

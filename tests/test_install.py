@@ -13,6 +13,8 @@ from markdown_examples import ROOT, examples, trimmed
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 FOLDERS = ".ci bayesreg benchmarks data docs examples licenses notebooks tests tools"
 FILES = "CHANGELOG.md LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.cfg"

@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose
 import bayesreg as br
 from tools import calibrate
 
+pytestmark = pytest.mark.slow
+
 DEFAULTS = ["flat", "g", "hyper-g", "hyper-g/n", "zellner-siow", "ridge"]
 FORMULA = "y ~ a + b + C(g)"
 seeds = pytest.mark.parametrize("seed", range(3))

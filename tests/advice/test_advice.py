@@ -14,6 +14,8 @@ import time_advice
 from advice import BY_FIRM, CLUSTER, ERRORS, HAC, chunks, message_of, numbers_in, ols
 from literals import HOLE, literals, raised_literals
 
+pytestmark = pytest.mark.slow
+
 SUBJECTS = (formula_advice, data_advice, time_advice, model_advice, result_advice, averaging_advice)
 CASES = [case for subject in SUBJECTS for case in subject.CASES]
 

@@ -12,6 +12,8 @@ from literals import literals, raised_literals
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(br.__file__).parent.parent
 PROPER = br.Conjugate(0, sd=2, nu=5, s2=1)
 PRIORS = ["flat", "g", "hyper-g", "hyper-g/n", "zellner-siow", "ridge", "lasso", "horseshoe"]

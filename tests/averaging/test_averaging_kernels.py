@@ -19,6 +19,8 @@ from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import triangle
 from bayesreg.priors.hyper import HyperGDensity
 
+pytestmark = pytest.mark.slow
+
 
 def problem(kind, seed=0):
     """Columns, response, each term's columns and parents, and the forced terms."""

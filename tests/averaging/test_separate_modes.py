@@ -7,6 +7,8 @@ import pytest
 import bayesreg as br
 from bayesreg.averaging.search import sampler
 
+pytestmark = pytest.mark.slow
+
 
 def suppressed(n, p, parts=5, noise=0.4):
     """y follows what is left of x0 given x1, x2, ..."""

@@ -21,6 +21,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import bayesreg as br
 from bayesreg import DataError
 
+pytestmark = pytest.mark.slow
+
 MODELS = [
     ("y ~ x + log(z) + b", {}),
     ("y ~ g*x + h + C(k)", {"weights": "w"}),

@@ -7,6 +7,8 @@ from scipy import integrate, special
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 N = 12
 
 

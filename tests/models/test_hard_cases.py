@@ -10,6 +10,8 @@ from scipy import integrate, stats
 import bayesreg as br
 from bayesreg.distributions.positive import InverseGammaMixture
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def data():

@@ -15,6 +15,8 @@ from scipy import stats
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 
 def line(ax, label):
     (found,) = (line for line in ax.lines if line.get_label() == label)

@@ -23,6 +23,8 @@ from bayesreg.likelihoods.student import StudentTarget
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity
 
+pytestmark = pytest.mark.slow
+
 N, NU, LIMIT = 6, 6.0, 4.0
 CODES, Z = np.array([0, 0, 0, 1, 1, 2]), np.linspace(-1, 1, N)[:, None]
 FORMS = {

@@ -2,8 +2,11 @@
 
 import importlib
 import sys
+from pathlib import Path
 
-TOPICS = ("fitting", "priors", "large", "averaging", "sampling", "calls")
+TOPICS = sorted(
+    {path.stem for path in Path(__file__).parent.glob("*.py")} - {"__main__", "harness"}
+)
 
 if __name__ == "__main__":
     for topic in sys.argv[1:] or TOPICS:

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesreg as br
-from tools import calibrate
+from tools.calibrate import priors as calibrate
 
 pytestmark = pytest.mark.slow
 

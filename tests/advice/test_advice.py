@@ -1,22 +1,19 @@
 """The advice in every message works when it is followed."""
 
+import importlib
 import re
+from pathlib import Path
 
-import averaging_advice
-import data_advice
-import formula_advice
 import matplotlib.pyplot as plt
-import model_advice
 import numpy as np
 import pytest
-import result_advice
-import time_advice
 from advice import BY_FIRM, CLUSTER, ERRORS, HAC, chunks, message_of, numbers_in, ols
 from literals import HOLE, literals, raised_literals
 
 pytestmark = pytest.mark.slow
 
-SUBJECTS = (formula_advice, data_advice, time_advice, model_advice, result_advice, averaging_advice)
+FILES = sorted(set(Path(__file__).parent.glob("*_advice.py")) - {Path(__file__)})
+SUBJECTS = [importlib.import_module(path.stem) for path in FILES]
 CASES = [case for subject in SUBJECTS for case in subject.CASES]
 
 # A clause that opens with one of these tells the reader what to do.

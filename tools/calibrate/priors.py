@@ -3,12 +3,8 @@
 Truths and data are simulated here with plain NumPy, not by the package. The default priors are
 improper in the intercept and σ, but their intervals move with location and scale, so any fixed
 values of those two serve.
-
-A second table asks how often the shrinkage priors cover σ at fixed truths with more columns than
-rows. `python -m tools.calibrate wide` prints it alone.
 """
 
-import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -143,40 +139,6 @@ def repeats_for(case, sampled):
     return 10 * sampled if quick and not restriction else sampled
 
 
-SIGNALS = {"noise": [], "three slopes": [3, -2, 1.5]}
-WIDE_CASES = [  # prior, rows, columns, data sets
-    ("ridge", 50, 200, 200),
-    ("ridge", 100, 1000, 25),
-    ("lasso", 50, 200, 50),
-    ("horseshoe", 50, 200, 50),
-]
-
-
-def wide_sigma(prior, n, p, slopes, seed):
-    """The 95% interval and median of σ, which is 1, for one data set of independent columns."""
-    rng = np.random.default_rng([seed, n, p, len(slopes)])
-    X = rng.normal(size=(n, p))
-    y = X[:, : len(slopes)] @ slopes + rng.normal(size=n)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", br.BayesRegWarning)
-        fit = br.ShrinkageModel(y, np.c_[np.ones(n), X], prior).fit(draws=200, progress=False)
-    return fit.marginal("sigma").ppf([0.025, 0.5, 0.975])
-
-
-def wide():
-    """No theorem fixes these rates, so they are reported and not judged."""
-    print("Coverage of sigma = 1 with more columns than rows\n")
-    print("| prior | rows x columns | truth | data sets | 95% interval covers | median sigma |")
-    print("|---" * 6 + "|")
-    for prior, n, p, count in WIDE_CASES:
-        for truth, slopes in SIGNALS.items():
-            found = [wide_sigma(prior, n, p, slopes, seed) for seed in range(count)]
-            lower, median, upper = np.transpose(found)
-            rate, typical = np.mean((lower < 1) & (upper > 1)), np.median(median)
-            cells = f"{prior} | {n} x {p} | {truth} | {count} | {rate:.0%} | {typical:.2f}"
-            print(f"| {cells} |", flush=True)
-
-
 def main(sampled=200):
     print("Coverage of x1, x2, sigma and a new y\n")
     print("| prior | errors | restriction | data sets | 50% | 90% | worst z |\n" + "|---" * 7 + "|")
@@ -187,10 +149,4 @@ def main(sampled=200):
             cells = [" ".join(f"{rate:.2f}" for rate in column) for column in rates.T]
             print(f"| {' | '.join([*case, str(count), *cells])} | {z:.1f} |", flush=True)
             worst = max(worst, z)
-    print()
-    wide()
     return int(worst > 4.5)  # which chance alone gives about once in fifty runs
-
-
-if __name__ == "__main__":
-    sys.exit(wide() if sys.argv[1:] == ["wide"] else main(*map(int, sys.argv[1:])))

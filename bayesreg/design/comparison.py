@@ -12,14 +12,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg.design.data.checksum import (
-    TOLERANCE,
-    Hashes,
-    as_weights,
-    label_hashes,
-    number_hashes,
-    scramble,
-)
+from bayesreg.design.data import checksum
+from bayesreg.design.data.checksum import Hashes, label_hashes, number_hashes, scramble
 from bayesreg.design.data.sources import Memory
 from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import Values, as_float, is_numeric
@@ -63,7 +57,7 @@ class _Digest:
     def near(self, column: int, other: Self) -> Mask:
         """Flag the other's columns that hold the same values as one of these."""
         distances = np.abs(other.sums - self.sums[column]).max(axis=1)
-        return np.asarray(distances <= TOLERANCE * np.sqrt(self.squares[column]))
+        return np.asarray(distances <= checksum.TOLERANCE * np.sqrt(self.squares[column]))
 
 
 def observation_mismatch(a: Design, b: Design) -> str | None:
@@ -117,8 +111,7 @@ def columns_match(a: Design, columns_a: Sequence[int], b: Design, columns_b: Seq
     if len(columns_a) != len(columns_b) or (a.absorbed is None) != (b.absorbed is None):
         return False
     only_ones = set(columns_a) <= {a.intercept} and set(columns_b) <= {b.intercept}
-    same_parts = a.parts is b.parts
-    if same_parts and [a.names[j] for j in columns_a] == [b.names[j] for j in columns_b]:
+    if a.parts is b.parts and [a.names[j] for j in columns_a] == [b.names[j] for j in columns_b]:
         return True
     if only_ones and a.absorbed is None:
         return True
@@ -211,9 +204,7 @@ def _disagreeing(a: Design, b: Design) -> list[str]:
     response = a.recipe.all_factors[0].variables
     table = frames[0].table([*same, *differing, *response]).take(slice(0, None))
     y, by_same, by_differing = (_hash_columns(c, table) for c in (response, same, list(differing)))
-    replaced = _distinct(y) == len(y) and all(
-        agree.mean() < _MOSTLY for agree in differing.values()
-    )
+    replaced = _distinct(y) == len(y) and max(m.mean() for m in differing.values()) < _MOSTLY
     # Believe whichever set of columns tells more of the rows apart.
     return [] if replaced or _distinct(by_same) >= _distinct(by_differing) else list(differing)
 
@@ -271,7 +262,7 @@ def _digest(
     def digest(block: Rows, raw: Table) -> _Digest:
         keys = key.with_response(block, raw)
         values = np.vstack([block.y, block.X.T[chosen]]).clip(-_LARGEST, _LARGEST)
-        sums = values @ np.column_stack([as_weights(keys), as_weights(scramble(keys))])
+        sums = values @ checksum.as_weights(np.column_stack([keys, scramble(keys)]))
         by_level = None
         if grouped and block.absorbed is not None:  # few enough bits that no sum overflows
             by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.absorbed).sum()

@@ -49,9 +49,8 @@ def default_time(frame: Frame) -> str | None:
 
 def with_default_time(source: S) -> S:
     """Make an index of dates the time, if none is declared."""
-    return (
-        source if Role.TIME in source.roles else with_panel(source, default_time(source.head), None)
-    )
+    time = None if Role.TIME in source.roles else default_time(source.head)
+    return with_panel(source, time, None)
 
 
 def like_fitted(new: S, fitted: Source, calendar: Calendar | None) -> S:

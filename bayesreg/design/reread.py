@@ -14,6 +14,7 @@ from bayesreg.design.rows import Reader, Rows
 from bayesreg.exceptions import DataError
 
 T = TypeVar("T")
+_Checked = tuple[T | None, Checksum]
 
 
 @dataclass
@@ -30,9 +31,8 @@ class Part:
     def verify(self, checksum: Checksum, ordered: bool = False) -> None:
         """Refuse a later pass that saw other rows or, if it is `ordered`, another order."""
         shuffled = not self.checksum.matches(checksum)
-        if shuffled and not (
-            self.source.may_shuffle and self.checksum.matches(checksum, any_order=True)
-        ):
+        may_shuffle = self.source.may_shuffle
+        if shuffled and not (may_shuffle and self.checksum.matches(checksum, any_order=True)):
             raise self._changed(checksum)
         shuffled, ordered = shuffled or self._shuffled, ordered or self._order_used
         if shuffled and ordered:
@@ -67,15 +67,13 @@ def reread(
     """Pass over fitted rows again, as `Design.fold` describes."""
     wanted = tuple(dict.fromkeys([*reader.recipe.keys, *keys]))
 
-    def visit(offset: int, in_memory: Part | None, table: Table) -> tuple[T | None, Checksum]:
+    def visit(offset: int, in_memory: Part | None, table: Table) -> _Checked[T]:
         checksum = table_checksum(table, reader.recipe.keys)
         if in_memory is not None:  # these rows can be checked before they are used
             in_memory.verify(checksum)
         return merge_all(itertools.starmap(function, reader.blocks(table, offset)), merge), checksum
 
-    def combine(
-        a: tuple[T | None, Checksum], b: tuple[T | None, Checksum]
-    ) -> tuple[T | None, Checksum]:
+    def combine(a: _Checked[T], b: _Checked[T]) -> _Checked[T]:
         return merge_all([a[0], b[0]], merge), a[1].merge(b[1])
 
     results, offset = [], 0

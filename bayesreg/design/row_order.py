@@ -13,10 +13,10 @@ from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import GROUPINGS, Role, Table
 from bayesreg.design.formula.evaluation import Evaluation, Transforms
 from bayesreg.design.formula.factors import Factor
-from bayesreg.design.formula.operations import Column, differing
+from bayesreg.design.formula.locality import changes_on
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
-from bayesreg.exceptions import BayesRegError, FormulaError
+from bayesreg.exceptions import FormulaError
 
 # The methods of pandas and NumPy that go by the order of the rows.
 _SHIFTS = {"shift", "roll", "diff", "ediff1d", "pct_change", "gradient"}
@@ -112,13 +112,5 @@ def _check_time(name: str, table: Table, roles: dict[Role, str], changes: _Chang
 
 def _changes(factor: Factor, transforms: Transforms, table: Table, orders: list[Indices]) -> bool:
     """Tell whether any row's value changes when the rows are put in one of these orders."""
-    whole = Evaluation(factor, table, transforms).result
-    assert isinstance(whole, Column)
-    for order in (order for order in orders if (np.diff(order) != 1).any()):
-        try:
-            moved = Evaluation(factor, table.take(order), transforms).result
-        except BayesRegError:
-            return True
-        if not isinstance(moved, Column) or differing(whole.values[order], moved.values).any():
-            return True
-    return False
+    shuffles = [order for order in orders if (np.diff(order) != 1).any()]
+    return changes_on(shuffles, Evaluation(factor, table, transforms), table, transforms)

@@ -72,26 +72,21 @@ class Source(ABC):
             )
         if not self.head.has(column):
             raise DataError(f"{argument}: {self.head.absent(column)}")
-        source = self._copy()
-        source.aliases = {**self.aliases, key: column}
-        return source
+        return self._replace(aliases={**self.aliases, key: column})
 
     def with_roles(self, roles: Mapping[Role, str]) -> Self:
         """Return this source with these as the roles that a fit reads."""
-        source = self._copy()
-        source.roles = {role: roles[role] for role in (*GROUPINGS, *PANEL) if role in roles}
-        return source
+        ordered = {role: roles[role] for role in (*GROUPINGS, *PANEL) if role in roles}
+        return self._replace(roles=ordered)
 
-    def _copy(self) -> Self:
+    def _replace(self, **changes: object) -> Self:
         source = object.__new__(type(self))
-        vars(source).update(vars(self))
+        vars(source).update(vars(self), **changes)
         return source
 
     def only(self, keys: Iterable[str]) -> Self:
         """Return this source without the columns that `keys` do not read."""
-        source = self._copy()
-        source.head = self.head.only(set(self.lookup(keys).values()))
-        return source
+        return self._replace(head=self.head.only(set(self.lookup(keys).values())))
 
     def lookup(self, keys: Iterable[str]) -> dict[str, str]:
         """Map each key to the name of its column in the data."""
@@ -116,18 +111,15 @@ class Memory(Source):
         if isinstance(column, int) and str(column) in self.head.columns:
             column = str(column)
         if isinstance(column, str):
-            source = super().with_column(key, column, argument)
-            source.attached = {k: v for k, v in self.attached.items() if k != key}
-            return source
+            others = {k: v for k, v in self.attached.items() if k != key}
+            return super().with_column(key, column, argument)._replace(attached=others)
         values = self.head.align(column, argument, self.selection).copy()
         single = values.ndim == 2 and values.shape[1] == 1
         return self.with_values(key, values[:, 0] if single else values)
 
     def with_values(self, key: str, values: Values) -> Self:
         """Return this source with a plain column, one value for each row, readable as `key`."""
-        source = self._copy()
-        source.attached = {**self.attached, key: values}
-        return source
+        return self._replace(attached={**self.attached, key: values})
 
     def table(self, keys: Sequence[str]) -> Table:
         """Return the columns `keys`."""
@@ -149,16 +141,15 @@ class Chunks(Source):
     def __init__(self, chunks: object) -> None:
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
         self.may_shuffle = self.repeatable and not isinstance(chunks, list | tuple)
-        self._chunks = list(chunks) if isinstance(chunks, list) else chunks
-        frames = _frames(self._chunks)
+        chunks = list(chunks) if isinstance(chunks, list) else chunks
+        frames = _frames(chunks)
         first = next((frame for frame in frames if frame[1].columns), None)
         if first is None:
             raise DataError("The data yielded no chunks. An iterator may have been used up.")
         super().__init__(first[1].top())
         # The first pass goes on from here, so that the source is opened once for it.
         self._begun = [itertools.chain(iter([first]), frames)]
-        if not self.repeatable:
-            self._chunks = None
+        self._chunks = chunks if self.repeatable else None
 
     def only(self, keys: Iterable[str]) -> Self:
         source = super().only(keys)

@@ -147,7 +147,6 @@ def _class_by_value(kind: type) -> tuple[object, ...]:
         for key, item in vars(kind).items()
         if not isinstance(item, GetSetDescriptorType | MemberDescriptorType) and key != "_abc_impl"
     }
-    header = {
-        key: names[key] for key in ("__module__", "__slots__", "__orig_bases__") if key in names
-    }
+    special = ("__module__", "__slots__", "__orig_bases__")
+    header = {key: names[key] for key in special if key in names}
     return type(kind), (kind.__name__, kind.__bases__, header), (None, names)

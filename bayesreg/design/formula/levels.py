@@ -13,17 +13,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Indices, Mask
-from bayesreg.design.data.diagnosis import (
-    not_numbers,
-    refuse_disguised,
-    refuse_identifier,
-    refuse_padding,
-    refuse_partly_labelled,
-    refuse_two_encodings,
-    samples,
-    twins,
-    warn_of_case,
-)
+from bayesreg.design.data import diagnosis
+from bayesreg.design.data.diagnosis import not_numbers, samples, twins
 from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import as_text, as_times, factorize, is_mixed, is_numeric
 from bayesreg.design.formula.factors import Factor
@@ -112,8 +103,7 @@ class FactorSummary:
         labels, positions = join(self.labels, other.labels, self.factor.name)
         if self.place != other.place:
             self._refuse_split_numbers(labels)
-        counts = np.zeros(len(labels), dtype=np.intp)
-        counts[: len(self.counts)] = self.counts
+        counts = np.pad(self.counts, (0, len(labels) - len(self.counts)))
         counts[positions] += other.counts
         declared = [each for each in (self.categories, other.categories) if each is not None]
         longest = max(declared, key=len, default=None)
@@ -154,9 +144,9 @@ class FactorSummary:
             return
         counts = dict(zip(self.labels[:MAX_COLUMNS].tolist(), self.counts.tolist(), strict=False))
         if self.categories is None:
-            refuse_disguised(self.factor.text, counts)
+            diagnosis.refuse_disguised(self.factor.text, counts)
         else:
-            refuse_partly_labelled(self.factor.text, counts, self.categories)
+            diagnosis.refuse_partly_labelled(self.factor.text, counts, self.categories)
 
     def finish(self) -> Coding:
         """Return the coding, once every row has been seen."""
@@ -164,11 +154,11 @@ class FactorSummary:
             return self.coding
         self._refuse_disguised()
         if not self.explicit:
-            refuse_identifier(self.factor.text, self.labels, int(self.counts.sum()))
-        refuse_padding(self.factor.name, self.labels)
-        refuse_two_encodings(self.factor.name, self.labels.tolist())
+            diagnosis.refuse_identifier(self.factor.text, self.labels, int(self.counts.sum()))
+        diagnosis.refuse_padding(self.factor.name, self.labels)
+        diagnosis.refuse_two_encodings(self.factor.name, self.labels.tolist())
         if not self.explicit and self.categories is None:
-            warn_of_case(self.factor.text, self.labels.tolist())
+            diagnosis.warn_of_case(self.factor.text, self.labels.tolist())
         if self.categories is not None:
             positions = locate(self.categories, self.labels)
             if positions.min() >= 0:

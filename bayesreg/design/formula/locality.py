@@ -30,12 +30,20 @@ def reads_other_rows(evaluation: Evaluation, table: Table, fitted: Transforms) -
         return True
     if not (evaluation.may_read_other_rows and isinstance(whole, Column)):
         return False
-    for rows in _trials([whole, *evaluation.inputs], len(table)):
+    trials = _trials([whole, *evaluation.inputs], len(table))
+    return changes_on(trials, evaluation, table, fitted)
+
+
+def changes_on(trials: list[Indices], whole: Evaluation, table: Table, fitted: Transforms) -> bool:
+    """Tell whether a factor fails or has other values when computed on any of these rows alone."""
+    assert isinstance(whole.result, Column)
+    values = whole.result.values
+    for rows in trials:
         try:
-            part = Evaluation(evaluation.factor, table.take(rows), fitted).result
+            part = Evaluation(whole.factor, table.take(rows), fitted).result
         except BayesRegError:
             return True
-        if not isinstance(part, Column) or differing(whole.values[rows], part.values).any():
+        if not isinstance(part, Column) or differing(values[rows], part.values).any():
             return True
     return False
 

@@ -89,8 +89,7 @@ class MixedG:
 
     def log_bf(self, q: Indices, u: Array) -> Array:
         u = self._checked(q, u)
-        log_bf: Array = self._interpolate(q, u, 1)[0] - self.df / 2 * np.log(u)
-        return log_bf
+        return np.asarray(self._interpolate(q, u, 1)[0] - self.df / 2 * np.log(u))
 
     def moments(self, q: Indices, u: Array) -> ModelMoments:
         u = self._checked(q, u)
@@ -111,8 +110,7 @@ class MixedG:
         cells = np.searchsorted(weights.cumsum(), models + rng.random(len(models)))
         cells = np.clip(cells - models * len(log_g), 0, len(log_g) - 1)
         step = float(log_g[1] - log_g[0])
-        g: Array = np.exp(log_g[cells] + step * rng.uniform(-0.5, 0.5, len(models)))
-        return g
+        return np.asarray(np.exp(log_g[cells] + step * rng.uniform(-0.5, 0.5, len(models))))
 
     def marginal(
         self, q: Indices, u: Array, weights: Array, forced: int, power: float

@@ -214,5 +214,4 @@ def _rake(sample: WeightedModels, average: ModelAverage) -> Array:
         held = np.bincount(side, weights, 2)
         if held.all():
             weights *= (targets[:, term] / held).take(side)
-    raked: Array = (weights + known) / (weights + known).sum()
-    return raked
+    return np.asarray((weights + known) / (weights + known).sum())

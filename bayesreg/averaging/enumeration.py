@@ -141,10 +141,8 @@ class Tree:
         count = nodes.R.shape[-1]
         if count > 1 and nodes.R.size > _BATCH_ENTRIES:
             halves = slice(count // 2), slice(count // 2, None)
-            averaged = [self._descend(term, nodes.select(half)) for half in halves]
-            return Branch(
-                *(np.concatenate(parts, axis=-1) for parts in zip(*averaged, strict=True))
-            )
+            averaged = zip(*(self._descend(term, nodes.select(h)) for h in halves), strict=True)
+            return Branch(*(np.concatenate(parts, axis=-1) for parts in averaged))
 
         width = int(self.space.widths[term])
         allowed, taken = self._take(term, nodes)

@@ -83,9 +83,8 @@ class BetaBinomial(Value):
             # B(a + k, b + T − k) / B(a, b) as products, which keep their digits for huge a and b.
             return np.concatenate([[0.0], np.log(x + np.arange(terms)).cumsum()])
 
-        log_probs: Array = log_rising(self.a) + log_rising(self.b)[::-1]
-        log_probs -= log_rising(self.a + self.b)[-1]
-        return log_probs
+        total = float(log_rising(self.a + self.b)[-1])
+        return log_rising(self.a) + log_rising(self.b)[::-1] - total
 
 
 ModelPrior: TypeAlias = Bernoulli | BetaBinomial

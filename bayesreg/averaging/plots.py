@@ -62,9 +62,8 @@ def models(
             changes = np.flatnonzero(np.diff(signs[:, term] == sign, prepend=False, append=False))
             starts, stops = edges[changes.reshape(-1, 2).T]
             if len(starts):
-                ax.broken_barh(
-                    list(zip(starts, stops - starts, strict=True)), (row - 0.4, 0.8), **look
-                )
+                bars = list(zip(starts, stops - starts, strict=True))
+                ax.broken_barh(bars, (row - 0.4, 0.8), **look)
                 canvas.key(label, Patch(**look))
     apart = edges[1:-1][shares[:-1] > _THINNEST * edges[-1]]
     ax.vlines(apart, -0.5, len(shown) - 0.5, color=ax.get_facecolor(), linewidth=0.5)

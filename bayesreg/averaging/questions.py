@@ -13,7 +13,7 @@ from bayesreg.averaging.model_priors import ModelPrior
 from bayesreg.averaging.posterior import AveragedPosterior
 from bayesreg.averaging.space import ModelSpace
 from bayesreg.exceptions import PriorError
-from bayesreg.hypotheses import Quantity, Statement, parse_statement
+from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.results.model import Model
 from bayesreg.results.questions import Probability, Questions
@@ -88,7 +88,7 @@ class AveragedPrior(PriorView):
 
     def prob(self, expr: str) -> Probability:
         """The prior probability of a statement about which slopes are 0, or about g."""
-        statement = parse_statement(expr, self.questions.names)
+        statement = self.questions.statement(expr)
         if self._models is None or not _asks_if_zero(statement, self._models[1].space.columns):
             return super().prob(expr)
         model_prior, average = self._models

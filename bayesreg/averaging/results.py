@@ -127,15 +127,14 @@ class AveragedResults(BayesRegressionResults):
                 "posterior_prob is NaN. The order and Bayes factors stand. Use more draws."
             )
         space, sizes = average.space, models.sum(axis=1)
-        return pd.DataFrame(
-            {
-                "posterior_prob": np.exp(log_weights - average.log_total.value),
-                "log_bayes_factor": log_weights - space.log_prior[sizes - space.forced],
-                "rsquared": np.maximum(1 - space.unexplained(models), 0),
-                "size": sizes,
-                "terms": [self._names(model) for model in models],
-            }
-        )
+        columns = {
+            "posterior_prob": np.exp(log_weights - average.log_total.value),
+            "log_bayes_factor": log_weights - space.log_prior[sizes - space.forced],
+            "rsquared": np.maximum(1 - space.unexplained(models), 0),
+            "size": sizes,
+            "terms": [self._names(model) for model in models],
+        }
+        return pd.DataFrame(columns)
 
     def best_model(self) -> BayesRegressionResults:
         """The most probable model as an ordinary fit, on the same rows and with the same g."""

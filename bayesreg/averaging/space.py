@@ -138,8 +138,7 @@ class ModelSpace:
     @cached_property
     def rows(self) -> Array:
         """The factor without the empty rows that it has when columns outnumber observations."""
-        filled: Array = self.factor[np.abs(self.factor).max(axis=1) > SINGULAR / 1000]
-        return filled
+        return np.asarray(self.factor[np.abs(self.factor).max(axis=1) > SINGULAR / 1000])
 
     def needs(self, term: int) -> int:
         """The parents of `term` as bits of a model's code, where bit i is optional term i."""

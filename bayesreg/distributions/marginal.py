@@ -16,9 +16,8 @@ from bayesreg.exceptions import BayesRegError, warn
 def _alpha(confidence: float) -> float:
     level = check_probability("confidence", confidence)
     if level <= 0.1:
-        warn(
-            f"This is a {100 * level:g}% interval. For {100 - 100 * level:g}%, pass {1 - level:g}."
-        )
+        percent = 100 * level
+        warn(f"This is a {percent:g}% interval. For {100 - percent:g}%, pass {1 - level:g}.")
     return 1 - level
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.hypotheses.monotone import Monotone, find_monotone
 from bayesreg.hypotheses.names import Names
-from bayesreg.hypotheses.tree import Call, Linear, Sum
+from bayesreg.hypotheses.tree import Linear, Sum
 
 OPERATORS = {
     "<": np.less,
@@ -51,12 +51,6 @@ class Quantity:
     def parameters(self) -> tuple[str, ...]:
         """The other parameters that it depends on, sorted."""
         return tuple(sorted({term for term in self.tree.walk() if isinstance(term, str)}))
-
-    @property
-    def divides(self) -> bool:
-        """Whether something random is, or may be, in a denominator."""
-        powers = (t for t in self.tree.walk() if isinstance(t, Call) and t.function == "^")
-        return any(p.arguments[1].terms or p.arguments[1].constant < 0 for p in powers)
 
     def evaluate(self, beta: Array, parameters: Mapping[str, Array]) -> Array:
         """Its value at each row of `beta`: NaN where it is undefined, as x/0 and log(0) are."""

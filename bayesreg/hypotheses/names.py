@@ -13,8 +13,6 @@ from bayesreg.exceptions import listing, suggest
 from bayesreg.hypotheses.tokens import Token, is_symbol, tokenize, unquote
 from bayesreg.hypotheses.tree import Variable
 
-POSITIVE = frozenset({"sigma2", "sigma", "precision", "df", "g", "tau", "tau_group", "lambda"})
-
 
 class _Index(NamedTuple):
     # A name's key is the sorted keys of its factors, so that z:x is x:z.
@@ -47,7 +45,7 @@ class Names:
         self,
         coefficients: Sequence[str],
         parameters: Sequence[str] = (),
-        positive: Collection[str] = POSITIVE,
+        positive: Collection[str] = (),
     ) -> None:
         self.coefficients = tuple(coefficients)
         self.parameters = tuple(parameters)

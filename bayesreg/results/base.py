@@ -148,9 +148,8 @@ class PosteriorResults:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each coefficient's `mean`, `sd`, `ci_lower`, `ci_upper` and `prob_positive`."""
-        return pd.DataFrame(
-            self.posterior.describe_coefficients(alpha), self._index.view(), COLUMNS
-        )
+        table = self.posterior.describe_coefficients(alpha)
+        return pd.DataFrame(table, self._index.view(), COLUMNS)
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`."""

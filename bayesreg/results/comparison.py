@@ -91,11 +91,10 @@ def _approximate(problem: Problem, method: str, training: int) -> float:
 def bayes_factor(fit: Fit, other: Fit, method: str) -> BayesFactor:
     (top, top_error), (bottom, bottom_error) = log_evidences([fit, other], method)
     error = float(np.hypot(top_error, bottom_error))
-    if method == "exact" and fit.solution.inference is other.solution.inference:
+    ours, theirs = fit.solution, other.solution
+    if method == "exact" and ours.inference is theirs.inference:
         # An inequality shares the free fit's evidence, and so its error too.
-        parts = [
-            (s.log_region.mcse, s.log_prior_region.mcse) for s in (fit.solution, other.solution)
-        ]
+        parts = [(s.log_region.mcse, s.log_prior_region.mcse) for s in (ours, theirs)]
         error = float(np.linalg.norm(parts))
     first, second = full_labels([fit, other])
     return BayesFactor(top - bottom, error, first, second, method)
@@ -106,13 +105,12 @@ def by_evidence(fits: Sequence[Fit], prior_probs: object, method: str) -> pd.Dat
     log_prior = _log_prior(prior_probs, len(fits))
     values, errors = np.array(log_evidences(fits, method)).T
     best = np.argmax(values)
-    return pd.DataFrame(
-        {
-            "log_bayes_factor": values - values[best],
-            "posterior_prob": special.softmax(values + log_prior),
-            "mcse": np.where(np.arange(len(fits)) == best, 0, np.hypot(errors, errors[best])),
-        }
-    )
+    columns = {
+        "log_bayes_factor": values - values[best],
+        "posterior_prob": special.softmax(values + log_prior),
+        "mcse": np.where(np.arange(len(fits)) == best, 0, np.hypot(errors, errors[best])),
+    }
+    return pd.DataFrame(columns)
 
 
 def _log_prior(prior_probs: object, count: int) -> Array:
@@ -141,12 +139,11 @@ def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
     if (scored != scored[0]).any():
         raise ComparisonError(_DIFFERENT_SINGLETONS)
     differences = (pointwise - pointwise[np.argmax(elpd)])[:, scored[0]]
-    return pd.DataFrame(
-        {
-            "elpd": elpd,
-            "se": [result.se for result in results],
-            "elpd_diff": elpd - elpd.max(),
-            "se_diff": np.sqrt(differences.shape[1]) * differences.std(axis=1),
-            "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
-        }
-    )
+    columns = {
+        "elpd": elpd,
+        "se": [result.se for result in results],
+        "elpd_diff": elpd - elpd.max(),
+        "se_diff": np.sqrt(differences.shape[1]) * differences.std(axis=1),
+        "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
+    }
+    return pd.DataFrame(columns)

@@ -55,11 +55,8 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
         )
     y, adjust = rows.y, adjust and bool(_shown(design, held))
     if adjust:
-        y = (
-            y
-            - _expected(solution, rows, held)
-            + _expected(solution, design.rows_with(held, raw), held)
-        )
+        on_curve = _expected(solution, design.rows_with(held, raw), held)
+        y = y - _expected(solution, rows, held) + on_curve
     label = "adjusted data" if adjust else "data"
     shown = _shown(design, held) + (["the mean weight"] if design.weighted else [])
     where = f"at {listing(shown, 6)}" if shown else ""
@@ -135,9 +132,8 @@ def _expected(solution: Solution, rows: Rows, held: Mapping[str, Any]) -> Array:
     """Each row's expected response, with its group's effect only if the curve is for one group."""
     likelihood, design = solution.problem.likelihood, solution.problem.likelihood.design
     group = held.get(design.grouping or "", _NEW_GROUP)
-    one_group = design.absorbed is not None or (
-        design.levels is not None and group in design.levels
-    )
+    known = design.levels is not None and group in design.levels
+    one_group = design.absorbed is not None or known
     if isinstance(likelihood, ErrorModel) and not one_group:
         return rows.X @ solution.posterior.centre()
     return likelihood.point_prediction(rows, solution.posterior, fitted=True)
@@ -148,10 +144,8 @@ def predictive_check(
 ) -> Figure:
     """The responses, or a statistic of them, against data simulated from the fit."""
     usual = 40 if statistic is None else 500
-    count, rng = (
-        check_count("replicates", usual if replicates is None else replicates),
-        generator(seed),
-    )
+    count = check_count("replicates", usual if replicates is None else replicates)
+    rng = generator(seed)
     likelihood, design = solution.problem.likelihood, solution.problem.likelihood.design
     # An error model may tie rows to each other, and holds them all in memory anyway.
     whole = isinstance(likelihood, ErrorModel)

@@ -68,15 +68,13 @@ def _shade_interval(marginal: Marginal, shade: Any) -> Shade:
 def _limits(shade: Any) -> tuple[float, float]:
     try:
         lower, upper = shade
-        limits = (
-            float(-np.inf if lower is None else lower),
-            float(np.inf if upper is None else upper),
-        )
+        lower = float(-np.inf if lower is None else lower)
+        upper = float(np.inf if upper is None else upper)
     except (TypeError, ValueError):
-        limits = np.nan, np.nan
-    if not limits[0] < limits[1]:
+        lower = upper = np.nan
+    if not lower < upper:
         raise BayesRegError(
             "shade must be a level such as 0.95, a statement such as 'x > 0', or increasing "
             f"limits such as (0, None), not {shade!r}."
         )
-    return limits
+    return lower, upper

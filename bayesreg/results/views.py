@@ -116,12 +116,7 @@ def _linear_parts(asked: Quantity | Statement, k: int) -> Array:
     sums = [quantity.tree for quantity in whole]
     calls = [node for tree in sums for node in tree.walk() if isinstance(node, Call)]
     sums += [argument for call in calls for argument in call.arguments]
-    weights = np.zeros((len(sums), k))
-    for row, tree in zip(weights, sums, strict=True):
-        for term, weight in tree.terms.items():
-            if isinstance(term, int):
-                row[term] = weight
-    return weights
+    return np.array([[tree.terms.get(j, 0.0) for j in range(k)] for tree in sums])
 
 
 class PosteriorView(View):

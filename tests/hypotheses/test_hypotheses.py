@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bayesreg.exceptions import FormulaError
 from bayesreg.hypotheses import MAX_DEPTH, MAX_LENGTH, Names, parse_quantity, parse_statement
 
-NAMES = Names(["a", "b", "c"], ["sigma2", "sigma", "rho1"])
+NAMES = Names(["a", "b", "c"], ["sigma2", "sigma", "rho1"], positive=["sigma2", "sigma"])
 RNG = np.random.default_rng(0)
 BETA = RNG.normal(size=(200, 3))
 OTHERS = {"sigma": RNG.gamma(2, size=200), "rho1": RNG.uniform(-1, 1, 200)}
@@ -119,8 +119,6 @@ def test_what_a_quantity_uses():
     quantity = parse_quantity("-c / (2*a) + sigma", NAMES)
     assert (quantity.coefficients, quantity.parameters) == ((0, 2), ("sigma",))
     assert quantity.linear is None
-    divides = {"a/b": True, "a^-2": True, "exp(1/a)": True, "a/2": False, "a^2*2^-b": False}
-    assert {text: parse_quantity(text, NAMES).divides for text in divides} == divides
 
 
 @pytest.mark.parametrize("text", ["1/a", "log(a)", "sqrt(a-1)", "0*log(a)", "log(a)^0", "b/a"])

@@ -200,9 +200,8 @@ class ScoredChains(Chains):
         u, u_flipped = self.neighbours(allowed)
         allowed &= u_flipped >= 0
         here = self.g_prior.log_bf(q, u) + space.log_prior[size]
-        there = self.g_prior.log_bf(
-            np.where(allowed, q_flipped, 0).ravel(), np.where(allowed, u_flipped, 1.0).ravel()
-        ).reshape(allowed.shape)
+        q_there, u_there = np.where(allowed, q_flipped, 0), np.where(allowed, u_flipped, 1.0)
+        there = self.g_prior.log_bf(q_there.ravel(), u_there.ravel()).reshape(allowed.shape)
         there += space.log_prior[size[:, None] + direction]
         return here, np.where(allowed, there - here[:, None], -np.inf)
 

@@ -65,9 +65,8 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     shapes = [_log_shape(marginal) if log else _shape(marginal) for marginal in marginals]
     left, right = _window(shapes, np.log(subplot.ols) if log and subplot.ols > 0 else subplot.ols)
     remarks, spikes = list(subplot.remarks), 0
-    for i, ((label, marginal), shape) in enumerate(
-        zip(subplot.curves.items(), shapes, strict=True)
-    ):
+    curves = zip(subplot.curves, marginals, shapes, strict=True)
+    for i, (label, marginal, shape) in enumerate(curves):
         style: dict[str, Any] = {"color": f"C{i}", "linestyle": DASHES[i], "zorder": 3 - i / 10}
         x = np.exp(_grid(shape, left, right)) if log else _grid(shape, left, right)
         density = _density(marginal, x, log) if shape.mass < 1 else np.nan * x

@@ -181,5 +181,4 @@ def _implied(limit: Limits, centre: Array) -> Array:
     size = np.linalg.norm(faces[:, 1:], axis=1)
     real = size > _PARALLEL * (1 + parts[:, 1:].sum(axis=1))
     faces = faces[real] / size[real, None]
-    nearest: Array = faces[np.argsort(faces @ centre)[:_IMPLIED]]
-    return nearest
+    return np.asarray(faces[np.argsort(faces @ centre)[:_IMPLIED]])

@@ -49,8 +49,7 @@ class TruncatedNormal:
         x = self.tilt - self.sign * ndtri_exp(self.log_beyond + log_rest)
         if self.exponential.any():
             x = np.where(self.exponential, self._from_edge(-log_rest / self.rate), x)
-        inside: Array = np.minimum(np.maximum(x, self.lower), self.upper)
-        return inside
+        return np.asarray(np.minimum(np.maximum(x, self.lower), self.upper))
 
     def log_weight(self, x: Array) -> Array:
         """log of the standard normal density over this one, at x."""

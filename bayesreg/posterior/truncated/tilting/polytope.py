@@ -172,5 +172,4 @@ def _lattice(dimension: int) -> Array:
     for j in range(dimension):
         chosen.append(int(np.argmin(kernel @ product)) if j else 0)
         product *= 1 + 0.3 / (j + 1) * kernel[chosen[-1]]
-    points: Array = x[chosen]
-    return points
+    return np.asarray(x[chosen])

@@ -66,8 +66,7 @@ class Proposal:
         u, scale = uniforms[0], max(0.6 / np.sqrt(self.df), 1.2 / self.df)
         log_s = np.log(self.radius) + scale * np.log(u / (1 - u))
         psi = self.extend(np.exp(np.clip(log_s, -700, 100)), uniforms[1:])[1]
-        weights: Array = psi + _log_radius_density(log_s, self.df) + np.log(scale / (u * (1 - u)))
-        return weights
+        return np.asarray(psi + _log_radius_density(log_s, self.df) + np.log(scale / (u * (1 - u))))
 
     def accepted(self, count: int, rng: np.random.Generator) -> Array:
         """Those of `count` proposals that survive rejection: exact draws of y, one a column."""
@@ -147,5 +146,4 @@ def _log_radius_density(log_s: Array, df: float) -> Array:
     a = df / 2
     stirling = np.log(a / (2 * np.pi)) / 2 - 1 / (12 * a)
     constant = stirling if a > _STIRLING else a * np.log(a) - a - gammaln(a)
-    density: Array = np.log(2) + constant - a * (np.expm1(2 * log_s) - 2 * log_s)
-    return density
+    return np.asarray(np.log(2) + constant - a * (np.expm1(2 * log_s) - 2 * log_s))

@@ -11,13 +11,7 @@ from bayesreg._util.progress import Progress
 from bayesreg.design import ExtraColumns, RowOptions, capture, from_formula
 from bayesreg.exceptions import BayesRegError, ComparisonError
 from bayesreg.likelihoods.sandwich.cov_type import read_cov_type
-from bayesreg.models.arguments import (
-    check_cov_type,
-    read_errors,
-    read_prior,
-    read_simulation,
-    with_errors,
-)
+from bayesreg.models import arguments
 from bayesreg.models.families import model_class
 from bayesreg.results import comparison
 from bayesreg.results.base import PosteriorResults
@@ -99,13 +93,13 @@ def bayes_ols(
     'very strong'
     """
     # Whatever can be refused without the data is refused before they are read.
-    specification, error_model = read_prior(prior), read_errors(errors)
+    specification, error_model = arguments.read_prior(prior), arguments.read_errors(errors)
     covariance = read_cov_type(cov_type, cov_kwds)
-    check_cov_type(covariance, specification, error_model)
-    simulation = read_simulation(draws, seed, progress)
+    arguments.check_cov_type(covariance, specification, error_model)
+    simulation = arguments.read_simulation(draws, seed, progress)
     clusters = ExtraColumns(covariance.keywords.get("groups"))
     options = RowOptions(weights, subset, missing, absorb, time, unit, clusters)
-    options = with_errors(options, error_model)
+    options = arguments.with_errors(options, error_model)
     design = from_formula(formula, data, options, capture(eval_env, 1), progress)
     model = model_class(specification).from_design(design, specification, error_model)
     return model.solve(covariance, simulation)

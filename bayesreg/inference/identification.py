@@ -45,9 +45,8 @@ class LoneDirections(NamedTuple):
 
     def hides(self, A: Array) -> Mask:
         z = A @ self.basis
-        size, lone, spread = (
-            np.linalg.norm(x, axis=1) for x in (z, z @ self.directions, z @ self.meat_root)
-        )
+        size, lone = np.linalg.norm(z, axis=1), np.linalg.norm(z @ self.directions, axis=1)
+        spread = np.linalg.norm(z @ self.meat_root, axis=1)
         return np.asarray((lone > _NEGLIGIBLE_SHARE * size) | (spread < _NO_VARIANCE * size))
 
 

@@ -48,9 +48,8 @@ class LeaveOneOut:
             z2 = weights * (y - loc) ** 2 / (s2 * left)
             unexplained = 1 - z2 / df  # the share of the squares that the other rows hold
             shrink = unexplained / np.float64(1 - 1 / df)
-            each = (
-                log_t_pdf(np.sqrt(z2 / shrink), df - 1) - np.log(s2 * shrink / (weights * left)) / 2
-            )
+            scale2 = s2 * shrink / (weights * left)
+            each = log_t_pdf(np.sqrt(z2 / shrink), df - 1) - np.log(scale2) / 2
             if self.region is not None:
                 pulls = weights / (s2 * left)
                 each += self._log_region_ratio(self.region, mean.A, pulls, y - loc, shrink)
@@ -68,10 +67,8 @@ class LeaveOneOut:
         parts = self.parts
         loc, variance = parts.project(LinearPredictive(region.A))
         shared = apply(A @ parts.basis, parts.loadings(region.A)[:, 0] * parts.scales)
-        moved, scale = (
-            loc - shared * pulls * residuals,
-            np.sqrt((variance + shared**2 * pulls) * shrink),
-        )
+        moved = loc - shared * pulls * residuals
+        scale = np.sqrt((variance + shared**2 * pulls) * shrink)
         ends = (region.lower - moved) / scale, (region.upper - moved) / scale
         return log_interval_probabilities(parts, region) - log_t_interval(*ends, parts.df - 1)
 

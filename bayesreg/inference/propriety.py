@@ -74,7 +74,6 @@ def check_proper(statistic: Statistic, prior: BoundPrior) -> None:
     check_identified(statistic, prior)
     if prior.nu > 0 or statistic.ols.sse > 0:
         return
-    if not (_shrinks(prior) and statistic.ols.rank >= statistic.free_rows):
-        raise perfect_fit(statistic, prior)
-    if statistic.ols_on(prior.flat).sse == 0:
+    saturated = _shrinks(prior) and statistic.ols.rank >= statistic.free_rows
+    if not saturated or statistic.ols_on(prior.flat).sse == 0:
         raise perfect_fit(statistic, prior)

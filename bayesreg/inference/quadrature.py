@@ -69,12 +69,8 @@ def independent_normal(regression: Regression) -> Inference:
     heavy = HeavyTails(df, np.arange(k) >= k - f, noise=True)
     posterior = Mixture(given, LogMixing("sigma2", grid, (np.inf, df / 2)), heavy)
     # The evidence of the residuals alone, times the mean of the rest under their posterior.
-    log_evidence = (
-        log_variance_integral(regression, spectrum.sse)
-        + spectrum.log_jacobian
-        + grid.log_integral
-        - _log_peak_width(df / 2)
-    )
+    of_residuals = log_variance_integral(regression, spectrum.sse) + spectrum.log_jacobian
+    log_evidence = of_residuals + grid.log_integral - _log_peak_width(df / 2)
     return Inference(posterior, Known(float(log_evidence)))
 
 
@@ -124,7 +120,5 @@ def scale_mixture(regression: Regression) -> Inference:
         HeavyTails(2 * upper, unseen, noise=False) if spreads else None,
         precision_tail_index=np.inf if spectrum.sse > 0 else upper,
     )
-    log_evidence = (
-        log_variance_integral(regression, given.unit) + spectrum.log_jacobian + grid.log_integral
-    )
-    return Inference(posterior, Known(float(log_evidence)))
+    log_constant = log_variance_integral(regression, given.unit) + spectrum.log_jacobian
+    return Inference(posterior, Known(float(log_constant + grid.log_integral)))

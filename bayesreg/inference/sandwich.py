@@ -57,9 +57,7 @@ class Sandwich:
     def _check_regular(self, involved: Mask, names: tuple[str, ...]) -> None:
         rows = self.root[involved]
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        if not len(rows) or (
-            lengths.all() and np.linalg.svd(rows / lengths, compute_uv=False).min() > _REGULAR
-        ):
+        if not len(rows) or (lengths.all() and np.linalg.svdvals(rows / lengths).min() > _REGULAR):
             return
         chosen = [name for name, used in zip(names, involved, strict=True) if used]
         raise IdentificationError(

@@ -224,9 +224,8 @@ class AR(ErrorModel):
         for members in paths.indices.values():
             at = usable[members]
             origin = origins[at[0]]
-            steps = periods[at] - (
-                periods[at].min() if origin < 0 else self._series.last_period[origin] + 1
-            )
+            first = periods[at].min() if origin < 0 else self._series.last_period[origin] + 1
+            steps = periods[at] - first
             last = self._series.last_y[origin] - sample.beta @ self._series.last_X[origin].T
             shocks = sigma * rng.standard_normal((len(sigma), steps.max() + 1))
             draws[:, at] += ar_paths(rho, shocks, last[:, : self._series.known[origin]])[:, steps]
@@ -308,9 +307,8 @@ class Autoregression(ErrorCovariance):
         at = np.arange(len(rows))
         steps = np.minimum(at, 1) if steps is None else steps
         known = np.minimum(at - np.maximum.accumulate(at * (steps == 0)), order)
-        self._by_known = [
-            _Lagged(rows, at[(known == i) & (steps < 2)], i) for i in range(order + 1)
-        ]
+        unbroken = steps < 2
+        self._by_known = [_Lagged(rows, at[(known == i) & unbroken], i) for i in range(order + 1)]
         self._by_gap = {d: _Lagged(rows, at[steps == d], 1) for d in np.unique(steps[steps > 1])}
         self.size, self._width = order, rows.shape[1]
         self.height = sum(part.height for part in (*self._by_known, *self._by_gap.values()))

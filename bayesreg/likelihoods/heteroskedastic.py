@@ -152,9 +152,8 @@ def _refuse_response(design: Design) -> None:
     for factor in recipe.factors:
         current = set(factor.variables)
         for call in reversed(lags):  # a difference holds the current value
-            current.update(
-                call.operand.variables if call.difference and call.name in current else ()
-            )
+            if call.difference and call.name in current:
+                current.update(call.operand.variables)
         if factor.name in names and response <= current:
             raise FormulaError(
                 f"The variance cannot depend on the response, as {factor.name} makes it. Name "

@@ -80,11 +80,9 @@ def expected_response(
     """x'β, plus an absorbed effect, which given β is N(ȳ − x̄'β, σ² / its level's weight)."""
     if absorbed is None or rows.absorbed is None:
         return LinearPredictive(rows.X[part])
-    offsets, leverages = (
-        absorbed.offsets(rows.absorbed[part]),
-        absorbed.leverages(rows.absorbed[part]),
-    )
-    return LinearPredictive(rows.X[part] - offsets[:, :-1], offsets[:, -1], leverages)
+    codes = rows.absorbed[part]
+    means = absorbed.means[codes]
+    return LinearPredictive(rows.X[part] - means[:, :-1], means[:, -1], absorbed.leverages(codes))
 
 
 def row_weights(rows: Rows) -> Array:

@@ -54,10 +54,9 @@ class NormalErrors(LinearLikelihood):
 
     def _singletons(self, rows: Rows) -> Mask:
         """The rows that are alone in their absorbed level, which nothing else can predict."""
-        absorbed = self.design.statistic.absorbed
-        return (
-            np.zeros(len(rows.X), bool) if absorbed is None else absorbed.singletons[rows.absorbed]
-        )
+        if (absorbed := self.design.statistic.absorbed) is None:
+            return np.zeros(len(rows.X), bool)
+        return absorbed.singletons[rows.absorbed]
 
     def exact_loo(
         self, regression: Regression, routine: Routine, region: Region | None
@@ -90,13 +89,16 @@ class NormalErrors(LinearLikelihood):
         densities[singletons] = np.nan
         for i in np.flatnonzero(np.isnan(densities) & ~singletons).tolist():
             kept = np.arange(len(xy)) != i
-            others = statistic_of(
-                xy[kept], weights[kept], None if rows.absorbed is None else rows.absorbed[kept]
-            )
+            levels = None if rows.absorbed is None else rows.absorbed[kept]
+            others = statistic_of(xy[kept], weights[kept], levels)
             try:
                 densities[i] = log_ratio(Regression(others, prior))
             except IdentificationError:
-                raise _indispensable(rows.index[[i]]) from None
+                raise IdentificationError(
+                    f"Without row {listing(rows.index[[i]].tolist())} the posterior is improper, "
+                    "as when a row is alone in its level, so that row cannot be predicted from the "
+                    "others. Drop such rows, or give their coefficients a proper prior."
+                ) from None
 
 
 def _within(
@@ -125,11 +127,3 @@ def _loo_block(
         mean = mean if substitution is None else mean.through(substitution)
         densities.append(loo.log_densities(mean, rows.y[part], weights[part]))
     return [(rows.index, np.concatenate(densities))]
-
-
-def _indispensable(labels: pd.Index) -> IdentificationError:
-    return IdentificationError(
-        f"Without row {listing(labels.tolist())} the posterior is improper, as when a row is alone "
-        "in its level, so that row cannot be predicted from the others. Drop such rows, "
-        "or give their coefficients a proper prior."
-    )

@@ -111,21 +111,18 @@ class Problem:
     @cached_property
     def joint_prior(self) -> PriorDistribution:
         """The prior given the equalities, before any inequalities."""
-        errors = self.likelihood
-        return prior_distribution(
-            self.prior, self.substitution, errors.prior_parameters(), errors.sample_prior
-        )
+        marginals, sample = self.likelihood.prior_parameters(), self.likelihood.sample_prior
+        return prior_distribution(self.prior, self.substitution, marginals, sample)
 
     def solve(self, unbounded: Inference | None = None) -> "Solution":
         """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
         k = len(self.prior.flat)
         with threads_for(k, k):
             self.require_answer(self.restriction.text, self.restriction.inequalities[:, :-1])
-            regression = self.regression
-            inference = unbounded or regression.embed(
-                self.likelihood.infer(regression, self.routine)
-            )
-            return self._bounded(inference)
+            if unbounded is None:
+                free = self.likelihood.infer(self.regression, self.routine)
+                unbounded = self.regression.embed(free)
+            return self._bounded(unbounded)
 
     def _bounded(self, inference: Inference) -> "Solution":
         region = self.region
@@ -167,10 +164,8 @@ class Solution:
         if region is None:
             return Estimate(0.0)
         if problem.joint_prior.measures(region):
-            estimate = log_probability(
-                problem.joint_prior.joint, region, problem.simulation.rng("prior")
-            )
-            if estimate is not None:
+            rng = problem.simulation.rng("prior")
+            if (estimate := log_probability(problem.joint_prior.joint, region, rng)) is not None:
                 return estimate
         cause = (
             "it involves a coefficient whose prior is flat"
@@ -187,13 +182,10 @@ class Solution:
     @cached_property
     def log_evidence(self) -> Estimate:
         """log p(y), with density 1 for each flat coefficient and 1/σ² for an improper σ²."""
-        problem = self.problem
-        before, solution = self.log_prior_region, self
-        weighed = problem.likelihood.evidence_fit(
-            problem._whole, problem.routine, problem.restriction
-        )
-        if weighed is not None:
-            solution = problem._bounded(weighed)
+        problem, likelihood = self.problem, self.problem.likelihood
+        before = self.log_prior_region
+        weighed = likelihood.evidence_fit(problem._whole, problem.routine, problem.restriction)
+        solution = self if weighed is None else problem._bounded(weighed)
         value, error = solution.inference.log_evidence()
         if weighed is None and not problem.prior.zellner:
             value += problem.normalisation.log_jacobian

@@ -137,8 +137,7 @@ class RandomIntercept(ErrorModel):
         draws, between = found.posterior, flat.copy()
         assert isinstance(draws, Draws)
         between[flat] = within.dependent
-        known = draws.draws, draws.tail_index, draws.parameter_tail_indices
-        return replace(found, posterior=GroupDraws(*known, name=name, between=between))
+        return replace(found, posterior=GroupDraws(**vars(draws), name=name, between=between))
 
     def _fit_within(self, regression: Regression, columns: Mask) -> LeastSquares:
         kept = np.append(columns, True)
@@ -170,9 +169,8 @@ class RandomIntercept(ErrorModel):
         return quantities
 
     def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
-        return self._conditional(
-            rows.X[part], self._codes(rows)[part], obs / row_weights(rows)[part]
-        )
+        noise = obs / row_weights(rows)[part]
+        return self._conditional(rows.X[part], self._codes(rows)[part], noise)
 
     def _effects(self, posterior: Posterior, codes: Indices, X: Array) -> list[Distribution]:
         """x'β plus the effect of these groups, in blocks. X has a row for every group."""
@@ -184,9 +182,8 @@ class RandomIntercept(ErrorModel):
         # group's level at its own mean x. Errors of simulation in each would not cancel.
         codes, levels, means = self._codes(rows), np.zeros(len(self._totals)), self._means[:, :-1]
         if len(known := np.unique(codes[codes < len(self.levels)])):
-            levels[known] = np.concatenate(
-                [_centre(part) for part in self._effects(posterior, known, means)]
-            )
+            effects = self._effects(posterior, known, means)
+            levels[known] = np.concatenate([_centre(part) for part in effects])
         return np.asarray((rows.X - means[codes]) @ posterior.centre() + levels[codes])
 
     def ssr(self, posterior: Posterior) -> float:
@@ -210,14 +207,12 @@ class RandomIntercept(ErrorModel):
     def simulate(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
-        _, first, member = np.unique(
-            np.asarray(rows.groups), return_index=True, return_inverse=True
-        )
+        labels = np.asarray(rows.groups)
+        _, first, member = np.unique(labels, return_index=True, return_inverse=True)
         groups, sigma = self._codes(rows)[first], np.sqrt(sample.parameters["sigma2"])[:, None]
         variance = 1 / (1 / self._tau2(sample.parameters) + self._totals[groups])
-        effects = rng.normal(
-            variance * self._residual_sums(sample, groups), sigma * np.sqrt(variance)
-        )
+        sums = self._residual_sums(sample, groups)
+        effects = rng.normal(variance * sums, sigma * np.sqrt(variance))
         mean = sample.beta @ rows.X.T + effects[:, member]
         return np.asarray(rng.normal(mean, sigma / np.sqrt(row_weights(rows))))
 
@@ -227,9 +222,8 @@ class RandomIntercept(ErrorModel):
         residuals = self.rows.y - sample.beta @ self.rows.X.T
         others = self._totals[codes] - weights
         variance = 1 / (1 / self._tau2(sample.parameters) + others)
-        effects = (
-            variance * (self._residual_sums(sample, codes) - weights * residuals) * (others > 0)
-        )
+        sums = self._residual_sums(sample, codes) - weights * residuals
+        effects = variance * sums * (others > 0)
         scale = np.sqrt(sample.parameters["sigma2"][:, None] * (variance + 1 / weights))
         return np.asarray(log_t_pdf((residuals - effects) / scale, np.inf) - np.log(scale))
 
@@ -309,9 +303,8 @@ class GroupDraws(Draws):
     between: Mask = field(kw_only=True)
 
     def _limit(self, marginals: Distribution, heavy: Mask) -> Distribution:
-        tail_index = np.minimum(
-            marginals.tail_index, np.where(heavy, self.parameter_tail_indices[self.name], np.inf)
-        )
+        limit = np.where(heavy, self.parameter_tail_indices[self.name], np.inf)
+        tail_index = np.minimum(marginals.tail_index, limit)
         if isinstance(marginals, StudentMixture):
             return replace(marginals, mixing_tail_index=tail_index)
         assert isinstance(marginals, Empirical)

@@ -79,9 +79,8 @@ class StudentT(IndependentErrors):
         coords, flat = self._recentred(regression, coords), regression.prior.flat
         rows = Independent(self.weighted_columns(regression, coords))
         scales = PriorVariances.of(regression.prior, regression.posterior_df)
-        found = sample_posterior(
-            StudentTarget(rows, scales, len(flat), self.df), regression, coords
-        )
+        target = StudentTarget(rows, scales, len(flat), self.df)
+        found = sample_posterior(target, regression, coords)
         if self.df is None or self.df > 2:
             return found
         assert isinstance(found.posterior, Draws)
@@ -212,9 +211,8 @@ class StudentTarget(Target):
         z = np.empty_like(state.u)
         for i in range(0, len(z), self.block):
             rows = slice(i, i + self.block)
-            z[rows] = self._approximation(state.t[rows], state.local[rows])[0].standardise(
-                state.u[rows]
-            )
+            tall, _ = self._approximation(state.t[rows], state.local[rows])
+            z[rows] = tall.standardise(state.u[rows])
         return np.hstack([*parts, z / np.sqrt(state.sigma2)])
 
     def _evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
@@ -259,9 +257,8 @@ class StudentTarget(Target):
             t[:] = x[:, :1]
         nu = self.df(theta)
         system = self.system(theta, local)
-        system.data = self.weighted(
-            rng.chisquare(nu + 1, residuals.shape) / (nu + residuals / sigma2)
-        )
+        weights = rng.chisquare(nu + 1, residuals.shape) / (nu + residuals / sigma2)
+        system.data = self.weighted(weights)
         return system
 
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
@@ -323,22 +320,18 @@ class StudentTarget(Target):
         return modes
 
     def modes(self) -> list[Mode]:
-        found = [
-            (self._mode(state, weights), state, weights)
-            for state, weights in self.reweighted_fits()
-        ]
+        found = [(self._mode(state, weights), weights) for state, weights in self.reweighted_fits()]
         if len(found) == 1:
             return [found[0][0]]
-        best, _, weights = max(found, key=lambda each: each[0].log_mass)
+        best, weights = max(found, key=lambda each: each[0].log_mass)
         others = []
-        for mode, _, own in found:
+        for mode, own in found:
             if mode is not best and mode.log_mass > best.log_mass - 20:
                 self._refer_to(own)
                 others.append((mode, self.evaluate(mode.centre[None], None)[1]))
         self._refer_to(weights)
-        return [best] + [
-            mode._replace(centre=self.points(self.split(flat))[0]) for mode, flat in others
-        ]
+        moved = [mode._replace(centre=self.points(self.split(flat))[0]) for mode, flat in others]
+        return [best, *moved]
 
     def _refer_to(self, weights: Array) -> None:
         """Base the normal approximation on the weights at a mode."""
@@ -350,9 +343,7 @@ class StudentTarget(Target):
         self._refer_to(weights)
         start = self.points(state)[0]
         few = len(start) - self.k
-        mode = find_mode(
-            lambda x: self.log_density(np.hstack([x, np.zeros((len(x), self.k))])), start[:few]
-        )
+        mode = find_mode(lambda x: self.log_density(np.pad(x, [(0, 0), (0, self.k)])), start[:few])
         df = self.df(mode.centre[None, : self.theta_size]).item()
         root = np.eye(len(start)) * np.sqrt((df + 3) / (df + 1))  # weights overstate information
         root[:few, :few] = mode.root
@@ -370,10 +361,6 @@ class LoneRowDraws(Draws):
     directions: Array = field(kw_only=True)  # (k, m)
     df: float = field(kw_only=True)
 
-    def _tail_indices(self, A: Array) -> Array:
-        moved = np.abs(A @ self.directions) > _ROUNDING * np.abs(A) @ np.abs(self.directions)
-        return np.where(moved.any(axis=1), self.df, np.inf)
-
     def centre(self) -> Array:
         centre = super().centre()
         if self.df > 1:
@@ -388,9 +375,9 @@ class LoneRowDraws(Draws):
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
         marginals = super().linear(A, shift)
         assert isinstance(marginals, Empirical)
-        return replace(
-            marginals, tail_index=np.minimum(marginals.tail_index, self._tail_indices(A))
-        )
+        moved = np.abs(A @ self.directions) > _ROUNDING * np.abs(A) @ np.abs(self.directions)
+        limit = np.where(moved.any(axis=1), self.df, np.inf)
+        return replace(marginals, tail_index=np.minimum(marginals.tail_index, limit))
 
 
 def with_lone_rows(draws: Draws, X: Array, flat: Mask, df: float) -> Draws:
@@ -402,11 +389,4 @@ def with_lone_rows(draws: Draws, X: Array, flat: Mask, df: float) -> Draws:
     directions = np.zeros((len(flat), lone.sum()))
     directions[flat] = np.linalg.solve(R, Q[lone].T)
     directions[np.abs(directions) * np.linalg.norm(X, axis=0)[:, None] < _ROUNDING] = 0
-    return LoneRowDraws(
-        draws.draws,
-        draws.tail_index,
-        draws.parameter_tail_indices,
-        lone=X[lone],
-        directions=directions,
-        df=df,
-    )
+    return LoneRowDraws(**vars(draws), lone=X[lone], directions=directions, df=df)

@@ -36,10 +36,6 @@ class AbsorbedEffects:
         """log det D'WD."""
         return float(np.log(self.weights).sum())
 
-    def offsets(self, codes: Indices) -> Array:
-        """The part of [X y] that the effects explain, for rows in these levels."""
-        return self.means[codes]
-
     def leverages(self, codes: Indices) -> Array:
         """d'(D'WD)⁻¹d for rows in these levels: their leverage from D, per unit of weight."""
         return np.asarray(1 / self.weights[codes])

@@ -68,9 +68,9 @@ def inverse_if_regular(R: Array, lengths: Array) -> Array | None:
         return basis if np.linalg.norm(basis * lengths[:, None]) < 1 / SINGULAR else None
 
 
-def solve(R: Array, right: Array, *, transposed: bool = False) -> Array:
-    """R⁻¹ right, or R⁻ᵀ right, for a nonsingular upper triangle."""
-    return np.asarray(lapack.dtrtrs(R, right, trans=int(transposed))[0]) if right.size else right
+def solve(R: Array, right: Array) -> Array:
+    """R⁻¹ right, for a nonsingular upper triangle."""
+    return np.asarray(lapack.dtrtrs(R, right)[0]) if right.size else right
 
 
 def log_determinant(R: Array) -> float:

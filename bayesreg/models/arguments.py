@@ -72,11 +72,6 @@ def _from_pairs(pairs: Mapping[str, object]) -> Normal:
     return Normal(means, sd=sds)
 
 
-_CHOICES = (
-    '"normal", "t", StudentT(df=4), AR(1), Heteroskedastic("z1 + z2") or RandomIntercept("firm")'
-)
-
-
 def read_errors(given: object) -> ErrorModel | None:
     """Return the model that an `errors=` argument stands for; None is iid normal errors."""
     if isinstance(given, ErrorModel):
@@ -84,7 +79,9 @@ def read_errors(given: object) -> ErrorModel | None:
     if isinstance(given, str) and given in ("normal", "t"):
         return StudentT() if given == "t" else None
     raise PriorError(
-        f"errors={given!r:.60} is not an error model.{_errors_hint(given)} Give {_CHOICES}."
+        f"errors={given!r:.60} is not an error model.{_errors_hint(given)} Give "
+        '"normal", "t", StudentT(df=4), AR(1), Heteroskedastic("z1 + z2") or '
+        'RandomIntercept("firm").'
     )
 
 

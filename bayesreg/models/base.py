@@ -20,13 +20,7 @@ from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.sandwich.cov_type import CovType, read_cov_type
 from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
 from bayesreg.linalg.least_squares import least_squares
-from bayesreg.models.arguments import (
-    check_cov_type,
-    read_errors,
-    read_prior,
-    read_simulation,
-    with_errors,
-)
+from bayesreg.models import arguments
 from bayesreg.priors.base import Columns, Prior
 from bayesreg.priors.g import ZellnerPrior
 from bayesreg.priors.shrinkage import ShrinkagePrior
@@ -57,8 +51,8 @@ class BayesModel:
     def __init__(
         self, endog: Any, exog: Any, prior: Any = None, *, errors: Any = "normal", **rows: Any
     ) -> None:
-        specification, model = self._read(prior), read_errors(errors)
-        options = with_errors(RowOptions(**rows), model)
+        specification, model = self._read(prior), arguments.read_errors(errors)
+        options = arguments.with_errors(RowOptions(**rows), model)
         self._join(from_arrays(endog, exog, options), specification, model)
 
     @classmethod
@@ -74,9 +68,9 @@ class BayesModel:
         **rows: Any,
     ) -> Self:
         """Build the model from a formula, with the arguments of `bayes_ols`."""
-        specification, model = cls._read(prior), read_errors(errors)
+        specification, model = cls._read(prior), arguments.read_errors(errors)
         check_progress(progress)
-        options = with_errors(RowOptions(**rows), model)
+        options = arguments.with_errors(RowOptions(**rows), model)
         design = from_formula(formula, data, options, capture(eval_env, 1), progress)
         return cls.from_design(design, specification, model)
 
@@ -89,7 +83,7 @@ class BayesModel:
 
     @classmethod
     def _read(cls, given: Any) -> Prior:
-        prior = cls.default if given is None else read_prior(given)
+        prior = cls.default if given is None else arguments.read_prior(given)
         if prior is None or not isinstance(prior, tuple(cls.routines)):
             kinds = [kind.__name__ for kind in cls.routines]
             raise PriorError(
@@ -179,11 +173,9 @@ class BayesModel:
 
     def problem(self, simulation: Simulation) -> Problem:
         """The likelihood and the prior with its routine, before any restriction."""
-        routine = next(
-            f for kind, f in self.routines.items() if isinstance(self.specification, kind)
-        )
+        kind = next(kind for kind in self.routines if isinstance(self.specification, kind))
         free = Restriction.none(len(self.design.names))
-        return Problem(self.likelihood, self.bound_prior, routine, free, simulation)
+        return Problem(self.likelihood, self.bound_prior, self.routines[kind], free, simulation)
 
     def fit(
         self,
@@ -195,9 +187,9 @@ class BayesModel:
         progress: Progress = "auto",
     ) -> BayesRegressionResults:
         """Compute the posterior, with the arguments of `bayes_ols`. The model is not changed."""
-        simulation = read_simulation(draws, seed, progress)
+        simulation = arguments.read_simulation(draws, seed, progress)
         covariance = read_cov_type(cov_type, cov_kwds)
-        check_cov_type(covariance, self.specification, self.errors)
+        arguments.check_cov_type(covariance, self.specification, self.errors)
         model = self
         if covariance.kind == "cluster":
             design = self.design.with_clusters(covariance.keywords["groups"])

@@ -70,11 +70,8 @@ class HalfCauchyDensity(Hyperprior):
 
     name = "tau"
     power = 0.5
+    tail_indices = (0.5, 0.5)
     log_scale: float = 0.0
-
-    @property
-    def tail_indices(self) -> tuple[float, float]:
-        return 0.5, 0.5
 
     def log_density(self, t: Array) -> Array:
         u = t - self.log_scale

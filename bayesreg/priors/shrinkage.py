@@ -24,6 +24,10 @@ class ShrinkagePrior(Prior):
 
     _local: ClassVar[Literal["lasso", "horseshoe"] | None] = None
 
+    def __post_init__(self) -> None:
+        for name, value in self._arguments().items():
+            self._store(name, number(name, value))
+
     def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
         """The prior of the common scale of p slopes, and the same in words."""
         raise NotImplementedError
@@ -42,11 +46,6 @@ class ShrinkagePrior(Prior):
         _, words = self.hyperprior(max(len(self.bind(columns).root), 1))
         name = type(self).__name__.lower()
         return in_words(f"{name} prior on the standardised slopes, {words}", columns)
-
-    def _check_stated(self, *names: str) -> None:
-        for name in names:
-            if (value := getattr(self, name)) is not None:
-                self._store(name, number(name, value))
 
 
 def _half_cauchy_tau(scale: float) -> tuple[Hyperprior, str]:
@@ -72,9 +71,6 @@ class Ridge(ShrinkagePrior):
     """
 
     scale: float | None = None
-
-    def __post_init__(self) -> None:
-        self._check_stated("scale")
 
     def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
         return _half_cauchy_tau(self.scale or p**-0.5)
@@ -106,7 +102,7 @@ class Lasso(ShrinkagePrior):
     _local = "lasso"
 
     def __post_init__(self) -> None:
-        self._check_stated("scale", "shape", "rate")
+        super().__post_init__()
         if (self.shape is None) != (self.rate is None) or (self.scale and self.rate):
             raise PriorError(
                 "Lasso takes either scale, or both shape and rate. Write Lasso(scale=1) for a "
@@ -142,9 +138,6 @@ class Horseshoe(ShrinkagePrior):
 
     scale: float | None = None
     _local = "horseshoe"
-
-    def __post_init__(self) -> None:
-        self._check_stated("scale")
 
     def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
         return _half_cauchy_tau(self.scale or 1 / p)

@@ -74,11 +74,10 @@ def sample_posterior(
         tail_indices[hyper.name] = tail / abs(hyper.power)
     bounded = not (scales.scaled or prior.flat.any())
     posterior = Draws(sample, np.inf if bounded else scales.df, tail_indices)
-    dimension = target.dimension
     if (problem := poor(*checks)) is not None:
         warn(problem)
         return Inference(posterior, Unreliable("the chains have not mixed well"))
-    if dimension * DRAWS_A_DIMENSION > len(states):
+    if (dimension := target.dimension) * DRAWS_A_DIMENSION > len(states):
         return Inference(posterior, Unreliable(f"it is an integral in {dimension:,} dimensions"))
     # The target's density lacks only what multiplies its kernel of σ², whatever the residuals.
     sse = 0.0 if scales.squares else 1.0

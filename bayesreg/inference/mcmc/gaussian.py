@@ -62,9 +62,8 @@ class Tall(Gaussian):
         self.roots = _roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
         diagonal = np.abs(_diagonal(self.roots))
         self.width, self.squares = k, diagonal[:, k] ** 2
-        self.log_height = (
-            data.log_jacobian - np.log(diagonal[:, :k]).sum(1) - np.log(variances).sum(1) / 2
-        )
+        log_root = np.log(diagonal[:, :k]).sum(1)
+        self.log_height = data.log_jacobian - log_root - np.log(variances).sum(1) / 2
 
     def draw(self, j: int, noise: Array) -> Array:
         return _back_substitute(self.roots[j].T, noise)
@@ -97,21 +96,18 @@ class System:
     @cached_property
     def columns(self) -> Array:
         """The proper columns, times their local sds."""
-        return np.asarray(
-            self.data.rows[:, :, : self.local.shape[1]] * np.sqrt(self.local)[:, None]
-        )
+        proper = self.data.rows[:, :, : self.local.shape[1]]
+        return np.asarray(proper * np.sqrt(self.local)[:, None])
 
     @cached_property
     def kernel(self) -> Array:
         return self.columns @ self.columns.mT
 
-    def tall(self, scale: Array) -> Tall:
-        return Tall(self.data, self.local * scale[:, None], self.squares)
-
     def at(self, scale: Array) -> Gaussian:
         """The cheaper of the two factorings."""
-        wide = self.local.shape[1] > self.data.rows.shape[1]
-        return Wide(self, scale) if wide else self.tall(scale)
+        if self.local.shape[1] > self.data.rows.shape[1]:
+            return Wide(self, scale)
+        return Tall(self.data, self.local * scale[:, None], self.squares)
 
 
 class Wide(Gaussian):

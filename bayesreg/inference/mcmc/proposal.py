@@ -106,10 +106,8 @@ class Proposal:
             scaled = own * own.sum() / (own @ own)  # sums to the effective number of points
             total = scaled.sum() + inertia
             centre = (scaled @ points + inertia * mode.centre) / total
-            gaps = np.vstack(
-                [(points - centre) * np.sqrt(scaled)[:, None], mode.root.T * inertia**0.5]
-            )
-            root = factor(gaps).T / np.sqrt(total)
+            gaps = (points - centre) * np.sqrt(scaled)[:, None]
+            root = factor(np.vstack([gaps, mode.root.T * inertia**0.5])).T / np.sqrt(total)
             modes.append(Mode(centre, root, float(np.log(own.sum() / weights.sum() + 0.02))))
         return Proposal(tuple(modes))
 
@@ -121,11 +119,9 @@ class RandomWalk:
         self._root, self._step, self._rng = np.eye(size), 0.5, rng
         self.tuning = 0.0
 
-    def reshape(self, log_f: Callable[[Array], Array], x: Array) -> Array:
-        """Take the shape of a conditional density, and return its mode."""
-        mode = find_mode(log_f, x)
-        self._root, self._step = mode.root, 2.4 / np.sqrt(len(x))
-        return mode.centre
+    def reshape(self, log_f: Callable[[Array], Array], x: Array) -> None:
+        """Take the shape of a conditional density at its mode."""
+        self._root, self._step = find_mode(log_f, x).root, 2.4 / np.sqrt(len(x))
 
     def propose(self, x: Array) -> Array:
         # Steps near zero are wasted, so the size of each is kept near one (a Bactrian kernel).

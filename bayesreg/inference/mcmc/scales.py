@@ -56,6 +56,9 @@ class LassoLocal(Local):
         return np.asarray(np.where(first, root, squares / root))
 
 
+_LOCALS = {"lasso": LassoLocal(), "horseshoe": HorseshoeLocal()}
+
+
 @dataclass(frozen=True)
 class PriorVariances:
     """The variances of the prior: σ², a common scale and any local ones. t is (J, size)."""
@@ -70,12 +73,8 @@ class PriorVariances:
     @classmethod
     def of(cls, prior: BoundPrior, df: float) -> "PriorVariances":
         p, hyper = len(prior.root), prior.hyper
-        local: Local | None = None
-        if prior.local == "lasso":
-            local = LassoLocal()
-        elif prior.local == "horseshoe":
-            local = HorseshoeLocal()
-        return cls(p, df, prior.nu * prior.s2, prior.scaled or not p, hyper, local if p else None)
+        local = _LOCALS[prior.local] if prior.local and p else None
+        return cls(p, df, prior.nu * prior.s2, prior.scaled or not p, hyper, local)
 
     @property
     def size(self) -> int:

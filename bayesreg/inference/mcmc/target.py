@@ -1,5 +1,6 @@
 """The posterior as a density on unconstrained points, with u and σ² integrated out."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -118,22 +119,14 @@ class Target:
         if not self.scales.size:
             return np.zeros((1, 0))
         system = self.system(self.covariance.starts()[:1], np.ones((1, self.locals)))
-        rows = system.data.rows[0]
+        squares = np.sum(system.data.rows[0, :, : self.scales.p] ** 2, axis=0)
         if self.scales.hyper is not None:
-            knee = (
-                -np.log(np.mean(np.sum(rows[:, : self.scales.p] ** 2, axis=0)))
-                if self.scales.p
-                else 0
-            )
+            knee = -np.log(squares.mean()) if self.scales.p else 0
             return np.array([[knee + 5], [knee - 2]])
-        scales = np.array([1e12, 1e-12]) / np.sum(rows[:, : self.scales.p] ** 2, axis=0).min().clip(
-            1e-8
-        )
+        scales = np.array([1e12, 1e-12]) / squares.min().clip(1e-8)
         return np.log(system.at(scales).squares / self.scales.df)[:, None]
 
     def modes(self) -> list[Mode]:
         """The modes, for a model without local variances."""
-        starts = [
-            np.r_[theta, t] for theta in self.covariance.starts() for t in self.scale_starts()
-        ]
-        return [find_mode(self.log_density, start) for start in starts]
+        starts = product(self.covariance.starts(), self.scale_starts())
+        return [find_mode(self.log_density, np.r_[theta, t]) for theta, t in starts]

@@ -23,7 +23,7 @@ from bayesreg.inference.sandwich import Sandwich
 from bayesreg.likelihoods.linear import expected_response, row_weights
 from bayesreg.likelihoods.sandwich.cov_type import read_kernel
 from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
-from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
+from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import compress
 from bayesreg.priors.base import flat_prior
 
@@ -51,6 +51,7 @@ class Residuals:
     b: Array
     basis: Array
     absorbed: AbsorbedEffects | None
+    df: int
 
     @property
     def rank(self) -> int:
@@ -76,21 +77,21 @@ def estimate_sandwich(
     b, basis = fit.b, fit.basis
     if substitution is not None:
         b, basis = substitution(b), substitution.basis @ basis
-    residuals = Residuals(b, basis, design.statistic.absorbed)
+    residuals = Residuals(b, basis, design.statistic.absorbed, statistic.free_rows - fit.rank)
     if kind == "cluster":
         meat = _clustered(design, residuals, keywords)
     elif kind == "HAC" and design.calendar is not None:
         meat = _by_period(design, residuals, keywords)
     else:
         meat = _by_row(design, residuals, kind, keywords)
-    root, s2 = _root(meat.total), fit.sse / (statistic.free_rows - fit.rank)
+    root, s2 = _root(meat.total), fit.sse / residuals.df
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     return Sandwich(fit.b, fit.basis @ root, s2, float(meat.df), lone_directions, meat.description)
 
 
 def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str, Any]) -> Meat:
     """HC0 to HC3, and HAC for one series in the order of its rows."""
-    n, df = design.statistic.informative_rows, _residual_df(design.statistic, residuals)
+    n, df = design.statistic.informative_rows, residuals.df
     kernel = read_kernel(keywords, design.statistic.n) if kind == "HAC" else np.ones(1)
     block = partial(_row_block, residuals, _LEVERAGE_POWERS.get(kind, 0.0), kernel)
     meat, lone = design.fold_rows(block, _merge_row_blocks, ordered=kind == "HAC")
@@ -99,13 +100,10 @@ def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str,
     return Meat(meat.total * correction, df, lone, "row", f"robust errors ({kind}{lags})")
 
 
-def _residual_df(statistic: Statistic, residuals: Residuals) -> int:
-    return statistic.free_rows - residuals.rank
+_RowSums: TypeAlias = tuple[LaggedMeat, Array]
 
 
-def _row_block(
-    residuals: Residuals, power: float, kernel: Array, rows: Rows
-) -> tuple[LaggedMeat, Array]:
+def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) -> _RowSums:
     Q, weighted, leverage = residuals(rows)
     left = 1 - leverage
     if residuals.absorbed is not None:
@@ -118,9 +116,7 @@ def _row_block(
     return LaggedMeat.of(Q * weighted[:, None], kernel), directions
 
 
-def _merge_row_blocks(
-    a: tuple[LaggedMeat, Array], b: tuple[LaggedMeat, Array]
-) -> tuple[LaggedMeat, Array]:
+def _merge_row_blocks(a: _RowSums, b: _RowSums) -> _RowSums:
     return a[0].merge(b[0]), np.vstack([a[1], b[1]])
 
 
@@ -139,23 +135,19 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     crossed = [partial(_both_ways, len(design.clusters[1][1]))] if len(groupings) == 2 else []
     sums = _sum_clusters(design, residuals, [*groupings, *crossed])
     ways, n = sums[: len(groupings)], design.statistic.informative_rows
-    fewest, residual_df = (
-        min(len(way.keys) for way in ways),
-        _residual_df(design.statistic, residuals),
-    )
+    fewest = min(len(way.keys) for way in ways)
     if fewest < 2:
         raise DataError("Clustering needs at least two groups, but every row is in the same one.")
     # Effects nested in the clusters take nothing from the clusters' scores, so K leaves them out.
-    spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residual_df
+    spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residuals.df
     total = np.zeros((residuals.rank, residuals.rank))
     for sign, way in zip((1, 1, -1), sums, strict=False):  # each way, less their intersection
         G = len(way.keys) if residuals.absorbed is None else fewest  # statsmodels' and pyfixest's
         correction = G / (G - 1) * (n - 1) / spare if keywords.get("use_correction", True) else 1
         total += sign * correction * way.scores.T @ way.scores
-    df = residual_df if keywords.get("df_correction") is False else fewest - 1
-    lone = [
-        _lone(design, residuals, g, way.suspects) for g, way in zip(groupings, ways, strict=True)
-    ]
+    df = residuals.df if keywords.get("df_correction") is False else fewest - 1
+    pairs = zip(groupings, ways, strict=True)
+    lone = [_lone(design, residuals, grouping, way.suspects) for grouping, way in pairs]
     counts = " and ".join(f"{len(way.keys):,}" for way in ways)
     description = f"clustered errors ({counts} groups, t on {df:,} df)"
     return Meat(total, df, np.vstack(lone), "cluster", description)
@@ -165,7 +157,7 @@ def _by_period(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     """HAC along the data's time. A panel's scores are first summed in each period."""
     (periods,) = _sum_clusters(design, residuals, [_period])
     n, T = design.statistic.informative_rows, len(periods.keys)
-    kernel, df = read_kernel(keywords, T), _residual_df(design.statistic, residuals)
+    kernel, df = read_kernel(keywords, T), residuals.df
     correction, name = n / df, "HAC"
     if design.units > 1:
         if T < 2:
@@ -209,10 +201,8 @@ def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) 
     scores, sizes, sums = Q * weighted[:, None], np.column_stack([row_weights(rows), leverage]), []
     for grouping in groupings:
         keys = grouping(rows)
-        sums += [
-            SumsByKey.of(keys, scores),
-            SumsByKey.of(_cells(keys, rows, residuals.absorbed), sizes),
-        ]
+        cells = _cells(keys, rows, residuals.absorbed)
+        sums += [SumsByKey.of(keys, scores), SumsByKey.of(cells, sizes)]
     return sums
 
 
@@ -285,6 +275,5 @@ def _root(meat: Array) -> Array:
             "set to zero (Cameron, Gelbach and Miller 2011), so intervals are wider than "
             "statsmodels'. One-way clusters and the Bartlett kernel never need this."
         )
-    return np.asarray(
-        vectors * np.sqrt(np.where(values > 1e-15 * values.max(initial=0), values, 0))
-    )
+    kept = np.where(values > 1e-15 * values.max(initial=0), values, 0)
+    return np.asarray(vectors * np.sqrt(kept))

@@ -45,14 +45,11 @@ class SandwichLikelihood(LinearLikelihood):
         return {"loo": loo, "update": needs_old_rows(self.description)}
 
     def _sandwich(self, substitution: Substitution | None) -> Sandwich:
-        key = (
-            b""
-            if substitution is None
-            else np.c_[substitution.origin, substitution.basis].tobytes()
-        )
+        key = b""
+        if substitution is not None:
+            key = np.c_[substitution.origin, substitution.basis].tobytes()
         if key not in self._sandwiches:
-            found = estimate_sandwich(self.design, substitution, *self.covariance)
-            self._sandwiches[key] = found
+            self._sandwiches[key] = estimate_sandwich(self.design, substitution, *self.covariance)
         return self._sandwiches[key]
 
     @cached_property

@@ -34,13 +34,9 @@ class LaggedMeat:
         distance = np.add.outer(np.arange(len(self.tail), 0, -1), np.arange(len(later.head)))
         weights = np.where(distance <= lags, self.kernel[np.minimum(distance, lags)], 0)
         cross = self.tail.T @ weights @ later.head
-        tail = np.vstack([self.tail, later.tail])
-        return LaggedMeat(
-            self.kernel,
-            self.total + later.total + cross + cross.T,
-            np.vstack([self.head, later.head])[:lags],
-            tail[max(len(tail) - lags, 0) :],
-        )
+        total = self.total + later.total + cross + cross.T
+        head, tail = np.vstack([self.head, later.head]), np.vstack([self.tail, later.tail])
+        return LaggedMeat(self.kernel, total, head[:lags], tail[max(len(tail) - lags, 0) :])
 
 
 def lagged_meat(periods: Indices, scores: Array, kernel: Array) -> Array:

@@ -11,7 +11,7 @@ PYTEST = -m pytest --quiet --numprocesses 2 --dist worksteal
 ONE_THREAD = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
 PROJECT = pyproject.toml setup.cfg
 
-.PHONY: demo test test-quick lint test-3.13 bench calibrate docs
+.PHONY: demo test test-quick lint test-3.13 bench calibrate docs notebooks
 
 demo: .venv/installed
 	.venv/bin/python examples/wages.py
@@ -44,7 +44,11 @@ calibrate: .venv/installed
 	$(ONE_THREAD) .venv/bin/python -m tools.calibrate
 
 docs: .venv/installed-docs
-	.venv/bin/python -m tools.build_docs
+	.venv/bin/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+	@echo "Open site/index.html"
+
+notebooks: .venv/installed-notebooks
+	.venv/bin/jupyter notebook notebooks
 
 .venv/installed: $(PROJECT) | .venv/bin/pip
 	.venv/bin/python $(INSTALL) .

@@ -9,9 +9,9 @@ import tarfile
 from importlib.metadata import Distribution
 
 import pytest
-from markdown_examples import ROOT, examples, trimmed
 
 import bayesreg as br
+from tools.manual import ROOT, examples, trimmed
 
 pytestmark = pytest.mark.slow
 

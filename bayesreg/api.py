@@ -26,6 +26,7 @@ def bayes_ols(
     *,
     errors: Any = "normal",
     weights: Any = None,
+    freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     absorb: Any = None,
@@ -55,6 +56,8 @@ def bayes_ols(
         `StudentT`, `AR`, `Heteroskedastic` or `RandomIntercept`.
     weights : str or values, optional
         Precision weights, as in WLS: row i has variance σ²/wᵢ. A Series is aligned by index.
+    freq_weights : str or values, optional
+        How many times each row was observed. The fit equals that to the rows so repeated.
     subset : mask or labels, optional
         The rows to use.
     missing : {"drop", "raise"}
@@ -98,7 +101,7 @@ def bayes_ols(
     arguments.check_cov_type(covariance, specification, error_model)
     simulation = arguments.read_simulation(draws, seed, progress)
     clusters = ExtraColumns(covariance.keywords.get("groups"))
-    options = RowOptions(weights, subset, missing, absorb, time, unit, clusters)
+    options = RowOptions(weights, subset, missing, absorb, time, unit, clusters, freq_weights)
     options = arguments.with_errors(options, error_model)
     design = from_formula(formula, data, options, capture(eval_env, 1), progress)
     model = model_class(specification).from_design(design, specification, error_model)

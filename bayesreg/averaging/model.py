@@ -65,6 +65,7 @@ def bma(
     always: str | Iterable[str] = (),
     method: str = "auto",
     weights: Any = None,
+    freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     absorb: Any = None,
@@ -101,7 +102,7 @@ def bma(
     method : {"auto", "enumerate", "mcmc"}
         "enumerate" is exact, for up to 2³⁰ models. "mcmc" searches, and reports its Monte Carlo
         error. "auto" enumerates whatever takes a few seconds, which is about 25 terms.
-    weights, subset, missing, absorb, time, unit, seed, progress, eval_env
+    weights, freq_weights, subset, missing, absorb, time, unit, seed, progress, eval_env
         As in `bayes_ols`.
     errors, cov_type, cov_kwds
         Only the defaults: averaging rests on the closed form for independent normal errors.
@@ -126,7 +127,7 @@ def bma(
     _require_normal_errors(read_errors(errors), cov_type, cov_kwds)
     settings = _read_settings(model_prior, method, draws, seed, progress)
     rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
-    rows |= {"time": time, "unit": unit}
+    rows |= {"time": time, "unit": unit, "freq_weights": freq_weights}
     model = AveragedModel.from_formula(
         formula, data, prior, progress=progress, eval_env=capture(eval_env, 1), **rows
     )

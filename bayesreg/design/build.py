@@ -8,6 +8,7 @@ from bayesreg._util.progress import Progress
 from bayesreg.design import panel
 from bayesreg.design.data import inputs
 from bayesreg.design.data.arrays import Arrays, endog_column, exog_columns
+from bayesreg.design.data.frequencies import needs_order
 from bayesreg.design.data.sources import Memory, Source
 from bayesreg.design.data.table import Role
 from bayesreg.design.design import Design
@@ -33,7 +34,7 @@ class ExtraColumns:
 class RowOptions:
     """Which rows to use, and the columns that describe them beside the formula's.
 
-    The first six are the arguments of `bayes_ols`. A column is given by its name or its values.
+    All but `extra` are arguments of `bayes_ols`. A column is given by its name or its values.
     """
 
     weights: object = None
@@ -43,6 +44,7 @@ class RowOptions:
     time: object = None
     unit: object = None
     extra: ExtraColumns = ExtraColumns()
+    freq_weights: object = None
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -101,6 +103,7 @@ def from_arrays(endog: object, exog: object, options: RowOptions) -> Design:
 
 def _with_roles(source: Source, options: RowOptions) -> Source:
     source = inputs.with_weights(source, options.weights)
+    source = inputs.with_weights(source, options.freq_weights, Role.FREQUENCIES)
     source = inputs.with_grouping(source, Role.ABSORBED, options.absorb, "absorb")
     source = inputs.with_grouping(source, Role.GROUP, options.extra.groups, "The grouping factor")
     return panel.with_panel(source, options.time, options.unit)
@@ -121,6 +124,8 @@ def _design(
         variance = ((), *slopes)  # coded beside an intercept, whose part σ² plays
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
     source, lags = inputs.with_clusters(binder.source, options.extra.clusters), None
+    if binder.lags and options.freq_weights is not None:
+        raise needs_order(next(iter(binder.lags)))
     if binder.lags:
         lags, source = Lags.take(list(binder.lags.values()), source)
     weights_column = inputs.column_name(source, options.weights)
@@ -133,6 +138,7 @@ def _design(
         weights_column=source.aliases.get(Role.WEIGHTS, weights_column),
         roles=source.roles,
         missing=options.missing,
+        counted=options.freq_weights is not None,
     )
     design = Design.read(formula, recipe, source, arrays, progress, lags)
     if not (design.names or recipe.absorbs):

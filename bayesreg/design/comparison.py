@@ -23,7 +23,7 @@ from bayesreg.exceptions import DataError, listing
 
 _MAX_SHARED = 200  # columns compared when labels cannot identify the rows
 _MOSTLY = 0.75  # a column that agrees in a smaller share of its rows may have been replaced
-_LARGEST = 1e140  # keeps the sums of squares finite
+_LARGEST = 1e130  # keeps the sums of squares finite
 _MISSING = number_hashes(np.array([np.nan]))
 
 
@@ -135,15 +135,27 @@ def _same_columns(left: _Digest, right: _Digest) -> bool:
     return True
 
 
-def pair_rows(a: Design, b: Design) -> Indices:
-    """For each of a's rows, its position among b's, which must be the same observations."""
+def pair_rows(a: Design, b: Design) -> tuple[Indices, Indices, Indices]:
+    """Pair the rows of two designs of the same observations.
+
+    Each pair is a position among a's rows, one among b's, and the number of observations that the
+    two share, which is 1 without frequency weights.
+    """
     key = next(_matching_keys(a, b))
 
-    def by_key(design: Design) -> Indices:
-        blocks = design.fold(lambda *block: [key.with_response(*block)], list.__add__, key.columns)
-        return np.argsort(np.concatenate(blocks), kind="stable")
+    def keyed(block: Rows, raw: Table) -> list[tuple[Hashes, Indices]]:
+        return [(key.with_response(block, raw), block.counts)]
 
-    return by_key(b)[np.argsort(by_key(a))]
+    def by_key(design: Design) -> tuple[Indices, Indices]:
+        blocks = design.fold(keyed, list.__add__, key.columns, expand=False)
+        keys, counts = map(np.concatenate, zip(*blocks, strict=True))
+        order = np.argsort(keys, kind="stable")
+        return order, np.cumsum(counts[order])
+
+    (left, left_ends), (right, right_ends) = by_key(a), by_key(b)
+    ends = np.union1d(left_ends, right_ends)
+    shared = np.diff(ends, prepend=0)
+    return left[left_ends.searchsorted(ends)], right[right_ends.searchsorted(ends)], shared
 
 
 def _matching_keys(a: Design, b: Design) -> Iterator[_Key]:
@@ -262,10 +274,14 @@ def _digest(
     def digest(block: Rows, raw: Table) -> _Digest:
         keys = key.with_response(block, raw)
         values = np.vstack([block.y, block.X.T[chosen]]).clip(-_LARGEST, _LARGEST)
-        sums = values @ checksum.as_weights(np.column_stack([keys, scramble(keys)]))
+        counts = block.counts
+        sums = (values * counts) @ checksum.as_weights(np.column_stack([keys, scramble(keys)]))
         by_level = None
         if grouped and block.absorbed is not None:  # few enough bits that no sum overflows
-            by_level = pd.Series((keys >> 40).astype(np.int64)).groupby(block.absorbed).sum()
-        return _Digest(int(keys.sum()), sums, (values**2).sum(axis=1), by_level)
+            by_level = (
+                pd.Series((keys >> 40).astype(np.int64) * counts).groupby(block.absorbed).sum()
+            )
+        total = int((keys * counts.astype(np.uint64)).sum())
+        return _Digest(total, sums, ((values * counts) ** 2).sum(axis=1), by_level)
 
-    return design.fold(digest, _Digest.merge, key.columns, ordered=False)
+    return design.fold(digest, _Digest.merge, key.columns, ordered=False, expand=False)

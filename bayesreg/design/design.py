@@ -1,11 +1,12 @@
 """The design: a model's columns, their sufficient statistic, and the way back to the rows."""
 
+import itertools
 import operator
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import cloudpickle
 import numpy as np
@@ -18,8 +19,9 @@ from bayesreg.design.data import inputs, precision
 from bayesreg.design.data.arrays import Arrays
 from bayesreg.design.data.checksum import table_checksum
 from bayesreg.design.data.diagnosis import refuse_padding
+from bayesreg.design.data.frequencies import check_expansion, needs_order
 from bayesreg.design.data.periods import Calendar, calendar_of
-from bayesreg.design.data.sources import Memory, Source
+from bayesreg.design.data.sources import Memory, Source, merge_all
 from bayesreg.design.data.table import CLUSTERS, PANEL, Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
@@ -31,7 +33,7 @@ from bayesreg.design.passes import Totals, read
 from bayesreg.design.recipe import Recipe, variables_of
 from bayesreg.design.reread import Part, reread
 from bayesreg.design.row_order import check_row_order
-from bayesreg.design.rows import Reader, Rows, stack
+from bayesreg.design.rows import Reader, Rows, expanded, stack
 from bayesreg.exceptions import DataError, FormulaError, IdentificationError, listing, suggest
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import triangle
@@ -111,6 +113,8 @@ class Design:
 
         An index of dates is the default time. Without any, the rows are one series in order.
         """
+        if self.counted:
+            raise needs_order("AR errors or HAC")
         source = panel.with_default_time(self.parts[0].source)
         if Role.TIME not in source.roles:
             if Role.UNIT in source.roles:
@@ -267,6 +271,11 @@ class Design:
         return self.recipe.weighted
 
     @property
+    def counted(self) -> bool:
+        """Whether the rows have frequency weights."""
+        return self.recipe.counted
+
+    @property
     def streamed(self) -> bool:
         """Whether some rows come in chunks or from Dask."""
         return any(part.source.streamed for part in self.parts)
@@ -326,22 +335,37 @@ class Design:
         keys: Sequence[str] = (),
         *,
         ordered: bool = True,
+        expand: bool = True,
     ) -> T:
         """Apply `function` to blocks of the kept rows with their raw columns, and merge in order.
 
         The raw columns include `keys`. Unless the result is `ordered`, a stream may shuffle.
+        A row with a frequency weight comes that many times. A function that reads
+        `Rows.frequencies` passes `expand=False`, and gets it once.
         """
-        return reread(self.reader, self.parts, function, merge, keys, self.progress, ordered)
+
+        def on_copies(rows: Rows, raw: Table) -> T:
+            return cast(T, merge_all(itertools.starmap(function, expanded(rows, raw)), merge))
+
+        visit = on_copies if expand and self.counted else function
+        return reread(self.reader, self.parts, visit, merge, keys, self.progress, ordered)
 
     def fold_rows(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T], *, ordered: bool = True
+        self,
+        function: Callable[[Rows], T],
+        merge: Callable[[T, T], T],
+        *,
+        ordered: bool = True,
+        expand: bool = True,
     ) -> T:
         """`fold`, for a function of the rows alone."""
-        return self.fold(lambda rows, _: function(rows), merge, ordered=ordered)
+        return self.fold(lambda rows, _: function(rows), merge, ordered=ordered, expand=expand)
 
-    def rows(self, *, ordered: bool = True) -> Rows:
-        """Return all kept rows."""
-        return stack(self.fold_rows(lambda block: [block], operator.add, ordered=ordered))
+    def rows(self, *, ordered: bool = True, expand: bool = True) -> Rows:
+        """Return all kept rows, as `fold` gives them."""
+        if expand and self.counted:
+            check_expansion(self.totals.n, len(self.names) + 3)
+        return stack(self.fold_rows(lambda b: [b], operator.add, ordered=ordered, expand=expand))
 
     def new_rows(self, exog: object, *, weights: object = None) -> Rows:
         """Return rows to predict, on the index of `exog`; NaN where an input is missing.
@@ -383,7 +407,12 @@ class Design:
         return self.new_rows({**variables, **changed})
 
     def extend(
-        self, new_data: object, *, weights: object = None, absorb: object = None
+        self,
+        new_data: object,
+        *,
+        weights: object = None,
+        absorb: object = None,
+        freq_weights: object = None,
     ) -> "Design":
         """Return the design of the old and new rows together, without reading the old ones."""
         refuse_nonlocal(self.nonlocals, "on new rows alone")
@@ -393,6 +422,8 @@ class Design:
         weights = self._as_before(Role.WEIGHTS, weights, "weights")
         absorb = self._as_before(self.recipe.grouping, absorb, "absorb")
         source = inputs.with_weights(source, weights)
+        freq_weights = self._as_before(Role.FREQUENCIES, freq_weights, "freq_weights")
+        source = inputs.with_weights(source, freq_weights, Role.FREQUENCIES)
         source = inputs.with_grouping(source, self.recipe.grouping, absorb, "absorb")
         source, lags = panel.like_fitted(source, self.parts[0].source, self.calendar), self.lags
         for role, name in self.roles.items():

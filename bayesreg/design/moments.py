@@ -236,12 +236,16 @@ def _add_by_group(sums: Array, codes: Indices, values: Array) -> None:
         np.add.at(sums, codes, values)
 
 
-def statistic_of(xy: Array, weights: Array, codes: Indices | None) -> Statistic:
+def statistic_of(
+    xy: Array, weights: Array, codes: Indices | None, frequencies: Indices | None = None
+) -> Statistic:
     """The statistic of rows of [X y] that are held whole, less the means of any groups."""
-    sums = len(xy), weights.sum(), np.log(weights).sum()
+    each = np.ones(len(xy), np.intp) if frequencies is None else frequencies
+    sums = int(each.sum()), (each * weights).sum(), (each * np.log(weights)).sum()
+    weights = each * weights
     if codes is None:
         return Statistic(triangle(xy * np.sqrt(weights)[:, None]), *sums)
-    counts = np.bincount(codes)
+    counts = np.bincount(codes, each).astype(np.intp)
     levels = pd.RangeIndex(len(counts))
     within = Within.of(lambda _: iter([Block(xy.T.copy(), weights, codes)]), counts, levels)
     return Statistic(within.varying_part(), *sums, within.groups(np.arange(len(counts))))

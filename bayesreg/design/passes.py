@@ -16,7 +16,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress
 from bayesreg._util.threads import threads_for
 from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
@@ -29,8 +29,8 @@ from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import Coding, FactorSummary, join
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
-from bayesreg.design.formula.operations import Column
-from bayesreg.design.formula.transforms import TransformState
+from bayesreg.design.formula.operations import Call, Column
+from bayesreg.design.formula.transforms import TransformState, state_of
 from bayesreg.design.moments import NO_CODES, Block, Pooled, Within, block_rows
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.reread import Part
@@ -140,8 +140,9 @@ class _Pass:
         def findings() -> Iterator[Findings]:
             for piece in pieces:
                 yield self._examine(piece)
+                each = 1 if piece.frequencies is None else piece.frequencies
                 for role, count in counts.items():
-                    np.add.at(count, piece.kept(piece.table.coded(role)[0]), 1)
+                    np.add.at(count, piece.kept(piece.table.coded(role)[0]), each)
                 if table.advance:
                     table.advance(len(piece.table))
 
@@ -173,11 +174,13 @@ class _Pass:
         if codings is not None and not self._recipe.absorbs:
             with threads_for(piece.n, len(self.layout(codings).names)):
                 moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
-        weight, log_weight = float(piece.n), 0.0
+        n, weight, log_weight = piece.nobs, float(piece.nobs), 0.0
         if piece.weights is not None:
-            weight, log_weight = float(piece.weights.sum()), float(np.log(piece.weights).sum())
+            each = 1 if piece.frequencies is None else piece.frequencies
+            weight = float(np.sum(each * piece.weights))
+            log_weight = float(np.sum(each * np.log(piece.weights)))
         counts, fingerprint = piece.missing_counts, _fingerprint(piece, y)
-        totals = Totals(piece.n, piece.n_dropped, weight, log_weight, fingerprint, counts, moments)
+        totals = Totals(n, piece.n_dropped, weight, log_weight, fingerprint, counts, moments)
         return replace(found, totals=totals)
 
     def _survey(self, piece: Piece) -> Findings:
@@ -187,11 +190,13 @@ class _Pass:
         nonlocals = frozenset(evaluation.factor.name for evaluation in reading)
         if self._streamed:
             refuse_nonlocal(nonlocals, "chunk by chunk")
+        if recipe.counted:
+            refuse_nonlocal(nonlocals, "with freq_weights")
         summaries, states = {}, {}
         for position, evaluation in enumerate(piece.evaluations if piece.n else ()):
             factor, result = evaluation.factor, evaluation.result
             if not isinstance(result, Column):
-                states.update(transform_states(table, piece.keep, evaluation))
+                states.update(transform_states(table, piece.keep, evaluation, piece.frequencies))
             elif position == 0:
                 FactorSummary.of(factor, result, table, piece.keep)  # refuses a text response
             elif factor.name not in recipe.codings:
@@ -223,7 +228,7 @@ class _Pass:
                 columns = self._workspace(width, min(step, piece.n - start))
                 columns[:lead], columns[-1] = 1.0, y[rows]
                 layout.fill(values, rows, columns[lead:-1])
-                weights = None if piece.weights is None else piece.weights[rows]
+                weights = None if piece.total_weights is None else piece.total_weights[rows]
                 yield Block(columns, weights, codes[rows])
 
     def _workspace(self, width: int, rows: int) -> Array:
@@ -234,7 +239,9 @@ class _Pass:
         return space[: width * rows].reshape(width, rows)
 
 
-def transform_states(table: Table, keep: Mask | None, evaluation: Evaluation) -> States:
+def transform_states(
+    table: Table, keep: Mask | None, evaluation: Evaluation, frequencies: Indices | None = None
+) -> States:
     """Return what each transform of a factor needs from the kept rows, such as their mean."""
     states = {}
     for site, call in evaluation.requests.items():
@@ -245,19 +252,27 @@ def transform_states(table: Table, keep: Mask | None, evaluation: Evaluation) ->
             if not all(is_numeric(column.values) for column in call.columns):
                 raise TypeError("it needs numbers")
             if rows.any():
-                states[site] = call.run(lambda v: np.asarray(v[rows], dtype=float))  # noqa: B023
+                counts = frequencies
+                if counts is not None:
+                    counts = counts[rows if keep is None else rows[keep]]
+                states[site] = state_of(partial(_summarize, call), np.flatnonzero(rows), counts)
         except Exception as error:
             raise failure(evaluation.factor, table, error) from error
     return states
 
 
+def _summarize(call: Call, rows: Indices) -> TransformState:
+    return cast(TransformState, call.run(lambda v: np.asarray(v[rows], dtype=float)))
+
+
 def _fingerprint(piece: Piece, y: Array) -> Checksum:
-    """Fingerprint which rows are dropped, and the responses of the others."""
-    if piece.keep is None:
+    """Fingerprint how many times each row counts, and the responses of those that do."""
+    if piece.keep is None and piece.frequencies is None:
         return Checksum.of([None, y], len(y))
-    padded = np.zeros(len(piece.keep))
-    padded[piece.keep] = y
-    return Checksum.of([np.where(piece.keep, 0.0, 1.0), padded], len(padded))
+    kept = slice(None) if piece.keep is None else piece.keep
+    counts, padded = np.zeros((2, len(piece.table)))
+    counts[kept], padded[kept] = 1 if piece.frequencies is None else piece.frequencies, y
+    return Checksum.of([1 - counts, padded], len(padded))
 
 
 def read(

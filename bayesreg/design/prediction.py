@@ -96,6 +96,7 @@ def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
         response=None,
         factors=tuple(factor for factor in recipe.factors if factor.name in needed),
         weighted=False,
+        counted=False,
         roles={} if group_column is None else {recipe.grouping: group_column},
         missing="drop",
     )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.data.diagnosis import name_rows, not_numbers
+from bayesreg.design.data.frequencies import checked_frequencies
 from bayesreg.design.data.table import Role, Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
@@ -44,6 +45,7 @@ class Recipe:
     missing: str = "drop"
     transforms: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
+    counted: bool = False  # the rows have frequency weights
 
     @property
     def all_factors(self) -> tuple[Factor, ...]:
@@ -63,7 +65,7 @@ class Recipe:
     @cached_property
     def keys(self) -> tuple[str, ...]:
         """The columns to read."""
-        weights = [Role.WEIGHTS] if self.weighted else []
+        weights = [Role.WEIGHTS] * self.weighted + [Role.FREQUENCIES] * self.counted
         return (*variables_of(self.all_factors), *weights, *self.roles)
 
 
@@ -89,10 +91,13 @@ class Piece:
         weights = checked_weights(table) if recipe.weighted else None
         if weights is not None and (mask := by_row(np.isnan(weights))) is not None:
             missing["weights"] = mask
+        counts = checked_frequencies(table) if recipe.counted else None
+        if counts is not None and (mask := by_row(np.isnan(counts))) is not None:
+            missing["freq_weights"] = mask
         for role, name in recipe.roles.items():
             if (mask := by_row(table.coded(role)[0] < 0)) is not None:
                 missing[name] = mask
-        weightless = None if weights is None else by_row(weights == 0)
+        weightless = either(*(by_row(w == 0) for w in (weights, counts) if w is not None))
         if weightless is not None:
             missing = {name: mask & ~weightless for name, mask in missing.items()}
         for name, mask in missing.items():
@@ -109,6 +114,9 @@ class Piece:
         self.n_dropped = 0 if incomplete is None else int(np.count_nonzero(incomplete))
         self.missing_counts = Counter({k: int(np.count_nonzero(m)) for k, m in missing.items()})
         self.weights: Array | None = None if weights is None else self.kept(weights)
+        self.frequencies = None if counts is None else self.kept(counts).astype(np.intp)
+        if counts is not None and incomplete is not None:
+            self.n_dropped = int(np.nan_to_num(counts[incomplete], nan=1).sum())
         for name, _, undefined in invalid:
             if undefined is not None:
                 self._refuse_undefined(name, undefined)
@@ -125,6 +133,18 @@ class Piece:
         raise DataError(
             f"{name} is {fault} in {rows}. {cause}Leave those rows out, or correct them."
         )
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations that the kept rows stand for."""
+        return self.n if self.frequencies is None else int(self.frequencies.sum())
+
+    @cached_property
+    def total_weights(self) -> Array | None:
+        """Each kept row's weight times its frequency: what it counts for in sums of squares."""
+        if self.frequencies is None:
+            return self.weights
+        return np.asarray(self.frequencies * (1.0 if self.weights is None else self.weights))
 
     def kept(self, values: Values) -> Values:
         """Return the kept rows of a column."""

@@ -1,7 +1,7 @@
 """Gives the rows back, for what the triangular factor cannot answer: residuals and the like."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,25 @@ class Rows:
     periods: Indices | None = None  # numbered on one clock for all units, so skipped periods count
     units: Indices | None = None  # positions among the units; new ones come after them
     times: Values = None  # of new rows, as given: `Design.calendar` numbers them
+    frequencies: Indices | None = None  # the observations in each row, unless rows are repeated
+
+    @property
+    def counts(self) -> Indices:
+        """The frequency weights, which are ones if there are none."""
+        return np.ones(len(self.X), np.intp) if self.frequencies is None else self.frequencies
+
+    def take(self, which: Indices | slice) -> "Rows":
+        """Return some of the rows."""
+        return replace(self, **{k: v[which] for k, v in vars(self).items() if v is not None})
+
+
+def expanded(rows: Rows, raw: Table) -> Iterator[tuple[Rows, Table]]:
+    """Yield blocks in which each row is repeated as many times as its frequency weight."""
+    ends, once = np.cumsum(np.asarray(rows.frequencies)), replace(rows, frequencies=None)
+    step = max(512, _BLOCK_CELLS // max(1, rows.X.shape[1]))
+    for start in range(0, ends[-1], step):
+        at = np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), side="right")
+        yield once.take(at), raw.take(at)
 
 
 def stack(blocks: Sequence[Rows]) -> Rows:
@@ -106,5 +125,6 @@ class Reader:
                 clusters=np.column_stack(ways) if ways else None,
                 periods=None if self.periods is None else self.periods[codes[Role.TIME]],
                 units=codes.get(Role.UNIT),
+                frequencies=None if piece.frequencies is None else piece.frequencies[rows],
             )
             yield block, raw

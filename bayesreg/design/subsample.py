@@ -19,15 +19,17 @@ _GOLDEN = (5**0.5 - 1) / 2
 def subsample(
     design: Design, most: int, variables: Sequence[str] = ()
 ) -> tuple[Rows, dict[str, Values]]:
-    """Return about `most` rows, and their `variables`, each a Series or a matrix."""
+    """Return about `most` observations, and their `variables`, each a Series or a matrix."""
     share = most / design.statistic.n
 
     def thin(rows: Rows, raw: Table) -> list[tuple[Rows, dict[str, Values]]]:
-        kept = np.flatnonzero(rows.positions * _GOLDEN % 1 < share)
-        arrays = {name: values[kept] for name, values in vars(rows).items() if values is not None}
-        return [(replace(rows, **arrays), {name: raw.columns[name][kept] for name in variables})]
+        counts = rows.counts
+        copies = np.minimum(np.ceil(share * counts - rows.positions * _GOLDEN % 1), counts)
+        kept = np.repeat(np.arange(len(copies)), copies.astype(np.intp))
+        columns = {name: raw.columns[name][kept] for name in variables}
+        return [(replace(rows, frequencies=None).take(kept), columns)]
 
-    blocks = design.fold(thin, operator.add, ordered=False)
+    blocks = design.fold(thin, operator.add, ordered=False, expand=False)
     columns = {name: _joined([raw[name] for _, raw in blocks]) for name in variables}
     return stack([rows for rows, _ in blocks]), columns
 

@@ -73,7 +73,7 @@ class Likelihood(ABC):
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         """The labels, responses and point predictions of the rows of the fit."""
-        rows = self.design.rows()
+        rows = self.design.rows(expand=False)
         return rows.index, rows.y, self.point_prediction(rows, posterior, fitted=True)
 
     def prior_parameters(self) -> Mapping[str, Distribution]:

@@ -55,7 +55,7 @@ class ErrorModel(Value, LinearLikelihood):
 
     @cached_property
     def rows(self) -> Rows:
-        """All the rows of the fit."""
+        """All the rows of the fit, each as many times as any frequency weight says."""
         return self.design.rows()
 
     @property
@@ -85,7 +85,7 @@ class ErrorModel(Value, LinearLikelihood):
         return np.asarray(xy * np.sqrt(row_weights(self.rows))[:, None])
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
-        rows = self.rows
+        rows = self.design.rows(expand=False) if self.design.counted else self.rows
         return rows.index, rows.y, self.point_prediction(rows, posterior, fitted=True)
 
 

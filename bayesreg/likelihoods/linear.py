@@ -44,7 +44,7 @@ class LinearLikelihood(Likelihood):
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         block = partial(_fit_block, self.design.statistic.absorbed, posterior.centre())
-        blocks = self.design.fold_rows(block, operator.add, ordered=False)
+        blocks = self.design.fold_rows(block, operator.add, ordered=False, expand=False)
         labels, y, fitted = zip(*blocks, strict=True)
         return labels[0].append(list(labels[1:])), np.concatenate(y), np.concatenate(fitted)
 

@@ -70,7 +70,8 @@ class NormalErrors(LinearLikelihood):
         posterior, whole = _within(regression, routine, region)
         loo, absorbed = LeaveOneOut.of(posterior, region), self.design.statistic.absorbed
         block = partial(_loo_block, loo, absorbed, regression.substitution)
-        labels, parts = zip(*self.design.fold_rows(block, operator.add, ordered=False), strict=True)
+        blocks = self.design.fold_rows(block, operator.add, ordered=False, expand=False)
+        labels, parts = zip(*blocks, strict=True)
         densities = np.concatenate(parts)
         if len(regression.statistic.singleton_weights) or np.isnan(densities).any():
             self._refit(
@@ -83,14 +84,15 @@ class NormalErrors(LinearLikelihood):
         self, densities: Array, regression: Regression, log_ratio: Callable[[Regression], float]
     ) -> None:
         """Fill in the rows that leverage could not, as p(all rows) / p(the others)."""
-        rows, prior = self.design.rows(), replace(regression.prior, zellner=False)
+        rows, prior = self.design.rows(expand=False), replace(regression.prior, zellner=False)
         xy, weights = regression.columns(np.column_stack([rows.X, rows.y])), row_weights(rows)
         singletons = self._singletons(rows)
         densities[singletons] = np.nan
         for i in np.flatnonzero(np.isnan(densities) & ~singletons).tolist():
-            kept = np.arange(len(xy)) != i
+            counts = rows.counts - (np.arange(len(xy)) == i)
+            kept = counts > 0
             levels = None if rows.absorbed is None else rows.absorbed[kept]
-            others = statistic_of(xy[kept], weights[kept], levels)
+            others = statistic_of(xy[kept], weights[kept], levels, counts[kept])
             try:
                 densities[i] = log_ratio(Regression(others, prior))
             except IdentificationError:

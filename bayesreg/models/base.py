@@ -40,7 +40,7 @@ class BayesModel:
         The response.
     exog : array or frame
         The regressors. No constant is added.
-    prior, errors, weights, subset, missing, absorb, time, unit
+    prior, errors, weights, freq_weights, subset, missing, absorb, time, unit
         As in `bayes_ols`.
     """
 
@@ -166,9 +166,11 @@ class BayesModel:
         """The design matrix on the rows used. It is rebuilt on each call, and never stored."""
         return self.design.rows().X
 
-    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self:
+    def extended(self, new_data: Any, weights: Any, absorb: Any, freq_weights: Any) -> Self:
         """The same model on its own rows and the new ones."""
-        design = self.design.extend(new_data, weights=weights, absorb=absorb)
+        design = self.design.extend(
+            new_data, weights=weights, absorb=absorb, freq_weights=freq_weights
+        )
         return self.from_design(design, self.specification, self.errors)
 
     def problem(self, simulation: Simulation) -> Problem:

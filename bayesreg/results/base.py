@@ -264,7 +264,9 @@ class PosteriorResults:
         """
         design = self.model.design
         rows = (
-            design.rows(ordered=False) if exog is None else design.new_rows(exog, weights=weights)
+            design.rows(ordered=False, expand=False)
+            if exog is None
+            else design.new_rows(exog, weights=weights)
         )
         if exog is None and weights is not None:
             rows = replace(rows, weights=per_row("weights", weights, rows.index, positive=True))

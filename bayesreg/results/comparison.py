@@ -15,7 +15,7 @@ from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.comparability import check_comparable
 from bayesreg.results.labels import full_labels
-from bayesreg.results.loo import leave_one_out
+from bayesreg.results.loo import error_of_sum, leave_one_out
 from bayesreg.results.model import Fit
 
 METHODS = ("exact", "bic", "fractional")
@@ -132,18 +132,19 @@ def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
         check_comparable(fits[0], fit, "loo")
     results = [leave_one_out(fit.solution) for fit in fits]
     elpd = np.array([result.elpd for result in results])
-    # The fits may hold the same rows in different orders.
-    orders = [pair_rows(fits[0].model.design, fit.model.design) for fit in fits]
-    pointwise = np.array([r.pointwise.iloc[i] for r, i in zip(results, orders, strict=True)])
-    scored = ~np.isnan(pointwise)
-    if (scored != scored[0]).any():
-        raise ComparisonError(_DIFFERENT_SINGLETONS)
-    differences = (pointwise - pointwise[np.argmax(elpd)])[:, scored[0]]
+    best, errors = int(np.argmax(elpd)), []
+    for fit, result in zip(fits, results, strict=True):
+        # The fits may hold the same rows in different orders.
+        ours, theirs, counts = pair_rows(fit.model.design, fits[best].model.design)
+        own, top = result.pointwise.to_numpy()[ours], results[best].pointwise.to_numpy()[theirs]
+        if ((scored := ~np.isnan(own)) == np.isnan(top)).any():
+            raise ComparisonError(_DIFFERENT_SINGLETONS)
+        errors.append(error_of_sum((own - top)[scored], counts[scored]))
     columns = {
         "elpd": elpd,
         "se": [result.se for result in results],
         "elpd_diff": elpd - elpd.max(),
-        "se_diff": np.sqrt(differences.shape[1]) * differences.std(axis=1),
+        "se_diff": errors,
         "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
     }
     return pd.DataFrame(columns)

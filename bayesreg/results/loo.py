@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.exceptions import BayesRegError, listing, warn
 from bayesreg.inference.loo import smoothed_loo
 from bayesreg.likelihoods.base import Pointwise
@@ -26,6 +27,8 @@ class LooResults:
         such rows are left out of the totals.
     pareto_k : Series or None
         The reliability of each value, where they are simulated; None where they are exact.
+    freq_weights : Series or None
+        How many times each row counts in the totals. One of its observations is left out at a time.
 
     Examples
     --------
@@ -37,21 +40,37 @@ class LooResults:
 
     pointwise: "pd.Series[float]"
     pareto_k: "pd.Series[float] | None" = None
+    freq_weights: "pd.Series[int] | None" = None
+
+    @property
+    def _scored(self) -> tuple[Array, Indices]:
+        """The values that are not NaN, and how many observations have each."""
+        values, given = self.pointwise.to_numpy(float), self.freq_weights
+        counts = np.ones(len(values), np.intp) if given is None else np.asarray(given, np.intp)
+        return np.asarray(values[~np.isnan(values)], float), counts[~np.isnan(values)]
 
     @property
     def elpd(self) -> float:
-        """The expected log predictive density: the sum of `pointwise`."""
-        return float(self.pointwise.sum())
+        """The expected log predictive density: the sum of `pointwise` over the observations."""
+        values, counts = self._scored
+        return float(np.sum(values * counts))
 
     @property
     def se(self) -> float:
-        """The standard error of `elpd` over rows."""
-        return float(np.sqrt(self.pointwise.count()) * self.pointwise.std(ddof=0))
+        """The standard error of `elpd` over observations."""
+        return error_of_sum(*self._scored)
 
     def __repr__(self) -> str:
         how = "exact" if self.pareto_k is None else f"PSIS, largest k {self.pareto_k.max():.2f}"
-        rows = self.pointwise.count()
+        rows = self._scored[1].sum()
         return f"Leave-one-out elpd {self.elpd:.2f} (se {self.se:.2f}; {rows:,} rows; {how})"
+
+
+def error_of_sum(values: Array, counts: Indices) -> float:
+    """The standard error of a sum of independent values, each of which occurs `counts` times."""
+    if not len(values):
+        return np.nan
+    return float(np.sqrt(counts @ (values - np.average(values, weights=counts)) ** 2))
 
 
 def leave_one_out(solution: Solution) -> LooResults:
@@ -60,11 +79,17 @@ def leave_one_out(solution: Solution) -> LooResults:
     problem.require("loo")
     likelihood = problem.likelihood
     assert isinstance(likelihood, Pointwise)
+    design, frequencies = problem.likelihood.design, None
+    if design.counted:
+        blocks = design.fold_rows(
+            lambda r: [pd.Series(r.counts, r.index)], list.__add__, expand=False
+        )
+        frequencies = pd.concat(blocks)
     if isinstance(likelihood, NormalErrors):
         exact = likelihood.exact_loo(problem.regression, problem.routine, problem.region)
         if exact is not None:
-            return LooResults(exact)
-    simulation, n = problem.simulation, problem.likelihood.design.statistic.n
+            return LooResults(exact, None, frequencies)
+    simulation, n = problem.simulation, design.statistic.n
     if n * simulation.draws > _MOST_NUMBERS:
         raise BayesRegError(
             f"This fit's loo needs a likelihood for each of {n:,} rows at each of "
@@ -74,8 +99,10 @@ def leave_one_out(solution: Solution) -> LooResults:
     sample = solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
     values = likelihood.log_likelihood(sample)
+    if frequencies is not None:  # a row's copies all have the same value
+        values = values[:, frequencies.to_numpy().cumsum() - 1]
     scored = ~np.isnan(values[0])
-    densities, pareto_k = np.full(n, np.nan), np.full(n, np.nan)
+    densities, pareto_k = np.full(len(scored), np.nan), np.full(len(scored), np.nan)
     densities[scored], pareto_k[scored] = smoothed_loo(values[:, scored])
     index = problem.likelihood.fitted(solution.posterior)[0]
     if len(unreliable := index[pareto_k > _UNRELIABLE]):
@@ -84,4 +111,6 @@ def leave_one_out(solution: Solution) -> LooResults:
             f"influential to reweight (Pareto k above {_UNRELIABLE}). Refit without each of them "
             "and use get_prediction(row).logpdf(y), or hold out a test set."
         )
-    return LooResults(pd.Series(densities, index.view()), pd.Series(pareto_k, index.view()))
+    return LooResults(
+        pd.Series(densities, index.view()), pd.Series(pareto_k, index.view()), frequencies
+    )

@@ -26,7 +26,7 @@ class LinearModel(Model, Protocol):
 
     def problem(self, simulation: Simulation) -> Problem: ...
 
-    def extended(self, new_data: Any, weights: Any, absorb: Any) -> Self: ...
+    def extended(self, new_data: Any, weights: Any, absorb: Any, freq_weights: Any) -> Self: ...
 
 
 class BayesRegressionResults(PosteriorResults):
@@ -138,11 +138,13 @@ class BayesRegressionResults(PosteriorResults):
         groups, effects = self._linear.random_effects(self.solution.posterior)
         return pd.DataFrame(describe(effects, 0.05), groups, COLUMNS)
 
-    def update(self, new_data: Any, *, weights: Any = None, absorb: Any = None) -> Self:
+    def update(
+        self, new_data: Any, *, weights: Any = None, freq_weights: Any = None, absorb: Any = None
+    ) -> Self:
         """The fit to the old and new rows together, without reading the old ones.
 
-        Levels and learnt transforms stay; g and standardisation are recomputed. `weights` and
-        `absorb` are needed only if the first fit had them as values, not as column names.
+        Levels and learnt transforms stay; g and standardisation are recomputed. `weights`,
+        `freq_weights` and `absorb` are needed only if the first fit had them as values, not names.
 
         Examples
         --------
@@ -152,6 +154,6 @@ class BayesRegressionResults(PosteriorResults):
         546
         """
         self.problem.require("update")
-        model = self.model.extended(new_data, weights, absorb)
+        model = self.model.extended(new_data, weights, absorb, freq_weights)
         free = model.problem(self.problem.simulation)
         return type(self)(model, replace(free, restriction=self.problem.restriction).solve())

@@ -115,6 +115,7 @@ def model_lines(model: Model, problem: Problem) -> list[tuple[str, str]]:
     """The prior, the likelihood, and any absorbed factor or restriction, in words."""
     design, heading = model.design, "Errors" if problem.has_variance else "Likelihood"
     likelihood = problem.likelihood.description + (", weighted" if design.weighted else "")
+    likelihood += ", with frequency weights" if design.counted else ""
     lines = [("Prior", model.prior_in_words), (heading, likelihood)]
     if design.absorbed is not None and design.levels is not None:
         absorbed = f"{design.absorbed}, {len(design.levels):,} levels"

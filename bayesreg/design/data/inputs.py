@@ -38,14 +38,14 @@ def _is_record(item: object) -> bool:
     return isinstance(item, Mapping) and all(np.ndim(value) == 0 for value in item.values())
 
 
-def with_weights(source: S, weights: object) -> S:
+def with_weights(source: S, weights: object, role: Role = Role.WEIGHTS) -> S:
     """Add the weights, if any: a column's name, its values, or one number for all rows."""
     if weights is None:
         return source
     scalar = isinstance(weights, float | int) and str(weights) not in source.head.columns
     if scalar and not source.streamed:
         weights = np.full(len(source.head.index), weights)
-    return source.with_column(Role.WEIGHTS, weights, "weights")
+    return source.with_column(role, weights, "weights" if role is Role.WEIGHTS else "freq_weights")
 
 
 def with_grouping(source: S, role: Role, group: object, argument: str) -> S:

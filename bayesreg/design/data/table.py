@@ -20,6 +20,8 @@ class Role(StrEnum):
 
     #: The row's precision, relative to the others.
     WEIGHTS = "(weights)"
+    #: How many identical observations it stands for.
+    FREQUENCIES = "(frequencies)"
     #: Its level of the factor whose fixed effects are absorbed.
     ABSORBED = "(absorbed)"
     #: The group whose random intercept it shares.

@@ -14,7 +14,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 import patsy
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.design.data.frequencies import repeated
 from bayesreg.design.formula.operations import Function
 from bayesreg.design.formula.patsy_internals import rebuild, spline_bounds, transform_class
 from bayesreg.exceptions import DataError, FormulaError
@@ -247,6 +248,25 @@ class _NaturalSpline:
         beyond = inside != x
         basis[beyond] += (x - inside)[beyond, None] * self._spline(inside[beyond], nu=1)
         return basis
+
+
+def state_of(
+    summarize: Callable[[Indices], TransformState], rows: Indices, frequencies: Indices | None
+) -> TransformState:
+    """The state of some rows, each counted as many times as any frequency weights say."""
+    state = summarize(rows)
+    if frequencies is None:
+        return state
+    if isinstance(state, _Gathered):
+        return summarize(repeated(rows, frequencies))
+    # A state merged with itself counts its rows twice, so go by the counts' binary digits.
+    top = int(frequencies.max()).bit_length() - 1
+    state = summarize(rows[frequencies >> top == 1])
+    for digit in reversed(range(top)):
+        state = state.merge(state)
+        if len(ones := rows[(frequencies >> digit) % 2 == 1]):
+            state = state.merge(summarize(ones))
+    return state
 
 
 def _gathering(kind: type[StatefulTransform]) -> Transform:

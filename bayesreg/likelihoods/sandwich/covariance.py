@@ -94,7 +94,7 @@ def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str,
     n, df = design.statistic.informative_rows, residuals.df
     kernel = read_kernel(keywords, design.statistic.n) if kind == "HAC" else np.ones(1)
     block = partial(_row_block, residuals, _LEVERAGE_POWERS.get(kind, 0.0), kernel)
-    meat, lone = design.fold_rows(block, _merge_row_blocks, ordered=kind == "HAC")
+    meat, lone = design.fold_rows(block, _merge_row_blocks, ordered=kind == "HAC", expand=False)
     correction = n / df if keywords.get("use_correction", kind == "HC1") else 1
     lags = f" with {len(kernel) - 1} lags" if kind == "HAC" else ""
     return Meat(meat.total * correction, df, lone, "row", f"robust errors ({kind}{lags})")
@@ -113,6 +113,7 @@ def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) ->
     if power:
         weighted = np.where(exact, 0, weighted / np.maximum(left, _FULL_LEVERAGE) ** power)
     directions = Q[lone] / np.linalg.norm(Q[lone], axis=1, keepdims=True)
+    weighted = weighted * np.sqrt(rows.counts)  # each copy of a row has the same score
     return LaggedMeat.of(Q * weighted[:, None], kernel), directions
 
 
@@ -186,7 +187,9 @@ def _sum_clusters(
 ) -> list[Clusters]:
     """Sum the scores in each cluster, and the leverages in each of its absorbed levels."""
     block = partial(_cluster_block, residuals, groupings)
-    sums = design.fold_rows(block, lambda a, b: list(map(SumsByKey.merge, a, b)), ordered=False)
+    sums = design.fold_rows(
+        block, lambda a, b: list(map(SumsByKey.merge, a, b)), ordered=False, expand=False
+    )
     absorbed = residuals.absorbed
     return [_clusters(*pair, absorbed) for pair in zip(sums[::2], sums[1::2], strict=True)]
 
@@ -199,6 +202,8 @@ def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indic
 def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:
     Q, weighted, leverage = residuals(rows)
     scores, sizes, sums = Q * weighted[:, None], np.column_stack([row_weights(rows), leverage]), []
+    if rows.frequencies is not None:
+        scores, sizes = scores * rows.frequencies[:, None], sizes * rows.frequencies[:, None]
     for grouping in groupings:
         keys = grouping(rows)
         cells = _cells(keys, rows, residuals.absorbed)
@@ -233,7 +238,7 @@ def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: In
     if not len(suspects):
         return lost[0]
     block = partial(_suspect_block, residuals, grouping, suspects)
-    own, cell_sums = design.fold_rows(block, _merge_suspect_blocks, ordered=False)
+    own, cell_sums = design.fold_rows(block, _merge_suspect_blocks, ordered=False, expand=False)
     cells, sums = cell_sums.pooled()
     for cluster, rows in own.items():
         if absorbed is not None:
@@ -253,7 +258,11 @@ _Suspects: TypeAlias = tuple[dict[int, Array], SumsByKey]
 def _suspect_block(
     residuals: Residuals, grouping: Grouping, suspects: Indices, rows: Rows
 ) -> _Suspects:
-    keys, weights, Q = grouping(rows), row_weights(rows)[:, None], residuals(rows)[0]
+    keys, weights, Q = (
+        grouping(rows),
+        (row_weights(rows) * rows.counts)[:, None],
+        residuals(rows)[0],
+    )
     own = {}
     for key in np.intersect1d(keys, suspects).tolist():
         own[key] = compress(Q[keys == key] * np.sqrt(weights[keys == key]))

@@ -2,7 +2,8 @@
 
 A quantity is built from numbers, coefficients and parameters with + - * / ** ^ and the functions
 exp, expm1, log, log10, log1p, sqrt, abs, min and max. A statement compares quantities with
-< <= > >= = == != and joins comparisons with & (and, a comma), | (or) and ~ (not).
+< <= > >= = == != and joins comparisons with & (and, a comma), | (or) and ~ (not). A comparison
+that names a term, such as C(region) = 0, is made of each of the term's coefficients.
 """
 
 from bayesreg.hypotheses.meaning import Comparison, Quantity, Statement

@@ -1,17 +1,27 @@
-"""Find coefficients in text, however the user spaces, quotes or orders their names.
+"""Find coefficients and terms in text, however the user spaces, quotes or orders their names.
 
 A column name such as `C(g)[T.b-c]:x` follows no grammar, since a level can be any text. So names
 are not parsed: the longest run of tokens that spells a known name is that name.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from bayesreg.exceptions import listing, suggest
+from bayesreg.exceptions import BayesRegError, FormulaError, listing, suggest
 from bayesreg.hypotheses.tokens import Token, is_symbol, tokenize, unquote
 from bayesreg.hypotheses.tree import Variable
+
+
+class Term(Protocol):
+    """A term of a formula, such as C(region), and the positions of its columns."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def columns(self) -> tuple[int, ...]: ...
 
 
 class _Index(NamedTuple):
@@ -33,6 +43,8 @@ class Names:
         The other parameters. A coefficient of the same name hides one.
     positive : collection of str
         Names of parameters that cannot be negative, whose powers are therefore monotone.
+    terms : iterable of Term
+        Each term's name stands for all its columns, unless a coefficient or parameter has it.
 
     Examples
     --------
@@ -46,19 +58,65 @@ class Names:
         coefficients: Sequence[str],
         parameters: Sequence[str] = (),
         positive: Collection[str] = (),
+        terms: Iterable[Term] = (),
     ) -> None:
         self.coefficients = tuple(coefficients)
         self.parameters = tuple(parameters)
         self.positive = frozenset(positive)
+        taken = {*self.coefficients, *self.parameters}
+        self.terms = {term.name: term.columns for term in terms if term.name not in taken}
 
     def position(self, name: str) -> int | None:
         """The column that `name` spells, or None if it spells none or is ambiguous."""
-        found = self.exact.get(name)
-        if not isinstance(found, int) and isinstance(name, str):
-            tokens = tokenize(name)
-            candidates, stop = self.match(name, tokens, 0)
-            found = candidates[0] if len(candidates) == 1 and stop == len(tokens) - 1 else None
-        return found if isinstance(found, int) else None
+        columns = self.columns(name)
+        return columns[0] if len(columns) == 1 else None
+
+    def columns(self, name: object) -> tuple[int, ...]:
+        """The columns of the coefficient or term that `name` spells; none if it spells neither."""
+        found = self._variable(name)
+        return (found,) if isinstance(found, int) else self.terms.get(found or "", ())
+
+    def _variable(self, name: object) -> Variable | None:
+        if not isinstance(name, str):
+            return None
+        if name in self.exact:
+            return self.exact[name]
+        tokens = tokenize(name)
+        candidates, stop = self.match(name, tokens, 0)
+        return candidates[0] if len(candidates) == 1 and stop == len(tokens) - 1 else None
+
+    def select(
+        self, argument: str, given: object, error: type[BayesRegError] = FormulaError
+    ) -> list[int]:
+        """The columns of one or more coefficients and terms, in the order given, each once.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> data = {"y": [1.0, 3.0, 2.0], "x": [1, 2, 4], "g": ["a", "b", "c"]}
+        >>> design = br.FlatModel.from_formula("y ~ C(g) + x", data).design
+        >>> Names(design.names, terms=design.terms).select("keep", ["x", "C( g )"])
+        [3, 1, 2]
+        """
+        found: list[int] = []
+        for name in (
+            given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        ):
+            if not (columns := self.columns(name)):
+                raise error(
+                    f"{argument} names {name!r}, which is not a coefficient or a term."
+                    f"{self.hint(str(name))}"
+                )
+            found += columns
+        return list(dict.fromkeys(found))
+
+    def expand(self, texts: Iterable[str]) -> list[str]:
+        """The same texts, with each term of several columns replaced by its coefficients."""
+        found: list[str] = []
+        for text in texts:
+            columns = self.columns(text)
+            found += [self.coefficients[j] for j in columns] if len(columns) > 1 else [text]
+        return found
 
     def match(self, text: str, tokens: list[Token], first: int) -> tuple[list[Variable], int]:
         """What the longest name from token `first` may mean, and the token after that name."""
@@ -78,7 +136,7 @@ class Names:
         if tokens[first].kind == "quoted" and stop <= first + 1:
             # Quotes may hold a whole name, as in `x:z`.
             inner = unquote(text[tokens[first].start : tokens[first].stop])
-            whole = self.exact.get(inner, self.position(inner))
+            whole = self._variable(inner)
             if whole is not None:
                 return [whole], first + 1
         return self._closest(found, text[tokens[first].start : tokens[stop - 1].stop]), stop
@@ -96,12 +154,14 @@ class Names:
 
     @cached_property
     def exact(self) -> dict[str, Variable]:
-        """Each name as it is printed."""
+        """Each name as it is printed. A term of one column is that column."""
         table: dict[str, Variable] = {name: j for j, name in enumerate(self.coefficients)}
         quoted = {tokenize(name)[0].key for name in table if _is_quoted(name)}
         for name in self.parameters:
             if name not in quoted:  # Q("sigma") hides sigma too
                 table.setdefault(name, name)
+        for name, columns in self.terms.items():
+            table[name] = columns[0] if len(columns) == 1 else name
         return table
 
     @cached_property

@@ -35,6 +35,12 @@ def parse_quantity(text: str, names: Names) -> Quantity:
             f"{_brief(text)} is a statement, true or false, where a quantity is needed. "
             "Pass it to prob() for its probability."
         )
+    if terms := _terms_in(value, names):
+        columns = [repr(names.label(j)) for j in names.terms[terms[0]]]
+        raise FormulaError(
+            f"{terms[0]} is a term with {len(columns)} coefficients, where one quantity is needed. "
+            f"Name one of them: {listing(columns, 4)}."
+        )
     return Quantity(text, value, names)
 
 
@@ -57,7 +63,34 @@ def parse_statement(text: str, names: Names) -> Statement:
     return Statement(text, value)
 
 
-def _read(text: object, names: Names) -> _Value:
+def parse_hypothesis(text: str, names: Names) -> Statement:
+    """Read a claim in which, as in statsmodels, a quantity by itself is said to be zero."""
+    value = _read(text, names, implied_zero=True)
+    if isinstance(value, Sum):
+        value = _compare(Quantity(text, value, names), "=")
+    return Statement(text, value)
+
+
+def _terms_in(value: Sum, names: Names) -> list[str]:
+    return list(dict.fromkeys(v for v in value.walk() if isinstance(v, str) and v in names.terms))
+
+
+def _compare(difference: Quantity, operator: str) -> _Claim:
+    """`difference operator 0`. For a term it holds of every column, and != denies =."""
+    names = difference.names
+    if not (terms := _terms_in(difference.tree, names)):
+        return Comparison(difference, operator)
+    if len(terms) > 1:
+        raise FormulaError(
+            f"One comparison has the terms {listing(terms)}, whose coefficients could be paired in "
+            f'many ways. Compare each by itself, as in "{terms[0]} = 0 & {terms[1]} = 0".'
+        )
+    each = (tree.substitute(difference.tree, terms[0], j) for j in names.terms[terms[0]])
+    parts = [Comparison(Quantity(difference.text, value, names), operator) for value in each]
+    return Junction(operator != "!=", parts)
+
+
+def _read(text: object, names: Names, implied_zero: bool = False) -> _Value:
     if not isinstance(text, str):
         raise FormulaError(
             f'An expression is text, such as "x" or "x > 0", not {type(text).__name__}.'
@@ -69,7 +102,7 @@ def _read(text: object, names: Names) -> _Value:
             f"An expression may have {MAX_LENGTH:,} characters; this has {len(text):,}. "
             "Compute it from the draws of sample() instead."
         )
-    return _Parser(text, names).whole()
+    return _Parser(text, names, implied_zero).whole()
 
 
 def _brief(text: str) -> str:
@@ -77,7 +110,8 @@ def _brief(text: str) -> str:
 
 
 class _Parser:
-    def __init__(self, text: str, names: Names) -> None:
+    def __init__(self, text: str, names: Names, implied_zero: bool) -> None:
+        self.implied_zero = implied_zero
         self.text, self.names, self.tokens = text, names, tokenize(text)
         self.at = 0  # the next token
         self.depth = 0
@@ -124,7 +158,7 @@ class _Parser:
                 right_text = f"({right_text})"
             text = left_text if right_text == "0" else f"{left_text} - {right_text}"
             difference = Quantity(text, self.finite(tree.add(sides), first), self.names)
-            links.append(Comparison(difference, operator))
+            links.append(_compare(difference, operator))
             first, left = second, right
         if not links:
             return left
@@ -256,6 +290,8 @@ class _Parser:
     def as_claim(self, value: _Value, first: int) -> _Claim:
         if not isinstance(value, Sum):
             return value
+        if self.implied_zero and value.terms:  # the 000 of 1,000 is not a hypothesis
+            return _compare(Quantity(self.source(first, first + 1), value, self.names), "=")
         message = (
             "Expected a comparison, such as 'x > 0': &, |, ~ and commas work on comparisons. "
             "Write numbers without commas."

@@ -17,7 +17,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 
-Variable: TypeAlias = int | str  # a coefficient's position, or another parameter's name
+Variable: TypeAlias = int | str  # a coefficient's position, or the name of a parameter or term
 
 
 def _power(base: Array, exponent: Array) -> Array:
@@ -162,6 +162,18 @@ def add(parts: Iterable[tuple[float, Sum]]) -> Sum:
             terms[term] = terms.get(term, 0.0) + factor * weight
     # A variable that cancels is gone, but 0 * log(x) is still undefined for negative x.
     return Sum({t: w for t, w in terms.items() if w or isinstance(t, Call)}, constant)
+
+
+def substitute(value: Sum, old: Variable, new: Variable) -> Sum:
+    """The same expression with one variable in place of another."""
+
+    def changed(term: Variable | Call) -> Variable | Call:
+        if isinstance(term, Call):
+            return Call(term.function, [substitute(part, old, new) for part in term.arguments])
+        return new if term == old else term
+
+    parts = [(weight, Sum({changed(term): 1.0})) for term, weight in value.terms.items()]
+    return add([(1.0, Sum({}, value.constant)), *parts])
 
 
 def multiply(factors: Sequence[Sum]) -> Sum:

@@ -119,7 +119,7 @@ class BayesModel:
     @property
     def _columns(self) -> Columns:
         design = self.design
-        return Columns(design.names, design.intercept, design.statistic)
+        return Columns(design.names, design.intercept, design.statistic, terms=design.terms)
 
     @cached_property
     def constant(self) -> Array | None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
+from bayesreg.hypotheses.names import Names, Term
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.priors.hyper import Hyperprior
 from bayesreg.priors.values import Value
@@ -62,6 +63,12 @@ class Columns:
     intercept: int | None
     statistic: Statistic
     candidates: int = 0  # the slopes that an average chooses among, if it is one
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def spellings(self) -> Names:
+        """Finds the coefficients and terms that a prior names."""
+        return Names(self.names, terms=self.terms)
 
 
 class Prior(Value, ABC):

@@ -11,7 +11,7 @@ from bayesreg._util.tolerances import LARGEST
 from bayesreg.exceptions import PriorError, listing
 from bayesreg.linalg.triangular import triangle
 from bayesreg.priors.base import BoundPrior, Columns, Prior, flat_prior
-from bayesreg.priors.values import ByName, entries, freeze, number, positions
+from bayesreg.priors.values import ByName, by_column, entries, freeze, number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,14 +81,12 @@ class _NormalCoefficients(Prior):
             raise PriorError(f"nu = {self.nu:g} needs s2, your prior guess of the error variance.")
         self._store("s2", number("s2", self.s2))
 
-    def _bind(
-        self, names: tuple[str, ...], matrix: str, sd_unit: float, scaled: bool
-    ) -> BoundPrior:
+    def _bind(self, columns: Columns, matrix: str, sd_unit: float, scaled: bool) -> BoundPrior:
         """Bind, given that an `sd` of `sd_unit` is one unit of the matrix's square root."""
-        argument = matrix if self.sd is None else "sd"
+        names, argument = columns.names, matrix if self.sd is None else "sd"
         if (spread := getattr(self, argument)) is None:
             return flat_prior(names, self.nu, self.s2 or 0.0)
-        where, values = positions(argument, spread, names), entries(spread)
+        where, values = by_column(argument, spread, columns.spellings)
         sd = np.full(len(names), np.inf)
         if self._root is not None:
             sd[where] = 1.0
@@ -97,26 +95,27 @@ class _NormalCoefficients(Prior):
             sd[where] = values / sd_unit if argument == "sd" else np.sqrt(values)
             root = np.diag(1 / sd[sd < np.inf])
         flat = sd == np.inf
-        mean = self._bind_mean(names, flat, argument)
+        mean = self._bind_mean(columns, flat, argument)
         return BoundPrior(names, flat, mean, root, self.nu, self.s2 or 0.0, scaled or flat.all())
 
-    def _bind_mean(self, names: tuple[str, ...], flat: Mask, spread: str) -> Array:
-        mean = np.zeros(len(names))
+    def _bind_mean(self, columns: Columns, flat: Mask, spread: str) -> Array:
+        mean = np.zeros(len(flat))
         if isinstance(self.mean, float):
             mean[~flat] = self.mean
         elif self.mean is not None:
-            where = positions("mean", self.mean, names)
-            mean[where] = entries(self.mean)
+            where, values = by_column("mean", self.mean, columns.spellings)
+            mean[where] = values
             # A sequence needs a placeholder in a flat coefficient's position, and 0 is that.
             stated = where if isinstance(self.mean, ByName) else np.flatnonzero(mean).tolist()
-            if stray := [names[j] for j in stated if flat[j]]:
+            if stray := [columns.names[j] for j in stated if flat[j]]:
                 raise PriorError(
                     f"The prior gives a mean for {listing(stray)} but no {spread}, and a flat "
                     f"coefficient has no mean. Add it to {spread}, or take it out of mean."
                 )
         return mean
 
-    def _describe(self, bound: BoundPrior, family: str) -> str:
+    def _describe(self, columns: Columns, family: str) -> str:
+        bound = self.bind(columns)
         stated = [name for name, flat in zip(bound.names, bound.flat, strict=True) if not flat]
         if not stated:
             coefficients = "flat on every coefficient"
@@ -124,8 +123,7 @@ class _NormalCoefficients(Prior):
             coefficients = f"{family} on every coefficient"
         else:
             if self.sd is not None:
-                where = positions("sd", self.sd, bound.names)
-                sd = dict(zip(where, np.broadcast_to(entries(self.sd), len(where)), strict=True))
+                sd = dict(zip(*by_column("sd", self.sd, columns.spellings), strict=True))
                 proper = np.flatnonzero(~bound.flat).tolist()
                 stated = [f"{bound.names[j]} = {bound.mean[j]:.4g} +/- {sd[j]:.4g}" for j in proper]
             rest = ", flat on the rest" if bound.flat.any() else ""
@@ -256,10 +254,10 @@ class Conjugate(_NormalCoefficients):
     def bind(self, columns: Columns) -> BoundPrior:
         # Var(β) = E(σ²) V, and E(σ²) = nu s2 / (nu − 2).
         unit = np.sqrt(self.nu * self.s2 / (self.nu - 2)) if self.s2 and self.nu > 2 else 1.0
-        return self._bind(columns.names, "V", unit, scaled=True)
+        return self._bind(columns, "V", unit, scaled=True)
 
     def describe(self, columns: Columns) -> str:
-        return self._describe(self.bind(columns), "conjugate normal")
+        return self._describe(columns, "conjugate normal")
 
     @classmethod
     def _from_posterior(cls, mean: Any, V: Any, root: Array, nu: float, s2: float) -> Self:
@@ -298,7 +296,7 @@ class Normal(_NormalCoefficients):
         self._validate("cov")
 
     def bind(self, columns: Columns) -> BoundPrior:
-        return self._bind(columns.names, "cov", 1.0, scaled=False)
+        return self._bind(columns, "cov", 1.0, scaled=False)
 
     def describe(self, columns: Columns) -> str:
-        return self._describe(self.bind(columns), "normal")
+        return self._describe(columns, "normal")

@@ -128,32 +128,38 @@ def entries(values: Values) -> Array:
     return np.asarray(list(values.values()) if isinstance(values, ByName) else values, dtype=float)
 
 
-def positions(argument: str, values: Values, names: Sequence[str]) -> list[int]:
-    """The column that each of the numbers belongs to."""
+def by_column(argument: str, values: Values, names: Names) -> tuple[list[int], Array]:
+    """The columns that the numbers belong to, and the number (or matrix row) of each."""
+    given, k = entries(values), len(names.coefficients)
     if isinstance(values, ByName | pd.DataFrame):
-        return _look_up(argument, [str(label) for label in values], names)
-    if isinstance(values, np.ndarray) and len(values) != len(names):
-        raise PriorError(
-            f"{argument} has {len(values)} entries but the model has {len(names)} coefficients: "
-            f"{listing(names)}. Give one for each in that order, or a dict by name."
-        )
-    return list(range(len(names)))
-
-
-def _look_up(argument: str, labels: Sequence[str], names: Sequence[str]) -> list[int]:
-    known = Names(names)
-    found: dict[int, str] = {}
-    for label in labels:
-        position = known.position(label)
-        if position is None:
+        found = _look_up(argument, [str(label) for label in values], names)
+        if given.ndim == 2 and len(found) > len(given):
             raise PriorError(
-                f"The prior's {argument} names {label!r}, which is not a coefficient."
-                f"{suggest(label, names)} The coefficients are {listing(names)}."
+                f"A row of {argument} is labelled by a term with several coefficients. Give each "
+                "coefficient its own row and column."
             )
-        if position in found:
+        return list(found), given[list(found.values())]
+    if isinstance(values, np.ndarray) and len(values) != k:
+        raise PriorError(
+            f"{argument} has {len(values)} entries but the model has {k} coefficients: "
+            f"{listing(names.coefficients)}. Give one for each in that order, or a dict by name."
+        )
+    return list(range(k)), given if given.ndim else np.full(k, given)
+
+
+def _look_up(argument: str, labels: Sequence[str], names: Names) -> dict[int, int]:
+    """For each column that is named, by itself or by its term, the position of that label."""
+    found: dict[int, int] = {}
+    for i, label in enumerate(labels):
+        if not (columns := names.columns(label)):
             raise PriorError(
-                f"{found[position]!r} and {label!r} in the prior's {argument} are the same "
+                f"The prior's {argument} names {label!r}, which is not a coefficient or a term."
+                f"{suggest(label, names.exact)} The coefficients are {listing(names.coefficients)}."
+            )
+        if twice := [labels[found[j]] for j in columns if j in found]:
+            raise PriorError(
+                f"{twice[0]!r} and {label!r} in the prior's {argument} name the same "
                 "coefficient. Give it once."
             )
-        found[position] = label
-    return list(found)
+        found |= dict.fromkeys(columns, i)
+    return found

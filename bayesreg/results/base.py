@@ -17,6 +17,7 @@ from bayesreg._util.attributes import no_attribute
 from bayesreg._util.checks import check_choice, check_probability
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import ComparisonError, PriorError, warn
+from bayesreg.hypotheses import parse_statement
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.data import plot_prediction
 from bayesreg.report.plots.estimates import plot_sensitivity
@@ -295,7 +296,8 @@ class PosteriorResults:
                 'from the formula, and compare(full, smaller, method="loo") or, with AR errors, '
                 "how well the two predict later rows."
             )
-        restriction = problem.restriction.also(self.posterior.questions.statement(expr))
+        statement = parse_statement(expr, self.posterior.questions.linear_names)
+        restriction = problem.restriction.also(statement)
         return type(self)(self.model, self.solution.restricted(restriction))
 
     def _alternative(self, other: "PosteriorResults | str") -> "PosteriorResults":

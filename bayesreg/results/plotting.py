@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Mask
 from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, suggest
+from bayesreg.hypotheses import parse_quantity
 from bayesreg.report.plots.densities import Subplot, plot_densities
 from bayesreg.report.plots.estimates import plot_intervals, plot_trace
 from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params
@@ -56,7 +57,7 @@ def trace(posterior: PosteriorView, params: Any, ax: Any) -> Figure:
 def _chosen_params(posterior: PosteriorView, params: Any) -> tuple[list[str], str]:
     """The parameters asked for, or by default all that fit, and a note on any left out."""
     if params is not None:
-        return read_params(params), ""
+        return posterior.read_params(params), ""
     coefficients = posterior.problem.prior.names
     others = [name for name in posterior.questions.parameters if name not in coefficients]
     others = others[: MOST_SUBPLOTS // 2]
@@ -82,14 +83,15 @@ def sensitive_coefficients(posterior: PosteriorView, params: Any) -> tuple[list[
     prior = posterior.problem.prior
     if params is None:
         return _furthest_from_zero(posterior, ~prior.flat, MOST_SUBPLOTS)
-    return [_coefficient(n, prior.names, posterior.questions) for n in read_params(params)], ""
+    names = posterior.read_params(params)
+    return [_coefficient(name, prior.names, posterior.questions) for name in names], ""
 
 
 def _coefficient(name: str, known: Sequence[str], questions: Questions) -> str:
     """A coefficient's name as in `params`, however it was spaced."""
     if name in known:
         return name
-    tree = questions.quantity(name).tree
+    tree = parse_quantity(name, questions.linear_names).tree
     for j, exact in enumerate(questions.names.coefficients):
         if tree.terms == {j: 1} and tree.constant == 0:
             return exact
@@ -122,7 +124,8 @@ def coefficients(
         own = [] if design.intercept is None else [design.names[design.intercept]]
         rows = [name for name in known if name not in ("Intercept", "const", *own)] or known
     else:
-        rows = [_coefficient(name, known, questions) for name in read_params(params, np.inf)]
+        asked = questions.linear_names.expand(read_params(params, np.inf))
+        rows = [_coefficient(name, known, questions) for name in dict.fromkeys(asked)]
     return plot_intervals(dict(zip(legend, tables, strict=True)), rows, alpha, ax)
 
 

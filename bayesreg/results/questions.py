@@ -63,7 +63,15 @@ class Questions:
         self._powers = SIGMA_POWERS if problem.has_variance else {}
         self.parameters = [name for name in joint.parameters if name != "sigma2" or self._powers]
         known = tuple(dict.fromkeys([*self._powers, *self.parameters]))
-        self.names = Names(problem.prior.names, known, {*problem.positive, *self._powers})
+        self._terms, positive = problem.likelihood.design.terms, {*problem.positive, *self._powers}
+        self.names = Names(problem.prior.names, known, positive, self._terms)
+
+    @cached_property
+    def linear_names(self) -> Names:
+        """The names where only coefficients can be meant, so that a factor g hides the prior's."""
+        terms = {term.name for term in self._terms}
+        parameters = [name for name in self.names.parameters if name not in terms]
+        return Names(self.names.coefficients, parameters, terms=self._terms)
 
     def quantity(self, text: str) -> Quantity:
         return parse_quantity(text, self.names)

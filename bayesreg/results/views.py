@@ -66,6 +66,10 @@ class View:
         """The coefficients' names and then these, marked where a coefficient has the same one."""
         return [*self._names, *(f"{p} (parameter)" if p in self._names else p for p in parameters)]
 
+    def read_params(self, params: Any) -> list[str]:
+        """A plot's `params` as a list, in which a term has become its coefficients."""
+        return read_params(self.questions.names.expand(read_params(params)))
+
     def _require(self, asked: Quantity | Statement | None) -> None:
         """Refuse a question that has no answer; None asks about everything."""
 
@@ -272,7 +276,9 @@ class PriorView(View):
         params = shaded if params is None else params
         if params is None:
             params, note = self._proper_params()
-        subplots = [Subplot(name, {"prior": self.marginal(name)}) for name in read_params(params)]
+        subplots = [
+            Subplot(name, {"prior": self.marginal(name)}) for name in self.read_params(params)
+        ]
         prior = self.problem.prior
         for subplot in subplots:
             # Not knowing σ² turns a conjugate coefficient's normal into a wider t.

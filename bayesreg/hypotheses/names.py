@@ -99,9 +99,8 @@ class Names:
         [3, 1, 2]
         """
         found: list[int] = []
-        for name in (
-            given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        ):
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        for name in listed:
             if not (columns := self.columns(name)):
                 raise error(
                     f"{argument} names {name!r}, which is not a coefficient or a term."

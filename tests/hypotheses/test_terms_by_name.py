@@ -42,8 +42,8 @@ def test_conjugate_takes_a_mean_by_coefficient_and_a_spread_by_term():
 
 def test_a_comparison_holds_of_every_column():
     fit = br.bayes_ols("log(price) ~ C(stories) + lotsize", HOUSES)
-    listed = " & ".join(f"abs({name} - lotsize) < 0.55" for name in STORIES)
-    assert 0.1 < fit.prob("abs(C(stories) - lotsize) < 0.55") == fit.prob(listed) < 0.9
+    listed = " & ".join(f"abs({name} - lotsize) < 0.5" for name in STORIES)
+    assert 0.1 < fit.prob("abs(C(stories) - lotsize) < 0.5") == fit.prob(listed) < 0.9
     assert fit.prob("not C(stories) > 0.2") == pytest.approx(1 - fit.prob("C(stories) > 0.2"))
 
 
@@ -55,7 +55,7 @@ def test_an_average_says_whether_a_term_is_in():
 
 
 def test_a_factor_named_like_a_parameter_is_the_factor_where_only_that_can_be_meant():
-    fit = br.bayes_ols("price ~ g", HOUSES.assign(g=HOUSES.stories.astype(str)), "hyper-g")
+    fit = br.bayes_ols("price ~ g", HOUSES.assign(g=pd.Categorical(HOUSES.stories)), "hyper-g")
     assert fit.marginal("g").median() > 1
     assert np.count_nonzero(fit.restrict("g = 0").params) == 1
 

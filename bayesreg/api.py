@@ -32,6 +32,7 @@ def bayes_ols(
     absorb: Any = None,
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
     cov_type: str = "nonrobust",
     cov_kwds: Any = None,
     draws: int = 4000,
@@ -67,8 +68,11 @@ def bayes_ols(
     time, unit : str, optional
         The columns or index levels that give each row's period and its unit in a panel. `lag`,
         `lead`, `diff`, AR errors and HAC follow them. A date index is the default `time`.
+    cluster : str, pair of str, or values, optional
+        The groups within which errors may be correlated. It gives the CR2 sandwich, with degrees
+        of freedom for each quantity, so intervals hold with few or unequal clusters.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
-        A sandwich posterior, for the flat and `Normal` priors.
+        One of statsmodels' sandwiches. Like `cluster`, it needs the flat or `Normal` prior.
     cov_kwds : dict, optional
         As in statsmodels: ``{"groups": "firm"}`` or ``{"maxlags": 4}``.
     draws : int
@@ -97,7 +101,7 @@ def bayes_ols(
     """
     # Whatever can be refused without the data is refused before they are read.
     specification, error_model = arguments.read_prior(prior), arguments.read_errors(errors)
-    covariance = read_cov_type(cov_type, cov_kwds)
+    covariance = read_cov_type(cov_type, cov_kwds, cluster)
     arguments.check_cov_type(covariance, specification, error_model)
     simulation = arguments.read_simulation(draws, seed, progress)
     clusters = ExtraColumns(covariance.keywords.get("groups"))

@@ -42,7 +42,7 @@ from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.identification import Estimability, Normalisation
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.linear import LinearLikelihood
-from bayesreg.likelihoods.sandwich.cov_type import read_cov_type
+from bayesreg.likelihoods.sandwich.cov_type import CovType, read_cov_type
 from bayesreg.models.arguments import read_errors, read_prior, read_simulation
 from bayesreg.models.base import BayesModel, Routines
 from bayesreg.models.families import GPriorModel
@@ -72,6 +72,7 @@ def bma(
     time: Any = None,
     unit: Any = None,
     errors: Any = "normal",
+    cluster: Any = None,
     cov_type: str = "nonrobust",
     cov_kwds: Any = None,
     draws: int | None = None,
@@ -104,7 +105,7 @@ def bma(
         error. "auto" enumerates whatever takes a few seconds, which is about 25 terms.
     weights, freq_weights, subset, missing, absorb, time, unit, seed, progress, eval_env
         As in `bayes_ols`.
-    errors, cov_type, cov_kwds
+    errors, cluster, cov_type, cov_kwds
         Only the defaults: averaging rests on the closed form for independent normal errors.
     draws : int, optional
         The steps that a search keeps, over all chains. By default it runs until no inclusion
@@ -124,7 +125,7 @@ def bma(
     'rating ~ complaints'
     """
     # Whatever can be refused without the data is refused before they are read.
-    _require_normal_errors(read_errors(errors), cov_type, cov_kwds)
+    _require_normal_errors(read_errors(errors), read_cov_type(cov_type, cov_kwds, cluster))
     settings = _read_settings(model_prior, method, draws, seed, progress)
     rows = {"weights": weights, "subset": subset, "missing": missing, "absorb": absorb}
     rows |= {"time": time, "unit": unit, "freq_weights": freq_weights}
@@ -159,7 +160,7 @@ class AveragedModel(BayesModel):
         return prior
 
     def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
-        _require_normal_errors(errors, "nonrobust", None)
+        _require_normal_errors(errors, CovType("nonrobust", {}))
         super()._join(design, prior, errors)
         #: The candidate terms, in the order of their columns.
         self.terms = tuple(term for term in design.terms if term.factors)
@@ -183,6 +184,7 @@ class AveragedModel(BayesModel):
         cov_type: str = "nonrobust",
         cov_kwds: Any = None,
         *,
+        cluster: Any = None,
         model_prior: Any = "beta-binomial",
         always: str | Iterable[str] = (),
         method: str = "auto",
@@ -191,7 +193,7 @@ class AveragedModel(BayesModel):
         progress: Progress = "auto",
     ) -> AveragedResults:
         """Compute the posterior, with the arguments of `bma`. The model is not changed."""
-        _require_normal_errors(None, cov_type, cov_kwds)
+        _require_normal_errors(None, read_cov_type(cov_type, cov_kwds, cluster))
         return self._average(always, _read_settings(model_prior, method, draws, seed, progress))
 
     def _average(self, always: str | Iterable[str], settings: "_Settings") -> AveragedResults:
@@ -315,10 +317,9 @@ def _log_evidence(average: ModelAverage, empty_model: float) -> Estimate:
     return Estimate(value, float(np.hypot(total.mcse, allowed.mcse)))
 
 
-def _require_normal_errors(errors: ErrorModel | None, cov_type: Any, cov_kwds: Any) -> None:
-    kind = read_cov_type(cov_type, cov_kwds)[0]
-    if errors is not None or kind != "nonrobust":
-        given = f"cov_type={kind!r}" if errors is None else f"errors={errors!r}"
+def _require_normal_errors(errors: ErrorModel | None, covariance: CovType) -> None:
+    if errors is not None or covariance.kind != "nonrobust":
+        given = covariance.argument if errors is None else f"errors={errors!r}"
         raise PriorError(
             f"bma does not take {given}: it weighs models by their marginal likelihoods under "
             "independent normal errors. Average without it, then give the terms that matter to "

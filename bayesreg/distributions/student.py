@@ -209,3 +209,24 @@ class StudentMixture(Distribution):
         shape = (size, self.loc.shape[1])
         z = rng.standard_normal(shape) if np.all(df == np.inf) else rng.standard_t(df, shape)
         return self.loc[j] + self.scale[j] * z
+
+
+class StudentTs(StudentMixture):
+    """One t for each of m quantities, each with its own df, which has shape (1, m).
+
+    The mean is the centre of symmetry, also at one df, where the integral does not converge.
+    """
+
+    @cached_property
+    def tail_index(self) -> Array:  # type: ignore[override]
+        return np.asarray(np.where(self.scale > 0, self.df, np.inf)[0])
+
+    def mean(self) -> Array:
+        return np.asarray(self.loc[0])
+
+    def std(self) -> Array:
+        return np.where(self.tail_index > 2, (self.scale * np.sqrt(t_variance(self.df)))[0], np.inf)
+
+    def _quantiles(self, q: Array, side: Array | float) -> Array:
+        z = side * t_ppf(q, np.ravel(self.df))
+        return np.asarray(self.loc[0] + self.scale[0] * np.where(self.scale[0] == 0, 0, z))

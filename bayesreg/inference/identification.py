@@ -44,7 +44,9 @@ class LoneDirections(NamedTuple):
     unit: str  # what is left out: "cluster", "period" or "row"
 
     def hides(self, A: Array) -> Mask:
-        z = A @ self.basis
+        return self.hides_orthonormal(A @ self.basis)
+
+    def hides_orthonormal(self, z: Array) -> Mask:
         size, lone = np.linalg.norm(z, axis=1), np.linalg.norm(z @ self.directions, axis=1)
         spread = np.linalg.norm(z @ self.meat_root, axis=1)
         return np.asarray((lone > _NEGLIGIBLE_SHARE * size) | (spread < _NO_VARIANCE * size))

@@ -2,6 +2,7 @@
 
 That is itself a small regression, of b on the identity with error covariance λΣ̂, so the exact
 routines fit it unchanged. Their σ² is then λs², which makes prediction intervals statsmodels'.
+Under CR2, df is that of the question asked; see `posterior/adjusted.py`.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.base import Regression
 from bayesreg.inference.identification import LoneDirections
+from bayesreg.inference.satterthwaite import Satterthwaite
 from bayesreg.linalg.affine import AffineMap
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import inverse, triangle
@@ -29,13 +31,45 @@ class Sandwich:
     df: float
     lone_directions: LoneDirections
     description: str
+    basis: Array  # (k, r) takes weights on the coefficients to weights on orthonormal columns
+    ways: tuple[Satterthwaite, ...] = ()  # under CR2, one for each way of clustering
 
-    def problem(self, regression: Regression, involved: Mask) -> tuple[Regression, AffineMap]:
+    def df_of(self, A: Array) -> Array:
+        """The degrees of freedom of each row of Aβ: under CR2, the least over the ways."""
+        df, Z = np.full(len(A), self.df), A @ self.basis
+        varies = Z.any(axis=1) & ~self.lone_directions.hides_orthonormal(Z)
+        if self.ways and varies.any():
+            each = np.min([way.each(Z[varies].T) for way in self.ways], axis=0)
+            df[varies] = each.round(10).clip(1)  # so that rounding cannot give 2 df a variance
+        return df
+
+    def hotelling(self, A: Array) -> tuple[float, float]:
+        """The df, and the factor on Σ̂, of the t whose ellipsoid tests the q rows of Aβ together.
+
+        If Σ̂ is Wishart on η df, the Wald statistic times (η − q + 1)/ηq is F(q, η − q + 1).
+        """
+        eta = min(way.joint((A @ self.basis).T) for way in self.ways)
+        if (df := round(eta - len(A) + 1, 10)) <= 0:
+            raise IdentificationError(
+                f"Too few clusters carry these {len(A)} restrictions to test them together: their "
+                f"covariance has only {eta:.3g} degrees of freedom. Test fewer at a time, or test "
+                "their sum."
+            )
+        return df, eta / df
+
+    def df_involving(self, involved: Mask) -> float:
+        """The least degrees of freedom among these coefficients."""
+        df = self.df_of(np.eye(len(involved))[involved])
+        return float(df.min()) if len(df) else self.df
+
+    def problem(
+        self, regression: Regression, involved: Mask, df: float | None = None
+    ) -> tuple[Regression, AffineMap]:
         """That small regression, on a θ that is β where `involved` and standard noise elsewhere.
 
         Only the coefficients that a prior or a restriction involves need Σ̂ to be invertible.
         """
-        prior = replace(regression.prior, nu=self.df, s2=self.s2)
+        prior = replace(regression.prior, nu=df or self.df_involving(involved), s2=self.s2)
         k, count, s = len(self.b), int(involved.sum()), np.sqrt(self.s2)
         self._check_regular(involved, prior.names)
         rotation, upper = np.linalg.qr(self.root[involved].T, mode="complete")
@@ -52,7 +86,7 @@ class Sandwich:
     def embedded(self, space: AffineMap) -> "Sandwich":
         """The same estimate and covariance, for all the coefficients."""
         root = np.pad(space.basis @ self.root, [(0, 0), (0, len(space.origin) - len(self.b))])
-        return replace(self, b=space(self.b), root=root)
+        return replace(self, b=space(self.b), root=root, basis=space.basis @ self.basis)
 
     def _check_regular(self, involved: Mask, names: tuple[str, ...]) -> None:
         rows = self.root[involved]

@@ -86,3 +86,8 @@ def factor(rows: Array) -> Array:
 def compress(rows: Array) -> Array:
     """Rows with the same cross-products, and no more of them than columns."""
     return rows if len(rows) <= rows.shape[1] else np.ascontiguousarray(triangle(rows))
+
+
+def triangles(stack: Array) -> Array:
+    """The triangular factor of each matrix in a stack."""
+    return np.asarray(np.linalg.qr(stack, mode="r"))

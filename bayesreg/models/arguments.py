@@ -91,7 +91,7 @@ def _errors_hint(given: object) -> str:
     if not isinstance(given, str):
         return ""
     if given.casefold().startswith(("hc", "hac", "cluster", "robust")):
-        return " For robust standard errors use cov_type=."
+        return " For robust standard errors use cluster= or cov_type=."
     return suggest(given, ("normal", "t"))
 
 
@@ -105,22 +105,22 @@ def read_simulation(draws: Any, seed: Any, progress: Any) -> Simulation:
 
 def check_cov_type(covariance: CovType, prior: Prior, errors: ErrorModel | None) -> None:
     """Refuse what a sandwich cannot be combined with."""
-    kind = covariance.kind
+    kind, argument = covariance.kind, covariance.argument
     if kind != "nonrobust" and errors is not None:
         raise PriorError(
-            f"cov_type={kind!r} corrects for errors that are not modelled, and errors={errors!r} "
+            f"{argument} corrects for errors that are not modelled, and errors={errors!r} "
             "models them. Use one or the other."
         )
     if kind != "nonrobust" and not isinstance(prior, Flat | Normal):
         raise PriorError(
-            f"cov_type={kind!r} needs the Flat or Normal prior, since {type(prior).__name__} is "
+            f"{argument} needs the Flat or Normal prior, since {type(prior).__name__} is "
             "scaled by a single error variance. Use prior={'x': (mean, sd)}, or model the errors "
-            "with errors= in place of cov_type."
+            "with errors= in its place."
         )
     if kind != "nonrobust" and isinstance(prior, Normal) and prior.nu > 0:
         raise PriorError(
-            f"cov_type={kind!r} takes the errors' variance from the residuals, so the prior's nu "
-            "and s2 would have no effect. Leave them out, or fit without cov_type."
+            f"{argument} takes the errors' variance from the residuals, so the prior's nu "
+            f"and s2 would have no effect. Leave them out, or fit without {argument}."
         )
 
 

@@ -184,16 +184,17 @@ class BayesModel:
         cov_type: str = "nonrobust",
         cov_kwds: Any = None,
         *,
+        cluster: Any = None,
         draws: int = 4000,
         seed: Any = 0,
         progress: Progress = "auto",
     ) -> BayesRegressionResults:
         """Compute the posterior, with the arguments of `bayes_ols`. The model is not changed."""
         simulation = arguments.read_simulation(draws, seed, progress)
-        covariance = read_cov_type(cov_type, cov_kwds)
+        covariance = read_cov_type(cov_type, cov_kwds, cluster)
         arguments.check_cov_type(covariance, self.specification, self.errors)
         model = self
-        if covariance.kind == "cluster":
+        if "groups" in covariance.keywords:
             design = self.design.with_clusters(covariance.keywords["groups"])
             model = self.from_design(design, self.specification)
         return model.solve(covariance, simulation)

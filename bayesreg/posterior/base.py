@@ -116,6 +116,10 @@ class Posterior(ABC):
         """The draws behind the estimates, or None if those are exact."""
         return None
 
+    def about(self, coefficients: Mask) -> "Posterior":
+        """The posterior whose draws answer a question that involves these coefficients."""
+        return self
+
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
         """The marginals of A β + shift."""
         return self.predictive(lambda _: LinearPredictive(A, shift))

@@ -66,10 +66,11 @@ def ols_table(problem: Problem, alpha: float) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore"):  # of df, which the NaNs report
             results = model.fit(method="qr")
             b[kept], se[kept] = results.params / lengths, results.bse / lengths
+    dfs = np.full(len(se), df)
     if (sandwich := problem.likelihood.full_sandwich) is not None:
-        se, df = np.linalg.norm(sandwich.root, axis=1), sandwich.df
+        se, dfs = np.linalg.norm(sandwich.root, axis=1), sandwich.df_of(np.eye(len(se)))
         se[sandwich.lone_directions.hides(np.eye(len(se)))] = np.nan
-    margin = se * special.stdtrit(df, 1 - alpha / 2)
+    margin = se * special.stdtrit(dfs, 1 - alpha / 2)
     values = np.column_stack([b, se, b - margin, b + margin])
     values[least.dependent] = np.nan
     columns = ["ols_coef", "ols_se", "ols_ci_lower", "ols_ci_upper"]

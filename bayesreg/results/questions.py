@@ -1,6 +1,6 @@
 """Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
@@ -82,8 +82,16 @@ class Questions:
     @cached_property
     def draws(self) -> Sample:
         """One sample that serves every question, so that the answers agree with each other."""
+        return self._draws_from(self.joint)
+
+    def draws_about(self, coefficients: Iterable[int]) -> Sample:
+        """Those draws, unless the posterior's degrees of freedom depend on what is asked."""
+        joint = self.joint.about(np.isin(np.arange(self._k), list(coefficients)))
+        return self.draws if joint is self.joint else self._draws_from(joint)
+
+    def _draws_from(self, joint: Posterior) -> Sample:
         size = self.simulation.independent_draws(self._k)
-        sample = self.joint.simulate(size, self.simulation.rng("questions"))
+        sample = joint.simulate(size, self.simulation.rng("questions"))
         with np.errstate(divide="ignore"):
             sigmas = {name: sample.parameters["sigma2"] ** c for name, c in self._powers.items()}
         return sample._replace(parameters={**sample.parameters, **sigmas})
@@ -107,9 +115,10 @@ class Questions:
                 ends = Transformed(base, f).ppf(np.array([[0.0], [1.0]]))
                 bounded = np.isfinite(ends).all()
                 return Transformed(base, f, np.inf if bounded else self._tail_index(quantity))
-        values = quantity.evaluate(self.draws.beta, self.draws.parameters)
+        beta, parameters, chains = self.draws_about(quantity.coefficients)
+        values = quantity.evaluate(beta, parameters)
         _check_defined(quantity.text, np.isnan(values).mean())
-        return Empirical(values[:, None], self.draws.chains, self._tail_index(quantity))
+        return Empirical(values[:, None], chains, self._tail_index(quantity))
 
     def _tail_index(self, quantity: Quantity) -> float:
         tail_indices = [np.min(self.base(name).tail_index) for name in quantity.parameters]
@@ -144,7 +153,7 @@ class Questions:
             exact = self._on_one_line(statement, known) or self._over_regions(statement, known)
             if exact is not None:
                 return Probability(*exact)
-        beta, parameters, chains = self.draws
+        beta, parameters, chains = self.draws_about(statement.coefficients)
         _check_defined(statement.text, statement.undefined(beta, parameters).mean())
         holds = statement.holds(beta, parameters).astype(float)
         # A share of 0 or 1 among the draws is not certainty.

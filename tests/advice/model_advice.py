@@ -187,7 +187,7 @@ CASES = [
         lambda: ols("y ~ x + C(g) + C(year)", **CLUSTER),
     ),
     case(
-        "For robust standard errors use cov_type=",
+        "For robust standard errors use cluster= or cov_type=",
         lambda: ols(errors="HC1"),
         lambda: ols(cov_type="HC1"),
         lambda: ols(errors=br.StudentT(df=4)),

@@ -267,7 +267,7 @@ CASES = [
         "Give numbers", lambda: G.sensitivity(scales=[]), lambda: G.sensitivity(scales=[0.5, 1, 2])
     ),
     case(
-        "Fit without cov_type",
+        "Fit without it, or model",
         ROBUST.loo,
         FIT.loo,
         lambda: ols(errors=RANDOM).loo(),

@@ -43,6 +43,7 @@ OUT_OF_REACH = [
     # A hundred million numbers are needed.
     "Use to_arviz(pointwise=False)",
     "This fit's loo needs a likelihood",
+    "cluster= needs each cluster's leverage",
     # No small example is known: other checks, or a second method, come first.
     "cannot be copied",
     "integers in some chunks and floats in others",

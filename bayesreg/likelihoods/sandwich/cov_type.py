@@ -1,4 +1,4 @@
-"""The arguments `cov_type` and `cov_kwds`, which are statsmodels'."""
+"""The arguments `cov_type` and `cov_kwds`, which are statsmodels', and `cluster`."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -23,9 +23,23 @@ class CovType(NamedTuple):
     kind: str
     keywords: dict[str, Any]
 
+    @property
+    def argument(self) -> str:
+        """The argument that asked for it, for messages."""
+        return "cluster=" if self.kind == "CR2" else f"cov_type={self.kind!r}"
 
-def read_cov_type(cov_type: Any, cov_kwds: Any) -> CovType:
-    """Check the two arguments against each other."""
+
+def read_cov_type(cov_type: Any, cov_kwds: Any, cluster: Any = None) -> CovType:
+    """Check the arguments against each other."""
+    if cluster is not None:
+        if str(cov_type).lower() != "nonrobust" or cov_kwds is not None:
+            raise BayesRegError(
+                "cluster= chooses its own covariance, CR2. Leave out cov_type and cov_kwds or, "
+                "for statsmodels' estimator, leave out cluster= and give cov_kwds the groups."
+            )
+        return CovType("CR2", {"groups": cluster})
+    if str(cov_type).lower() == "cr2":
+        raise BayesRegError('For CR2, write cluster="firm" in place of cov_type.')
     kind = {name.lower(): name for name in _KEYWORDS}.get(str(cov_type).lower(), cov_type)
     if str(kind).lower() in ("robust", "hc", "white"):
         raise BayesRegError(f'Say which: cov_type="HC1" (Stata\'s robust) or "HC3", not {kind!r}.')

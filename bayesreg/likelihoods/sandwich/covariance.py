@@ -14,14 +14,18 @@ import numpy as np
 from scipy import linalg
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.threads import one_blas_thread
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, warn
 from bayesreg.inference.identification import LoneDirections
 from bayesreg.inference.propriety import check_identified, perfect_fit
 from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.sandwich import Sandwich
+from bayesreg.inference.satterthwaite import Satterthwaite
 from bayesreg.likelihoods.linear import expected_response, row_weights
+from bayesreg.likelihoods.sandwich.cells import read_cells
 from bayesreg.likelihoods.sandwich.cov_type import read_kernel
+from bayesreg.likelihoods.sandwich.cr2 import cr2
 from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
 from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import compress
@@ -42,6 +46,7 @@ class Meat(NamedTuple):
     lone: Array  # (q, k) directions that a single `unit` identifies
     unit: str
     description: str
+    ways: tuple[Satterthwaite, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,9 @@ def estimate_sandwich(
     if substitution is not None:
         b, basis = substitution(b), substitution.basis @ basis
     residuals = Residuals(b, basis, design.statistic.absorbed, statistic.free_rows - fit.rank)
-    if kind == "cluster":
+    if kind == "CR2":
+        meat = _bias_reduced(design, residuals)
+    elif kind == "cluster":
         meat = _clustered(design, residuals, keywords)
     elif kind == "HAC" and design.calendar is not None:
         meat = _by_period(design, residuals, keywords)
@@ -86,7 +93,23 @@ def estimate_sandwich(
         meat = _by_row(design, residuals, kind, keywords)
     root, s2 = _root(meat.total), fit.sse / residuals.df
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
-    return Sandwich(fit.b, fit.basis @ root, s2, float(meat.df), lone_directions, meat.description)
+    root, df = fit.basis @ root, float(meat.df)
+    return Sandwich(fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways)
+
+
+def _bias_reduced(design: Design, residuals: Residuals) -> Meat:
+    """CR2, in which each quantity has its own degrees of freedom."""
+    counts = [len(labels) for _, labels in design.clusters]
+    _require_two(min(counts))
+    with one_blas_thread():
+        total, lone, ways = cr2(read_cells(design, residuals.b, residuals.basis))
+    by = " and ".join(f"{name} ({len(labels):,})" for name, labels in design.clusters)
+    return Meat(total, min(counts) - 1, lone, "cluster", f"errors clustered by {by}, CR2", ways)
+
+
+def _require_two(clusters: int) -> None:
+    if clusters < 2:
+        raise DataError("Clustering needs at least two groups, but every row is in the same one.")
 
 
 def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str, Any]) -> Meat:
@@ -137,8 +160,7 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     sums = _sum_clusters(design, residuals, [*groupings, *crossed])
     ways, n = sums[: len(groupings)], design.statistic.informative_rows
     fewest = min(len(way.keys) for way in ways)
-    if fewest < 2:
-        raise DataError("Clustering needs at least two groups, but every row is in the same one.")
+    _require_two(fewest)
     # Effects nested in the clusters take nothing from the clusters' scores, so K leaves them out.
     spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residuals.df
     total = np.zeros((residuals.rank, residuals.rank))

@@ -1,13 +1,14 @@
-"""`cov_type`: a posterior about least squares that allows for errors of unknown form."""
+"""`cluster` and `cov_type`: a posterior about least squares, for errors of unknown form."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from bayesreg._util.arrays import Mask
+from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import Design
+from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import ComparisonError, IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.conjugate import conjugate
@@ -17,6 +18,8 @@ from bayesreg.inference.sandwich import Sandwich
 from bayesreg.likelihoods.linear import LinearLikelihood, infer_normal, needs_old_rows
 from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.likelihoods.sandwich.covariance import estimate_sandwich
+from bayesreg.posterior.adjusted import Adjusted
+from bayesreg.posterior.base import Posterior
 from bayesreg.posterior.embedded import Embedded, WithIndependent
 from bayesreg.priors.base import BoundPrior, flat_prior
 
@@ -39,8 +42,9 @@ class SandwichLikelihood(LinearLikelihood):
     @property
     def refusals(self) -> dict[str, str]:
         loo = (
-            "A fit with cov_type has no likelihood for single rows, so it has no loo. Fit without "
-            "cov_type, or model the errors with errors=Heteroskedastic(...) or RandomIntercept."
+            f"A fit with {self.covariance.argument} has no likelihood for single rows, so it has "
+            "no loo. Fit without it, or model the errors with errors=Heteroskedastic(...) or "
+            "RandomIntercept."
         )
         return {"loo": loo, "update": needs_old_rows(self.description)}
 
@@ -84,17 +88,21 @@ class SandwichLikelihood(LinearLikelihood):
             raise IdentificationError(
                 f"The prior on {listing([prior.names[j] for j in stated[lacking]])} cannot be "
                 f"weighed against the data: {estimability.reason(weights)}. Leave it out of the "
-                "prior, or fit without cov_type."
+                f"prior, or fit without {self.covariance.argument}."
             )
         return estimability
 
     def infer(self, regression: Regression, routine: Routine) -> Inference:
-        prior = regression.prior
-        small, space = self._sandwich(regression.substitution).problem(regression, ~prior.flat)
-        inner = infer_normal(small, routine)
+        sandwich, prior = self._sandwich(regression.substitution), regression.prior
         flat = conjugate(Regression(regression.statistic, flat_prior(prior.names)))
-        variance = {"sigma2": flat.posterior.parameter("sigma2")}
-        return replace(inner, posterior=WithIndependent(inner.posterior, space, variance))
+        df, variance = sandwich.df_involving(~prior.flat), flat.posterior.parameter("sigma2")
+        fit = partial(_fit, sandwich, regression, routine, variance)
+        inference = fit(df, 1.0)
+        if not sandwich.ways:
+            return inference
+        given = partial(_centred, fit, inference.posterior.centre())
+        adjusted = Adjusted(given, sandwich, np.eye(len(prior.flat)), df, bool(prior.flat.all()))
+        return replace(inference, posterior=adjusted)
 
     def evidence_fit(
         self, regression: Regression, routine: Routine, restriction: Restriction
@@ -122,3 +130,28 @@ class SandwichLikelihood(LinearLikelihood):
     def conflict_problem(self, regression: Regression) -> Regression:
         sandwich = self._sandwich(regression.substitution)
         return sandwich.problem(regression, ~regression.prior.flat)[0]
+
+
+def _fit(
+    sandwich: Sandwich,
+    regression: Regression,
+    routine: Routine,
+    variance: Distribution,
+    df: float,
+    factor: float,
+) -> Inference:
+    """The posterior under the likelihood t(b; β, factor Σ̂, df), beside that of σ²."""
+    sandwich = replace(sandwich, root=sandwich.root * np.sqrt(factor))
+    small, space = sandwich.problem(regression, ~regression.prior.flat, df)
+    inner = infer_normal(small, routine)
+    return replace(inner, posterior=WithIndependent(inner.posterior, space, {"sigma2": variance}))
+
+
+def _centred(
+    fit: Callable[[float, float], Inference], centre: Array, df: float, factor: float
+) -> Posterior:
+    """That posterior about one mean whatever the df, so that the mean of a sum is their sum."""
+    posterior = fit(df, factor).posterior
+    assert isinstance(posterior, Embedded)
+    origin = posterior.space.origin + (centre - posterior.centre())
+    return replace(posterior, space=replace(posterior.space, origin=origin))

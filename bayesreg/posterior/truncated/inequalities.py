@@ -1,16 +1,18 @@
 """What any posterior says about linear inequalities: their probability, and itself given them."""
 
 from dataclasses import astuple, replace
+from functools import partial
 
 import numpy as np
 
 from bayesreg.distributions.empirical import mean_error
 from bayesreg.exceptions import BayesRegError
+from bayesreg.posterior.adjusted import Adjusted
 from bayesreg.posterior.base import Estimate, Posterior, Region
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.embedded import Embedded
 from bayesreg.posterior.mixture import Mixture
-from bayesreg.posterior.truncated.region import TruncatedDraws, Truncation
+from bayesreg.posterior.truncated.region import TruncatedDraws, Truncation, merge_parallel
 from bayesreg.posterior.truncated.student import TruncatedT
 
 _LEAST_LOG_PROBABILITY = -1e9  # differences of logs this large keep only seven digits
@@ -22,6 +24,8 @@ def log_probability(
 ) -> Estimate | None:
     """log Pr(region), or None if counting draws is the best that can be done."""
     match posterior:
+        case Adjusted():
+            return log_probability(posterior.at(_df_of(posterior, region)), region, rng)
         case Embedded():
             return log_probability(posterior.free, region.through(posterior.space), rng)
         case Mixture():
@@ -35,6 +39,11 @@ def truncate(
     posterior: Posterior, region: Region, size: int, rng: np.random.Generator
 ) -> tuple[Posterior, Estimate]:
     """The posterior given the region, of `size` draws if need be, and log Pr(region)."""
+    if isinstance(posterior, Adjusted):
+        df, seed = _df_of(posterior, region), int(rng.integers(2**63))
+        each = posterior.then(partial(_truncated, region, size, seed))
+        log_region = truncate(posterior.at(df), region, size, rng)[1]
+        return replace(each, central_df=df, student=False), log_region
     if isinstance(posterior, Embedded):
         free, log_region = truncate(posterior.free, region.through(posterior.space), size, rng)
         return replace(posterior, free=free), log_region
@@ -52,6 +61,18 @@ def truncate(
         )
     inside = TruncatedT(truncation) if count == 1 else TruncatedDraws.of(truncation, size)
     return inside, log_probability
+
+
+def _df_of(posterior: Adjusted, region: Region) -> float:
+    """The df of a region's one linear quantity, or else the least among its coefficients'."""
+    A = merge_parallel(region).A
+    if len(A) == 1:
+        return float(posterior.df_of(A)[0])
+    return posterior.least_df(np.asarray(A.any(axis=0)))
+
+
+def _truncated(region: Region, size: int, seed: int, posterior: Posterior) -> Posterior:
+    return truncate(posterior, region, size, np.random.default_rng(seed))[0]
 
 
 def _truncate_draws(posterior: Draws, region: Region) -> tuple[Posterior, Estimate]:

@@ -1,0 +1,212 @@
+"""Degrees of freedom for the CR2 sandwich, from its variance under independent normal errors.
+
+On orthonormal columns, the sandwich of q quantities Z'θ is Σ u_g u_g' over the clusters. The u_g
+are normal, with (q, q) covariances P_gh that depend only on the design:
+
+    P_gg = Z'Q_g'Q_g Z,    P_gh = −t_g't_h,    t_g = U_g'a_g Z.
+
+Here U is an orthonormal basis of all columns and absorbed effects, and a_g is CR2's adjusted Q_g.
+A Wishart distribution with the same mean and total variance has the degrees of freedom
+
+    η = q(q + 1) / Σ_gh [tr(P_gh P_gh) + tr(P_gh)²]    (Pustejovsky and Tipton 2018).
+
+For one quantity that is Bell and McCaffrey's 1 / Σ_gh P_gh². There are too many pairs of clusters
+to visit, so their sum is taken through the cross products M_ij = Σ_g t_g[i]'t_g[j] instead.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.tolerances import BLOCK, LARGE_BLOCK
+from bayesreg.linalg.triangular import triangles
+
+_LARGE = 100  # a cluster with a greater |t_g|² would take digits from the cross products
+_FEW_COLUMNS = 32  # up to which the k⁴ weights of the quartic form are worth keeping
+
+
+class Batch(NamedTuple):
+    """Some clusters' Q_g'Q_g = Q'Q and U_g'a_g = left right, in as few numbers as will do."""
+
+    Q: Array  # (clusters, rows, k)
+    left: Array | None
+    right: Array
+
+    @classmethod
+    def of(cls, U: Array, a: Array) -> "Batch":
+        """From the clusters' rows of U, whose first k columns are Q, and of a."""
+        rows, k = a.shape[1:]
+        if rows <= k:
+            return cls(U[..., :k], U.mT, a)
+        return cls(triangles(U[..., :k]), None, U.mT @ a)
+
+    def project(self, Z: Array) -> tuple[Array, Array]:
+        """Each cluster's P_gg and t_g."""
+        own, t = self.Q @ Z, self.right @ Z
+        return own.mT.copy() @ own, t if self.left is None else self.left @ t
+
+
+class SharedLevels(NamedTuple):
+    """Further rows of U_g'a_g, one for each absorbed level that a cluster shares with others."""
+
+    clusters: Indices
+    levels: Indices
+    values: Array  # (rows, k)
+    width: int  # the number of such levels
+
+    @classmethod
+    def of(cls, clusters: Indices, levels: Indices, values: Array) -> "SharedLevels":
+        distinct, levels = np.unique(levels, return_inverse=True)
+        return cls(clusters, levels, values, len(distinct))
+
+
+class _Terms(NamedTuple):
+    """(q, q) blocks P_gh, or M_ij if `crossed`, with their weights in the sum over all pairs."""
+
+    blocks: Array
+    weights: Array | float
+    crossed: bool = False
+
+
+@dataclass(frozen=True)
+class Satterthwaite:
+    """The degrees of freedom in one way of clustering, for weights on the orthonormal columns."""
+
+    batches: list[Batch]
+    shared: SharedLevels
+
+    def each(self, Z: Array) -> Array:
+        """Bell and McCaffrey's df for each column of Z, none of which may be zero."""
+        (k, count), Z = Z.shape, Z / np.linalg.norm(Z, axis=0)
+        if k <= _FEW_COLUMNS and count > k:
+            parts = np.array_split(Z.T, count * k * k // BLOCK + 1)
+            squares = ((z[:, :, None] * z[:, None]).reshape(-1, k * k) for z in parts)
+            return np.concatenate([1 / ((zz @ self._quartic) * zz).sum(axis=1) for zz in squares])
+        sums = []
+        for part in np.array_split(Z, (count - 1) // 16 + 1, axis=1):
+            own, t, shared = self._project(part)
+            own, t = own.diagonal(axis1=1, axis2=2).T.copy(), np.moveaxis(t, 2, 0).copy()
+            for j in range(len(own)):
+                terms = self._terms(own[j, :, None, None], t[j, ..., None], shared[:, [j]])
+                sums.append(sum(np.sum(w * P.ravel() ** 2) for P, w, _ in terms))
+        return np.asarray(np.reciprocal(sums))
+
+    def joint(self, Z: Array) -> float:
+        """Pustejovsky and Tipton's η for the independent columns of Z."""
+        q, variance = Z.shape[1], 0.0
+        for P, weights, crossed in self._terms(*self._project(np.linalg.qr(Z)[0])):
+            traces = np.einsum("gij,gij->g", P, P) if crossed else np.einsum("gii->g", P) ** 2
+            variance += np.sum(weights * (np.einsum("gij,gji->g", P, P) + traces))
+        return float(q * (q + 1) / variance)
+
+    @cached_property
+    def _quartic(self) -> Array:
+        """K, where Σ P_gh² = (z ⊗ z)'K(z ⊗ z) for a single quantity z."""
+        k = self.batches[0].Q.shape[2]
+        K = np.zeros((k * k, k * k))
+        for blocks, weights, _ in self._terms(*self._project(np.eye(k))):
+            flat = blocks.reshape(-1, k * k)
+            K += (flat.T * weights) @ flat
+        return K
+
+    def _project(self, Z: Array) -> tuple[Array, Array, Array]:
+        own, t = map(np.concatenate, zip(*(b.project(Z) for b in self.batches), strict=True))
+        return own, t, self.shared.values @ Z
+
+    def _terms(self, own: Array, t: Array, shared: Array) -> Iterator[_Terms]:
+        """The terms of a sum over all pairs of clusters."""
+        yield _Terms(own, 1.0)
+        table = _table(t, self.shared._replace(values=shared))
+        squares, G = table.squares(), len(own)
+        paired = (np.einsum("gii->g", squares) > _LARGE) | (table.widths**2 > G * t.shape[1])
+        for some in _pieces(np.flatnonzero(paired), G * own[0].size):
+            g, h, blocks = table.pairs(some)
+            yield _Terms(blocks, np.where(g == h, 0.0, 2.0 - paired[h]))  # P_hg is P_gh'
+        if not paired.all():
+            yield from (_Terms(blocks, 1.0, True) for blocks in table.cross_products(~paired))
+            yield _Terms(squares[~paired], -1.0)  # the cross products include g = h
+
+
+def _pieces(items: Indices, numbers_each: int) -> list[Indices]:
+    step = max(LARGE_BLOCK // max(numbers_each, 1), 1)
+    return [items[start : start + step] for start in range(0, len(items), step)]
+
+
+def _table(t: Array, shared: SharedLevels) -> "_Dense | _Sparse":
+    """All of every cluster's t_g, which is sparse if each shares few of many absorbed levels."""
+    (G, p, q), count = t.shape, len(shared.levels)
+    if not count:
+        return _Dense(t)
+    if G * shared.width <= 4 * count:
+        t = np.pad(t, [(0, 0), (0, shared.width), (0, 0)])
+        t[shared.clusters, p + shared.levels] = shared.values
+        return _Dense(t)
+    rows, columns = np.divmod(np.arange(G * p), p)
+    at = np.append(rows, shared.clusters), np.append(columns, p + shared.levels)
+    places = sparse.csr_array((np.arange(len(at[0])), at), shape=(G, p + shared.width))
+    return _Sparse(places, np.vstack([t.reshape(-1, q), shared.values]))
+
+
+class _Dense(NamedTuple):
+    t: Array  # (clusters, width, q)
+
+    @property
+    def widths(self) -> int:
+        return int(self.t.shape[1])
+
+    def squares(self) -> Array:
+        """Each t_g't_g."""
+        return np.asarray(np.einsum("gia,gib->gab", self.t, self.t))
+
+    def pairs(self, some: Indices) -> tuple[Indices, Indices, Array]:
+        """g, h and t_g't_h, for some g and every h."""
+        G = len(self.t)
+        return some.repeat(G), np.arange(len(some) * G) % G, _products(self.t[some], self.t, 1)
+
+    def cross_products(self, chosen: Mask) -> Iterator[Array]:
+        """The blocks M_ij of these clusters."""
+        t, (_, p, q) = self.t if chosen.all() else self.t[chosen], self.t.shape
+        for some in _pieces(np.arange(p), p * q * q):
+            yield _products(t[:, some[0] : some[-1] + 1], t, 0)
+
+
+def _products(left: Array, right: Array, axis: int) -> Array:
+    q = left.shape[2]
+    return np.tensordot(left, right, (axis, axis)).swapaxes(1, 2).reshape(-1, q, q)
+
+
+class _Sparse(NamedTuple):
+    """The same, with only the rows of t_g that are not zero."""
+
+    places: Any  # sparse (clusters, width) positions in `values`
+    values: Array  # (entries, q)
+
+    @property
+    def widths(self) -> Indices:
+        return np.asarray(np.diff(self.places.indptr), np.intp)
+
+    def squares(self) -> Array:
+        rows, starts = self.values[self.places.data], self.places.indptr[:-1]
+        return np.stack([np.add.reduceat(rows * x[:, None], starts) for x in rows.T], axis=1)
+
+    def pairs(self, some: Indices) -> tuple[Indices, Indices, Array]:
+        product = self._blocks(self.places[some], 2) @ self._blocks(self.places.T, 1)
+        return some.repeat(np.diff(product.indptr)), product.indices, product.data
+
+    def cross_products(self, chosen: Mask) -> Iterator[Array]:
+        places = self.places[np.flatnonzero(chosen)]
+        columns, right = places.T.tocsr(), self._blocks(places, 1)
+        work = int((self.widths[chosen] ** 2).sum()) * self.values.shape[1] ** 2
+        for some in _pieces(np.arange(columns.shape[0]), work // columns.shape[0]):
+            yield (self._blocks(columns[some], 2) @ right).data
+
+    def _blocks(self, places: Any, axis: int) -> Any:
+        """The values in these places, as blocks of one row (axis 1) or one column (axis 2)."""
+        places, blocks = places.tocsr(), np.expand_dims(self.values[places.tocsr().data], axis)
+        shape = tuple(np.multiply(places.shape, blocks.shape[1:]))
+        return sparse.bsr_array((blocks, places.indices, places.indptr), shape=shape)

@@ -1,0 +1,179 @@
+"""A sandwich posterior whose degrees of freedom depend on the question.
+
+Few clusters may carry one coefficient and many another, so no one multivariate t suits them all.
+A linear quantity has its own df. Any other question has the smallest among its coefficients'.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Protocol
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.distributions.base import Distribution, Stacked
+from bayesreg.distributions.student import StudentMixture, StudentTs
+from bayesreg.linalg.affine import AffineMap, exact_product
+from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
+from bayesreg.posterior.embedded import Embedded
+
+_DF_STEP = 0.02  # in logs: predictions round their df down to this, so that they share refits
+_MOST_KEPT = 8  # refits, each of which may hold many draws
+
+
+class DegreesOfFreedom(Protocol):
+    """The degrees of freedom of a sandwich, for the quantities Aβ."""
+
+    @property
+    def df(self) -> float:
+        """The number of clusters less one."""
+
+    def df_of(self, A: Array) -> Array:
+        """Those of each quantity alone."""
+
+    def hotelling(self, A: Array) -> tuple[float, float]:
+        """Those of the quantities together, and the factor on their sandwich."""
+
+
+@dataclass(frozen=True)
+class Adjusted(Posterior):
+    """The posteriors `given(df, factor on the sandwich)`, of which each question picks one."""
+
+    given: Callable[[float, float], Posterior]
+    sandwich: DegreesOfFreedom
+    weights: Array  # (k, free) takes weights on β to weights on the sandwich's coefficients
+    #: The df at which the posterior's centre is taken.
+    central_df: float
+    #: Whether every `given` is a t, and they differ only in their df.
+    student: bool
+    _kept: dict[float, Posterior] = field(default_factory=dict, init=False, repr=False)
+
+    def at(self, df: float) -> Posterior:
+        """The posterior on these degrees of freedom."""
+        if (posterior := self._kept.get(df)) is None:
+            if len(self._kept) >= _MOST_KEPT:
+                self._kept.clear()
+            posterior = self._kept[df] = self.given(df, 1.0)
+        return posterior
+
+    @cached_property
+    def central(self) -> Posterior:
+        return self.at(self.central_df)
+
+    @cached_property
+    def coefficient_df(self) -> Array:
+        return self.sandwich.df_of(self.weights)
+
+    def df_of(self, A: Array) -> Array:
+        """The df of each row of Aβ."""
+        used = A != 0
+        single = used.sum(axis=1) == 1
+        df = np.empty(len(A))
+        if single.any():
+            df[single] = self.coefficient_df[used[single].argmax(axis=1)]
+        df[~single] = self.sandwich.df_of(exact_product(A[~single], self.weights))
+        return df
+
+    def least_df(self, coefficients: Mask) -> float:
+        """The df of a question that involves these coefficients."""
+        df = self.coefficient_df[coefficients & self.weights.any(axis=1)]
+        return float(df.min()) if len(df) else self.central_df
+
+    def jointly(self, A: Array) -> Posterior:
+        """The posterior whose credible ellipsoid for Aβ is that of Hotelling's T²."""
+        return self.given(*self.sandwich.hotelling(exact_product(A, self.weights)))
+
+    def then(self, change: Callable[[Posterior], Posterior]) -> "Adjusted":
+        """The same change made to every one of the posteriors."""
+        return replace(self, given=partial(_changed, self.given, change))
+
+    def embedded(self, space: AffineMap) -> "Adjusted":
+        """The posterior of β = origin + basis θ, where this is that of θ."""
+        embedded = self.then(partial(Embedded, space=space))
+        return replace(embedded, weights=space.basis @ self.weights)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.central.parameters
+
+    def parameter(self, name: str, power: float = 1.0) -> Distribution:
+        return self.central.parameter(name, power)
+
+    def centre(self) -> Array:
+        return self.central.centre()
+
+    def cov(self) -> Array:
+        """The sandwich's correlations, with each coefficient's own sd."""
+        cov = self.at(max(self.sandwich.df, 3.0)).cov()
+        sd = self.linear(np.eye(len(cov))).std()
+        with np.errstate(invalid="ignore"):
+            ratios = np.divide(sd, np.sqrt(cov.diagonal()), where=sd != 0, out=np.zeros_like(sd))
+            cov = cov * np.outer(ratios, ratios)
+        cov[~np.isfinite(cov)] = np.nan
+        np.fill_diagonal(cov, sd**2)
+        return np.asarray(cov)
+
+    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        return self._marginals(LinearPredictive(A, shift), self.df_of(A))
+
+    def predictive(self, conditional: Conditional) -> Distribution:
+        """A new error has the df of the clusters, and Satterthwaite's rule joins the two."""
+        quantities = conditional({})
+        df = self.df_of(quantities.A)
+        if np.any(quantities.noise):
+            mean, whole = (
+                np.subtract(*self.central.predictive(_fixed(part)).interval(0.5))
+                for part in (quantities._replace(noise=0.0), quantities)
+            )
+            share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df))) ** 2
+            df = 1 / (share**2 / df + (1 - share) ** 2 / self.sandwich.df)
+        if not self.student:
+            df = np.exp(np.floor(np.log(df) / _DF_STEP) * _DF_STEP)
+        return self._marginals(quantities, df)
+
+    def _marginals(self, quantities: LinearPredictive, df: Array) -> Distribution:
+        if self.student:
+            t = self.central.predictive(_fixed(quantities))
+            assert isinstance(t, StudentMixture)
+            return StudentTs(t.weights, t.loc, t.scale, df[None])
+        parts = []
+        for value in np.unique(df).tolist():
+            rows = np.flatnonzero(df == value)
+            shift, noise = (np.broadcast_to(x, len(df))[rows] for x in quantities[1:3])
+            part = LinearPredictive(quantities.A[rows], shift, noise)
+            parts.append((rows, self.at(value).predictive(_fixed(part))))
+        return parts[0][1] if len(parts) == 1 else Stacked(parts)
+
+    @cached_property
+    def _whole(self) -> Posterior:
+        return self.at(self.least_df(np.ones(len(self.weights), dtype=bool)))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Sample:
+        return self._whole.sample(size, rng)
+
+    def simulate(self, size: int, rng: np.random.Generator) -> Sample:
+        return self._whole.simulate(size, rng)
+
+    def stored_draws(self) -> Sample | None:
+        return None if self.central.stored_draws() is None else self._whole.stored_draws()
+
+    def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
+        errors = self.at(self.sandwich.df).sample_for_prediction(size, rng)
+        return errors._replace(beta=self._whole.sample(size, rng).beta)
+
+    def about(self, coefficients: Mask) -> Posterior:
+        return self.at(self.least_df(coefficients))
+
+
+def _changed(
+    given: Callable[[float, float], Posterior],
+    change: Callable[[Posterior], Posterior],
+    df: float,
+    factor: float,
+) -> Posterior:
+    return change(given(df, factor))
+
+
+def _fixed(quantities: LinearPredictive) -> Conditional:
+    return lambda _: quantities

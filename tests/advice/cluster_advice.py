@@ -1,0 +1,19 @@
+"""The advice that `cluster=` gives."""
+
+import numpy as np
+from advice import CLUSTER, case, ols
+
+CASES = [
+    case(
+        "chooses its own covariance",
+        lambda: ols(cluster="firm", cov_type="cluster"),
+        lambda: ols(cluster="firm"),
+        lambda: ols(**CLUSTER),
+    ),
+    case("For CR2, write", lambda: ols(cov_type="CR2"), lambda: ols(cluster="firm")),
+    case(
+        "Too few clusters carry these",
+        lambda: ols("y ~ C(year)", cluster="g").posterior.joint.jointly(np.eye(10)[1:]),
+        lambda: ols("y ~ x + z", cluster="firm").posterior.joint.jointly(np.eye(3)[1:]).centre(),
+    ),
+]

@@ -32,6 +32,7 @@ from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults
+from bayesreg.results.margins.effects import MarginalEffects
 from bayesreg.results.prediction import PredictionResults
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.views import PosteriorView, PriorView
@@ -63,6 +64,7 @@ __all__ = [
     "Lasso",
     "LooResults",
     "Marginal",
+    "MarginalEffects",
     "Normal",
     "NormalModel",
     "PosteriorResults",

@@ -7,20 +7,25 @@
     passes, moments         the passes over the data that make the statistic
     design, prediction      the result, and its columns for new rows
     rows, reread            the fitted rows again; `subsample` picks some
+    regressors, changes     how each variable can change, and what that does to the columns
     comparison              whether two designs have the same rows
 
 This is the only layer that knows patsy, polars or Dask.
 """
 
 from bayesreg.design.build import ExtraColumns, RowOptions, from_arrays, from_formula
+from bayesreg.design.changes import MovedTerms, new_blocks, with_values
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
 from bayesreg.design.data.frame import match_labels
-from bayesreg.design.data.table import Role
+from bayesreg.design.data.table import Role, Table
+from bayesreg.design.data.values import as_float
 from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import Layout, TermColumns
+from bayesreg.design.formula.patsy_internals import sorted_levels
 from bayesreg.design.moments import statistic_of
 from bayesreg.design.panel import absent_role, periods_of
+from bayesreg.design.regressors import Regressor, Regressors
 from bayesreg.design.rows import Rows
 from bayesreg.design.subsample import subsample
 
@@ -29,19 +34,27 @@ __all__ = [
     "Environment",
     "ExtraColumns",
     "Layout",
+    "MovedTerms",
+    "Regressor",
+    "Regressors",
     "Role",
     "RowOptions",
     "Rows",
+    "Table",
     "TermColumns",
     "absent_role",
+    "as_float",
     "capture",
     "columns_match",
     "from_arrays",
     "from_formula",
     "match_labels",
+    "new_blocks",
     "observation_mismatch",
     "pair_rows",
     "periods_of",
+    "sorted_levels",
     "statistic_of",
     "subsample",
+    "with_values",
 ]

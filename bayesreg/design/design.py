@@ -233,6 +233,11 @@ class Design:
         return self.roles.get(Role.ABSORBED)
 
     @property
+    def absorbed_columns(self) -> tuple[str, ...]:
+        """The columns of the data whose levels have absorbed effects."""
+        return () if self.absorbed is None else (self.absorbed,)
+
+    @property
     def grouping(self) -> str | None:
         """The name of the absorbed factor, or of the groups of random intercepts."""
         return self.roles.get(self.recipe.grouping)
@@ -372,15 +377,21 @@ class Design:
 
         Without `weights`, a weighted fit's column is looked up, or else they have its mean weight.
         """
+        return self.rows_of(self.new_source(exog), weights)
+
+    def new_source(self, exog: object) -> Memory:
+        """Return new data as a source like the fit's, with its times, units and lags."""
         refuse_nonlocal(self.nonlocals.intersection(self.reader.factors), "on new data")
         positional = None
         if self.arrays is not None:
             exog, positional = self.arrays.to_predict(exog, self.names)
         source = prediction.new_source(exog, self.variables, positional)
+        source = panel.like_fitted(source, self.parts[0].source, self.calendar)
+        return source if self.lags is None else self.lags.for_prediction(source, self.variables)
+
+    def rows_of(self, source: Memory, weights: object = None) -> Rows:
+        """`new_rows`, for what `new_source` returns."""
         fitted, group = self.parts[0].source, self.grouping
-        source = panel.like_fitted(source, fitted, self.calendar)
-        if self.lags is not None:
-            source = self.lags.for_prediction(source, self.variables)
         named = group in source.head.columns or self.recipe.grouping in fitted.aliases
         rows = prediction.new_rows(self.reader, source, weights, group if named else None)
         if weights is not None or not self.weighted:

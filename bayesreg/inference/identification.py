@@ -8,13 +8,14 @@ Under a sandwich covariance a quantity may also lack a spread. If a'β rests on 
 that cluster's residuals cancel exactly, and the sandwich cannot see its variance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.tolerances import SINGULAR
 from bayesreg.inference.restriction import Substitution
 from bayesreg.linalg.affine import exact_product, identity_map
 from bayesreg.linalg.least_squares import LeastSquares
@@ -30,9 +31,10 @@ class Collinearity(NamedTuple):
 
     directions: Array  # (k, q) takes weights on β to weights on those columns
     fit: LeastSquares  # on them
+    tolerance: float = SINGULAR  # the relative error of the weights asked about
 
     def hides(self, A: Array) -> Mask:
-        return ~self.fit.estimable(exact_product(A, self.directions))
+        return ~self.fit.estimable(exact_product(A, self.directions), self.tolerance)
 
 
 class LoneDirections(NamedTuple):
@@ -63,6 +65,11 @@ class Estimability:
     def complete(self) -> bool:
         """Whether every quantity surely has an answer."""
         return not self.collinearity and self.lone_directions is None
+
+    def within(self, tolerance: float) -> "Estimability":
+        """The same for weights that have this relative error, as numerical derivatives do."""
+        looser = tuple(each._replace(tolerance=tolerance) for each in self.collinearity)
+        return replace(self, collinearity=looser)
 
     def lacks_estimate(self, A: Array) -> Mask:
         """The quantities that the data do not identify."""

@@ -26,7 +26,7 @@ class LeastSquares:
     def rank(self) -> int:
         return len(self.basis.T)
 
-    def estimable(self, A: Array) -> Mask:
+    def estimable(self, A: Array, tolerance: float = SINGULAR) -> Mask:
         """Which rows a give an a'β that the data identify: those in the row space of X."""
         if self.row_space is None:
             return np.ones(len(A), dtype=bool)
@@ -35,7 +35,7 @@ class LeastSquares:
         # Rounding in X tilts its row space, and a row of data has rounding of its own.
         tilt = np.linalg.norm(A @ self.basis, axis=1)
         own = np.abs(scaled) @ (self.coarseness * self._null_shares)
-        return np.asarray(outside <= SINGULAR * (tilt + 4 * own))
+        return np.asarray(outside <= tolerance * (tilt + 4 * own))
 
     @cached_property
     def _null_shares(self) -> Array:

@@ -169,7 +169,7 @@ class _Header(_Table):
             else:
                 for label, value in (row[:2], row[2:]):
                     lines += _hang(label, value, width(label) + 1, span) if label else []
-        return "\n".join([*lines, "=" * span])
+        return "\n".join([*lines, "=" * span] if rows else lines)
 
     def html_rows(self) -> list[str]:
         short = "<th>{}</th><td>{}</td>" * 2

@@ -25,6 +25,7 @@ from bayesreg.report.plots.figures import Figure
 from bayesreg.results import arviz, comparison, curves, labels, plotting, summaries
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.loo import LooResults, leave_one_out
+from bayesreg.results.margins.effects import MarginalEffects, margins
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.questions import Probability
@@ -272,6 +273,43 @@ class PosteriorResults:
         if exog is None and weights is not None:
             rows = replace(rows, weights=per_row("weights", weights, rows.index, positive=True))
         return PredictionResults(self.solution, rows, fitted=exog is None)
+
+    def margins(
+        self,
+        variables: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        data: Any = None,
+        elasticity: bool = False,
+    ) -> MarginalEffects:
+        """The average over the rows of each variable's effect on the expected response.
+
+        A number gets a derivative, through every term made from it. A factor or a 0/1 column gets
+        each level's difference from the base. A weighted fit gives a weighted average.
+
+        Parameters
+        ----------
+        variables : str, list of str or dict, optional
+            Columns of the data; by default all that the formula reads. A dict such as
+            ``{"educ": [12, 16]}`` asks for differences from the first value.
+        at : dict, optional
+            A value, or a list of values, to give a column in every row.
+        by : str or list of str, optional
+            Columns of the data whose groups each get an average of their own.
+        data : frame, optional
+            Rows to average over, in place of those of the fit.
+        elasticity : bool
+            Whether to give d log E(y) / d log x, and for a factor the difference in log E(y).
+            For a response written as ``log(y)``, these are the effects on that log.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ log(lotsize) * aircon", br.datasets.load("houses"))
+        >>> fit.margins().summary_frame()["mean"].round().to_dict()
+        {'lotsize': 7.0, 'aircon[T.yes]': 17020.0}
+        """
+        return margins(self.solution, variables, at, by, data, elasticity)
 
     # Restrictions and comparisons
 

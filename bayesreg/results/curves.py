@@ -11,11 +11,12 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_count, generator
 from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.design import Design, Rows, subsample
-from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, suggest
+from bayesreg.exceptions import BayesRegError, IdentificationError, listing
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.data import Curve, plot_replicates, plot_statistic
 from bayesreg.report.plots.figures import Figure, short
+from bayesreg.results.margins.request import check_variable
 from bayesreg.results.prediction import PredictionResults
 
 _MOST_POINTS = 5000  # in a scatter; more are a blot
@@ -33,7 +34,7 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     """Predictions as `x` runs over its range and the other variables are held."""
     design = solution.problem.likelihood.design
     variables, categorical = design.variables, design.categorical_variables
-    _check_variable("x", x, variables)
+    check_variable("x", x, variables)
     rows, raw = subsample(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
     if design.absorbed is not None and design.levels is not None and design.absorbed != x:
@@ -68,15 +69,6 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     return Curve(x, design.response, grid, levels, table, points, y, label, note)
 
 
-def _check_variable(argument: str, name: Any, variables: Any) -> None:
-    if not isinstance(name, str) or name not in variables:
-        known = f"It reads {listing(variables)}." if variables else "It reads none."
-        raise FormulaError(
-            f"{argument} must name a column of the data that the model reads, not {name!r}."
-            f"{suggest(name, variables)} {known}"
-        )
-
-
 def _read_at(at: Any, x: str, variables: list[str]) -> dict[str, Any]:
     if at is None:
         return {}
@@ -85,7 +77,7 @@ def _read_at(at: Any, x: str, variables: list[str]) -> dict[str, Any]:
             f"at must give one value for each column, as in {{'z': 1}}, not {at!r}."
         )
     for name, value in at.items():
-        _check_variable("Each key of at", name, variables)
+        check_variable("Each key of at", name, variables)
         if pd.isna(value):
             raise BayesRegError(f"at gives a missing value for {name}. Give a value to hold it at.")
     return {str(name): value for name, value in at.items() if name != x}

@@ -1,6 +1,6 @@
 """Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
@@ -57,14 +57,19 @@ class _Threshold(NamedTuple):
 class Questions:
     """The marginals and probabilities of expressions in one joint distribution's parameters."""
 
-    def __init__(self, joint: Posterior, problem: Problem) -> None:
-        self.joint, self.simulation, self._k = joint, problem.simulation, len(problem.prior.names)
+    def __init__(
+        self, joint: Posterior, problem: Problem, names: Sequence[str] | None = None
+    ) -> None:
+        """`names` are those of the joint's coefficients, if they are not the problem's own."""
+        self._terms = problem.likelihood.design.terms if names is None else ()
+        names = problem.prior.names if names is None else names
+        self.joint, self.simulation, self._k = joint, problem.simulation, len(names)
         # A closed form always carries a σ², which means nothing unless the likelihood has one.
-        self._powers = SIGMA_POWERS if problem.has_variance else {}
+        self._powers = SIGMA_POWERS if problem.has_variance and "sigma2" in joint.parameters else {}
         self.parameters = [name for name in joint.parameters if name != "sigma2" or self._powers]
         known = tuple(dict.fromkeys([*self._powers, *self.parameters]))
-        self._terms, positive = problem.likelihood.design.terms, {*problem.positive, *self._powers}
-        self.names = Names(problem.prior.names, known, positive, self._terms)
+        positive = {*problem.positive, *self._powers}
+        self.names = Names(names, known, positive, self._terms)
 
     @cached_property
     def linear_names(self) -> Names:

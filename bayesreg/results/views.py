@@ -114,7 +114,7 @@ class View:
         return self.summary().to_html()
 
 
-def _linear_parts(asked: Quantity | Statement, k: int) -> Array:
+def linear_parts(asked: Quantity | Statement, k: int) -> Array:
     """The weights of each linear combination of coefficients that appears in a question."""
     whole = [asked] if isinstance(asked, Quantity) else [c.difference for c in asked.comparisons]
     sums = [quantity.tree for quantity in whole]
@@ -153,7 +153,7 @@ class PosteriorView(View):
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         if asked is not None and not self.problem.estimability.complete:
-            self.problem.require_answer(asked.text, _linear_parts(asked, len(self._names)))
+            self.problem.require_answer(asked.text, linear_parts(asked, len(self._names)))
 
     @property
     def _closed_form(self) -> Components:

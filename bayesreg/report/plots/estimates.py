@@ -1,7 +1,7 @@
 """Plots of estimates: side by side, as the prior widens, and along a sampler's chains."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,41 +10,103 @@ from bayesreg._util.arrays import Array
 from bayesreg.report.plots.figures import (
     DASHES,
     MARKERS,
+    Axes,
     Canvas,
     Figure,
-    few_ticks,
     ink,
+    label_columns,
     label_rows,
     percent,
     plain,
+    short,
+    tick,
 )
 
 _MOST_STEPS = 2000  # of each chain; more would be the same ink
+_FLAT = 0.025  # of the axis; an interval this near zero looks like zero
+
+
+class Levels(NamedTuple):
+    """The rows of a figure as the levels of one factor, as in an event study."""
+
+    variable: str
+    labels: Sequence[str]
+    references: Sequence[int]  # the positions of those that are zero by definition
 
 
 def plot_intervals(
-    tables: Mapping[str, pd.DataFrame], rows: Sequence[str], alpha: float, ax: Any
+    tables: Mapping[str, pd.DataFrame],
+    rows: Sequence[str],
+    alpha: float,
+    ax: Any,
+    *,
+    title: str = "",
+    levels: Levels | None = None,
+    vertical: bool = False,
 ) -> Figure:
     """A point and an interval for each row of each table of centres, lower and upper ends."""
-    canvas = Canvas.single(ax, rows=len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1)
+    height = len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1 + bool(title)
+    canvas = Canvas.single(ax, rows=None if vertical else height)
     ax, step = canvas.ax, 0.7 / len(tables)
-    for i, (label, table) in enumerate(tables.items()):
-        centre, lower, upper = table.reindex(list(rows)).to_numpy().T
-        heights = np.arange(len(rows)) + step * (i - (len(tables) - 1) / 2)
-        ax.hlines(heights, lower, upper, color=f"C{i}")
-        marker = MARKERS[i % len(MARKERS)]
-        (points,) = ax.plot(centre, heights, marker, color=f"C{i}", markersize=5, label=label)
+    bars, zero, divider = (
+        (ax.vlines, ax.axhline, ax.axvline) if vertical else (ax.hlines, ax.axvline, ax.axhline)
+    )
+    values = np.array([table.reindex(list(rows)).to_numpy() for table in tables.values()])
+
+    def points(estimates: Any, places: Any, marker: str, **style: Any) -> Any:
+        x, y = (places, estimates) if vertical else (estimates, places)
+        return ax.plot(x, y, marker, markersize=5, **style)[0]
+
+    for i, label in enumerate(tables):
+        centre, lower, upper = values[i].T
+        places = np.arange(len(rows)) + step * (i - (len(tables) - 1) / 2)
+        bars(places, lower, upper, color=f"C{i}")
+        handle = points(centre, places, MARKERS[i % len(MARKERS)], color=f"C{i}", label=label)
         if len(tables) > 1:
-            canvas.key(label, points)
+            canvas.key(label, handle)
+    if levels is not None and levels.references:
+        places, hollow = np.array(levels.references, float), {"color": ink(), "fillstyle": "none"}
+        canvas.key("reference", points(0 * places, places, "o", label="reference", **hollow))
     for between in range(1, len(rows) if len(tables) > 1 else 0):
-        ax.axhline(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
-    ax.axvline(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
-    few_ticks(ax)
-    ax.locator_params(axis="x", nbins=4)  # long names leave the subplot narrow
-    ax.tick_params(axis="x", labeltop=len(rows) > 50)
-    ax.set_xlabel(plain(f"estimate and {percent(alpha)} interval", 40, 2))
-    label_rows(ax, rows)
+        divider(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
+    zero(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
+    # The levels of one factor share their units, so a small one really is near zero.
+    linear_within = None if levels is not None else _smallest_scale(values)
+    _value_axis(ax, vertical, f"estimate and {percent(alpha)} interval", linear_within)
+    ax.tick_params(axis="x", labeltop=len(rows) > 50 and not vertical)
+    (label_columns if vertical else label_rows)(ax, rows if levels is None else levels.labels)
+    if levels is not None:
+        (ax.set_xlabel if vertical else ax.set_ylabel)(plain(levels.variable))
+    if title:
+        ax.set_title(plain(title, 56, 2), fontsize="medium")
     return canvas.finish()
+
+
+def _smallest_scale(values: Array) -> float | None:
+    """The power of ten below the smallest interval that a linear axis would flatten, if any."""
+    ends = np.nan_to_num(values[..., 1:], posinf=0, neginf=0).reshape(-1, 2)
+    span, reach = np.ptp(np.append(ends, 0)), np.abs(ends).max(axis=1)
+    signed = np.sign(ends).prod(axis=1) > 0
+    flattened = (reach > 0) & (reach < span * np.where(signed, _FLAT, _FLAT / 10))
+    return 10.0 ** np.floor(np.log10(reach[flattened].min())) if flattened.any() else None
+
+
+def _value_axis(ax: Axes, vertical: bool, label: str, linear_within: float | None) -> None:
+    """The axis of the estimates. It is logarithmic beyond ±`linear_within`, if that is given."""
+    axis = ax.yaxis if vertical else ax.xaxis
+    if linear_within is not None:
+        (ax.set_yscale if vertical else ax.set_xscale)("symlog", linthresh=linear_within)
+        ax.autoscale_view()
+        lower, upper = axis.get_view_interval()
+        decades = np.log10(np.maximum([-lower, upper], linear_within) / linear_within)
+        step = int(decades.sum() // 5) + 1  # so that the numbers do not run into each other
+        powers = linear_within * 10.0 ** np.arange(step - 1, decades.max() + 1, step)
+        axis.set_ticks([t for t in (*-powers[::-1], 0, *powers) if lower <= t <= upper])
+        label += f", on a log scale beyond {short(linear_within)} from zero"
+    elif not vertical:
+        ax.locator_params(axis="x", nbins=4)  # long names leave the subplot narrow
+    axis.set_major_formatter(tick)
+    axis.set_label_text(plain(label, 40, 2))
 
 
 def plot_sensitivity(

@@ -94,13 +94,27 @@ def label_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.tick_params(axis="y", which="minor", left=False, right=False)
 
 
+def label_columns(ax: Axes, names: Sequence[str]) -> None:
+    """Name the columns at 0, 1, ...; slanted if they are long, and every few if they are many."""
+    points = ax.get_position().width * ax.figure.bbox.width * 72 / ax.figure.dpi
+    room, longest = points / len(names) / _tick_size(), max(map(len, names))  # in ems
+    slanted = longest > 4 and room < 0.7 * longest
+    step = math.ceil((1.6 if slanted else 0.6 * longest + 0.3) / room)
+    style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    shown = [plain(name, 24) for name in names[::step]]
+    ax.set_xticks(range(0, len(names), step), shown, **(style if slanted else {}))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    ax.tick_params(axis="x", which="minor", bottom=False, top=False)
+
+
 def few_ticks(ax: Axes) -> None:
     """Keep the numbers under a narrow subplot from running into each other."""
     ax.locator_params(axis="x", nbins=4 if ax.bbox.width / ax.figure.dpi < 4 else 6)
-    ax.xaxis.set_major_formatter(_tick)  # a shared exponent would collide with the label
+    ax.xaxis.set_major_formatter(tick)  # a shared exponent would collide with the label
 
 
-def _tick(value: float, _: float) -> str:
+def tick(value: float, _: float) -> str:
+    """A number on an axis."""
     return plain(short(value, 12))
 
 

@@ -1,0 +1,132 @@
+"""Derivatives of a function that is known only by its values, as a term of a formula is.
+
+No one step suits every row: log(x) needs a tiny one near 0, and log(1 + x) a large one. So each row
+shrinks its own step until its difference quotients, extrapolated to a step of zero, agree (Ridders,
+1982, Advances in Engineering Software 4, 75-76). The two sides are taken apart, so that no step
+crosses a kink or leaves the function's domain.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices
+
+#: Gives (m, c) values at m points, each in its own row of the data; NaN where there are none.
+RowFunction: TypeAlias = Callable[[Array, Indices], Array]
+
+_FIRST_STEP = 0.1 / np.e  # of the variable's range; irrational, so in step with no period
+_SHRINK = 4.0
+_ORDER = 4  # quotients in one extrapolation, which is then exact for a quartic
+_SETTLED, _USABLE = 1e-9, 1e-5  # relative errors
+_ROUNDING = 8 * np.finfo(float).eps
+_CELLS, _ZOOMS = 8, 13  # a search for jumps narrows its intervals 8-fold, 13 times
+
+
+@np.errstate(all="ignore")
+def derivative(f: RowFunction, x: Array, spread: float) -> Array:
+    """The (n, c) derivatives of f at x; NaN in a row that has none.
+
+    At a kink it is the mean of the two slopes, and at the end of f's domain the one that exists.
+
+    Examples
+    --------
+    >>> x = np.array([1e-30, 2.0, 5.0])
+    >>> derivative(lambda t, _: np.column_stack([np.log(t), abs(t - 2)]), x, 5.0).round(9)
+    array([[ 1.e+30, -1.e+00],
+           [ 5.e-01,  0.e+00],
+           [ 2.e-01,  1.e+00]])
+    """
+    values = f(x, np.arange(len(x)))
+    left, left_error = _one_sided(f, x, values, -_FIRST_STEP * spread)
+    right, right_error = _one_sided(f, x, values, _FIRST_STEP * spread)
+    better = np.where(left_error < right_error, left, right)
+    kink = np.abs(left - right) > 10 * _USABLE * (np.abs(left) + np.abs(right))
+    return np.where(kink, (left + right) / 2, better)
+
+
+def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> tuple[Array, Array]:
+    """The derivatives from the side that `step` points to, and their relative errors."""
+    slopes, errors = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
+    rows, unsettled = np.arange(len(x)), np.ones(values.shape, dtype=bool)
+    best, best_error, noise = slopes.copy(), errors.copy(), np.zeros(values.shape)
+    steps: list[Array] = []
+    quotients: list[Array] = []
+    largest = np.zeros(values.shape)
+    while len(rows):
+        moved = x + step
+        h, there = (moved - x)[:, None], f(moved, rows)  # the step that rounding allows
+        steps = [*steps[1 - _ORDER :], h]
+        quotients = [*quotients[1 - _ORDER :], (there - values) / h]
+        largest = np.fmax(largest, np.abs(quotients[-1]))
+        step /= _SHRINK
+        if len(steps) < _ORDER:
+            continue
+        slope, change = _extrapolate(steps, quotients)
+        rounding, size = _ROUNDING * np.abs(there / h), np.abs(quotients[-2:]).max(axis=0)
+        # Where the slope is 0, as that of x^1.5 is at 0, the quotients only fade away.
+        last = (np.abs(step) <= 4 * np.abs(np.spacing(x)))[:, None]
+        error = _relative(np.maximum(change - rounding, 0), np.where(last, largest, size))
+        improved = unsettled & (error < best_error)
+        best, best_error = np.where(improved, slope, best), np.where(improved, error, best_error)
+        noise = np.where(improved, _relative(np.minimum(rounding, size), size), noise)
+        # Once a good estimate gets worse, rounding has taken over.
+        unsettled &= ~last & (error > _SETTLED) & (improved | (best_error > _USABLE))
+        if not (going := unsettled.any(axis=1)).all():
+            usable = best_error <= _USABLE
+            slopes[rows] = np.where(usable, best, np.nan)
+            errors[rows] = np.where(usable, best_error + noise, np.inf)
+            rows, x, values, unsettled = rows[going], x[going], values[going], unsettled[going]
+            best, best_error, noise, largest = (
+                a[going] for a in (best, best_error, noise, largest)
+            )
+            steps, quotients = [h[going] for h in steps], [q[going] for q in quotients]
+    return slopes, errors
+
+
+def _extrapolate(steps: list[Array], quotients: list[Array]) -> tuple[Array, Array]:
+    """The quotients' polynomial at a step of 0, by Neville's rule, and what its last term adds."""
+    table = previous = quotients
+    for gap in range(1, len(steps)):
+        pairs = zip(table, table[1:], steps, steps[gap:], strict=False)
+        previous, table = table, [b + (b - a) * (near / (far - near)) for a, b, far, near in pairs]
+    return table[0], np.abs(table[0] - previous[-1])
+
+
+def _relative(error: Array, size: Array) -> Array:
+    """The relative error, which is infinite if it is unknown."""
+    ratio = np.where(error == 0, 0, error / size)
+    return np.where(np.isnan(ratio), np.inf, ratio)
+
+
+@np.errstate(all="ignore")
+def jumps(f: RowFunction, points: Array) -> bool:
+    """Whether f jumps between some sorted points. The i-th interval is searched in row i.
+
+    Each interval is narrowed to the part whose rise is least like the others'. A jump is a rise
+    that stays the same as its interval vanishes.
+
+    Examples
+    --------
+    >>> points = np.array([-1.0, 0.3, 2.0])
+    >>> [jumps(lambda t, _: g(t)[:, None], points) for g in (np.abs, np.sign)]
+    [False, True]
+    """
+    lower, upper, each = points[:-1], points[1:], np.arange(len(points) - 1)
+    # No interval narrows past the spacing of floats, at which every function has steps.
+    grain = np.maximum(100 * np.abs(np.spacing(upper)) / (upper - lower) * _CELLS, _USABLE)
+    rises: list[Array] = []
+    size, least = None, grain
+    for _ in range(_ZOOMS):
+        grid = np.linspace(lower, upper, _CELLS + 1, axis=1)
+        values = f(grid.ravel(), each.repeat(_CELLS + 1)).reshape(*grid.shape, -1)
+        size = np.nan_to_num(np.abs(values)).max(axis=(0, 1)) if size is None else size
+        rise = np.diff(values, axis=1) / size
+        least = grain * np.nan_to_num(np.abs(rise)).max(axis=(1, 2)) if not rises else least
+        odd = np.nan_to_num(np.abs(rise - np.median(rise, axis=1, keepdims=True))).max(axis=2)
+        cell = odd.argmax(axis=1)
+        lower, upper = grid[each, cell], grid[each, cell + 1]
+        rises.append(odd[each, cell])
+    beyond_rounding = rises[-1] > np.maximum(least, _SETTLED)
+    return bool((beyond_rounding & np.isclose(rises[-1], rises[-4], rtol=1e-3, atol=0)).any())

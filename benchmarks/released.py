@@ -1,0 +1,139 @@
+"""Calls that were slow in the released version, timed there and here.
+
+Each call runs in a process of its own. To add a row, write a function under `@case` that prepares
+the data and returns the call to time. ROWS=loo,horseshoe runs only the rows with those words.
+"""
+
+import inspect
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesreg as br
+
+RELEASE = "d25cac9"
+ROOT = Path(__file__).parent.parent
+CASES = {}  # the name of a row: its function, and the least acceptable gain
+
+
+def case(name, target, **arguments):
+    """Add a row. If the timed call returns a sampler's fit, the cost is per effective draw."""
+
+    def register(prepare):
+        CASES[name] = partial(prepare, **arguments), target
+        return prepare
+
+    return register
+
+
+def regression(n, k, signals=None, seed=0):
+    """y on x0, x1, ..., with t(5) errors and groups of about 20 rows."""
+    rng = np.random.default_rng(seed)
+    X, group = rng.normal(size=(n, k)), rng.integers(n // 20, size=n)
+    beta = rng.normal(size=k) * (np.arange(k) < (signals or k))
+    data = pd.DataFrame(X).add_prefix("x").assign(y=X @ beta + rng.standard_t(5, n), group=group)
+    return "y ~ " + " + ".join(data.columns[:k]), data
+
+
+def _intervals(fit, k):
+    new = regression(5000, k, seed=1)[1]
+    fit.get_prediction(new[:20]).summary_frame()  # imports, and whatever a fit computes only once
+    return lambda: fit.get_prediction(new).summary_frame()
+
+
+@case("intervals for 5,000 rows, restricted", None, restrict="x0 > 0, x1 < 0")
+@case("intervals for 5,000 rows, horseshoe", None, prior=br.Horseshoe())
+@case("intervals for 5,000 rows, random intercepts", None, errors=br.RandomIntercept("group"))
+@case("intervals for 5,000 rows, heteroskedastic", None, errors=br.Heteroskedastic("x0 + x1"))
+@case("intervals for 5,000 rows, AR(12)", 50, errors=br.AR(12))
+@case("intervals for 5,000 rows, Student-t", 50, errors=br.StudentT())
+def intervals(restrict=None, **options):
+    fit = br.bayes_ols(*regression(1000, 10), **options)
+    return _intervals(fit.restrict(restrict) if restrict else fit, 10)
+
+
+@case("intervals for 5,000 rows, bma of 30", 50, k=30)
+@case("intervals for 5,000 rows, bma of 15", 50, k=15)
+def averaged_intervals(k):
+    return _intervals(br.bma(*regression(200, k, signals=5)), k)
+
+
+@case("loo, random intercepts, 20,000 rows", 20)
+def grouped_loo():
+    formula, data = regression(20_000, 10)
+    data["y"] += np.sin(data["group"])
+    br.bayes_ols(formula, data[:200], errors=br.RandomIntercept("group")).loo()
+    return br.bayes_ols(formula, data, errors=br.RandomIntercept("group")).loo
+
+
+@case("lasso, 100 x 1,000", None, n=100, k=1000, prior=br.Lasso())
+@case("lasso, 1,000 x 300", None, n=1000, k=300, prior=br.Lasso())
+@case("horseshoe, 200 x 2,000", 5, n=200, k=2000, prior=br.Horseshoe())
+@case("horseshoe, 100 x 1,000", 5, n=100, k=1000, prior=br.Horseshoe())
+@case("horseshoe, 1,000 x 300", 5, n=1000, k=300, prior=br.Horseshoe())
+def shrinkage(n, k, prior):
+    data = regression(n, k, signals=10)[1].drop(columns="group")
+    return lambda: br.bayes_ols("y ~ .", data, prior)
+
+
+def measure(name):
+    """Print the seconds that a row takes, the process's peak MB, and the fewest effective draws."""
+    warnings.simplefilter("ignore")
+    call = CASES[name][0]()
+    start = time.process_time()
+    result = call()
+    seconds = time.process_time() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    sampled = inspect.ismethod(getattr(result, "diagnostics", None))
+    print(seconds, peak, result.diagnostics()["ess_bulk"].min() if sampled else 0)
+
+
+def _measured(name, source):
+    """`measure`, with the package in the folder `source` and on one thread."""
+    env = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-P", __file__, name], env=env)
+    return [float(word) for word in printed.split()]
+
+
+def _export(folder):
+    """Put the released source in `folder`, and say whether git had it."""
+    archive = Path(folder) / "release.tar"
+    try:
+        subprocess.run(
+            ["git", "archive", "-o", archive, RELEASE], cwd=ROOT, check=True, capture_output=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return False
+    shutil.unpack_archive(archive, folder, filter="data")
+    return True
+
+
+def run():
+    from benchmarks.harness import Row  # the released source has a `benchmarks` of its own
+
+    words = os.environ.get("ROWS", "").split(",")
+    with tempfile.TemporaryDirectory() as folder:
+        present = _export(folder)
+        for name, (_, target) in CASES.items():
+            if any(word in name for word in words):
+                ours, peak, effective = _measured(name, ROOT)
+                theirs, _, before = _measured(name, folder) if present else (None, 0, 0)
+                work = f"{name} ({peak:,.0f} MB)"
+                if effective and before:
+                    work += f", for {effective:,.0f} effective draws"
+                    theirs *= effective / before
+                yield Row(work, ours, "released", theirs, target)
+
+
+if __name__ == "__main__":
+    measure(sys.argv[1])

@@ -84,12 +84,3 @@ def _held(values: Array, trusted: Mask) -> Array:
     rows = np.where(trusted, np.arange(len(values))[:, None], trusted.argmax(axis=0))
     held = np.take_along_axis(values, np.maximum.accumulate(rows, axis=0), axis=0)
     return np.where(trusted.any(axis=0), held, np.nan)
-
-
-def smoothed_loo(log_likelihood: Array) -> tuple[Array, Array]:
-    """Pareto-smoothed importance sampling from (S, n) values: the densities and Pareto's k."""
-    from arviz_stats.base import array_stats
-
-    by_row = np.ascontiguousarray(log_likelihood.T)
-    log_weights, pareto_k = array_stats.psislw(by_row)
-    return log_sum_exp(log_weights + by_row, axis=1), np.asarray(pareto_k)

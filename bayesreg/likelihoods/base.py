@@ -103,5 +103,5 @@ class Likelihood(ABC):
 class Pointwise(Protocol):
     """A likelihood that scores single rows, as leave-one-out prediction needs."""
 
-    def log_likelihood(self, sample: Sample) -> Array:
-        """(S, n) values of log p(yᵢ | the other rows, parameters)."""
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """(S, m) values of log p(yᵢ | the other rows, parameters), for some rows of the fit."""

@@ -100,10 +100,10 @@ class IndependentErrors(ErrorModel):
         errors = rng.standard_normal(loc.shape) if normal else rng.standard_t(df, loc.shape)
         return loc + scale * errors
 
-    def log_likelihood(self, sample: Sample) -> Array:
-        """(S, n) values of log p(yᵢ | parameters)."""
-        loc, scale, df = self._given(self.rows, sample, True)
-        return np.asarray(log_t_pdf((self.rows.y - loc) / scale, df) - np.log(scale))
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """(S, m) values of log p(yᵢ | parameters)."""
+        loc, scale, df = self._given(rows, sample, True)
+        return np.asarray(log_t_pdf((rows.y - loc) / scale, df) - np.log(scale))
 
     def _given(
         self, rows: Rows, sample: Sample, fitted: bool

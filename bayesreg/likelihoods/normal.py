@@ -42,9 +42,8 @@ class NormalErrors(LinearLikelihood):
     def infer(self, regression: Regression, routine: Routine) -> Inference:
         return infer_normal(regression, routine)
 
-    def log_likelihood(self, sample: Sample) -> Array:
-        """(S, n) values of log p(yᵢ | the other rows, β, σ²); NaN for a singleton."""
-        rows = self.design.rows()
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """(S, m) values of log p(yᵢ | the other rows, β, σ²); NaN for a singleton."""
         mean, weights = expected_response(rows, self.design.statistic.absorbed), row_weights(rows)
         left = 1 - weights * mean.noise  # the share of a row that its absorbed effect leaves
         left[self._singletons(rows)] = np.nan

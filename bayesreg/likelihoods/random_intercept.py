@@ -17,7 +17,6 @@ from bayesreg.distributions.base import Distribution, Stacked
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.positive import BetaPrime
 from bayesreg.distributions.student import StudentMixture
-from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.exceptions import DataError, IdentificationError, PriorError
 from bayesreg.inference.base import Inference, Known, Regression
 from bayesreg.inference.error_quadrature import ConjugateGiven
@@ -216,16 +215,29 @@ class RandomIntercept(ErrorModel):
         mean = sample.beta @ rows.X.T + effects[:, member]
         return np.asarray(rng.normal(mean, sigma / np.sqrt(row_weights(rows))))
 
-    def log_likelihood(self, sample: Sample) -> Array:
-        """(S, n) values of log p(yᵢ | the other rows of its group, parameters)."""
-        codes, weights = self._codes(self.rows), row_weights(self.rows)
-        residuals = self.rows.y - sample.beta @ self.rows.X.T
-        others = self._totals[codes] - weights
-        variance = 1 / (1 / self._tau2(sample.parameters) + others)
-        sums = self._residual_sums(sample, codes) - weights * residuals
-        effects = variance * sums * (others > 0)
-        scale = np.sqrt(sample.parameters["sigma2"][:, None] * (variance + 1 / weights))
-        return np.asarray(log_t_pdf((residuals - effects) / scale, np.inf) - np.log(scale))
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """(S, m) values of log p(yᵢ | the other rows of its group, parameters)."""
+        # With r the row's residual, and W and r̄ the weight and mean residual of the others, the
+        # error r − τ²Wr̄/(1 + τ²W) has variance σ²(1 + τ²(W + w)) / w(1 + τ²W). Each numerator
+        # and denominator is linear in τ², which makes it one matrix product.
+        codes, weights = self._codes(rows), row_weights(rows)
+        xy, totals = np.column_stack([rows.X, rows.y]), self._totals[codes]
+        others, ones = totals - weights, np.ones(len(xy))
+        gaps = (totals * (others > 0))[:, None] * (xy - self._means[codes])  # give W(r − r̄)
+        sigma2, tau2 = sample.parameters["sigma2"], self._tau2(sample.parameters)[:, 0]
+        line = np.vstack([np.ones(len(tau2)), tau2])
+        residual = np.vstack([-sample.beta.T, line[0]]) * np.sqrt(np.pi)
+        errors = np.hstack([xy, gaps]) @ np.vstack([residual, residual * tau2])
+        inflation = np.column_stack([ones, others]) @ line
+        spread = (np.column_stack([ones, totals]) / weights[:, None]) @ (2 * np.pi * sigma2 * line)
+        errors /= inflation
+        heights = np.divide(inflation, spread, out=spread)  # 1 / (2π variance)
+        errors *= errors
+        errors *= heights
+        values = np.log(heights, out=heights)
+        values *= 0.5
+        values -= errors
+        return np.asarray(values.T)
 
     def prior_parameters(self) -> Mapping[str, Distribution]:
         density = HalfCauchyDensity()

@@ -59,7 +59,7 @@ def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) ->
     replicated = likelihood.simulate(rows, sample, rng, fitted=True)
     groups = {"observed_data": rows.y, "posterior_predictive": replicated.reshape(shape)}
     if isinstance(likelihood, Pointwise):
-        values = likelihood.log_likelihood(sample)
+        values = likelihood.log_likelihood(sample, rows)
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
     usable = rows.index.is_unique and rows.index.nlevels == 1

@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.exceptions import BayesRegError, listing, warn
-from bayesreg.inference.loo import smoothed_loo
+from bayesreg._util.progress import progress_bar
+from bayesreg._util.tolerances import BLOCK
+from bayesreg.exceptions import listing, warn
+from bayesreg.inference.psis import smoothed_loo
 from bayesreg.likelihoods.base import Pointwise
 from bayesreg.likelihoods.normal import NormalErrors
 from bayesreg.likelihoods.problem import Solution
 
 _UNRELIABLE = 0.7  # Pareto's k (Vehtari, Gelman and Gabry 2017)
-_MOST_NUMBERS = 200_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,22 +90,19 @@ def leave_one_out(solution: Solution) -> LooResults:
         exact = likelihood.exact_loo(problem.regression, problem.routine, problem.region)
         if exact is not None:
             return LooResults(exact, None, frequencies)
-    simulation, n = problem.simulation, design.statistic.n
-    if n * simulation.draws > _MOST_NUMBERS:
-        raise BayesRegError(
-            f"This fit's loo needs a likelihood for each of {n:,} rows at each of "
-            f"{simulation.draws:,} draws, and the limit is {_MOST_NUMBERS:,}. Use fewer draws, or "
-            "hold out a test set and use get_prediction(test).logpdf(y)."
-        )
+    rows, simulation = design.rows(), problem.simulation
+    if frequencies is not None:  # a row's copies all have the same value
+        rows = rows.take(frequencies.to_numpy().cumsum() - 1)
     sample = solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
-    values = likelihood.log_likelihood(sample)
-    if frequencies is not None:  # a row's copies all have the same value
-        values = values[:, frequencies.to_numpy().cumsum() - 1]
-    scored = ~np.isnan(values[0])
-    densities, pareto_k = np.full(len(scored), np.nan), np.full(len(scored), np.nan)
-    densities[scored], pareto_k[scored] = smoothed_loo(values[:, scored])
-    index = problem.likelihood.fitted(solution.posterior)[0]
+    index, step = rows.index, max(BLOCK // len(sample.beta), 16)
+    densities, pareto_k = np.empty((2, len(index)))
+    with progress_bar(simulation.progress, "Leaving out", len(index), "row") as tick:
+        for start in range(0, len(index), step):
+            part = slice(start, start + step)
+            values = likelihood.log_likelihood(sample, rows.take(part))
+            densities[part], pareto_k[part] = smoothed_loo(values)
+            tick(values.shape[1])
     if len(unreliable := index[pareto_k > _UNRELIABLE]):
         warn(
             f"Leave-one-out is unreliable for rows {listing(unreliable.tolist())}, which are too "

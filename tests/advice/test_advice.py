@@ -42,7 +42,6 @@ OUT_OF_REACH = [
     'pip install "arviz>=1"',
     # A hundred million numbers are needed.
     "Use to_arviz(pointwise=False)",
-    "This fit's loo needs a likelihood",
     "cluster= needs each cluster's leverage",
     # No small example is known: other checks, or a second method, come first.
     "cannot be copied",

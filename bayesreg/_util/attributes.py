@@ -6,17 +6,12 @@ from bayesreg.exceptions import suggest
 
 _INSTEAD = {
     "fit": "bayes_ols has already fitted the model, so drop .fit().",
-    "t_test t_test_pairwise": 'Use marginal("a - b") or prob("a > b").',
-    "f_test wald_test fvalue f_pvalue compare_f_test compare_lr_test": (
-        'Use bayes_factor("a = 0 & b = 0"), under prior={"a": (mean, sd), "b": (mean, sd)}.'
+    "t_test_pairwise": 'Use t_test("a = b") for each pair.',
+    "compare_f_test compare_lr_test compare_lm_test": (
+        'Ask the larger fit for f_test("a = 0, b = 0"), which names the terms that the other lacks.'
     ),
-    "aic bic": (
-        'Use compare(fit1, fit2, method="loo") or, with normal errors, method="bic". With '
-        'cov_type or AR errors, use bayes_factor("x = 0") under prior={"x": (mean, sd)}.'
-    ),
-    "llf": "A posterior has no maximised likelihood. To compare fits, use bayes_factor or loo.",
+    "get_influence outlier_test": "Use to_statsmodels(), which has it.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
-    "mse_resid": "Use scale.",
     "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": (
         'Fit with cov_type="HC3", or cov_type="cluster", cov_kwds={"groups": "firm"}.'
     ),

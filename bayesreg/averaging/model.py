@@ -157,6 +157,11 @@ class AveragedModel(BayesModel):
                 f'prior of its own; {prior!r} does not. Use "benchmark", "g", "hyper-g", '
                 '"hyper-g/n", "zellner-siow", or an object such as GPrior(100).'
             )
+        if prior.flat:
+            raise PriorError(
+                "An average has no flat terms. Pass always=[...] to keep terms in every model, or "
+                "absorb= to give a factor flat effects, and leave flat out."
+            )
         return prior
 
     def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:

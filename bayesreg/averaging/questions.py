@@ -12,7 +12,7 @@ from bayesreg.averaging.enumeration import Enumeration
 from bayesreg.averaging.model_priors import ModelPrior
 from bayesreg.averaging.posterior import AveragedPosterior
 from bayesreg.averaging.space import ModelSpace
-from bayesreg.exceptions import PriorError
+from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.results.model import Model
@@ -33,6 +33,15 @@ class AveragedQuestions(Questions):
         if difference.linear is None or difference.linear.constant != 0:
             return super().has_mass(difference)
         return set(difference.coefficients) <= set(optional.tolist())
+
+    def refuse_point_masses(self, text: str, R: Array) -> None:
+        space = self.joint.space
+        if R[:, space.columns[space.forced_columns :]].any():
+            raise BayesRegError(
+                f"{text!r} has no F test in an average, where a slope is exactly 0 in some models "
+                'and no ellipsoid describes the posterior. Ask prob("a = 0 & b = 0") for the '
+                "probability of the hypothesis itself, or see inclusion_probs."
+            )
 
     def probability(self, statement: Statement) -> Probability:
         space, average = self.joint.space, self.joint.average

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.figures import Axes, Figure
 from bayesreg.results.regression import BayesRegressionResults, LinearModel
-from bayesreg.results.summaries import data_facts, estimate_tables, model_lines
+from bayesreg.results.summaries import Shown, data_facts, estimate_tables, model_lines
 from bayesreg.results.views import PosteriorView
 
 if TYPE_CHECKING:
@@ -192,17 +192,21 @@ class AveragedResults(BayesRegressionResults):
         )
         return f"The search is unreliable: {'; '.join(faults)}. {advice}" if faults else None
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def summary(
+        self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None, kind: str = "equal-tailed"
+    ) -> "Summary":
         """A statsmodels `Summary` of the average, with each term's inclusion probability."""
         from bayesreg.report.tables import build_summary
 
         average, space = self._average, self._average.space
+        shown = Shown.read(self.posterior, alpha, keep, drop, kind)
         # g is left to marginal("g"): the empty model usually makes its mean infinite.
-        frames, missing_moments = estimate_tables(self.posterior, ["sigma"], alpha)
+        frames, missing_moments = estimate_tables(self.posterior, ["sigma"], shown)
         inclusion = np.ones(len(frames[0]))
         inclusion[space.columns] = average.inclusion[space.term_of_column]
         frames[0]["Pr(in)"] = np.where(self._no_spread, np.nan, inclusion)
-        title, notes = "Bayesian Model Averaging Results", self._notes(alpha) + missing_moments
+        frames[0] = frames[0].iloc[shown.rows]
+        title, notes = "Bayesian Model Averaging Results", self._notes(shown) + missing_moments
         return build_summary(title, self._facts(), self._lines(), frames, notes)
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -231,11 +235,11 @@ class AveragedResults(BayesRegressionResults):
         chance = "" if np.isnan(share) else f" (probability {share:.3g})"
         return [*lines, ("Best model", (listing(self._names(best), 20) or "no terms") + chance)]
 
-    def _notes(self, alpha: float) -> list[str]:
-        average = self._average
+    def _notes(self, shown: Shown) -> list[str]:
+        average, level = self._average, f"{100 * (1 - shown.alpha):g}%"
         notes = [
             "Pr(in) is the probability that the term is in the model; otherwise its slope is 0. "
-            f"Intervals are equal-tailed, with probability at least {100 * (1 - alpha):g}%."
+            f"Intervals are {shown.intervals}, with probability at least {level}."
         ]
         if isinstance(average, Exploration):
             notes.append(

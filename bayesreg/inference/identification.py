@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import SINGULAR
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.inference.restriction import Substitution
 from bayesreg.linalg.affine import exact_product, identity_map
 from bayesreg.linalg.least_squares import LeastSquares
@@ -103,11 +103,12 @@ class Normalisation(NamedTuple):
 
 
 def normalise(
-    statistic: Statistic, needs_data: Mask, stated: Substitution | None, intercept: int | None
+    statistic: Statistic, needs_data: Mask, stated: Substitution | None, keep: int | Indices | None
 ) -> Normalisation:
     """Add to the `stated` equalities some that fix redundant coefficients at zero.
 
-    `needs_data` marks the coefficients that the prior does not help to identify.
+    `needs_data` marks the coefficients that the prior does not help to identify. Those in `keep`,
+    such as the intercept, are the last to be fixed.
     """
     k = len(needs_data)
     free = np.arange(k) if stated is None else stated.free
@@ -116,7 +117,9 @@ def normalise(
     if fit.row_space is None or fit.rank >= statistic.free_rows:  # too few rows are refused later
         return Normalisation(stated, Estimability())
     space = identity_map(k) if stated is None else stated
-    independent = independent_columns(fit, free[needs_data[free]] == intercept)
+    independent = independent_columns(
+        fit, np.isin(free[needs_data[free]], -1 if keep is None else keep)
+    )
     kept = ~needs_data[free]
     kept[needs_data[free]] = independent
     rows = fit.row_space * fit.lengths

@@ -1,12 +1,13 @@
 """Linear restrictions on β. Equalities condition the prior; inequalities truncate it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import CANCELLATION, LARGEST
-from bayesreg.exceptions import FormulaError
+from bayesreg.exceptions import FormulaError, listing
 from bayesreg.hypotheses import Statement
 from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.linalg.triangular import solve, triangle
@@ -39,6 +40,12 @@ class Restriction:
     def also(self, statement: Statement) -> "Restriction":
         """This restriction and a further one."""
         rows, operators = [], []
+        if statement.parameters:
+            raise FormulaError(
+                f"{statement.text!r} names {listing(statement.parameters)}, but only coefficients "
+                "can be restricted. Use prob() for the probability of a range, or marginal() for "
+                "an interval."
+            )
         for comparison in statement.comparisons:
             linear, operator = comparison.difference.linear, comparison.operator
             if linear is not None and operator != "!=":
@@ -133,8 +140,26 @@ class Substitution(AffineMap):
         return replace(prior, names=names, flat=flat, mean=mean, root=R[:-1, :-1], zellner=zellner)
 
 
+def eliminate(rows: Array, preference: Callable[[Array], Array]) -> tuple[Array, dict[int, int]]:
+    """Gauss–Jordan elimination of rows [a c], and the column that each independent row solves for.
+
+    That is where `preference(a)` is largest. A row that depends on earlier ones is left as [0 c].
+    """
+    rows, pivots = rows.copy(), {}
+    for i, row in enumerate(rows):
+        if not row[:-1].any():
+            continue
+        j = pivots[i] = int(np.argmax(preference(row[:-1])))
+        row /= row[j]
+        others = np.flatnonzero((rows[:, j] != 0) & (np.arange(len(rows)) != i))
+        update = np.outer(rows[others, j], row)
+        cancels = np.abs(rows[others] - update) <= CANCELLATION * np.abs(update)
+        rows[others] = np.where(cancels, 0, rows[others] - update)
+    return rows, pivots
+
+
 def solve_equalities(restriction: Restriction, prior: BoundPrior) -> Substitution | None:
-    """Gauss–Jordan elimination of the equalities, or None if there are none.
+    """The equalities solved for some of the coefficients, or None if there are none.
 
     A flat coefficient is eliminated first where there is one, so the others keep their prior.
     Among the rest the vaguest goes, which keeps the reduced prior well conditioned.
@@ -145,19 +170,14 @@ def solve_equalities(restriction: Restriction, prior: BoundPrior) -> Substitutio
     vagueness = np.ones(k)
     precision = np.linalg.norm(prior.root, axis=0)  # zero for an empty column under a g-prior
     vagueness[~prior.flat] = 1 / np.where(precision > 0, precision, 1)
-    rows, pivots = restriction.equalities.copy(), {}
-    for i, row in enumerate(rows):
-        sizes = np.abs(row[:-1]) * vagueness
-        if not sizes.any():
-            if row[-1] != 0:
-                raise impossible(restriction.text)
-            continue
-        j = pivots[i] = int(np.argmax(sizes * prior.flat if sizes[prior.flat].any() else sizes))
-        row /= row[j]
-        others = np.flatnonzero((rows[:, j] != 0) & (np.arange(len(rows)) != i))
-        update = np.outer(rows[others, j], row)
-        cancels = np.abs(rows[others] - update) <= CANCELLATION * np.abs(update)
-        rows[others] = np.where(cancels, 0, rows[others] - update)
+
+    def preference(weights: Array) -> Array:
+        sizes = np.abs(weights) * vagueness
+        return np.asarray(sizes * prior.flat if sizes[prior.flat].any() else sizes)
+
+    rows, pivots = eliminate(restriction.equalities, preference)
+    if np.delete(rows[:, -1], list(pivots)).any():
+        raise impossible(restriction.text)
     solved, equations = list(pivots.values()), rows[list(pivots)]
     free = np.setdiff1d(np.arange(k), solved)
     origin, basis = np.zeros(k), np.eye(k)[:, free]

@@ -33,7 +33,9 @@ class Problem:
         """The stated equalities, and any more that collinear columns need."""
         design, needs_data = self.likelihood.design, self.likelihood.needs_data(self.prior)
         stated = solve_equalities(self.restriction, self.prior)
-        return normalise(design.statistic, needs_data, stated, design.intercept)
+        # A g-prior has no spread for a slope that the flat columns explain, so that slope goes.
+        keep = np.flatnonzero(self.prior.flat) if self.prior.zellner else design.intercept
+        return normalise(design.statistic, needs_data, stated, keep)
 
     @property
     def substitution(self) -> Substitution | None:

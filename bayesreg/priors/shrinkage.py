@@ -1,7 +1,7 @@
 """Shrinkage priors: the ridge, the lasso and the horseshoe.
 
 Each pulls the standardised slopes towards zero by a common scale that is learnt from the data. As
-under the g-priors, the intercept is flat and p(σ²) ∝ 1/σ².
+under the g-priors, the intercept and any terms in `flat` are flat, and p(σ²) ∝ 1/σ².
 """
 
 import math
@@ -12,21 +12,23 @@ import numpy as np
 
 from bayesreg._util.tolerances import SINGULAR
 from bayesreg.exceptions import PriorError
-from bayesreg.priors.base import BoundPrior, Columns, Prior
-from bayesreg.priors.g import centred_slopes, in_words
+from bayesreg.priors.base import BoundPrior, Columns
+from bayesreg.priors.g import SlopePrior, centred_slopes
 from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity, HalfCauchyPenalty, Hyperprior
 from bayesreg.priors.values import number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrinkagePrior(Prior):
+class ShrinkagePrior(SlopePrior):
     """Independent priors on the standardised slopes, whose common scale is learnt."""
 
     _local: ClassVar[Literal["lasso", "horseshoe"] | None] = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, value in self._arguments().items():
-            self._store(name, number(name, value))
+            if name != "flat":
+                self._store(name, number(name, value))
 
     def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
         """The prior of the common scale of p slopes, and the same in words."""
@@ -36,8 +38,9 @@ class ShrinkagePrior(Prior):
         flat, centred = centred_slopes(columns)
         lengths = np.linalg.norm(centred, axis=0)
         varies = lengths > SINGULAR * columns.statistic.column_norms[:-1][~flat]
-        flat[~flat] = ~varies  # a constant cannot be standardised, and has no answer
-        root = np.diag(lengths[varies] / np.sqrt(columns.statistic.informative_rows))
+        shrunk = varies & ~self.unshrunk(columns)[~flat]  # a constant cannot be standardised
+        flat[~flat] = ~shrunk
+        root = np.diag(lengths[shrunk] / np.sqrt(columns.statistic.informative_rows))
         hyper, _ = self.hyperprior(max(len(root), 1))
         mean = np.zeros(len(flat))
         return BoundPrior(columns.names, flat, mean, root, hyper=hyper, local=self._local)
@@ -45,7 +48,7 @@ class ShrinkagePrior(Prior):
     def describe(self, columns: Columns) -> str:
         _, words = self.hyperprior(max(len(self.bind(columns).root), 1))
         name = type(self).__name__.lower()
-        return in_words(f"{name} prior on the standardised slopes, {words}", columns)
+        return self.in_words(f"{name} prior on the standardised slopes, {words}", columns)
 
 
 def _half_cauchy_tau(scale: float) -> tuple[Hyperprior, str]:
@@ -61,6 +64,8 @@ class Ridge(ShrinkagePrior):
     scale : float, optional
         The prior median of τ. With p slopes the default is 1/√p, which centres the prior of R² on
         a half however many there are.
+    flat : str or list of str, optional
+        Coefficients and terms to leave unshrunk, with a flat prior.
 
     Examples
     --------
@@ -87,6 +92,8 @@ class Lasso(ShrinkagePrior):
         variance that they have under `Ridge`.
     shape, rate : float, optional
         Give both, in place of `scale`, for Park and Casella's λ² ~ gamma(shape, rate).
+    flat : str or list of str, optional
+        Coefficients and terms to leave unshrunk, with a flat prior.
 
     Examples
     --------
@@ -127,6 +134,8 @@ class Horseshoe(ShrinkagePrior):
     scale : float, optional
         The prior median of τ. With p slopes the default is 1/p: the sum of the λⱼ² grows like p²,
         so the prior of R² then stays the same however many there are.
+    flat : str or list of str, optional
+        Coefficients and terms to leave unshrunk, with a flat prior.
 
     Examples
     --------

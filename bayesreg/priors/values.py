@@ -74,6 +74,8 @@ def _show(value: Any) -> str:
         return f"<{len(value)} x {len(value)} matrix>"
     if isinstance(value, np.ndarray):
         return repr(value.tolist())
+    if isinstance(value, tuple):
+        return repr(list(value))
     return repr(value).removesuffix(".0") if isinstance(value, float) else repr(value)
 
 

@@ -22,8 +22,9 @@ from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.data import plot_prediction
 from bayesreg.report.plots.estimates import plot_sensitivity
 from bayesreg.report.plots.figures import Figure
-from bayesreg.results import arviz, comparison, curves, labels, plotting, summaries
+from bayesreg.results import arviz, comparison, curves, labels, plotting, summaries, wald
 from bayesreg.results.bayes_factor import BayesFactor
+from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
 from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
 from bayesreg.results.model import Model
@@ -153,9 +154,21 @@ class PosteriorResults:
         table = self.posterior.describe_coefficients(alpha)
         return pd.DataFrame(table, self._index.view(), COLUMNS)
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
-        """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
-        return summaries.summarise(self, self.posterior, alpha, self._measures(), self._remarks())
+    def summary(
+        self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None, kind: str = "equal-tailed"
+    ) -> "Summary":
+        """A statsmodels `Summary`, with `as_text`, `as_html`, `as_latex` and `as_csv`.
+
+        Parameters
+        ----------
+        alpha : float
+        keep, drop : str or list of str, optional
+            The coefficients and terms to show, in order, and those to leave out.
+        kind : {"equal-tailed", "hpd"}
+            "hpd" gives the shortest intervals.
+        """
+        shown = summaries.Shown.read(self.posterior, alpha, keep, drop, kind)
+        return summaries.summarise(self, self.posterior, shown, self._measures(), self._remarks())
 
     def _measures(self) -> list[tuple[str, str]]:
         """The measures of fit that a subclass adds to the summary's header."""
@@ -221,6 +234,92 @@ class PosteriorResults:
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of the coefficients and any other parameters; fresh unless seeded."""
         return self.posterior.sample(size, seed)
+
+    # Tests
+
+    def f_test(self, r_matrix: Any, cov_p: Any = None, invcov: Any = None) -> JointTest:
+        """The joint test of linear equalities: under `Flat`, statsmodels' F test.
+
+        Its `pvalue` is the posterior probability outside the smallest credible ellipsoid that
+        reaches the hypothesis. That is not the probability of the hypothesis: see `bayes_factor`.
+
+        Parameters
+        ----------
+        r_matrix : str, list of str, dict, array or pair of arrays
+            Text such as ``"a = 0, b = c"`` or ``"C(region) = 0"``, R for Rβ = 0, or a pair (R, q).
+        cov_p, invcov : array, optional
+            A covariance of β, or an inverse covariance of Rβ, for Wald's classical formula.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("log(price) ~ C(garage) + lotsize", br.datasets.load("houses"))
+        >>> test = fit.f_test("C(garage) = 0")
+        >>> round(test.statistic, 2), test.df_num, test.df_denom
+        (12.22, 3, 541.0)
+        """
+        return self.wald_test(r_matrix, cov_p, invcov, use_f=True)
+
+    def wald_test(
+        self,
+        r_matrix: Any,
+        cov_p: Any = None,
+        invcov: Any = None,
+        use_f: bool | None = None,
+        df_constraints: int | None = None,
+        scalar: bool = True,
+    ) -> JointTest:
+        """`f_test`, with statsmodels' further options.
+
+        Parameters
+        ----------
+        use_f : bool, optional
+            False gives the statistic on the scale of χ², as is the default for a model with no σ².
+            If the posterior is a t, False also takes the p-value from χ², as statsmodels does.
+        df_constraints : int, optional
+            The number of restrictions, in place of their rank.
+        scalar : bool
+            False makes the statistic a 1 by 1 array.
+        """
+        options = cov_p, invcov, use_f, df_constraints, scalar
+        return wald.wald_test(self.posterior, r_matrix, *options)
+
+    def wald_test_terms(
+        self,
+        skip_single: bool = False,
+        extra_constraints: Any = None,
+        combine_terms: Any = None,
+        scalar: bool = True,
+    ) -> TermTests:
+        """A table of `wald_test` for each term of the formula.
+
+        Parameters
+        ----------
+        skip_single : bool
+            Whether to leave out the terms that have one column.
+        extra_constraints : list of (name, hypothesis), optional
+            Further rows.
+        combine_terms : list of str, optional
+            Each adds a row that tests all the terms whose names contain it.
+        scalar : bool
+            Accepted as in statsmodels. The table always holds plain numbers.
+        """
+        return wald.term_tests(self.posterior, skip_single, extra_constraints, combine_terms)
+
+    def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> SeparateTests:
+        """A test of each equality by itself, as `pvalues` tests each coefficient.
+
+        It takes what `f_test` takes. If the posterior is a t, ``use_t=False`` replaces it by a
+        normal, as statsmodels does.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ bedrooms + stories", br.datasets.load("houses"))
+        >>> round(float(fit.t_test("bedrooms = stories").pvalue), 3)
+        0.501
+        """
+        return wald.t_test(self.posterior, r_matrix, cov_p, use_t)
 
     # Predictions
 

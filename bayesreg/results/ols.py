@@ -1,6 +1,7 @@
-"""Least squares beside the posterior, for `compare_ols` and the plots' `ols=True`."""
+"""Least squares beside the posterior, for `compare_ols`, `llf` and the plots' `ols=True`."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,39 @@ def _least_squares(problem: Problem) -> tuple[LeastSquares, float]:
         raise BayesRegError("ols=True needs a linear model, whose coefficients OLS estimates.")
     statistic = problem.likelihood.design.statistic
     return statistic.ols, float(statistic.free_rows - statistic.ols.rank)
+
+
+def is_least_squares(problem: Problem) -> bool:
+    """Whether the fit is of one linear model by least squares, with or without a sandwich."""
+    likelihood = problem.likelihood
+    return likelihood.iid_normal or likelihood.full_sandwich is not None
+
+
+class MaximumLikelihood(NamedTuple):
+    """Least squares under a fit's equalities."""
+
+    llf: float
+    rank: int
+    mse: float
+
+
+def maximum_likelihood(problem: Problem, name: str) -> MaximumLikelihood:
+    """The maximum of the normal likelihood, at b and σ² = SSE/n, for the attribute `name`.
+
+    A fit that has none lacks the attribute, so that table packages leave its cell empty.
+    """
+    if not is_least_squares(problem) or problem.region is not None:
+        cause = problem.likelihood.description if problem.region is None else "an inequality"
+        raise AttributeError(
+            f"{name} is that of least squares, which is not the maximum likelihood fit with "
+            f"{cause}. Use bayes_factor or loo to compare fits, or "
+            f"to_statsmodels(classical=True).{name} for plain OLS on the same rows."
+        )
+    statistic, df = problem.likelihood.design.statistic, problem.df_resid
+    n, sse = statistic.n, problem.regression.statistic.ols.sse
+    with np.errstate(divide="ignore"):
+        llf = (statistic.log_weight_sum - n * (np.log(2 * np.pi * sse / n) + 1)) / 2
+    return MaximumLikelihood(float(llf), n - df, sse / df if df else np.nan)
 
 
 def ols_estimate(problem: Problem, quantity: Quantity) -> float:

@@ -151,6 +151,9 @@ class Questions:
                     'prior={"a": (mean, sd)}. Or ask about a range, as in prob("abs(a) < 0.01").'
                 )
 
+    def refuse_point_masses(self, text: str, R: Array) -> None:
+        """Refuse a joint test of Rβ where that may be exactly zero, as it may in an average."""
+
     def probability(self, statement: Statement) -> Probability:
         thresholds = [self._threshold(comparison) for comparison in statement.comparisons]
         known = [threshold for threshold in thresholds if threshold is not None]

@@ -15,9 +15,11 @@ from bayesreg.likelihoods.linear import LinearLikelihood
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.random_intercept import RandomIntercept
 from bayesreg.priors.normal import Conjugate, Flat, Normal
+from bayesreg.results import wald
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.model import Model
-from bayesreg.results.ols import SD_NOTE, OlsComparison, ols_table
+from bayesreg.results.ols import SD_NOTE, OlsComparison, maximum_likelihood, ols_table
+from bayesreg.results.statsmodels_fit import to_statsmodels
 from bayesreg.results.views import COLUMNS, describe
 
 
@@ -85,6 +87,42 @@ class BayesRegressionResults(PosteriorResults):
         df_total = self.nobs - (self.model.constant is not None)
         return 1 - (1 - self.rsquared) * df_total / self.df_resid if self.df_resid > 0 else np.nan
 
+    @cached_property
+    def _all_slopes(self) -> tuple[float, float]:
+        return wald.all_slopes(self.posterior, self.model.constant)
+
+    @property
+    def fvalue(self) -> float:
+        """The statistic of `f_test` that every slope is 0; NaN if that cannot be tested."""
+        return self._all_slopes[0]
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of that test."""
+        return self._all_slopes[1]
+
+    @property
+    def llf(self) -> float:
+        """The log likelihood at its maximum, which is least squares whatever the prior."""
+        return maximum_likelihood(self.problem, "llf").llf
+
+    @property
+    def aic(self) -> float:
+        """−2 `llf` + 2k, for k coefficients and absorbed effects. As in statsmodels, σ² is free."""
+        fit = maximum_likelihood(self.problem, "aic")
+        return -2 * fit.llf + 2 * fit.rank
+
+    @property
+    def bic(self) -> float:
+        """−2 `llf` + k log n."""
+        fit = maximum_likelihood(self.problem, "bic")
+        return float(-2 * fit.llf + np.log(self.nobs) * fit.rank)
+
+    @property
+    def mse_resid(self) -> float:
+        """Least squares' sum of squared residuals over `df_resid`, whatever the prior."""
+        return maximum_likelihood(self.problem, "mse_resid").mse
+
     def _measures(self) -> list[tuple[str, str]]:
         """R², under a label that says whether it is about the mean."""
         from bayesreg.report.tables import format_number
@@ -127,6 +165,32 @@ class BayesRegressionResults(PosteriorResults):
             table = OlsComparison(table)
             table.attrs["note"] = SD_NOTE
         return table
+
+    def to_statsmodels(self, *, classical: bool = False) -> Any:
+        """statsmodels' own OLS or WLS fit to the same rows, columns, weights and covariance.
+
+        It has no prior. Absorbed effects become dummies, and terms restricted to zero are left out.
+
+        Parameters
+        ----------
+        classical : bool
+            True gives unrestricted least squares with classical standard errors, whatever
+            covariance, restriction or model of the errors this fit has.
+
+        Raises
+        ------
+        BayesRegError
+            If no statsmodels fit is the same.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> from statsmodels.stats.diagnostic import linear_reset
+        >>> fit = br.bayes_ols("log(price) ~ log(lotsize)", br.datasets.load("houses"))
+        >>> bool(linear_reset(fit.to_statsmodels()).pvalue < 0.01)
+        True
+        """
+        return to_statsmodels(self.problem, classical)
 
     @property
     def random_effects(self) -> pd.DataFrame:

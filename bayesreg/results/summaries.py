@@ -1,10 +1,11 @@
 """What goes into `summary()` and `diagnostics()`. `report` lays it out."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.checks import check_choice, check_probability
 from bayesreg.design import Design
 from bayesreg.exceptions import BayesRegError, ComparisonError
 from bayesreg.likelihoods.problem import Problem, Solution
@@ -17,10 +18,41 @@ if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
 
 
+class Shown(NamedTuple):
+    """What a summary shows: which intervals, and which of the k coefficients."""
+
+    alpha: float
+    hpd: bool
+    rows: list[int]
+    k: int
+
+    @classmethod
+    def read(
+        cls, posterior: PosteriorView, alpha: float, keep: Any, drop: Any, kind: str
+    ) -> "Shown":
+        check_choice("kind", kind, ("equal-tailed", "hpd"))
+        names = posterior.questions.linear_names
+        k = len(names.coefficients)
+        kept = range(k) if keep is None else names.select("keep", keep)
+        dropped = set(names.select("drop", () if drop is None else drop))
+        if not (rows := [j for j in kept if j not in dropped]):
+            raise BayesRegError("No coefficient is left by keep and drop.")
+        return cls(check_probability("alpha", alpha), kind == "hpd", rows, k)
+
+    @property
+    def intervals(self) -> str:
+        return "the shortest (HPD)" if self.hpd else "equal-tailed"
+
+    @property
+    def notes(self) -> list[str]:
+        whole = len(self.rows) == self.k
+        return [] if whole else [f"The table shows {len(self.rows):,} of {self.k:,} coefficients."]
+
+
 def summarise(
     fit: Fit,
     posterior: PosteriorView,
-    alpha: float,
+    shown: Shown,
     measures: list[tuple[str, str]],
     remarks: list[str],
 ) -> "Summary":
@@ -28,10 +60,12 @@ def summarise(
     from bayesreg.report.tables import build_summary
 
     model, problem, draws = fit.model, fit.problem, posterior.joint.stored_draws()
-    frames, missing_moments = estimate_tables(posterior, posterior.reported, alpha)
-    notes = [f"Intervals are equal-tailed, with posterior probability {100 * (1 - alpha):g}%."]
+    frames, missing_moments = estimate_tables(posterior, posterior.reported, shown)
+    level = f"{100 * (1 - shown.alpha):g}%"
+    notes = [f"Intervals are {shown.intervals}, with posterior probability {level}."]
     if draws is not None and draws.chains:
         notes += _add_convergence(posterior, *frames)
+    frames[0] = frames[0].iloc[shown.rows]
     facts = [
         *data_facts(model.design),
         ("Df Residuals", f"{problem.df_resid}"),
@@ -60,18 +94,20 @@ def diagnostics(posterior: PosteriorView) -> pd.DataFrame:
 
 
 def estimate_tables(
-    posterior: PosteriorView, others: list[str], alpha: float
+    posterior: PosteriorView, others: list[str], shown: Shown
 ) -> tuple[list[pd.DataFrame], list[str]]:
     """The coefficients' table, any other parameters', and notes on whatever they lack."""
-    problem, values = posterior.problem, posterior.describe_coefficients(alpha)
-    headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
+    alpha, hpd = shown.alpha, shown.hpd
+    problem, values = posterior.problem, posterior.describe_coefficients(alpha, hpd)
+    ends = ["[HPD", "HPD]"] if hpd else [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    headings = ["mean", "sd", *ends, "Pr(>0)"]
     frames = [pd.DataFrame(values, list(problem.prior.names), headings)]
     moments = values[~problem.unanswered[1], :2]
     if others:
-        rest = np.vstack([describe(posterior.questions.base(name), alpha) for name in others])
+        rest = np.vstack([describe(posterior.questions.base(name), alpha, hpd) for name in others])
         frames.append(pd.DataFrame(rest[:, :4], others, headings[:4]))
         moments = np.append(moments, rest[:, :2])
-    notes = unanswered_notes(problem)
+    notes = shown.notes + unanswered_notes(problem)
     if not np.isfinite(moments).all():
         notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
     return frames, notes

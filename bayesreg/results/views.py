@@ -32,9 +32,9 @@ from bayesreg.results.shading import add_shade, shaded_parameter
 COLUMNS = ["mean", "sd", "ci_lower", "ci_upper", "prob_positive"]
 
 
-def describe(marginals: Distribution, alpha: float) -> Array:
+def describe(marginals: Distribution, alpha: float, hpd: bool = False) -> Array:
     """The mean, sd, interval and Pr(>0) of each marginal, as one row of COLUMNS."""
-    lower, upper = marginals.interval(check_probability("alpha", alpha))
+    lower, upper = (marginals.hpd if hpd else marginals.interval)(check_probability("alpha", alpha))
     positive = marginals.sf(np.zeros(1))
     return np.column_stack([marginals.mean(), marginals.std(), lower, upper, positive])
 
@@ -104,9 +104,9 @@ class View:
         values = np.vstack([self.describe_coefficients(alpha), *rest])
         return pd.DataFrame(values, self.labels(self.reported), COLUMNS)
 
-    def describe_coefficients(self, alpha: float) -> Array:
+    def describe_coefficients(self, alpha: float, hpd: bool = False) -> Array:
         """The coefficients' rows of `summary`, without labels."""
-        table = describe(self.coefficients, alpha)
+        table = describe(self.coefficients, alpha, hpd)
         table[self._no_estimate, 0] = table[self._no_spread, 1:] = np.nan
         return table
 

@@ -9,7 +9,6 @@ from advice import (
     BELIEF,
     CLUSTER,
     PANEL,
-    SERIES,
     bma,
     case,
     having,
@@ -42,31 +41,7 @@ RANDOM = br.RandomIntercept("firm")
 CASES = [
     # Names from statsmodels and R
     case("drop .fit()", lambda: FIT.fit(), lambda: FIT),
-    case(
-        'marginal("a - b") or prob("a > b")',
-        lambda: FIT.t_test,
-        lambda: FIT.marginal("x - z").mean(),
-        lambda: ROBUST.prob("x > z"),
-    ),
-    case(
-        "bayes_factor(",
-        lambda: FIT.compare_lr_test,
-        lambda: [
-            ols(BOTH, prior={"x": (0, 1), "z": (0, 1)}, **o).bayes_factor("x = 0 & z = 0")
-            for o in ({}, CLUSTER)
-        ],
-    ),
-    case(
-        'with normal errors, method="bic"',
-        lambda: FIT.aic,
-        lambda: ROBUST.bayes_factor("z = 0"),
-        lambda: ols(BOTH, SERIES, {"z": (0, 1)}, errors=br.AR(1)).bayes_factor("z = 0"),
-        lambda: br.compare(FIT, SMALL, method="loo").iloc[:, 0],
-        lambda: br.compare(FIT, SMALL, method="bic"),
-    ),
-    case("use bayes_factor or loo", lambda: FIT.llf, lambda: G.bayes_factor(SMALL_G), FIT.loo),
     case("pickle", lambda: FIT.save, lambda: same(pickle.loads(pickle.dumps(FIT)), FIT)),
-    case("Use scale", lambda: FIT.mse_resid, lambda: np.isclose(FIT.scale, FIT.ssr / 117)),
     case('cov_type="HC3"', lambda: FIT.HC3_se, lambda: ols(cov_type="HC3"), lambda: ols(**CLUSTER)),
     case("Use params", lambda: FIT.coef, lambda: FIT.params),
     case("Use resid", lambda: FIT.residuals, lambda: [FIT.resid, AVERAGE.resid]),

@@ -163,7 +163,7 @@ def test_levels_and_alphas_that_look_swapped(fit):
     ("call", "advice"),
     [
         (lambda fit: fit.fit(), r"drop \.fit"),
-        (lambda fit: fit.f_test("educ = 0"), "bayes_factor"),
+        (lambda fit: fit.compare_f_test, "f_test"),
         (lambda fit: fit.confint(), "Did you mean 'conf_int'"),
         (lambda fit: br.bayes_ols("y ~ ln(x)", TINY), r"log\(x\)"),
         (lambda fit: br.bayes_ols("y ~ i.x", TINY), r"Write C\(x\)"),

@@ -1,0 +1,115 @@
+"""`to_statsmodels`: statsmodels' own least squares on a fit's rows, columns and weights."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesreg.design import Design
+from bayesreg.design.export import Frames, frames
+from bayesreg.exceptions import BayesRegError
+from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.sandwich.cov_type import CovType, read_kernel
+from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
+from bayesreg.posterior.ellipsoid import contrasts
+from bayesreg.priors.base import flat_prior
+from bayesreg.results.ols import is_least_squares
+
+_SAME = 1e-5  # the relative difference within which two standard errors are one
+
+
+def to_statsmodels(problem: Problem, classical: bool) -> Any:
+    """The OLS or WLS results that equal this problem's under the flat prior."""
+    likelihood, design = problem.likelihood, problem.likelihood.design
+    if classical:
+        return _model(design, frames(design)).fit()
+    if not is_least_squares(problem):
+        raise _no_match(f"this one has {likelihood.description}")
+    design = _restricted(problem)
+    data = frames(design)
+    model = _model(design, data)
+    if not isinstance(likelihood, SandwichLikelihood):
+        return model.fit()
+    kind, keywords = _covariance(likelihood.covariance, design, data)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # checked below
+        results = model.fit(cov_type=kind, cov_kwds=keywords, use_t=True)
+        _match_corrections(results, problem)
+    return results
+
+
+def _no_match(cause: str) -> BayesRegError:
+    return BayesRegError(
+        f"No statsmodels least-squares fit is the same, since {cause}. Call "
+        "to_statsmodels(classical=True) for unrestricted least squares with classical standard "
+        "errors on the same rows, which is what most diagnostics need."
+    )
+
+
+def _restricted(problem: Problem) -> Design:
+    """The design without the terms that the restriction sets to zero."""
+    design, restriction = problem.likelihood.design, problem.restriction
+    space = problem.substitution
+    if not restriction.texts:
+        return design
+    zero = np.asarray(restriction.equalities[:, :-1].any(axis=0))
+    kept = [term for term in design.terms if not zero[list(term.columns)].any()]
+    if space is None or len(restriction.inequalities) or space.origin.any() or not kept:
+        raise _no_match(f"{restriction.text!r} does more than remove some terms")
+    smaller = design.select(term.name for term in kept)
+    if space.basis[zero].any() or len(smaller.names) != np.sum(~zero):
+        raise _no_match(f"{restriction.text!r} does more than remove some terms")
+    return smaller
+
+
+def _model(design: Design, data: Frames) -> Any:
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    weights = data.rows.weights
+    model = OLS(data.y, data.X) if weights is None else WLS(data.y, data.X, weights)
+    if data.description is not None:  # what from_formula adds; design_info before version 0.15
+        model.formula = model.data.formula = design.formula
+        vars(model.data).update(model_spec=data.description, design_info=data.description)
+    return model
+
+
+def _covariance(covariance: CovType, design: Design, data: Frames) -> tuple[str, dict[str, Any]]:
+    """statsmodels' `cov_type` and `cov_kwds` for the same estimator."""
+    kind, keywords, rows = covariance.kind, dict(covariance.keywords), data.rows
+    if kind == "cluster":
+        return kind, keywords | {"groups": np.asarray(rows.clusters).squeeze()}
+    if kind.startswith("HC"):
+        return kind, {}
+    if kind != "HAC":
+        raise _no_match(f"statsmodels has no {kind} covariance")
+    kernel = read_kernel(keywords, len(data.y))
+    options = {"maxlags": len(kernel) - 1, "kernel": lambda _: kernel}
+    if design.units > 1:
+        periods = np.asarray(rows.periods)
+        correction = "cluster" if keywords.get("use_correction") else False
+        time = periods - periods.min()
+        return "hac-groupsum", options | {"time": time, "use_correction": correction}
+    return kind, options | {"use_correction": bool(keywords.get("use_correction"))}
+
+
+def _match_corrections(results: Any, problem: Problem) -> None:
+    """Give the results our small-sample factor and df, and refuse if more than those differ.
+
+    statsmodels counts every dummy and redundant column in that factor, and pyfixest does not.
+    """
+    names = problem.prior.names
+    flat = replace(problem, prior=flat_prior(names))
+    ours = contrasts(flat.solve().posterior, np.eye(len(names)), np.zeros(len(names)))
+    assert ours is not None
+    errors = np.linalg.norm(ours.root(), axis=1)
+    compared = np.flatnonzero(~flat.unanswered[1] & (errors > 0))
+    variances = results.cov_params().to_numpy().diagonal()
+    theirs = np.sqrt(variances[results.params.index.get_indexer(np.array(names)[compared])])
+    ratios = errors[compared] / theirs
+    if not len(ratios) or not np.allclose(ratios, ratios[0], rtol=_SAME, atol=0):
+        raise _no_match(
+            "statsmodels' sandwich differs on these rows, as it does with gaps in time, singletons "
+            "or a negative variance"
+        )
+    results._results.cov_params_default = results.cov_params_default * ratios[0] ** 2
+    results._results.df_resid_inference = ours.parts.df

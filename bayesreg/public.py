@@ -31,6 +31,7 @@ from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.bayes_factor import BayesFactor
+from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
 from bayesreg.results.loo import LooResults
 from bayesreg.results.margins.effects import MarginalEffects
 from bayesreg.results.prediction import PredictionResults
@@ -61,6 +62,7 @@ __all__ = [
     "HyperG",
     "HyperGN",
     "IdentificationError",
+    "JointTest",
     "Lasso",
     "LooResults",
     "Marginal",
@@ -74,8 +76,10 @@ __all__ = [
     "PriorView",
     "RandomIntercept",
     "Ridge",
+    "SeparateTests",
     "ShrinkageModel",
     "StudentT",
+    "TermTests",
     "ZellnerSiow",
     "bayes_ols",
     "bma",

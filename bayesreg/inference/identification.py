@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from bayesreg._util.tolerances import SINGULAR
 from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.tolerances import SINGULAR
 from bayesreg.inference.restriction import Substitution
 from bayesreg.linalg.affine import exact_product, identity_map
 from bayesreg.linalg.least_squares import LeastSquares

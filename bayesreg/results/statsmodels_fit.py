@@ -26,6 +26,8 @@ def to_statsmodels(problem: Problem, classical: bool) -> Any:
         return _model(design, frames(design)).fit()
     if not is_least_squares(problem):
         raise _no_match(f"this one has {likelihood.description}")
+    if likelihood.cov_type == "CR2":
+        raise _no_match("statsmodels has nothing like cluster=, with its CR2 sandwich")
     design = _restricted(problem)
     data = frames(design)
     model = _model(design, data)
@@ -80,8 +82,6 @@ def _covariance(covariance: CovType, design: Design, data: Frames) -> tuple[str,
         return kind, keywords | {"groups": np.asarray(rows.clusters).squeeze()}
     if kind.startswith("HC"):
         return kind, {}
-    if kind != "HAC":
-        raise _no_match(f"statsmodels has no {kind} covariance")
     kernel = read_kernel(keywords, len(data.y))
     options = {"maxlags": len(kernel) - 1, "kernel": lambda _: kernel}
     if design.units > 1:

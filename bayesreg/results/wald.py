@@ -18,6 +18,7 @@ from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import BayesRegError, FormulaError, IdentificationError, listing, warn
 from bayesreg.hypotheses.linear import Hypothesis, read_hypothesis, spell
 from bayesreg.posterior import ellipsoid
+from bayesreg.posterior.adjusted import Adjusted
 from bayesreg.posterior.base import Estimate
 from bayesreg.posterior.ellipsoid import Ellipsoid
 from bayesreg.results.contrasts import CLASSICAL, JOINT, SINGLE, JointTest, SeparateTests, TermTests
@@ -62,20 +63,23 @@ def _single(posterior: PosteriorView, A: Array, c: Array) -> tuple[Ellipsoid, fl
     """One restriction, and the degrees of freedom if its posterior is a t."""
     line = posterior.joint.linear(A, c)
     (centre,), (spread,), (df,) = _centre_and_spread(posterior, line, A, c)
-    (p,), (error,) = _two_tails(posterior, line, A, c)
+    (p,), (error,) = _two_tails(line)
     return Ellipsoid(float(centre / spread) ** 2, Estimate(float(p), float(error))), float(df)
 
 
 def _several(posterior: PosteriorView, A: Array, c: Array) -> tuple[Ellipsoid, float]:
     """Two or more, and likewise."""
-    joint = posterior.joint
-    d = ellipsoid.contrasts(joint, A, c)
+    joint, simulation = posterior.joint, posterior.problem.simulation
+    if isinstance(joint, Adjusted):  # under cluster=, the df and the scale are Hotelling's
+        joint = joint.jointly(A)
+    d, rng = ellipsoid.contrasts(joint, A, c), simulation.rng("ellipsoid")
     if d is not None and d.is_t:
         return ellipsoid.under_t(d), d.parts.df
     if d is None:
-        found = ellipsoid.by_counting(posterior.questions.draws, A, c)
+        draws = joint.simulate(posterior.problem.independent_draws, rng)
+        found = ellipsoid.by_counting(draws, A, c)
     else:
-        found = ellipsoid.under_mixture(d, posterior.problem.simulation.rng("ellipsoid"))
+        found = ellipsoid.under_mixture(d, rng)
     has_covariance = np.all(joint.linear(A).tail_index > 2)
     return found if has_covariance else found._replace(distance=np.nan), np.nan
 
@@ -90,15 +94,13 @@ def _centre_and_spread(
     return centre, lines.std(), np.full(len(A), np.nan)
 
 
-def _two_tails(
-    posterior: PosteriorView, lines: Distribution, A: Array, c: Array
-) -> tuple[Array, Array]:
-    """Twice the smaller tail at zero of each row of Aβ + c, and its Monte Carlo error."""
-    zero = np.zeros(len(A))
+def _two_tails(lines: Distribution) -> tuple[Array, Array]:
+    """Twice the smaller tail at zero of each quantity, and its Monte Carlo error."""
+    zero = np.zeros_like(lines.mcse())
     tail = np.minimum(lines.cdf(zero), lines.sf(zero) + lines.mass(zero))
     if isinstance(lines, Empirical):
-        beta, _, chains = posterior.questions.draws
-        error = np.maximum(mean_error((beta @ A.T + c > 0).astype(float), chains), 1 / len(beta))
+        positive = (lines.draws > 0).astype(float)
+        error = np.maximum(mean_error(positive, lines.chains), 1 / len(positive))
     else:  # the components of an average may be a sample
         error = lines.mcse() * np.exp(lines.logpdf(zero)) if lines.mcse().any() else zero
     return np.minimum(2 * tail, 1), 2 * error
@@ -168,7 +170,7 @@ def t_test(posterior: PosteriorView, given: Any, cov_p: Any, use_t: bool | None)
         problem.require_answer(text, R)
     lines, marginals, meaning = joint.linear(R, -q), joint.linear(R), SINGLE
     effect, sd, df = _centre_and_spread(posterior, marginals, R, np.zeros(len(R)))
-    p, error = _two_tails(posterior, lines, R, -q)
+    p, error = _two_tails(lines)
     normal = use_t is not None and not use_t and bool(np.isfinite(df).all())
     if cov_p is not None or normal:
         if cov_p is not None:

@@ -1,6 +1,5 @@
 """The advice that `cluster=` gives."""
 
-import numpy as np
 from advice import CLUSTER, case, ols
 
 CASES = [
@@ -13,7 +12,7 @@ CASES = [
     case("For CR2, write", lambda: ols(cov_type="CR2"), lambda: ols(cluster="firm")),
     case(
         "Too few clusters carry these",
-        lambda: ols("y ~ C(year)", cluster="g").posterior.joint.jointly(np.eye(10)[1:]),
-        lambda: ols("y ~ x + z", cluster="firm").posterior.joint.jointly(np.eye(3)[1:]).centre(),
+        lambda: ols("y ~ C(year)", cluster="g").f_test("C(year) = 0"),
+        lambda: ols("y ~ x + z", cluster="firm").f_test("x, z").pvalue,
     ),
 ]

@@ -178,7 +178,7 @@ def test_which_inequalities_have_a_bayes_factor(houses):
         ("bedrooms > stories & stories > 0 & bedrooms < 0", "contradict"),
         ("lotsize * stories = 1", "linear"),
         ("lotsize > 0 | stories > 0", "joined by &"),
-        ("sigma > 1", "linear in the coefficients"),
+        ("sigma > 1", "only coefficients can be restricted"),
         ("lotsize != 0", "cannot be imposed"),
     ],
 )

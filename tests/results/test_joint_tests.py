@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.stats import multivariate
 
 import bayesreg as br
 
@@ -146,6 +147,20 @@ def test_the_p_value_is_the_share_of_draws_outside_the_ellipsoid(kind):
     assert fit.t_test("exper").pvalue == pytest.approx(fit.pvalues["exper"])
     for printed in (test, fit.t_test("exper, educ")):
         assert "not the probability that the hypothesis" in " ".join(str(printed).split())
+
+
+def test_under_cluster_a_joint_test_is_hotelling_s():
+    """With one row of each arm in each cluster, it is the exact test of a vector of means."""
+    rng = np.random.default_rng(0)
+    means = rng.normal(0.5, size=(9, 3))
+    data = pd.DataFrame({"y": means.ravel(), "arm": [*"abc"] * 9, "firm": np.arange(27) // 3})
+    fit = br.bayes_ols("y ~ 0 + arm", data, cluster="firm")
+    theirs, test = multivariate.test_mvmean(means), fit.f_test("arm = 0")
+    assert_allclose([test.statistic, test.pvalue], [theirs.statistic, theirs.pvalue])
+    assert (test.df_num, test.df_denom) == (3, 6)
+    assert_allclose(fit.t_test("arm").pvalue, fit.pvalues)
+    wide = br.bayes_ols("y ~ 0 + arm", data, {"arm": (0, 1e4)}, cluster="firm")
+    assert wide.f_test("arm = 0").pvalue == pytest.approx(test.pvalue, rel=1e-3)
 
 
 def test_a_mixture_is_accurate_far_in_the_tail():

@@ -10,13 +10,14 @@ from statsmodels.stats.anova import anova_lm
 import bayesreg as br
 
 WAGES = br.datasets.load("wages").assign(kids=lambda d: d.sibs.clip(0, 3), w=lambda d: d.hours / 40)
-FORMULA = "I(wage * 2) ~ meduc + bs(iq, df=3, lower_bound=40, upper_bound=150) + C(kids, Sum) * educ"
+FORMULA = "wage ~ meduc + bs(iq, df=3, lower_bound=40, upper_bound=150) + C(kids, Sum) * educ"
 PANEL = br.datasets.load("grunfeld").assign(w=lambda d: 1 + d.index % 3)
 INVEST = "invest ~ value + capital"
 CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
 HAC = {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}, "time": "year"}
 
 
+@pytest.mark.filterwarnings("ignore:acorr_breusch_godfrey currently returns")
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_it_is_statsmodels_own_fit_whatever_the_prior(weights):
     ours = br.bayes_ols(FORMULA, WAGES, "ridge", weights=weights).to_statsmodels()
@@ -75,6 +76,7 @@ def test_arrays_keep_their_names():
     [
         lambda: br.bayes_ols(INVEST, PANEL, errors=br.RandomIntercept("firm")),
         lambda: br.bma(INVEST, PANEL),
+        lambda: br.bayes_ols(INVEST, PANEL, cluster="firm"),
         *(
             lambda text=text: br.bayes_ols(INVEST, PANEL).restrict(text)
             for text in ("value > 0", "value = 0.1", "value = capital", "Intercept = 0")

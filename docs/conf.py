@@ -29,7 +29,7 @@ autodoc_default_options = {"members": True, "inherited-members": _BASES, "show-i
 def _skip(app, what, name, member, skip, options):
     """Leave out how priors, error models and model classes talk to the rest of the package."""
     owner = getattr(getattr(member, "fget", getattr(member, "func", member)), "__module__", "")
-    if owner.startswith(("bayesreg.priors", "bayesreg.likelihoods")):
+    if str(owner).startswith(("bayesreg.priors", "bayesreg.likelihoods")):
         return not (inspect.isclass(member) or name.startswith("from_"))
     return skip or name in {"default", "extended", "fit_terms", "from_design", "problem", "solve"}
 

@@ -134,6 +134,8 @@ def compare(
     DataFrame
         One row a fit, in the order given: `log_bayes_factor` against the best, `posterior_prob`
         and `mcse`. For "loo": `elpd`, `se`, `elpd_diff` and `se_diff` against the best, and `rank`.
+        It weighs responses such as `log(wage)` and `wage` in the units of `wage`, by adding each
+        fit's `log_jacobian` to its `elpd`.
 
     Examples
     --------

@@ -5,7 +5,7 @@ order of the rows, needs no row in memory, and tolerates rounding in the last di
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -33,9 +33,18 @@ class _Key:
 
     hashes: Callable[[Rows, Table], Hashes]
     columns: tuple[str, ...] = ()  # the raw columns that it reads
+    variable: str | None = None  # the column to take for the response, if not that itself
+
+    def on(self, variable: str | None) -> Self:
+        if variable is None:
+            return self
+        return replace(self, columns=(*self.columns, variable), variable=variable)
+
+    def response(self, block: Rows, raw: Table) -> Array:
+        return block.y if self.variable is None else as_float(raw.columns[self.variable])
 
     def with_response(self, block: Rows, raw: Table) -> Hashes:
-        return scramble(self.hashes(block, raw) + number_hashes(block.y))
+        return scramble(self.hashes(block, raw) + number_hashes(self.response(block, raw)))
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,10 @@ class _Digest:
         return np.asarray(distances <= checksum.TOLERANCE * np.sqrt(self.squares[column]))
 
 
-def observation_mismatch(a: Design, b: Design) -> str | None:
+def observation_mismatch(a: Design, b: Design, variable: str | None = None) -> str | None:
     """Say why two designs are not of the same observations and response, or return None.
+
+    Given a `variable` that both responses are made from, it is that which must agree.
 
     Examples
     --------
@@ -73,9 +84,9 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
     """
     if a.totals.n != b.totals.n:
         return f"they use different rows ({a.totals.n:,} and {b.totals.n:,}{_dropped(a, b)})"
-    if next(_matching_keys(a, b), None) is not None:
+    if next(_matching_keys(a, b, variable), None) is not None:
         return None
-    if a.response != b.response:
+    if a.response != b.response and variable is None:
         return f"their responses differ ({a.response} and {b.response})"
     if a.totals.fingerprint.matches(b.totals.fingerprint) and (columns := _disagreeing(a, b)):
         return (
@@ -83,7 +94,7 @@ def observation_mismatch(a: Design, b: Design) -> str | None:
             "you only edited a column, keep the original and give the edited one a new name)"
         )
     return (
-        f"they use different rows, or different values of {a.response} "
+        f"they use different rows, or different values of {variable or a.response} "
         f"({a.totals.n:,} rows each{_dropped(a, b)})"
     )
 
@@ -135,13 +146,15 @@ def _same_columns(left: _Digest, right: _Digest) -> bool:
     return True
 
 
-def pair_rows(a: Design, b: Design) -> tuple[Indices, Indices, Indices]:
+def pair_rows(
+    a: Design, b: Design, variable: str | None = None
+) -> tuple[Indices, Indices, Indices]:
     """Pair the rows of two designs of the same observations.
 
     Each pair is a position among a's rows, one among b's, and the number of observations that the
     two share, which is 1 without frequency weights.
     """
-    key = next(_matching_keys(a, b))
+    key = next(_matching_keys(a, b, variable))
 
     def keyed(block: Rows, raw: Table) -> list[tuple[Hashes, Indices]]:
         return [(key.with_response(block, raw), block.counts)]
@@ -158,13 +171,13 @@ def pair_rows(a: Design, b: Design) -> tuple[Indices, Indices, Indices]:
     return left[left_ends.searchsorted(ends)], right[right_ends.searchsorted(ends)], shared
 
 
-def _matching_keys(a: Design, b: Design) -> Iterator[_Key]:
+def _matching_keys(a: Design, b: Design, variable: str | None = None) -> Iterator[_Key]:
     """Yield ways to pair the rows of two designs under which their responses agree."""
     aligned = a.totals.fingerprint.matches(b.totals.fingerprint)
     misleading = aligned and bool(_disagreeing(a, b))
     if aligned and not misleading and _positions_suffice(a, b):
         yield _Key(lambda block, _: block.positions.astype(np.uint64))
-    for key in _keys(a, b, labels=not misleading):
+    for key in (key.on(variable) for key in _keys(a, b, labels=not misleading)):
         left, right = _digest(a, key), _digest(b, key)
         if left.keys == right.keys and left.near(0, right)[0]:
             yield key
@@ -273,7 +286,7 @@ def _digest(
 
     def digest(block: Rows, raw: Table) -> _Digest:
         keys = key.with_response(block, raw)
-        values = np.vstack([block.y, block.X.T[chosen]]).clip(-_LARGEST, _LARGEST)
+        values = np.vstack([key.response(block, raw), block.X.T[chosen]]).clip(-_LARGEST, _LARGEST)
         counts = block.counts
         sums = (values * counts) @ checksum.as_weights(np.column_stack([keys, scramble(keys)]))
         by_level = None

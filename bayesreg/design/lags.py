@@ -103,7 +103,7 @@ class Lags:
             evaluation = Evaluation(call.operand, own, transforms)
             if len(own) and reads_other_rows(evaluation, own, transforms):
                 nonlocals.add(call.name)
-            values = rows.values[call.name] = _values(evaluation)
+            values = rows.values[call.name] = operand_values(evaluation)
             lagged = _at(values, rows.find(rows, call.periods))
             source = source.with_values(call.name, _result(call, values, lagged))
         fitted = np.zeros(len(table), dtype=bool)
@@ -113,16 +113,23 @@ class Lags:
 
     def for_prediction(self, source: Memory, variables: Iterable[str]) -> Memory:
         """Give new rows the lags among `variables`, unless they have columns of those names."""
+        calls = self.needed(source, variables)
+        return self.place(source, calls)[1] if calls else source
+
+    def needed(self, source: Memory, variables: Iterable[str]) -> list[Lag]:
+        """The calls that `variables` are computed from, and that new rows have no column for."""
         wanted = set(variables)
         calls: list[Lag] = []
         for call in reversed(self.calls):
             if call.name in wanted and not source.head.has(call.name):
                 calls.insert(0, call)
                 wanted.update(call.operand.variables)
-        if not calls:
-            return source
+        return calls
+
+    def place(self, source: Memory, calls: Sequence[Lag]) -> tuple[History, Memory]:
+        """New rows as a history of their own, and their source with a column for each call."""
         rows, _ = self._place_new(source, calls, "on new data")
-        return self._look_up(source, calls, rows, every_column=False)
+        return rows, self._look_up(source, calls, rows, every_column=False)
 
     def extend(self, source: Memory) -> tuple[Self, Memory]:
         """Return the lags with new rows in their history, and those rows with their lags."""
@@ -170,21 +177,26 @@ class Lags:
             given = all(name in source.attached or source.head.has(name) for name in variables)
             if len(rows.periods) and (given or every_column):
                 evaluation = Evaluation(call.operand, _whole(source, variables), self.transforms)
-                values = rows.values[call.name] = _values(evaluation)
+                values = rows.values[call.name] = operand_values(evaluation)
                 own, missing = replace(rows, values={call.name: values}), missing_in(values)
                 own = own if missing is None else own.take(~missing)
                 twice = own.take(own.repeats()).find(rows, call.periods) >= 0
                 if twice.any():
-                    raise DataError(
-                        f"{call.name} is ambiguous, since the new rows have the period that it "
-                        "reads more than once. Predict each scenario in a call of its own."
-                    )
+                    raise ambiguous_lag(call)
                 known = own.join(known)
             else:
                 values = _at(known.values[call.name], known.find(rows))
             lagged = _at(known.values[call.name], known.find(rows, call.periods))
             source = source.with_values(call.name, _result(call, values, lagged))
         return source
+
+
+def ambiguous_lag(call: Lag) -> DataError:
+    """Return the error for new rows that repeat the period which a lag reads."""
+    return DataError(
+        f"{call.name} is ambiguous, since the new rows have the period that it reads more than "
+        "once. Predict each scenario in a call of its own."
+    )
 
 
 def _whole(source: Memory, keys: Collection[str]) -> Table:
@@ -221,7 +233,7 @@ def _learn(operand: Factor, table: Table, transforms: Transforms) -> Transforms:
     return transforms
 
 
-def _values(evaluation: Evaluation) -> Values:
+def operand_values(evaluation: Evaluation) -> Values:
     """An operand's values. Undefined ones become infinite, an error in the rows that use them."""
     column = evaluation.result
     assert isinstance(column, Column)

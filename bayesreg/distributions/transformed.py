@@ -19,7 +19,7 @@ class Transformed(Distribution):
 
     base: Distribution
     f: Monotone
-    tail_index: float = np.inf
+    tail_index: float | Array = np.inf
 
     def _forward(self, x: Array) -> Array:
         return self.f.forward(np.clip(x, self.f.lower, self.f.upper))
@@ -57,19 +57,22 @@ class Transformed(Distribution):
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """The mean and sd, as integrals of the quantile function."""
-        if self.tail_index <= 1:
+        if np.all(np.less_equal(self.tail_index, 1)):
             return np.zeros(1), np.zeros(1)
-        tails, weights = tanh_sinh(step=1 / 32, reach=4.5)
+        tails, rule = tanh_sinh(step=1 / 32, reach=4.5)
         values = np.concatenate([self.ppf(tails[:, None]), self.isf(tails[:, None])])
-        finite = np.isfinite(values[:, 0])  # at the very edge of the domain, log is −inf
-        values, weights = values[finite], np.tile(weights, 2)[finite]
-        mean = weights @ values
+        finite = np.isfinite(values)  # at the very edge of the domain, log is −inf
+        values, weights = np.where(finite, values, 0), np.tile(rule, 2)[:, None] * finite
+        mean = (weights * values).sum(axis=0)
         with np.errstate(over="ignore"):
-            squares = weights * (values[:, 0] - mean) ** 2
-        last, sizes = weights == weights.min(), weights * np.abs(values[:, 0])
-        mean_known = sizes[last].sum() <= _CONVERGED * sizes.sum()
-        sd_known = squares[last].sum() <= _CONVERGED * squares.sum()
-        return np.where(mean_known, mean, np.nan), np.sqrt([squares.sum() if sd_known else np.nan])
+            squares = weights * (values - mean) ** 2
+        last = weights == weights.min(axis=0, where=finite, initial=np.inf)
+        sizes = weights * np.abs(values)
+        mean_known = sizes.sum(axis=0, where=last) <= _CONVERGED * sizes.sum(axis=0)
+        sd_known = squares.sum(axis=0, where=last) <= _CONVERGED * squares.sum(axis=0)
+        return np.where(mean_known, mean, np.nan), np.where(
+            sd_known, squares.sum(axis=0), np.nan
+        ) ** 0.5
 
     def mean(self) -> Array:
         return existing_mean(self._moments[0], self.tail_index)

@@ -15,13 +15,13 @@ from bayesreg._util.arrays import Array
 from bayesreg.hypotheses.tree import Call, Linear, Sum, canonical
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """The map x → scale · function(x) + shift."""
 
     function: str
     exponent: float  # of "^"
     scale: float
-    shift: float
+    shift: float | Array  # or one for each of several quantities
 
 
 class _Rule(NamedTuple):
@@ -39,6 +39,13 @@ _RULES = {
     "identity": _Rule(lambda x, p: x, lambda y, p: y, lambda x, p: np.zeros_like(x), -_INF, -_INF),
     "exp": _Rule(lambda x, p: np.exp(x), lambda y, p: np.log(y), lambda x, p: x, -_INF, 0),
     "expm1": _Rule(lambda x, p: np.expm1(x), lambda y, p: np.log1p(y), lambda x, p: x, -_INF, -1),
+    "sinh": _Rule(
+        lambda x, p: np.sinh(x),
+        lambda y, p: np.arcsinh(y),
+        lambda x, p: np.logaddexp(x, -x) - np.log(2),
+        -_INF,
+        -_INF,
+    ),
     "log": _Rule(lambda x, p: np.log(x), lambda y, p: np.exp(y), lambda x, p: -np.log(x), 0, -_INF),
     "log10": _Rule(
         lambda x, p: np.log10(x), lambda y, p: 10**y, lambda x, p: -np.log(x * _LN10), 0, -_INF
@@ -73,7 +80,12 @@ class Monotone:
     base: Linear | str
     lower: float
     upper: float
-    steps: tuple[_Step, ...]
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def chain(cls, steps: Sequence[Step]) -> "Monotone":
+        """Some steps on the whole line. Each is constant below its function's domain."""
+        return cls("x", -_INF, _INF, tuple(steps))
 
     @property
     def increasing(self) -> bool:
@@ -129,18 +141,18 @@ def find_monotone(tree: Sum, k: int, positive: Collection[str]) -> Monotone | No
     return Monotone(base, float(domain[0]), float(domain[1]), tuple(steps))
 
 
-def _decompose(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
+def _decompose(tree: Sum, k: int) -> tuple[Linear | str, list[Step]] | None:
     """The base, and the steps from it outwards."""
-    steps: list[_Step] = []
+    steps: list[Step] = []
     while len(tree.terms) == 1:
         [(term, scale)] = tree.terms.items()
         if isinstance(term, str):
-            return term, [_Step("identity", 1.0, scale, tree.constant), *steps]
+            return term, [Step("identity", 1.0, scale, tree.constant), *steps]
         if not isinstance(term, Call):
             break
         if (share := _as_linear_fraction(term)) is not None and scale:
             inner, at_zero, rise = share
-            steps.insert(0, _Step("share", 1.0, scale * rise, tree.constant + scale * at_zero))
+            steps.insert(0, Step("share", 1.0, scale * rise, tree.constant + scale * at_zero))
             tree = inner
             continue
         function, exponent = ("^", 0.5) if term.function == "sqrt" else (term.function, 1.0)
@@ -148,7 +160,7 @@ def _decompose(tree: Sum, k: int) -> tuple[Linear | str, list[_Step]] | None:
             exponent = 0.0 if term.arguments[1].terms else term.arguments[1].constant
         if function not in _RULES or exponent == 0 or scale == 0:
             return None
-        steps.insert(0, _Step(function, exponent, scale, tree.constant))
+        steps.insert(0, Step(function, exponent, scale, tree.constant))
         tree = term.arguments[0]
     linear = tree.linear(k)
     return (linear, steps) if tree.terms and linear is not None else None
@@ -173,11 +185,11 @@ def _as_linear_fraction(call: Call) -> tuple[Sum, float, float] | None:
     return None
 
 
-def _apply(step: _Step, x: Array) -> Array:
+def _apply(step: Step, x: Array) -> Array:
     return step.scale * _RULES[step.function].forward(x, step.exponent) + step.shift
 
 
-def _undo(steps: Sequence[_Step], y: Array) -> Array:
+def _undo(steps: Sequence[Step], y: Array) -> Array:
     for step in reversed(steps):
         rule = _RULES[step.function]
         y = rule.inverse(np.maximum((y - step.shift) / step.scale, rule.image), step.exponent)

@@ -211,14 +211,12 @@ class AR(ErrorModel):
             mean[at] = posterior.predictive(conditional).mean()
         return mean
 
-    def simulate(
-        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
-    ) -> Array:
-        _refuse_weights(rows)
+    def _shocks(
+        self, rows: Rows, size: int, rng: np.random.Generator, fitted: bool
+    ) -> Iterator[tuple[Indices, int, Indices, Array]]:
+        """Each series' rows, the unit that it continues, their steps, and N(0, 1) shocks."""
         of_fit = self._series.units, self._series.periods, np.full(len(self._series.units), -1)
         units, periods, origins = of_fit if fitted else self._place(rows)
-        rho, sigma = self._rho(sample.parameters), np.sqrt(sample.parameters["sigma2"])[:, None]
-        draws = np.asarray(sample.beta @ rows.X.T)
         usable = np.flatnonzero(units >= 0)
         paths = pd.Series(usable).groupby(2 * units[usable] + (origins[usable] >= 0))
         for members in paths.indices.values():
@@ -226,10 +224,40 @@ class AR(ErrorModel):
             origin = origins[at[0]]
             first = periods[at].min() if origin < 0 else self._series.last_period[origin] + 1
             steps = periods[at] - first
+            yield at, origin, steps, rng.standard_normal((size, steps.max() + 1))
+
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        _refuse_weights(rows)
+        rho, sigma = self._rho(sample.parameters), np.sqrt(sample.parameters["sigma2"])[:, None]
+        draws = np.asarray(sample.beta @ rows.X.T)
+        for at, origin, steps, shocks in self._shocks(rows, len(rho), rng, fitted):
             last = self._series.last_y[origin] - sample.beta @ self._series.last_X[origin].T
-            shocks = sigma * rng.standard_normal((len(sigma), steps.max() + 1))
-            draws[:, at] += ar_paths(rho, shocks, last[:, : self._series.known[origin]])[:, steps]
+            last = last[:, : self._series.known[origin]]
+            draws[:, at] += ar_paths(rho, sigma * shocks, last)[:, steps]
         return draws
+
+    def simulate_mean(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        calm = {**sample.parameters, "sigma2": np.zeros(len(sample.beta))}
+        return self.simulate(rows, sample._replace(parameters=calm), rng, fitted=fitted)
+
+    def innovations(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """The innovations of new rows that `simulate` draws from this `rng`, and their sds."""
+        sds = np.pad(
+            _early_sds(partials(self._rho(sample.parameters))), [(0, 0), (0, 1)], constant_values=1
+        )
+        sds *= np.sqrt(sample.parameters["sigma2"])[:, None]
+        shape = len(sds), len(rows.X)
+        standard, scale = np.zeros(shape), np.ones(shape)
+        for at, origin, steps, shocks in self._shocks(rows, len(sds), rng, False):
+            standard[:, at] = shocks[:, steps]
+            scale[:, at] = sds[:, np.minimum(self._series.known[origin] + steps, self.order)]
+        return standard * scale, scale
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Array]:
         *_, rho = predictors(2 * rng.beta(2, 2, (size, self.order)) - 1)
@@ -402,13 +430,18 @@ def predict_errors(rho: Array, horizons: Indices, known: int) -> tuple[Array, Ar
     return weights[:, :, :known] + through[:, :, :known], variances
 
 
+def _early_sds(partial: Array) -> Array:
+    """The sd over σ of an error given the 0, …, p − 1 before it."""
+    return np.asarray(np.cumprod(1 - partial[:, ::-1] ** 2, axis=1)[:, ::-1] ** -0.5)
+
+
 def ar_paths(rho: Array, shocks: Array, last: Array) -> Array:
     """(J, m) paths from shocks, after the `last` errors (latest first), if there are any."""
     p, known = rho.shape[1], last.shape[1]
     paths = np.vstack([last.T[::-1], shocks.T])
     if known < p:
         partial = partials(rho)
-        sd = np.cumprod(1 - partial[:, ::-1] ** 2, axis=1)[:, ::-1] ** -0.5
+        sd = _early_sds(partial)
         for i, coefficients in zip(range(min(p, len(paths))), predictors(partial), strict=False):
             if i >= known:
                 paths[i] = paths[i] * sd[:, i] + (coefficients.T * paths[:i][::-1]).sum(axis=0)

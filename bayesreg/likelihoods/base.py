@@ -5,6 +5,7 @@ A likelihood fits the posterior of the free coefficients, and owns the distribut
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -70,6 +71,16 @@ class Likelihood(ABC):
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
         """(S, m) joint draws of the response, one for each draw of the parameters."""
+
+    def simulate_mean(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        """(S, m) joint draws of the expected response.
+
+        By default they are those of a response with infinite weight, and so no error of its own.
+        """
+        noiseless = replace(rows, weights=np.full(len(rows.X), np.inf))
+        return self.simulate(noiseless, sample, rng, fitted=fitted)
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         """The labels, responses and point predictions of the rows of the fit."""

@@ -4,7 +4,7 @@ z is standardised, so σ² is the variance where z is at its mean.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -115,6 +115,18 @@ class Heteroskedastic(IndependentErrors):
             return LinearPredictive(X, 0.0, np.exp(logs.clip(-300, 300)) / weights)
 
         return quantities
+
+    def at_mean(self, rows: Rows) -> Rows:
+        """The rows with z at its mean, where the variance is σ²/w."""
+        return replace(rows, Z=np.tile(self._mean_and_sd[0], (len(rows.X), 1)))
+
+    def relative_sd(self, Z: Array, given: Mapping[str, Array]) -> Array:
+        """(S, m) values of exp(z′γ/2), where each of S draws has (m, q) values of z of its own."""
+        mean, sd = self._mean_and_sd
+        gamma = np.column_stack([given[name] for name in self._names])
+        return np.asarray(
+            np.exp(np.einsum("smq,sq->sm", (Z - mean) / sd, gamma).clip(-300, 300) / 2)
+        )
 
     def prior_parameters(self) -> Mapping[str, Distribution]:
         return {

@@ -346,13 +346,16 @@ class PosteriorResults:
         ----------
         exog : frame, dict or array, optional
             New rows; by default those of the fit. A row with a missing input gives NaN.
+            Lags of the response that the data do not give are forecast from the earlier rows.
         """
         if exog is None:
             return self.fittedvalues
         prediction = self.get_prediction(exog)
         return pd.Series(prediction.predicted_mean, prediction.row_labels.view(), copy=False)
 
-    def get_prediction(self, exog: Any = None, weights: Any = None) -> PredictionResults:
+    def get_prediction(
+        self, exog: Any = None, weights: Any = None, *, original_scale: bool = False
+    ) -> PredictionResults:
         """Predictive distributions: intervals, draws and densities.
 
         Parameters
@@ -362,6 +365,8 @@ class PosteriorResults:
         weights : str or values, optional
             A new response has variance σ²/weight. A name is looked up in `exog`. By default so is
             the column that weighted the fit; without it, a row has the fit's mean weight.
+        original_scale : bool
+            Whether to predict `wage` where the response is such as `log(wage)` or `diff(wage)`.
         """
         design = self.model.design
         rows = (
@@ -371,7 +376,9 @@ class PosteriorResults:
         )
         if exog is None and weights is not None:
             rows = replace(rows, weights=per_row("weights", weights, rows.index, positive=True))
-        return PredictionResults(self.solution, rows, fitted=exog is None)
+        return PredictionResults(
+            self.solution, rows, fitted=exog is None, exog=exog, original_scale=original_scale
+        )
 
     def margins(
         self,

@@ -11,13 +11,16 @@ from bayesreg.results.model import Fit
 _VAGUE = 100  # prior sds, as a multiple of the unit information prior's
 
 
-def check_comparable(a: Fit, b: Fit, method: str) -> None:
+def check_comparable(a: Fit, b: Fit, method: str, variable: str | None = None) -> None:
     """Refuse unless the two fits explain the same data and their improper constants cancel."""
     first, second = a.model.design, b.model.design
-    if (cause := observation_mismatch(first, second)) is not None:
+    if (cause := observation_mismatch(first, second, variable)) is not None:
         remedy = (
-            "Densities of different responses are in different units, so fit both to the same one."
-            if first.response != second.response and first.statistic.n == second.statistic.n
+            "Densities of different responses are in different units, so fit both to the same one. "
+            'To weigh such as log(y) or sqrt(y) against y, use compare(a, b, method="loo").'
+            if not variable
+            and first.response != second.response
+            and first.statistic.n == second.statistic.n
             else "Fit both to the same rows, for example after data = data.dropna(subset=[...]), "
             'or test a term within the larger fit: fit.bayes_factor("x = 0").'
         )

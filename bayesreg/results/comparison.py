@@ -1,6 +1,7 @@
 """Model comparison: by marginal likelihood, by approximations to it, or by prediction."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ from scipy import special
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_choice
-from bayesreg.design import pair_rows
+from bayesreg.design import Design, observation_mismatch, pair_rows
+from bayesreg.design.response import Response, original_values
 from bayesreg.exceptions import BayesRegError, ComparisonError
+from bayesreg.likelihoods.linear import LinearLikelihood
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
@@ -17,6 +20,7 @@ from bayesreg.results.comparability import check_comparable
 from bayesreg.results.labels import full_labels
 from bayesreg.results.loo import error_of_sum, leave_one_out
 from bayesreg.results.model import Fit
+from bayesreg.results.noted import NotedFrame
 
 METHODS = ("exact", "bic", "fractional")
 _DIFFERENT_SINGLETONS = (
@@ -128,14 +132,20 @@ def _log_prior(prior_probs: object, count: int) -> Array:
 
 def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
     """Each fit's leave-one-out score, and its distance from the best."""
+    variable = _common_variable(fits)
     for fit in fits[1:]:
-        check_comparable(fits[0], fit, "loo")
-    results = [leave_one_out(fit.solution) for fit in fits]
+        check_comparable(fits[0], fit, "loo", variable)
+    results = own_scale = [leave_one_out(fit.solution) for fit in fits]
+    if variable is not None:
+        results = [
+            replace(loo, pointwise=loo.pointwise + _log_jacobian(fit.model.design, variable))
+            for fit, loo in zip(fits, own_scale, strict=True)
+        ]
     elpd = np.array([result.elpd for result in results])
     best, errors = int(np.argmax(elpd)), []
     for fit, result in zip(fits, results, strict=True):
         # The fits may hold the same rows in different orders.
-        ours, theirs, counts = pair_rows(fit.model.design, fits[best].model.design)
+        ours, theirs, counts = pair_rows(fit.model.design, fits[best].model.design, variable)
         own, top = result.pointwise.to_numpy()[ours], results[best].pointwise.to_numpy()[theirs]
         if ((scored := ~np.isnan(own)) == np.isnan(top)).any():
             raise ComparisonError(_DIFFERENT_SINGLETONS)
@@ -147,4 +157,35 @@ def by_prediction(fits: Sequence[Fit]) -> pd.DataFrame:
         "se_diff": errors,
         "rank": 1 + (elpd[None] > elpd[:, None]).sum(axis=1),
     }
-    return pd.DataFrame(columns)
+    if variable is None:
+        return pd.DataFrame(columns)
+    table = NotedFrame(columns | {"log_jacobian": elpd - [loo.elpd for loo in own_scale]})
+    table.attrs["note"] = (
+        f"The responses differ, so each elpd is for the density of {variable}: it includes the "
+        "log Jacobian of the fit's transformation."
+    )
+    return table
+
+
+def _common_variable(fits: Sequence[Fit]) -> str | None:
+    """The column that different responses are all made from, if they are and have densities."""
+    first, *others = (fit.model.design for fit in fits)
+    if not all(isinstance(fit.problem.likelihood, LinearLikelihood) for fit in fits):
+        return None
+    if all(d.response == first.response or not observation_mismatch(first, d) for d in others):
+        return None
+    variables = {Response.of(design).variable for design in (first, *others)}
+    return variables.pop() if len(variables) == 1 else None
+
+
+def _log_jacobian(design: Design, variable: str) -> Array:
+    """log |d response / d variable| in each row."""
+    inverse = Response.of(design).inverse()
+    terms = -inverse.log_slope(inverse.inverse(original_values(design, variable)[0]))
+    if not np.isfinite(terms).all():
+        raise ComparisonError(
+            f"{design.response} is infinitely steep in {np.sum(~np.isfinite(terms)):,} rows, as "
+            f"sqrt is at 0, so it gives {variable} no density there. Use log1p or asinh, or leave "
+            "those rows out of both fits."
+        )
+    return terms

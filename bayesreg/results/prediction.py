@@ -2,22 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.checks import check_count, check_probability, generator
 from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Rows, match_labels
+from bayesreg.design.dynamics import Dynamics
+from bayesreg.design.response import Response, original_values
 from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.marginal import Marginal
+from bayesreg.distributions.original_scale import OriginalScale
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.linear import expected_response
 from bayesreg.likelihoods.problem import Solution
+from bayesreg.report.plots.densities import Shade, Subplot, plot_densities
+from bayesreg.report.plots.figures import Figure, percent, short
+from bayesreg.report.plots.predictions import plot_fans, plot_rows
+from bayesreg.results.fans import fans
+from bayesreg.results.forecast import Forecast
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+_MEDIAN_COLUMNS = ["median", "median_ci_lower", "median_ci_upper", *_COLUMNS[-2:]]
+_Ask: TypeAlias = Callable[[Distribution, slice | Indices], Any]
 
 
 def _fill_missing(rows: Rows) -> tuple[Rows, Mask, Mask]:
@@ -56,6 +68,9 @@ class PredictionResults:
     A row is NaN if an input is missing or the data do not identify its mean. One that lacks only
     its weight has a mean, but no new response.
 
+    Where a method takes `obs`, True asks about a new response and False about the expected one.
+    On the original scale, the expected response is transformed back, which makes it the median.
+
     Examples
     --------
     >>> import bayesreg as br
@@ -65,42 +80,109 @@ class PredictionResults:
 'obs_ci_lower': 23000.0, 'obs_ci_upper': 112000.0}
     """
 
-    def __init__(self, solution: Solution, rows: Rows, *, fitted: bool) -> None:
+    def __init__(
+        self,
+        solution: Solution,
+        rows: Rows,
+        *,
+        fitted: bool,
+        exog: object = None,
+        original_scale: bool = False,
+    ) -> None:
         self._posterior, self._likelihood = solution.posterior, solution.problem.likelihood
+        design, self._fitted = self._likelihood.design, fitted
         self._rows, missing, weightless = _fill_missing(rows)
+        #: The labels of the rows.
+        self.row_labels = rows.index
+        self._response, self._variable = None, None
+        if _flag("original_scale", original_scale):
+            response = Response.of(design)
+            variable = response.require_variable("original_scale=True")
+            if variable != design.response:
+                self._response, self._variable = response, variable
+        levels = self._response is not None and bool(self._response.differences)
+        dynamics = None
+        if exog is not None and len(missing) and (levels or missing.any()):
+            dynamics = Dynamics.of(design, exog, levels)
+        self._past = self._subtracted(dynamics) if levels else np.zeros(len(missing))
+        missing = missing | np.isnan(self._past)
+        self._forecast, self._simulated = None, np.zeros_like(missing)
+        if dynamics is not None and dynamics.horizons()[missing].any():
+            self._forecast = Forecast(solution, dynamics, self._rows, weightless, levels)
+            self._simulated = missing & self._forecast.complete
         estimability = solution.problem.estimability
         self._no_mean = self._no_spread = missing
         if not estimability.complete:
-            X = expected_response(self._rows, self._likelihood.design.statistic.absorbed).A
+            X = expected_response(self._rows, design.statistic.absorbed).A
             self._no_mean = missing | estimability.lacks_estimate(X)
             self._no_spread = missing | estimability.lacks_spread(X)
+        self._no_spread = self._no_spread & ~self._simulated
         self._no_response = self._no_spread | weightless
-        self._fitted = fitted
-        #: The labels of the rows.
-        self.row_labels = rows.index
 
-    def _columns(self, obs: bool, width: int, *asks: Callable[[Distribution, slice], Any]) -> Array:
+    def _subtracted(self, dynamics: Dynamics | None) -> Array:
+        """What a differenced response subtracts in each row, where the data say."""
+        if not self._fitted:
+            return np.zeros(len(self.row_labels)) + (0 if dynamics is None else dynamics.past)
+        assert self._response is not None
+        values, y = original_values(self._likelihood.design, self._name)
+        return self._response.inverse().inverse(values) - y
+
+    @property
+    def _name(self) -> str:
+        return self._variable or self._likelihood.design.response
+
+    def _distribution(self, part: slice | Indices, obs: bool) -> Distribution:
+        """The marginals of a slice of the rows given their lags, or of some simulated rows."""
+        past: Array | float = 0.0  # a path has its own
+        if isinstance(part, slice):
+            found, past = self._one_step(part, obs), np.nan_to_num(self._past[part])
+        else:
+            assert self._forecast is not None
+            tails = self._one_step(slice(part[0], part[0] + 1), True).tail_index
+            found = self._forecast.distribution(part, obs, float(np.min(tails)) if obs else np.inf)
+        if self._response is None:
+            return found
+        return OriginalScale.of(found, self._response.inverse(past))
+
+    def _one_step(self, part: slice, obs: bool) -> Distribution:
+        return self._likelihood.predictive(
+            self._posterior, self._rows, part, fitted=self._fitted, obs=obs
+        )
+
+    def _columns(self, obs: bool, width: int, *asks: _Ask, simulated_only: bool = False) -> Array:
         """One row a prediction, holding the `width` answers to `asks` about its distribution."""
-        blocks, start, size = [], 0, 16
         count, k = self._rows.X.shape
-        if count == 0:
-            return np.zeros((0, width))
-        while start < count:
-            part = slice(start, start + size)
-            distribution = self._likelihood.predictive(
-                self._posterior, self._rows, part, fitted=self._fitted, obs=obs
-            )
-            blocks.append(np.vstack([ask(distribution, part) for ask in asks]))
-            start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
-        values = np.hstack(blocks).T
+        values, simulated = np.full((count, width), np.nan), np.flatnonzero(self._simulated)
+        for among, total in ((None, 0 if simulated_only else count), (simulated, len(simulated))):
+            start, size = 0, 16
+            while start < total:
+                part = slice(start, start + size) if among is None else among[start : start + size]
+                distribution = self._distribution(part, obs)
+                values[part] = np.vstack([ask(distribution, part) for ask in asks]).T
+                start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
         values[self._no_response if obs else self._no_spread] = np.nan
         return values
 
     @property
     def predicted_mean(self) -> Array:
-        """The posterior mean of each row's expected response."""
+        """The posterior mean of each row's expected response.
+
+        On the original scale it is the mean of a new response, and so NaN for a log model: the
+        exponential of a Student t has no mean.
+        """
+        if self._response is not None:
+            return self._columns(True, 1, lambda d, _: d.mean())[:, 0]
         mean = self._likelihood.point_prediction(self._rows, self._posterior, fitted=self._fitted)
-        return np.where(self._no_mean, np.nan, mean)
+        mean = np.where(self._no_mean, np.nan, mean)
+        if self._forecast is None:
+            return mean
+        simulated = self._columns(False, 1, lambda d, _: _centre(d), simulated_only=True)
+        return np.where(self._simulated, simulated[:, 0], mean)
+
+    @property
+    def predicted_median(self) -> Array:
+        """The median of each row's new response."""
+        return self._columns(True, 1, lambda d, _: d.ppf(np.array([0.5])))[:, 0]
 
     @property
     def se_mean(self) -> Array:
@@ -120,25 +202,110 @@ class PredictionResults:
         return self._columns(obs, 2, lambda d, _: d.interval(alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The mean and both intervals, in statsmodels' columns. `mean_se` is a posterior sd."""
-        alpha = check_probability("alpha", alpha)
-        mean = self._columns(False, 3, lambda d, _: d.std(), lambda d, _: d.interval(alpha))
-        values = np.column_stack([self.predicted_mean, mean, self.conf_int(True, alpha)])
-        return pd.DataFrame(values, self.row_labels.view(), _COLUMNS, copy=False)
+        """The mean and both intervals, in statsmodels' columns. `mean_se` is a posterior sd.
 
-    def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
-        """Joint draws of new responses: one row a draw, one column a prediction."""
-        rng = generator(seed)
-        parameters = self._posterior.sample_for_prediction(check_count("size", size), rng)
-        draws = self._likelihood.simulate(self._rows, parameters, rng, fitted=self._fitted)
-        draws[:, self._no_response] = np.nan
+        On the original scale the columns are `median`, `median_ci_lower`, `median_ci_upper`,
+        `obs_ci_lower` and `obs_ci_upper`.
+        """
+        alpha, mean = check_probability("alpha", alpha), self._response is None
+        first: _Ask = (lambda d, _: d.std()) if mean else (lambda d, _: d.ppf(np.array([0.5])))
+        parts = [self._columns(False, 3, first, lambda d, _: d.interval(alpha))]
+        parts = [*([self.predicted_mean] if mean else []), *parts, self.conf_int(True, alpha)]
+        columns = _COLUMNS if mean else _MEDIAN_COLUMNS
+        return pd.DataFrame(np.column_stack(parts), self.row_labels.view(), columns, copy=False)
+
+    def marginal(self, i: int, obs: bool = True) -> Marginal:
+        """The distribution of the i-th row's response, counting from 0, or of its expected value.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"))
+        >>> round(fit.get_prediction({"lotsize": [5000]}).marginal(0).sf(100_000), 2)
+        0.07
+        """
+        count, obs = len(self.row_labels), _flag("obs", obs)
+        if isinstance(i, bool) or not (isinstance(i, Integral) and -count <= i < count):
+            raise BayesRegError(
+                f"i must be a position among the {count:,} rows, counting from 0, not {i!r}. For a "
+                "label, use prediction.row_labels.get_loc(label)."
+            )
+        i = int(i) % count
+        if (self._no_response if obs else self._no_spread)[i]:
+            raise DataError(
+                f"Row {self.row_labels[i]} has no prediction: an input is missing, or the data do "
+                "not identify it. Ask about a row that has an interval in summary_frame()."
+            )
+        part = np.array([i]) if self._simulated[i] else slice(i, i + 1)
+        centre = "" if obs else "expected " if self._response is None else "median "
+        name = f"{centre}{self._name} in row {self.row_labels[i]}"
+        return Marginal(name, self._distribution(part, obs))
+
+    def sample(self, size: int, seed: Any = None, *, obs: bool = True) -> pd.DataFrame:
+        """Joint draws of new responses, or of expected ones: one row a draw, one column a row."""
+        size, rng, obs = check_count("size", size), generator(seed), _flag("obs", obs)
+        if self._forecast is None:
+            parameters = self._posterior.sample_for_prediction(size, rng)
+            simulate = self._likelihood.simulate if obs else self._likelihood.simulate_mean
+            draws = simulate(self._rows, parameters, rng, fitted=self._fitted)
+            draws = draws + self._past if self._past.any() else draws
+        else:
+            draws = self._forecast.sample(size, rng, obs)
+        draws = draws if self._response is None else self._response.inverse().forward(draws)
+        if (lacking := self._no_response if obs else self._no_spread).any():
+            draws = np.where(lacking, np.nan, draws)
         return pd.DataFrame(draws, columns=self.row_labels.view(), copy=False)
+
+    def _at(self, method: str, y: ArrayLike) -> "pd.Series[float]":
+        responses = per_row("y", y, self.row_labels)
+        values = self._columns(True, 1, lambda d, part: getattr(d, method)(responses[part]))
+        return pd.Series(values[:, 0], self.row_labels.view())
 
     def logpdf(self, y: ArrayLike) -> "pd.Series[float]":
         """The log predictive density of each row's response; a Series is aligned by index."""
-        responses = per_row("y", y, self.row_labels)
-        values = self._columns(True, 1, lambda d, part: d.logpdf(responses[part]))[:, 0]
-        return pd.Series(values, self.row_labels.view())
+        return self._at("logpdf", y)
+
+    def cdf(self, y: ArrayLike) -> "pd.Series[float]":
+        """Pr(a row's response ≤ y), for one y or one a row; a Series is aligned by index."""
+        return self._at("cdf", y)
+
+    def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:
+        """One row's predictive density, a fan chart of several periods, or each row's intervals.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("log(price) ~ lotsize", br.datasets.load("houses"))
+        >>> new = {"lotsize": [3000, 6000]}
+        >>> fit.get_prediction(new, original_scale=True).plot().axes[0].get_xlabel()
+        'price'
+        """
+        alpha = check_probability("alpha", alpha)
+        if len(self.row_labels) == 1:
+            marginal = self.marginal(0)
+            low, high = marginal.ppf([alpha / 2, 1 - alpha / 2])
+            remark = f"{percent(alpha)} between {short(low)} and {short(high)}"
+            shade = Shade(lambda y: (low <= y) & (y <= high), remark)
+            return plot_densities(
+                [Subplot(self._name, {"predictive": marginal}, [], shade)], ax, ""
+            )
+        table = self.summary_frame(alpha)
+        series, note = fans(self._likelihood.design, self._rows, table, self._variable)
+        if series:
+            return plot_fans(series, self._name, alpha, ax, note)
+        return plot_rows(table, self._name, alpha, ax)
 
     def __repr__(self) -> str:
         return f"<Predictions for {len(self.row_labels):,} rows; see summary_frame()>"
+
+
+def _flag(argument: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise BayesRegError(f"{argument} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def _centre(distribution: Distribution) -> Array:
+    """The mean, or the median where the tails are too heavy for one."""
+    mean = distribution.mean()
+    return np.where(np.isnan(mean), distribution.ppf(np.array([0.5])), mean)

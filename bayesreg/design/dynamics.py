@@ -140,7 +140,11 @@ class Dynamics:
             table = self.table.take(np.tile(at, size))
             known = self._with_calls(table, {}, at, now, before)
             X = self._columns(varying, known).reshape(size, len(at), -1)
-            Z = None if variance is None else self._columns(variance, known).reshape(*X.shape[:2], -1)
+            Z = (
+                None
+                if variance is None
+                else self._columns(variance, known).reshape(*X.shape[:2], -1)
+            )
             values = self._undone(respond(Period(at, X, Z)), before)
             self._with_calls(table, values, at, now, before)
         subtracted = self.response.differences.items()

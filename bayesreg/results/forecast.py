@@ -54,8 +54,7 @@ class Forecast:
         likelihood = self.solution.problem.likelihood
         if not isinstance(likelihood, LinearLikelihood):
             raise BayesRegError(
-                f"Lags of the response cannot be simulated forward with {likelihood.description}. "
-                "Give the new rows the responses to assume, or predict one period ahead."
+                f"Lags of the response cannot be simulated forward with {likelihood.description}."
             )
         return likelihood
 

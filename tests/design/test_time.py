@@ -283,7 +283,10 @@ def test_new_rows_take_lags_from_themselves_and_the_sample(crime):
     fit, whole = br.bayes_ols(formula, old, **PANEL), br.bayes_ols(formula, crime, **PANEL)
     expected = pd.Series(whole.model.exog @ fit.params, whole.resid.index).reindex(new.index)
     assert_allclose(fit.predict(new), expected)
-    assert_allclose(fit.predict(new.drop(columns="lcrmrte")), expected.where(new.year == 86))
+    dynamic, first = fit.predict(new.drop(columns="lcrmrte")), new.year == 86
+    assert_allclose(dynamic[first], expected[first])
+    assumed = fit.predict(new.assign(lcrmrte=dynamic))
+    assert_allclose(dynamic, assumed, atol=0.01)  # up to the uncertainty of the coefficients
     for first in (fit, br.bayes_ols(formula, crime, subset=old.index, **PANEL)):
         updated = first.update(new[new.year == 86]).update(new[new.year == 87])
         assert_allclose(updated.params, whole.params)

@@ -121,7 +121,8 @@ class Regressors:
     @cached_property
     def _survey(self) -> tuple[Table, dict[str, Values]]:
         """A few of the fit's rows, and some distinct values of each variable, with its extremes."""
-        return self._design.fold(partial(_survey, self.names), _merge_surveys, ordered=False)
+        survey = partial(_survey, self.names)
+        return self._design.fold(survey, _merge_surveys, ordered=False, expand=False)
 
 
 def _survey(names: Sequence[str], _: Rows, raw: Table) -> tuple[Table, dict[str, Values]]:

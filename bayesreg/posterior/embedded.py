@@ -1,11 +1,11 @@
 """A posterior of free parameters θ, seen as one of all coefficients β = origin + basis θ."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Mask
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.linalg.affine import AffineMap
@@ -43,6 +43,10 @@ class Embedded(Posterior):
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         return self.free.parameter(name, power)
+
+    def about(self, coefficients: Mask) -> Posterior:
+        free = self.free.about(np.asarray(self.space.basis[coefficients].any(axis=0)))
+        return self if free is self.free else replace(self, free=free)
 
     def _embed(self, sample: Sample) -> Sample:
         return sample._replace(beta=self.space(sample.beta))

@@ -576,6 +576,7 @@ class PosteriorResults:
         names: Sequence[str] | None = None,
         ols: bool = False,
         alpha: float = 0.05,
+        orient: str = "horizontal",
         ax: Any = None,
     ) -> Figure:
         """Each coefficient's mean and interval, for this fit and any others side by side.
@@ -583,13 +584,17 @@ class PosteriorResults:
         Parameters
         ----------
         *others
-            More fits, from bayesreg or statsmodels; or one list of them.
+            More fits, from bayesreg or statsmodels; or one list of them. A name counts as one of
+            `params`.
         params : str or list of str, optional
             The coefficients to draw, in order. By default all but the intercept.
         names : list of str, optional
             The legend's name for this fit and for each of the others.
         ols : bool
             Whether to add OLS on the same rows, as in `compare_ols`.
+        orient : {"horizontal", "vertical"}
+            The direction of the intervals. One factor drawn vertically is an event-study figure:
+            its levels are in order under their own labels, with the reference at zero.
 
         Examples
         --------
@@ -602,7 +607,7 @@ class PosteriorResults:
         alpha = check_probability("alpha", alpha)
         listed = len(others) == 1 and isinstance(others[0], list | tuple)
         fits = [self, *(others[0] if listed else others)]
-        return plotting.coefficients(fits, params, names, ols, alpha, ax)
+        return plotting.coefficients(fits, params, names, ols, alpha, orient, ax)
 
     def plot_prediction(
         self,

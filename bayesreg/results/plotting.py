@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Mask
+from bayesreg._util.checks import check_choice
 from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, suggest
 from bayesreg.hypotheses import parse_quantity
 from bayesreg.report.plots.densities import Subplot, plot_densities
 from bayesreg.report.plots.estimates import plot_intervals, plot_trace
 from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params
+from bayesreg.results.event_study import full_name, levels_of
 from bayesreg.results.labels import legend_labels
 from bayesreg.results.model import Fit
 from bayesreg.results.ols import ols_estimate, ols_table
@@ -102,9 +104,13 @@ def _coefficient(name: str, known: Sequence[str], questions: Questions) -> str:
 
 
 def coefficients(
-    fits: Sequence[Any], params: Any, names: Any, ols: bool, alpha: float, ax: Any
+    fits: Sequence[Any], params: Any, names: Any, ols: bool, alpha: float, orient: str, ax: Any
 ) -> Figure:
     """Several fits' estimates and intervals side by side. The first fit is one of ours."""
+    check_choice("orient", orient, ("horizontal", "vertical"))
+    if chosen := [fit for fit in fits if isinstance(fit, str)]:
+        fits = [fit for fit in fits if not isinstance(fit, str)]
+        params = chosen + ([] if params is None else read_params(params, np.inf))
     questions, design = fits[0].posterior.questions, fits[0].model.design
 
     def own_spelling(name: str) -> str:
@@ -120,13 +126,26 @@ def coefficients(
     if len(set(legend)) < len(legend):
         legend = [f"({i}) {name}" for i, name in enumerate(legend, start=1)]
     known = list(dict.fromkeys(name for table in tables for name in table.index))
+    spelling, levels = questions.linear_names, None
     if params is None:
         own = [] if design.intercept is None else [design.names[design.intercept]]
         rows = [name for name in known if name not in ("Intercept", "const", *own)] or known
     else:
-        asked = questions.linear_names.expand(read_params(params, np.inf))
+        asked = spelling.expand(full_name(design, spelling, n) for n in read_params(params, np.inf))
         rows = [_coefficient(name, known, questions) for name in dict.fromkeys(asked)]
-    return plot_intervals(dict(zip(legend, tables, strict=True)), rows, alpha, ax)
+    columns = tuple(-1 if (j := spelling.position(row)) is None else j for row in rows)
+    factor = levels_of(design, columns)
+    if factor is not None and orient == "vertical":
+        rows, levels = factor
+    return plot_intervals(
+        dict(zip(legend, tables, strict=True)),
+        rows,
+        alpha,
+        ax,
+        levels=levels,
+        vertical=orient == "vertical",
+        same_units=factor is not None,
+    )
 
 
 def _intervals(fit: Any, alpha: float) -> pd.DataFrame:

@@ -309,7 +309,7 @@ def test_plots_use_the_callers_axes_and_change_no_setting():
         (lambda fit: fit.plot("capital", shade="value > 0"), "add that to params"),
         (lambda fit: fit.plot(ax="left"), "matplotlib axes"),
         (lambda fit: fit.prior.plot("capital"), "improper"),
-        (lambda fit: fit.plot_coefficients("value"), "params="),
+        (lambda fit: fit.plot_coefficients(0.9), "params="),
         (lambda fit: fit.plot_coefficients(params="sigma"), "not one"),
         (lambda fit: fit.plot_coefficients(fit, names=["a"]), "each of the 2"),
         (lambda fit: fit.plot_prediction("log(value)"), "reads value, capital"),

@@ -235,6 +235,13 @@ def test_chunks_dask_and_arrays():
         )
 
 
+def test_frequency_weights_count_rows():
+    counted = br.bayes_ols(MINCER, WAGES, freq_weights="sibs").margins(by="south")
+    repeated = br.bayes_ols(MINCER, WAGES.loc[WAGES.index.repeat(WAGES.sibs)]).margins(by="south")
+    pd.testing.assert_frame_equal(counted.summary_frame(), repeated.summary_frame())
+    assert f"{WAGES.sibs.sum():,} rows" in repr(counted)
+
+
 def test_lags_are_variables_of_their_own():
     panel = {"unit": "firm", "time": "year"}
     fit = br.bayes_ols("invest ~ value + log(lag(value)) + lag(invest)", FIRMS, **panel)

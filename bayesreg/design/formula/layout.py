@@ -133,6 +133,21 @@ class Layout:
         """Whether the first column is the formula's intercept."""
         return () in self.columns
 
+    def dummies(self, term: Term) -> tuple[str, list[int | None]] | None:
+        """A factor and each level's column, if a term has one for every level but a reference.
+
+        The dummies may be multiplied by one other column, as in C(year):treated.
+        """
+        products = [p for p in self.products if p.term == term and p.names]
+        factors = [part for part in products[0].parts if part.contrast is not None]
+        part = max(factors, key=lambda part: len(part.names), default=None)
+        if len(products) > 1 or part is None or len(part.names) != len(products[0].names):
+            return None
+        contrast, columns = np.asarray(part.contrast), self.columns[term]
+        if not np.array_equal(contrast[:, contrast.any(axis=0)], np.eye(len(columns))):
+            return None
+        return part.factor, [columns[c.argmax()] if c.any() else None for c in contrast.T]
+
     def only(self, terms: Collection[Term]) -> Self:
         """Return the layout of some terms, each coded as it is here."""
         return type(self)(tuple(product for product in self.products if product.term in terms))

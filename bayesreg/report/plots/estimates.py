@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.report.plots.figures import (
     DASHES,
     MARKERS,
@@ -43,70 +43,82 @@ def plot_intervals(
     title: str = "",
     levels: Levels | None = None,
     vertical: bool = False,
+    same_units: bool = False,
 ) -> Figure:
-    """A point and an interval for each row of each table of centres, lower and upper ends."""
-    height = len(rows) * max(0.7 * len(tables) + 0.3, 1) + 1 + bool(title)
-    canvas = Canvas.single(ax, rows=None if vertical else height)
-    ax, step = canvas.ax, 0.7 / len(tables)
+    """A point and an interval for each row of each table of centres, lower and upper ends.
+
+    Rows that the others' scale would flatten onto zero get a subplot of their own, unless all have
+    the `same_units`. On the caller's axes they get their numbers written beside them.
+    """
+    values = np.array([table.reindex(list(rows)).to_numpy() for table in tables.values()])
+    groups = [np.arange(len(rows))] if same_units else _by_scale(values)
+    names = np.array(rows if levels is None else levels.labels)
+    each = max(0.7 * len(tables) + 0.3, 1)  # lines of text for each row
+    if ax is None:
+        canvas = Canvas.stack([each * len(group) for group in groups], across=vertical)
+    else:
+        canvas = Canvas.single(ax)
+        for row in np.concatenate([np.arange(0), *groups[1:]]):
+            _write_value(canvas.ax, values[0, row, 0], row, vertical)
+        groups = [np.arange(len(rows))]
+    for axes, group in zip(canvas.axes, groups, strict=True):
+        handles = _draw_intervals(axes, dict(zip(tables, values[:, group], strict=True)), vertical)
+        (label_columns if vertical else label_rows)(axes, names[group].tolist())
+    for label, handle in zip(tables, handles if len(tables) > 1 else (), strict=False):
+        canvas.key(label, handle)
+    if levels is not None:
+        canvas.ax.set_xlabel(plain(levels.variable))
+        for place in levels.references:
+            (point,) = canvas.ax.plot(place, 0, "o", color=ink(), fillstyle="none", markersize=5)
+            canvas.key("reference", point)
+    label = plain(f"estimate and {percent(alpha)} interval", 40, 2)
+    (canvas.ax.set_ylabel if vertical else canvas.axes[-1].set_xlabel)(label)
+    if title:
+        canvas.ax.set_title(plain(title, 56, 2), fontsize="medium")
+    return canvas.finish("Each panel has its own scale" if len(groups) > 1 else "")
+
+
+def _by_scale(values: Array) -> list[Indices]:
+    """The rows in groups, largest first, so that none looks like zero beside the others."""
+    ends = np.nan_to_num(values[..., 1:], posinf=0, neginf=0)
+    reach, signed = np.abs(ends).max(axis=(0, 2)), (np.sign(ends).prod(axis=2) > 0).any(axis=0)
+    # An interval that holds zero misleads less when it is drawn at zero.
+    limit = np.where(signed, _FLAT, _FLAT / 5)
+    groups, rest = [], np.arange(len(reach))
+    while len(rest):
+        span = np.ptp(np.append(ends[:, rest], 0))
+        flat = (reach[rest] > 0) & (reach[rest] < span * limit[rest])
+        groups.append(rest[~flat])
+        rest = rest[flat]
+    return groups
+
+
+def _write_value(ax: Axes, value: float, place: int, vertical: bool) -> None:
+    point = (place, value) if vertical else (value, place)
+    ax.annotate(plain(short(value)), point, (6, 2), textcoords="offset points", fontsize="small")
+
+
+def _draw_intervals(ax: Axes, series: Mapping[str, Array], vertical: bool) -> list[Any]:
+    """Draw each series' centres and ends at 0, 1, ..., and return its points."""
     bars, zero, divider = (
         (ax.vlines, ax.axhline, ax.axvline) if vertical else (ax.hlines, ax.axvline, ax.axhline)
     )
-    values = np.array([table.reindex(list(rows)).to_numpy() for table in tables.values()])
-
-    def points(estimates: Any, places: Any, marker: str, **style: Any) -> Any:
-        x, y = (places, estimates) if vertical else (estimates, places)
-        return ax.plot(x, y, marker, markersize=5, **style)[0]
-
-    for i, label in enumerate(tables):
-        centre, lower, upper = values[i].T
-        places = np.arange(len(rows)) + step * (i - (len(tables) - 1) / 2)
+    handles, step = [], 0.7 / len(series)
+    for i, (label, values) in enumerate(series.items()):
+        centre, lower, upper = values.T
+        places = np.arange(len(values)) + step * (i - (len(series) - 1) / 2)
         bars(places, lower, upper, color=f"C{i}")
-        handle = points(centre, places, MARKERS[i % len(MARKERS)], color=f"C{i}", label=label)
-        if len(tables) > 1:
-            canvas.key(label, handle)
-    if levels is not None and levels.references:
-        places, hollow = np.array(levels.references, float), {"color": ink(), "fillstyle": "none"}
-        canvas.key("reference", points(0 * places, places, "o", label="reference", **hollow))
-    for between in range(1, len(rows) if len(tables) > 1 else 0):
+        x, y = (places, centre) if vertical else (centre, places)
+        marker = MARKERS[i % len(MARKERS)]
+        handles += ax.plot(x, y, marker, color=f"C{i}", markersize=5, label=label)
+    for between in range(1, len(values) if len(series) > 1 else 0):
         divider(between - 0.5, color=ink(), alpha=0.12, linewidth=0.6)
     zero(0, color=ink(), linestyle=":", linewidth=1, zorder=1)
-    # The levels of one factor share their units, so a small one really is near zero.
-    linear_within = None if levels is not None else _smallest_scale(values)
-    _value_axis(ax, vertical, f"estimate and {percent(alpha)} interval", linear_within)
-    ax.tick_params(axis="x", labeltop=len(rows) > 50 and not vertical)
-    (label_columns if vertical else label_rows)(ax, rows if levels is None else levels.labels)
-    if levels is not None:
-        (ax.set_xlabel if vertical else ax.set_ylabel)(plain(levels.variable))
-    if title:
-        ax.set_title(plain(title, 56, 2), fontsize="medium")
-    return canvas.finish()
-
-
-def _smallest_scale(values: Array) -> float | None:
-    """The power of ten below the smallest interval that a linear axis would flatten, if any."""
-    ends = np.nan_to_num(values[..., 1:], posinf=0, neginf=0).reshape(-1, 2)
-    span, reach = np.ptp(np.append(ends, 0)), np.abs(ends).max(axis=1)
-    signed = np.sign(ends).prod(axis=1) > 0
-    flattened = (reach > 0) & (reach < span * np.where(signed, _FLAT, _FLAT / 10))
-    return 10.0 ** np.floor(np.log10(reach[flattened].min())) if flattened.any() else None
-
-
-def _value_axis(ax: Axes, vertical: bool, label: str, linear_within: float | None) -> None:
-    """The axis of the estimates. It is logarithmic beyond ±`linear_within`, if that is given."""
-    axis = ax.yaxis if vertical else ax.xaxis
-    if linear_within is not None:
-        (ax.set_yscale if vertical else ax.set_xscale)("symlog", linthresh=linear_within)
-        ax.autoscale_view()
-        lower, upper = axis.get_view_interval()
-        decades = np.log10(np.maximum([-lower, upper], linear_within) / linear_within)
-        step = int(decades.sum() // 5) + 1  # so that the numbers do not run into each other
-        powers = linear_within * 10.0 ** np.arange(step - 1, decades.max() + 1, step)
-        axis.set_ticks([t for t in (*-powers[::-1], 0, *powers) if lower <= t <= upper])
-        label += f", on a log scale beyond {short(linear_within)} from zero"
-    elif not vertical:
+    (ax.yaxis if vertical else ax.xaxis).set_major_formatter(tick)
+    if not vertical:
         ax.locator_params(axis="x", nbins=4)  # long names leave the subplot narrow
-    axis.set_major_formatter(tick)
-    axis.set_label_text(plain(label, 40, 2))
+        ax.tick_params(axis="x", labeltop=len(values) > 50)
+    return handles
 
 
 def plot_sensitivity(

@@ -168,6 +168,17 @@ class Canvas:
         return cls([plt.subplots(figsize=(width, height), layout="constrained")[1]], own=True)
 
     @classmethod
+    def stack(cls, rows: Sequence[float], *, across: bool) -> Self:
+        """Subplots with room for so many rows each, one above the other; or columns, `across`."""
+        canvas = cls.single(None, rows=None if across else sum(rows) + 3 * len(rows) - 2)
+        if len(rows) == 1:
+            return canvas
+        canvas.ax.remove()
+        if across:
+            return cls(canvas.figure.subplots(1, len(rows), width_ratios=rows), own=True)
+        return cls(canvas.figure.subplots(len(rows), height_ratios=rows), own=True)
+
+    @classmethod
     def grid(cls, ax: Any, count: int) -> Self:
         """`count` subplots, filled row by row. `ax` is None, or that many axes."""
         plt = pyplot()

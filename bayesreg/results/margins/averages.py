@@ -20,6 +20,7 @@ from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.design import Design, Regressor, Rows, Table, as_float, new_blocks, with_values
 from bayesreg.exceptions import DataError
 from bayesreg.inference.identification import Estimability
+from bayesreg.likelihoods.linear import row_weights
 from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.request import Request
 
@@ -56,7 +57,7 @@ def sum_effects(
     """The sums in each group of the fit's rows, or of the rows of `data`."""
     block = partial(_sum_block, request, simulated)
     if data is None:
-        sums = design.fold(block, _merge, request.by, ordered=False)
+        sums = design.fold(block, _merge, request.by, ordered=False, expand=False)
     else:
         at_first = request.settings[0]  # what is set need not be in the data
         sums = {}
@@ -113,7 +114,8 @@ def _sum_block(
     request: Request, simulated: Simulated | None, rows: Rows, raw: Table
 ) -> dict[Group, Sums]:
     groups, settings = _groups(request.by, raw), request.settings
-    weights = np.ones(len(raw)) if rows.weights is None else rows.weights
+    counts = rows.counts
+    weights = counts * row_weights(rows)
     shape = (len(groups), len(settings), len(request.labels))
     changes, unidentified = np.zeros((*shape, rows.X.shape[1])), np.zeros(shape, dtype=bool)
     draws: list[list[Array]] = [[] for _ in groups]
@@ -134,10 +136,14 @@ def _sum_block(
                 draws[g].append(_sum_draws(simulated, here.take(members), w, own))
                 unidentified[g, s] = _unidentified(simulated.estimability, here.take(members), own)
     return {
-        group: Sums(len(w := weights[members]), w.sum(), *map(np.asarray, sums))
-        for (group, members), *sums in zip(
-            groups.items(), changes, draws, unidentified, strict=True
+        group: Sums(
+            int(counts[at].sum()),
+            weights[at].sum(),
+            changes[g],
+            np.array(draws[g]),
+            unidentified[g],
         )
+        for g, (group, at) in enumerate(groups.items())
     }
 
 

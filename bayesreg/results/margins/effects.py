@@ -213,7 +213,8 @@ class MarginalEffects:
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Joint draws of the effects, with a column for each of `names`; fresh unless seeded."""
-        draws = self._joint.sample(check_count("size", size), generator(seed)).beta
+        joint = self._joint.about(~self._no_spread)
+        draws = joint.sample(check_count("size", size), generator(seed)).beta
         return pd.DataFrame(np.where(self._no_spread, np.nan, draws), columns=self.names)
 
     def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:

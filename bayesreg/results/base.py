@@ -19,6 +19,7 @@ from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import ComparisonError, PriorError, warn
 from bayesreg.hypotheses import parse_statement
 from bayesreg.likelihoods.problem import Solution
+from bayesreg.report import etable
 from bayesreg.report.plots.data import plot_prediction
 from bayesreg.report.plots.estimates import plot_sensitivity
 from bayesreg.report.plots.figures import Figure
@@ -95,6 +96,7 @@ class PosteriorResults:
     @property
     def bse(self) -> "pd.Series[float]":
         """Posterior sds. Under `Flat` they are OLS's standard errors times √(ν/(ν − 2))."""
+        etable.introduce(PosteriorResults)  # maketables reads this before it builds a table
         return self._series(self.posterior.coefficients.std(), self._no_spread)
 
     def cov_params(self) -> pd.DataFrame:

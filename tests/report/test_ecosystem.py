@@ -53,6 +53,18 @@ def test_maketables_takes_every_kind_beside_ols():
             assert f"{fit_of(kind).conf_int().loc['value', 1]:.4f}" in cell
 
 
+def test_maketables_names_absorbed_effects_and_posterior_sds():
+    fit = br.bayes_ols("invest ~ value", FIRMS, absorb="firm", cluster="year")
+    table = maketables.ETable([OLS, fit]).df
+    assert table.loc[("fe", "firm")].tolist() == ["-", "x"]
+    assert table.loc[("stats", "S.E. type")].tolist() == ["nonrobust", "posterior sd, by: year"]
+    named = maketables.ETable([fit], coef_fmt="Posterior mean:.3f (Posterior sd:.3f)")
+    assert "Posterior mean (Posterior sd)" in named.notes
+    assert named.df.iloc[0, 0] == f"{fit.params['value']:.3f} ({fit.bse['value']:.3f})"
+    stats = maketables.ETable([fit_of(kind) for kind in KINDS], model_stats=["aic", "fvalue"]).df
+    assert stats.loc[("stats", "AIC")].iloc[0] == f"{OLS.aic:,.3f}"
+
+
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs TeX")
 def test_tables_of_awkward_names_compile(tmp_path):
     data = FIRMS.assign(**{"x_1": FIRMS["value"], "50% & $up": FIRMS["capital"]})

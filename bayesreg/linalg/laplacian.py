@@ -1,0 +1,180 @@
+"""The normal equations of a second factor's effects, once the first factor's are projected out.
+
+Call the factors workers and firms. With C the table of cell weights, and n₁ and n₂ its margins,
+
+    L = diag(n₂) − C′ diag(1/n₁) C
+
+is the Laplacian of the graph in which workers who move link firms. Each connected component has
+one free constant, which is fixed by setting one firm's effect to zero (Abowd, Creecy and Kramarz
+2002; Jochmans and Weidner 2019).
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+from bayesreg._util.arrays import Array, Indices
+
+Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse one
+
+DENSE_LEVELS = 1000  # up to which a dense Cholesky factor is the quickest way
+_FACTOR_STEPS = 2e9  # a sparse factor is taken at once if it surely costs fewer multiplications
+MOST_ITERATIONS = 3000
+TOLERANCE = 1e-14
+
+
+def cross_table(rows: Indices, columns: Indices, weights: Array | None, shape: tuple[int, int]) -> Matrix:
+    """The total weight of each pair of levels. It is dense only if that takes no more memory."""
+    size, weights = shape[0] * shape[1], np.ones(len(rows)) if weights is None else weights
+    if size <= 4 * len(rows):
+        return np.bincount(rows * shape[1] + columns, weights, size).reshape(shape)
+    return sparse.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+
+
+def dense(matrix: Matrix) -> Array:
+    """A matrix as a NumPy array."""
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def row_shares(table: Matrix, totals: Array) -> Matrix:
+    """A cross table with each row divided by its total."""
+    if not sparse.issparse(table):
+        return table / totals[:, None]
+    shares = table.data / np.repeat(totals, np.diff(table.indptr))
+    return sparse.csr_array((shares, table.indices, table.indptr), table.shape)
+
+
+def components(table: Matrix) -> Indices:
+    """The connected component of each row of a cross table, and then of each column."""
+    table, size = sparse.csr_array(table), sum(table.shape)
+    starts = np.pad(table.indptr, (0, table.shape[1]), mode="edge")
+    graph = sparse.csr_array((table.data, table.indices + table.shape[0], starts), (size, size))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.intp)
+
+
+def conjugate_gradients(
+    multiply: Callable[[Array], Array], diagonal: Array, B: Array, limits: Array, iterations: int
+) -> Array | None:
+    """Solve SX = B in all columns at once, with Jacobi's preconditioner; None if that takes longer.
+
+    A column stops when its residual r has √(r′ diag(S)⁻¹ r) within its limit.
+    """
+    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)[:, None]
+    X, residual, direction = np.zeros_like(B), B.copy(), B * inverse
+    squares = np.einsum("ij,ij->j", residual, direction)
+    for _ in range(iterations):
+        if not (going := squares > limits**2).any():
+            return X
+        product = multiply(direction)
+        curvature = np.einsum("ij,ij->j", direction, product)
+        step = np.divide(squares, curvature, out=np.zeros_like(squares), where=going)
+        X += step * direction
+        residual -= step * product
+        scaled, earlier = residual * inverse, squares
+        squares = np.einsum("ij,ij->j", residual, scaled)
+        direction *= np.divide(squares, earlier, out=np.zeros_like(squares), where=going)
+        direction += scaled
+    return None
+
+
+class Laplacian:
+    """L, with its rank, its determinant and a way to solve LX = B that suits the graph."""
+
+    def __init__(self, table: Matrix, totals: Array) -> None:
+        self.size: int = table.shape[1]
+        self._explicit = True  # whether L is cheap to form
+        if sparse.issparse(table):
+            firms = np.diff(table.indptr).astype(float)
+            if not (moves := firms > 1).all():
+                table, totals, firms = table[moves], totals[moves], firms[moves]
+            self._explicit = self.size <= DENSE_LEVELS or firms @ firms <= 4 * table.nnz
+        self._table, self._totals = table, totals
+        if self._explicit:
+            self._component = csgraph.connected_components(self._matrix, directed=False)[1]
+        else:
+            self._component = np.unique(components(table)[len(totals) :], return_inverse=True)[1]
+        # The firm with the most links anchors its component, which keeps the rest well conditioned.
+        heaviest = np.argsort(-self._diagonal, kind="stable")
+        self._anchors = heaviest[np.unique(self._component[heaviest], return_index=True)[1]]
+        self._free = np.delete(np.arange(self.size), self._anchors)
+        self.rank = len(self._free)
+        self._direct = self.rank <= DENSE_LEVELS or (self._explicit and self._narrow())
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_factor"}
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        """L. Its diagonal comes from the sums of its rows, which are zero, so nothing cancels."""
+        links = sparse.csr_array(self._table.T @ self._shares)
+        links = links - sparse.diags_array(links.diagonal())
+        return sparse.csr_array(sparse.diags_array(links.sum(axis=1)) - links)
+
+    @cached_property
+    def _shares(self) -> Matrix:
+        """diag(1/n₁) C."""
+        return row_shares(self._table, self._totals)
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        if self._explicit:
+            return np.asarray(self._matrix.diagonal())
+        table = self._table
+        return np.bincount(table.indices, table.data * (1 - self._shares.data), self.size)
+
+    @cached_property
+    def _mover_weights(self) -> Array:
+        return np.asarray(self._table.sum(axis=0))[:, None]
+
+    def _multiply(self, X: Array) -> Array:
+        if self._explicit:
+            return np.asarray(self._matrix @ X)
+        return np.asarray(self._mover_weights * X - self._table.T @ (self._shares @ X))
+
+    def _narrow(self) -> bool:
+        """Whether moves are local, as on a ring: then a factor is sparse, and iterating is slow."""
+        L = self._matrix
+        place = np.argsort(csgraph.reverse_cuthill_mckee(L, symmetric_mode=True))
+        linked = np.flatnonzero(np.diff(L.indptr))
+        widths = place[linked] - np.minimum.reduceat(place[L.indices], L.indptr[linked])
+        return bool(np.square(widths, dtype=float).sum() <= _FACTOR_STEPS)
+
+    @cached_property
+    def _factor(self) -> tuple[Callable[[Array], Array], Array]:
+        """A solver of L without its anchors, and the pivots, whose product is the determinant."""
+        L = self._matrix[self._free][:, self._free]
+        fills_in = self.rank**2 <= 1000 * L.nnz and not self._narrow()
+        if self.rank <= DENSE_LEVELS or fills_in:
+            root = linalg.cho_factor(L.toarray(), overwrite_a=True, check_finite=False)
+            return lambda B: linalg.cho_solve(root, B, check_finite=False), root[0].diagonal() ** 2
+        lu = splu(L.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        return lu.solve, lu.U.diagonal()
+
+    @property
+    def log_determinant(self) -> float:
+        """log det L without its anchors. By the matrix-tree theorem, any anchors give the same."""
+        return float(np.log(self._factor[1]).sum()) if self.rank else 0.0
+
+    def solve(self, B: Array, *, factor: bool = False) -> Array:
+        """The X with LX = B that is zero at the anchors. `factor` says that many solves follow."""
+        if not self.rank:
+            return np.zeros_like(B)
+        X = None if self._direct or factor or "_factor" in vars(self) else self._iterate(B)
+        if X is None:
+            X = np.zeros_like(B)
+            X[self._free] = self._factor[0](B[self._free])
+        return X
+
+    def _iterate(self, B: Array) -> Array | None:
+        component = self._component
+        B = B.copy()  # each anchor takes up its component's total, as if its equation were dropped
+        B[self._anchors] -= np.column_stack([np.bincount(component, column) for column in B.T])
+        linked = self._diagonal > 0
+        limits = TOLERANCE * np.sqrt((1 / self._diagonal[linked]) @ B[linked] ** 2)
+        X = conjugate_gradients(self._multiply, self._diagonal, B, limits, MOST_ITERATIONS)
+        return None if X is None else X - X[self._anchors][component]

@@ -16,6 +16,7 @@ This is the only layer that knows patsy, polars or Dask.
 from bayesreg.design.build import ExtraColumns, RowOptions, from_arrays, from_formula
 from bayesreg.design.changes import MovedTerms, new_blocks, with_values
 from bayesreg.design.comparison import columns_match, observation_mismatch, pair_rows
+from bayesreg.design.crossed import statistic_of
 from bayesreg.design.data.frame import match_labels
 from bayesreg.design.data.table import Role, Table
 from bayesreg.design.data.values import as_float
@@ -23,7 +24,6 @@ from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import Layout, TermColumns
 from bayesreg.design.formula.patsy_internals import sorted_levels
-from bayesreg.design.moments import statistic_of
 from bayesreg.design.panel import absent_role, periods_of
 from bayesreg.design.regressors import Regressor, Regressors
 from bayesreg.design.rows import Rows

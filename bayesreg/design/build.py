@@ -1,16 +1,17 @@
 """The two ways to make a design: from a formula and data, or from arrays."""
 
 from collections import ChainMap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
 from bayesreg.design import panel
+from bayesreg.design.absorb import split_formula, with_absorbed
 from bayesreg.design.data import inputs
 from bayesreg.design.data.arrays import Arrays, endog_column, exog_columns
 from bayesreg.design.data.frequencies import needs_order
 from bayesreg.design.data.sources import Memory, Source
-from bayesreg.design.data.table import Role
+from bayesreg.design.data.table import ABSORBED, Role
 from bayesreg.design.design import Design
 from bayesreg.design.formula.binding import Binder
 from bayesreg.design.formula.environment import Environment
@@ -18,7 +19,7 @@ from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
 from bayesreg.design.recipe import Recipe
-from bayesreg.exceptions import FormulaError
+from bayesreg.exceptions import FormulaError, PriorError
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class ExtraColumns:
 class RowOptions:
     """Which rows to use, and the columns that describe them beside the formula's.
 
-    All but `extra` are arguments of `bayes_ols`. A column is given by its name or its values.
+    All but `extra` and `errors` are arguments of `bayes_ols`. A column is a name or values.
     """
 
     weights: object = None
@@ -45,9 +46,16 @@ class RowOptions:
     unit: object = None
     extra: ExtraColumns = ExtraColumns()
     freq_weights: object = None
+    errors: str | None = None  # names a model of the errors, which cannot absorb fixed effects
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
+        if self.absorb is not None and self.errors is not None:
+            factor = self.absorb if str(self.absorb).isidentifier() else "g"
+            raise PriorError(
+                f"absorb needs normal errors, not {self.errors}. Put the factor in the formula as "
+                f"C({factor}), and leave absorb out."
+            )
 
 
 def from_formula(
@@ -68,8 +76,10 @@ def from_formula(
             f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
             "the data come second. For arrays, use FlatModel(y, X).fit()."
         )
+    regression, absorb = split_formula(formula, options.absorb)
+    options = replace(options, absorb=absorb)
     binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
-    response, terms = binder.model(formula)
+    response, terms = binder.model(regression)
     if options.absorb is not None and () not in terms:
         terms.insert(0, ())  # the absorbed effects span an intercept
     return _design(formula, binder, response, terms, options, None, progress)
@@ -90,7 +100,7 @@ def from_arrays(endog: object, exog: object, options: RowOptions) -> Design:
     key = f"{name} (response)" if name in columns else name
     source = _with_roles(Memory({key: y, **columns}, options.subset), options)
     arrays = Arrays.of(exog, columns)
-    labels = options.absorb, options.extra.groups, options.unit
+    labels = *map(source.aliases.get, ABSORBED), options.extra.groups, options.unit
     left_out = {label for label in labels if isinstance(label, str)}
     if options.absorb is not None and arrays.constant is not None:
         left_out.add(arrays.constant)
@@ -104,7 +114,7 @@ def from_arrays(endog: object, exog: object, options: RowOptions) -> Design:
 def _with_roles(source: Source, options: RowOptions) -> Source:
     source = inputs.with_weights(source, options.weights)
     source = inputs.with_weights(source, options.freq_weights, Role.FREQUENCIES)
-    source = inputs.with_grouping(source, Role.ABSORBED, options.absorb, "absorb")
+    source = with_absorbed(source, options.absorb)
     source = inputs.with_grouping(source, Role.GROUP, options.extra.groups, "The grouping factor")
     return panel.with_panel(source, options.time, options.unit)
 
@@ -137,6 +147,7 @@ def _design(
         weighted=options.weights is not None,
         weights_column=source.aliases.get(Role.WEIGHTS, weights_column),
         roles=source.roles,
+        absorbed=source.absorbed,
         missing=options.missing,
         counted=options.freq_weights is not None,
     )

@@ -291,9 +291,9 @@ def _digest(
         sums = (values * counts) @ checksum.as_weights(np.column_stack([keys, scramble(keys)]))
         by_level = None
         if grouped and block.absorbed is not None:  # few enough bits that no sum overflows
-            by_level = (
-                pd.Series((keys >> 40).astype(np.int64) * counts).groupby(block.absorbed).sum()
-            )
+            F, short = block.absorbed.shape[1], (keys >> 40).astype(np.int64) * counts
+            levels = block.absorbed * F + np.arange(F)
+            by_level = pd.Series(short.repeat(F)).groupby(levels.ravel()).sum()
         total = int((keys * counts.astype(np.uint64)).sum())
         return _Digest(total, sums, ((values * counts) ** 2).sum(axis=1), by_level)
 

@@ -15,6 +15,8 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.progress import Progress
 from bayesreg.design import panel, prediction
+from bayesreg.design.absorb import with_absorbed
+from bayesreg.design.crossed import Crossed
 from bayesreg.design.data import inputs, precision
 from bayesreg.design.data.arrays import Arrays
 from bayesreg.design.data.checksum import table_checksum
@@ -25,10 +27,11 @@ from bayesreg.design.data.sources import Memory, Source, merge_all
 from bayesreg.design.data.table import CLUSTERS, PANEL, Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
+from bayesreg.design.formula.levels import sorting
 from bayesreg.design.formula.locality import refuse_nonlocal
 from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
-from bayesreg.design.moments import Pooled, Within
+from bayesreg.design.moments import Demeaned, Pooled, Within
 from bayesreg.design.passes import Totals, read
 from bayesreg.design.recipe import Recipe, variables_of
 from bayesreg.design.reread import Part, reread
@@ -70,10 +73,20 @@ class Design:
             raise DataError("The data are so large that their sums overflow. Rescale them.")
         for key, labels in self.reader.labels.items():
             refuse_padding(self.roles[key], labels)
-        if not isinstance(self.totals.moments, Within):
+        if not isinstance(self.totals.moments, Demeaned):
             return
-        absorbed = set(self.totals.moments.constant_columns().tolist())
-        if plain := [term.name for term in self.plain_terms if term.columns[0] in absorbed]:
+        for factor, levels in zip(self.recipe.absorbed, self.reader.absorbed, strict=True):
+            for role, labels in zip(factor, getattr(levels, "levels", [levels]), strict=True):
+                refuse_padding(self.roles[role], labels)
+        absorbed = set(self.totals.moments.constant_columns.tolist())
+        plain = [term.name for term in self.plain_terms if term.columns[0] in absorbed]
+        if plain and len(self.recipe.effect_roles) > 1:
+            raise IdentificationError(
+                f"{listing(plain)} does not vary once the effects of {self.absorbed} are absorbed, "
+                "so nothing is left to estimate it from. Drop it, interact it with a column that "
+                "varies, or absorb fewer factors."
+            )
+        if plain:
             raise IdentificationError(
                 f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
                 "absorbed effects leave nothing to estimate it from. Drop it, interact it with a "
@@ -229,30 +242,46 @@ class Design:
 
     @property
     def absorbed(self) -> str | None:
-        """The name of the absorbed factor."""
-        return self.roles.get(Role.ABSORBED)
+        """The names of the absorbed factors, such as "firm + year"."""
+        return " + ".join(map(self.recipe.name_of, self.recipe.absorbed)) or None
+
+    @cached_property
+    def absorbed_levels(self) -> dict[str, pd.Index]:
+        """The levels of each absorbed factor, in the order in which `Rows.absorbed` counts them."""
+        moments, factors = self.totals.moments, self.recipe.absorbed
+        levels = moments.labels if isinstance(moments, Crossed) else ()
+        if isinstance(moments, Within):
+            levels = (moments.levels[self._level_order],)
+        return {
+            self.recipe.name_of(factor): own.set_names([self.roles[role] for role in factor])
+            for factor, own in zip(factors, levels, strict=True)
+        }
+
+    @cached_property
+    def _level_order(self) -> Indices:
+        assert isinstance(self.totals.moments, Within)
+        return sorting(self.totals.moments.levels)
+
+    @property
+    def effect_columns(self) -> list[str]:
+        """The columns whose levels have effects, absorbed or random, which predictions read."""
+        return [self.roles[role] for role in self.recipe.effect_roles]
 
     @property
     def absorbed_columns(self) -> tuple[str, ...]:
         """The columns of the data whose levels have absorbed effects."""
-        return () if self.absorbed is None else (self.absorbed,)
+        return tuple(self.effect_columns) if self.recipe.absorbs else ()
 
     @property
     def grouping(self) -> str | None:
-        """The name of the absorbed factor, or of the groups of random intercepts."""
-        return self.roles.get(self.recipe.grouping)
-
-    @property
-    def levels(self) -> pd.Index | None:
-        """The levels of the absorbed factor or the groups of random intercepts, sorted."""
-        return None if self.grouping is None else self._sorted_levels[0]
+        """The name of the groups of random intercepts."""
+        return self.roles.get(Role.GROUP)
 
     @cached_property
-    def _sorted_levels(self) -> tuple[pd.Index, Indices]:
-        moments = self.totals.moments
-        levels = moments.levels if isinstance(moments, Within) else self.totals.labels[Role.GROUP]
-        order = (levels.map(str) if levels.inferred_type == "mixed" else levels).argsort()
-        return levels[order].set_names([self.grouping]), order
+    def levels(self) -> pd.Index | None:
+        """The groups of random intercepts, sorted."""
+        levels = self.totals.labels.get(Role.GROUP)
+        return None if levels is None else levels[sorting(levels)].set_names([self.grouping])
 
     @property
     def clusters(self) -> list[tuple[str, pd.Index]]:
@@ -297,7 +326,9 @@ class Design:
         totals, moments = self.totals, self.totals.moments
         assert moments is not None
         if isinstance(moments, Within):
-            R, groups = moments.varying_part(), moments.groups(self._sorted_levels[1])
+            R, groups = moments.varying_part(), moments.groups(self._level_order)
+        elif isinstance(moments, Crossed):
+            R, groups = moments.varying_part(), moments.absorbed()
         else:
             R, groups = moments.factor(self.layout.has_intercept), None
         statistic = Statistic(R, totals.n, totals.weight_sum, totals.log_weight_sum, groups)
@@ -328,10 +359,11 @@ class Design:
         """The reader, which turns the sources' tables into rows."""
         terms, codings = self.recipe.variance, self.recipe.codings
         variance = None if terms is None else Layout.of(terms, codings).without_intercept()
-        levels = {} if self.levels is None else {self.recipe.grouping: self.levels}
+        levels = {} if self.levels is None else {Role.GROUP: self.levels}
         labels = self.totals.labels | levels
         periods = None if self.calendar is None else self.calendar.number(labels[Role.TIME])
-        return Reader(self.recipe, self.layout, variance, labels, periods)
+        absorbed = tuple(self.absorbed_levels.values())
+        return Reader(self.recipe, self.layout, variance, labels, periods, absorbed)
 
     def fold(
         self,
@@ -391,9 +423,11 @@ class Design:
 
     def rows_of(self, source: Memory, weights: object = None) -> Rows:
         """`new_rows`, for what `new_source` returns."""
-        fitted, group = self.parts[0].source, self.grouping
-        named = group in source.head.columns or self.recipe.grouping in fitted.aliases
-        rows = prediction.new_rows(self.reader, source, weights, group if named else None)
+        given, columns = self.parts[0].source.aliases, source.head.columns
+        roles = (r for r in self.recipe.effect_roles if r in given or self.roles[r] in columns)
+        rows = prediction.new_rows(self.reader, source, weights, {r: self.roles[r] for r in roles})
+        if self.statistic.absorbed is not None:
+            rows = prediction.without_unidentified(rows, self.statistic.absorbed.dummies)
         if weights is not None or not self.weighted:
             return rows
         usual = np.full(len(rows.X), self.statistic.mean_weight)
@@ -431,11 +465,10 @@ class Design:
             new_data = self.arrays.to_update(new_data, self.recipe.all_factors[0].variables[0])
         source = inputs.open_source(new_data)
         weights = self._as_before(Role.WEIGHTS, weights, "weights")
-        absorb = self._as_before(self.recipe.grouping, absorb, "absorb")
         source = inputs.with_weights(source, weights)
         freq_weights = self._as_before(Role.FREQUENCIES, freq_weights, "freq_weights")
         source = inputs.with_weights(source, freq_weights, Role.FREQUENCIES)
-        source = inputs.with_grouping(source, self.recipe.grouping, absorb, "absorb")
+        source = self._with_same_effects(source, absorb)
         source, lags = panel.like_fitted(source, self.parts[0].source, self.calendar), self.lags
         for role, name in self.roles.items():
             if role in CLUSTERS:
@@ -450,6 +483,22 @@ class Design:
         with np.errstate(all="ignore"):
             totals = self.totals.merge(found.totals)
         return replace(self, totals=totals, parts=(*self.parts, part), lags=lags)
+
+    def _with_same_effects(self, source: Source, absorb: object) -> Source:
+        """Give new rows their absorbed levels or groups."""
+        if absorb is not None and self.recipe.absorbs:
+            source = with_absorbed(source, absorb)
+            names = [source.roles.get(role) for role in self.recipe.effect_roles]
+            reordered = names != self.effect_columns and set(names) == set(self.effect_columns)
+            if source.absorbed != self.recipe.absorbed or reordered:
+                raise DataError(
+                    f"The first fit absorbed {self.absorbed}, and so must the new rows."
+                )
+            return source
+        for role in self.recipe.effect_roles or [Role.ABSORBED]:
+            column = self._as_before(role, absorb, "absorb")
+            source = inputs.with_grouping(source, role, column, "absorb")
+        return source
 
     def _as_before(self, role: Role, given: object, argument: str) -> object:
         """Return the new rows' weights or groups: as given, or by the name used before."""

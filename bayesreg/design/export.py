@@ -13,7 +13,7 @@ import patsy
 from bayesreg._util.arrays import Indices
 from bayesreg.design.design import Design
 from bayesreg.design.formula.layout import Layout
-from bayesreg.design.formula.levels import Coding, Levels
+from bayesreg.design.formula.levels import Coding, Levels, sorting
 from bayesreg.design.rows import Rows, matrix
 from bayesreg.exceptions import DataError
 
@@ -60,10 +60,12 @@ def frames(design: Design) -> Frames:
 
 
 def _absorbed(design: Design, rows: Rows) -> dict[str, tuple[pd.Index, Indices]]:
-    """Each absorbed factor's levels, and each row's position among them."""
-    if design.absorbed is None or design.levels is None:
-        return {}
-    return {design.absorbed: (design.levels, np.asarray(rows.absorbed))}
+    """Each absorbed factor's sorted levels, and each row's position among them."""
+    factors = {}
+    for f, (name, levels) in enumerate(design.absorbed_levels.items()):
+        order = sorting(levels)
+        factors[name] = levels[order], np.argsort(order)[np.asarray(rows.absorbed)[:, f]]
+    return factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ class _Factor:
 
     label: str
     design: Design
-    absorbed: str | None = None  # the column, if it is an absorbed factor
+    absorbed: str | None = None  # its name, if it is an absorbed factor
     origin = None
 
     def name(self) -> str:
@@ -80,7 +82,8 @@ class _Factor:
 
     def eval(self, state: object, data: Any) -> Any:
         if self.absorbed is not None:
-            return data[self.absorbed]
+            columns = [data[name] for name in self.design.absorbed_levels[self.absorbed].names]
+            return columns[0] if len(columns) == 1 else pd.Series(list(zip(*columns, strict=True)))
         design, coding = copy.copy(self.design), self.design.recipe.codings[self.label]
         plain = replace(coding, contrast=None) if isinstance(coding, Levels) else coding
         alone = Layout.of([(self.label,)], {self.label: plain})  # a dummy for every level

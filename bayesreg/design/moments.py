@@ -4,9 +4,10 @@ Columns are held less a shift near their mean, which keeps the digits that a lar
 cost. The shift is undone once, at the end.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ from scipy.linalg.blas import dnrm2
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design.formula.levels import join
-from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
+from bayesreg.linalg.dummies import Dummies
+from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import (
     add_rows,
     merge_triangles,
@@ -40,7 +42,7 @@ Blocks: TypeAlias = Callable[[int], Iterator[Block]]  # yields all rows, so many
 # LAPACK's reflections are fastest in the nearest cache; products want fewer, longer calls.
 _REFLECTION_CELLS = 45_000
 _GATHER_ROWS = 4096
-_PRODUCT_CELLS = 300_000
+PRODUCT_CELLS = 300_000
 _UNTHREADED_PRODUCTS = 400_000
 _UNDERFLOW = 1e-250
 _MEAN_ROUNDING, _SHIFT_ROUNDING = 1e-11, 1e-14  # relative errors that demeaning leaves
@@ -61,7 +63,12 @@ def _typical(block: Block) -> Array:
     return np.asarray(columns[:, 0] + np.einsum("ij,j->i", columns - columns[:, :1], shares))
 
 
-def _factor(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
+def first_shift(blocks: Blocks) -> Array:
+    """Return a value near each column's mean in the first rows."""
+    return _typical(next(blocks(_REFLECTION_CELLS)))
+
+
+def factor_of(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
     """Return the triangular factor of `n` weighted rows, which `centre` first moves in place."""
 
     def prepared(cells: int) -> Iterator[Array]:
@@ -71,7 +78,7 @@ def _factor(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
                 np.multiply(block.columns, np.sqrt(block.weights), out=block.columns)
             yield block.columns
 
-    R = _from_products(prepared(_PRODUCT_CELLS)) if n >= _FEW_ROWS else None
+    R = _from_products(prepared(PRODUCT_CELLS)) if n >= _FEW_ROWS else None
     if R is None:
         for columns in prepared(_REFLECTION_CELLS):
             R = np.zeros((len(columns),) * 2, order="F") if R is None else R
@@ -118,7 +125,7 @@ class Pooled:
                 shifts[0][0] = 0.0
             np.subtract(block.columns, shifts[0][:, None], out=block.columns)
 
-        return cls(_factor(blocks, centre, n), shifts[0])
+        return cls(factor_of(blocks, centre, n), shifts[0])
 
     def _less(self, shift: Array | float) -> Array:
         R = self.R.copy(order="F")
@@ -142,11 +149,35 @@ class Pooled:
 
 
 @dataclass(frozen=True)
-class Within:
-    """The factor of [X y] less its group means, and those means less `shift`."""
+class Demeaned(ABC):
+    """The factor of [X y] less absorbed effects, which are held less `shift`."""
 
     R: Array
     shift: Array
+
+    @abstractmethod
+    def _explained(self) -> tuple[Array, Array]:
+        """Return the (k + 1, G) effects, and the weights of their levels."""
+
+    def varying_part(self) -> Array:
+        """R, in which a column that the effects absorb is exactly zero."""
+        constant = np.isin(np.arange(len(self.R)), self.constant_columns)
+        return triangle(self.R * ~constant) if constant.any() else self.R
+
+    @cached_property
+    def constant_columns(self) -> Indices:
+        """The columns of X of which the effects leave only rounding error."""
+        (effects, weights), within = self._explained(), np.hypot.reduce(self.R, axis=0)
+        total, roots = weights.sum(), np.sqrt(weights)
+        between = np.array([dnrm2(row * roots) for row in effects])
+        noise = _MEAN_ROUNDING * between + _SHIFT_ROUNDING * np.abs(self.shift) * np.sqrt(total)
+        return np.flatnonzero((within <= noise)[:-1])
+
+
+@dataclass(frozen=True)
+class Within(Demeaned):
+    """The factor of [X y] less its means in the levels of one factor."""
+
     levels: pd.Index
     counts: Indices  # (G,) rows in each level
     weights: Array  # (G,)
@@ -155,15 +186,14 @@ class Within:
     @classmethod
     def of(cls, blocks: Blocks, counts: Indices, labels: pd.Index) -> Self:
         """Factor rows of [X y], going through them once for the means and again for R."""
-        shift = _typical(next(blocks(_REFLECTION_CELLS)))
+        shift = first_shift(blocks)
         totals, means = np.zeros(len(labels)), np.zeros((len(shift), len(labels)))
-        for columns, weights, codes in blocks(_PRODUCT_CELLS):
+        for columns, weights, codes in blocks(PRODUCT_CELLS):
             columns -= shift[:, None]
             if weights is not None:
                 columns *= weights
-                _add_by_group(totals, codes, weights)
-            for sums, column in zip(means, columns, strict=True):
-                _add_by_group(sums, codes, column)
+                add_by_group(totals[None], codes, weights[None])
+            add_by_group(means, codes, columns)
         present, totals = counts > 0, totals if totals.any() else counts.astype(float)
         means /= np.where(present, totals, 1.0)
 
@@ -171,11 +201,9 @@ class Within:
 
         def centre(block: Block) -> None:
             np.subtract(block.columns, shift[:, None], out=block.columns)
-            for start in range(0, len(block.codes), _GATHER_ROWS):
-                rows = slice(start, start + _GATHER_ROWS)
-                block.columns[:, rows] -= by_group.take(block.codes[rows], axis=0, mode="clip").T
+            subtract_by_group(block.columns, by_group, block.codes[None])
 
-        R = _factor(blocks, centre, int(counts.sum()))
+        R = factor_of(blocks, centre, int(counts.sum()))
         if present.all():
             return cls(R, shift, labels, counts, totals, means)
         return cls(R, shift, labels[present], counts[present], totals[present], means[:, present])
@@ -196,7 +224,7 @@ class Within:
         rows = differences.compress(shared, axis=1) * np.sqrt(earlier * share)[shared]
         R = merge_triangles(self.R, other.R)
         if shared.any():
-            R = merge_triangles(R, _factor(partial(_cut, rows), lambda _: None, rows.shape[1]))
+            R = merge_triangles(R, factor_of(partial(_cut, rows), lambda _: None, rows.shape[1]))
         return type(self)(R, self.shift, levels, counts, weights, means)
 
     def select(self, columns: list[int]) -> Self:
@@ -208,20 +236,12 @@ class Within:
     def groups(self, order: Indices) -> AbsorbedEffects:
         """Return the group means of the columns as they were given."""
         means = self.means.take(order, axis=1).T + self.shift
-        return AbsorbedEffects(self.weights[order], means, self.counts[order] == 1)
+        cells = np.arange(len(order))[None]
+        dummies = Dummies(cells, [len(order)], self.weights[order], self.counts[order])
+        return AbsorbedEffects(dummies, means, means)
 
-    def varying_part(self) -> Array:
-        """R, in which a column that is constant within every group is exactly zero."""
-        constant = np.isin(np.arange(len(self.R)), self.constant_columns())
-        return triangle(self.R * ~constant) if constant.any() else self.R
-
-    def constant_columns(self) -> Indices:
-        """Return the columns of X whose variation within groups is only rounding error."""
-        within = np.hypot.reduce(self.R, axis=0)
-        total, roots = self.weights.sum(), np.sqrt(self.weights)
-        between = np.array([dnrm2(row * roots) for row in self.means])
-        noise = _MEAN_ROUNDING * between + _SHIFT_ROUNDING * np.abs(self.shift) * np.sqrt(total)
-        return np.flatnonzero((within <= noise)[:-1])
+    def _explained(self) -> tuple[Array, Array]:
+        return self.means, self.weights
 
 
 def _cut(columns: Array, cells: int) -> Iterator[Block]:
@@ -229,23 +249,20 @@ def _cut(columns: Array, cells: int) -> Iterator[Block]:
     return (Block(columns[:, i : i + step], None) for i in range(0, columns.shape[1], step))
 
 
-def _add_by_group(sums: Array, codes: Indices, values: Array) -> None:
-    if len(sums) <= len(codes):
-        sums += np.bincount(codes, values, len(sums))
-    else:
-        np.add.at(sums, codes, values)
+def add_by_group(sums: Array, codes: Indices, columns: Array) -> None:
+    """Add each of the (width, rows) columns to its (width, G) sums by level."""
+    for own, column in zip(sums, columns, strict=True):
+        if len(own) <= len(codes):
+            own += np.bincount(codes, column, len(own))
+        else:
+            np.add.at(own, codes, column)
 
 
-def statistic_of(
-    xy: Array, weights: Array, codes: Indices | None, frequencies: Indices | None = None
-) -> Statistic:
-    """The statistic of rows of [X y] that are held whole, less the means of any groups."""
-    each = np.ones(len(xy), np.intp) if frequencies is None else frequencies
-    sums = int(each.sum()), (each * weights).sum(), (each * np.log(weights)).sum()
-    weights = each * weights
-    if codes is None:
-        return Statistic(triangle(xy * np.sqrt(weights)[:, None]), *sums)
-    counts = np.bincount(codes, each).astype(np.intp)
-    levels = pd.RangeIndex(len(counts))
-    within = Within.of(lambda _: iter([Block(xy.T.copy(), weights, codes)]), counts, levels)
-    return Statistic(within.varying_part(), *sums, within.groups(np.arange(len(counts))))
+def subtract_by_group(columns: Array, effects: Array, codes: Indices) -> None:
+    """Subtract (G, width) effects from (width, rows) columns, whose rows have (F, rows) levels."""
+    for start in range(0, columns.shape[1], _GATHER_ROWS):
+        rows = slice(start, start + _GATHER_ROWS)
+        offsets = effects.take(codes[0, rows], axis=0, mode="clip")
+        for levels in codes[1:]:
+            offsets += effects.take(levels[rows], axis=0, mode="clip")
+        columns[:, rows] -= offsets.T

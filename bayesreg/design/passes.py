@@ -19,10 +19,11 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress
 from bayesreg._util.threads import threads_for
+from bayesreg.design.crossed import Crossed
 from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
 from bayesreg.design.data.precision import merge_samples, sample_floats
 from bayesreg.design.data.sources import ONE_SHOT, Fold, Source, merge_all
-from bayesreg.design.data.table import Role, Table
+from bayesreg.design.data.table import ABSORBED, Role, Table
 from bayesreg.design.data.values import either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Site, Transforms, failure
 from bayesreg.design.formula.factors import Factor
@@ -31,7 +32,7 @@ from bayesreg.design.formula.levels import Coding, FactorSummary, join
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Call, Column
 from bayesreg.design.formula.transforms import TransformState, state_of
-from bayesreg.design.moments import NO_CODES, Block, Pooled, Within, block_rows
+from bayesreg.design.moments import NO_CODES, Block, Blocks, Pooled, Within, block_rows
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.reread import Part
 from bayesreg.exceptions import DataError, FormulaError, listing
@@ -51,8 +52,8 @@ class Totals:
     log_weight_sum: float = 0.0
     fingerprint: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
     missing_counts: Counter[str] = field(default_factory=Counter)  # rows that lack each factor
-    moments: Pooled | Within | None = None  # None if some rows could not be factored yet
-    labels: dict[Role, pd.Index] = field(default_factory=dict)  # of each role but the absorbed one
+    moments: Pooled | Within | Crossed | None = None  # None if some rows could not be factored yet
+    labels: dict[Role, pd.Index] = field(default_factory=dict)  # of each role that is not absorbed
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
         """Add later rows. Their factors merge only if their columns are `compatible`."""
@@ -111,6 +112,36 @@ def _merged(left: Mapping[K, V], right: Mapping[K, V], merge: Callable[[V, V], V
     return {**left, **{k: merge(left[k], v) if k in left else v for k, v in right.items()}}
 
 
+class _AbsorbedRows:
+    """Gathers the absorbed levels of a table's rows: counts of one factor's, or else each row's."""
+
+    def __init__(self, table: Table, factors: tuple[tuple[Role, ...], ...]) -> None:
+        self._factors, self._labels = factors, [table.crossed(factor)[1] for factor in factors]
+        self._counts = np.zeros(len(self._labels[0]), dtype=np.intp)
+        self._cells: Indices = np.empty((len(factors), len(table) * (len(factors) > 1)), np.intp)
+        self._weights: list[Array] = []
+        self._frequencies: list[Indices] = []
+        self._n = 0
+
+    def add(self, piece: Piece) -> None:
+        codes = [piece.kept(piece.table.crossed(factor)[0]) for factor in self._factors]
+        if len(codes) == 1:
+            np.add.at(self._counts, codes[0], 1 if piece.frequencies is None else piece.frequencies)
+            return
+        for row, own in zip(self._cells, codes, strict=True):
+            row[self._n : self._n + piece.n] = own
+        self._weights += [] if piece.total_weights is None else [piece.total_weights]
+        self._frequencies += [] if piece.frequencies is None else [piece.frequencies]
+        self._n += piece.n
+
+    def moments(self, blocks: Blocks) -> Within | Crossed:
+        if len(self._factors) == 1:
+            return Within.of(blocks, self._counts, self._labels[0])
+        weights = np.concatenate(self._weights) if self._weights else None
+        counts = np.concatenate(self._frequencies) if self._frequencies else None
+        return Crossed.of(blocks, self._cells[:, : self._n], self._labels, weights, counts)
+
+
 class _Pass:
     """Visits the tables of one pass. With Dask it runs on the workers."""
 
@@ -133,26 +164,27 @@ class _Pass:
     @np.errstate(all="ignore")
     def __call__(self, table: Table) -> Findings:
         checksum = table_checksum(table, self._recipe.keys) if self._verify else NO_ROWS
-        pieces = Pieces(self._recipe, table)
-        labels = {role: table.coded(role)[1] for role in self._recipe.roles if len(table)}
+        pieces, factors = Pieces(self._recipe, table), self._recipe.absorbed
+        roles = [role for role in self._recipe.roles if role not in ABSORBED]
+        labels = {role: table.coded(role)[1] for role in roles if len(table)}
         counts = {role: np.zeros(len(labels[role]), dtype=np.intp) for role in labels}
+        absorbed = _AbsorbedRows(table, factors) if factors and len(table) else None
 
         def findings() -> Iterator[Findings]:
             for piece in pieces:
                 yield self._examine(piece)
-                each = 1 if piece.frequencies is None else piece.frequencies
                 for role, count in counts.items():
-                    np.add.at(count, piece.kept(piece.table.coded(role)[0]), each)
+                    np.add.at(count, piece.kept(piece.table.coded(role)[0]), 1)
+                if absorbed is not None:
+                    absorbed.add(piece)
                 if table.advance:
                     table.advance(len(piece.table))
 
         found = merge_all(findings(), Findings.merge) or Findings()
         moments = found.totals.moments
-        if Role.ABSORBED in labels:
-            levels, rows = labels.pop(Role.ABSORBED), counts[Role.ABSORBED]
-            if found.totals.n and (codings := self._codings(found)) is not None:
-                with threads_for(found.totals.n, len(self.layout(codings).names)):
-                    moments = Within.of(partial(self._blocks, pieces, codings), rows, levels)
+        if absorbed and found.totals.n and (codings := self._codings(found)) is not None:
+            with threads_for(found.totals.n, len(self.layout(codings).names)):
+                moments = absorbed.moments(partial(self._blocks, pieces, codings))
         for role in labels.keys() - {Role.TIME}:  # a period counts even if its rows are left out
             labels[role] = labels[role][counts[role] > 0]
         totals = replace(found.totals, moments=moments, labels=labels)
@@ -214,13 +246,13 @@ class _Pass:
     def _blocks(
         self, pieces: Iterable[Piece], codings: dict[str, Coding], cells: int
     ) -> Iterator[Block]:
-        """Yield blocks of [X y] with their absorbed levels, or else of [1 X y]."""
-        layout, absorbs = self.layout(codings), self._recipe.absorbs
-        lead = int(not (absorbs or layout.has_intercept))
+        """Yield blocks of [X y] with their first absorbed levels, or else of [1 X y]."""
+        layout, absorbed = self.layout(codings), self._recipe.absorbed
+        lead = int(not (absorbed or layout.has_intercept))
         width = lead + len(layout.names) + 1
         for piece in (piece for piece in pieces if piece.n):
             values, y = piece.encode(codings, layout.factors), piece.response()
-            codes = piece.kept(piece.table.coded(Role.ABSORBED)[0]) if absorbs else NO_CODES
+            codes = piece.kept(piece.table.crossed(absorbed[0])[0]) if absorbed else NO_CODES
             blocks = max(1, round(piece.n / block_rows(cells, width)))
             step = math.ceil(piece.n / blocks)
             for start in range(0, piece.n, step):

@@ -21,6 +21,7 @@ from bayesreg.design.panel import codes_among
 from bayesreg.design.recipe import Piece, Recipe, checked_weights
 from bayesreg.design.rows import Reader, Rows, matrix
 from bayesreg.exceptions import DataError
+from bayesreg.linalg.dummies import Dummies
 
 _MOST_LABELS = 20_000  # of a Series, searched to see whether it is one row
 
@@ -47,16 +48,20 @@ def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | 
 
 
 @np.errstate(all="ignore")
-def new_rows(reader: Reader, source: Memory, weights: object, group_column: str | None) -> Rows:
-    """Return a row of X for each row of the source; it is NaN where an input is missing."""
-    recipe = _for_prediction(reader, group_column)
-    if group_column is not None and not recipe.absorbs and not source.head.has(group_column):
+def new_rows(reader: Reader, source: Memory, weights: object, named: dict[Role, str]) -> Rows:
+    """Return a row of X for each row of the source; it is NaN where an input is missing.
+
+    `named` has the columns in which to look for each row's absorbed levels or its group.
+    """
+    recipe = _for_prediction(reader, named)
+    if Role.GROUP in named and not source.head.has(named[Role.GROUP]):
         raise DataError(
-            f"Prediction needs each row's group in a column named {group_column!r}. Add that "
+            f"Prediction needs each row's group in a column named {named[Role.GROUP]!r}. Add that "
             "column to the new data; a label that the fit has not seen predicts a new group."
         )
     source = with_weights(source, weights)
-    source = with_grouping(source, recipe.grouping, group_column, "The grouping factor")
+    for role, column in named.items():
+        source = with_grouping(source, role, column, "The grouping factor")
     table = source.table(recipe.keys if weights is None else (*recipe.keys, Role.WEIGHTS))
     piece = Piece(recipe, table) if len(table) else None
     values = piece.encode(recipe.codings, reader.factors) if piece and piece.n else {}
@@ -77,19 +82,19 @@ def new_rows(reader: Reader, source: Memory, weights: object, group_column: str 
         index=table.index,
         positions=np.arange(len(table)),
         Z=None if reader.variance is None else columns(reader.variance),
-        absorbed=_codes(reader, table, Role.ABSORBED),
-        groups=_codes(reader, table, Role.GROUP),
+        absorbed=_absorbed_levels(reader, table),
+        groups=_groups(reader, table),
     )
     return _in_panel(rows, reader, source)
 
 
-def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
+def _for_prediction(reader: Reader, named: dict[Role, str]) -> Recipe:
     """The recipe without the response, the weights and whatever else new rows need not have."""
     recipe, needed = reader.recipe, set(reader.factors)
-    if recipe.absorbs and group_column is None:
+    if absent := [role for factor in recipe.absorbed for role in factor if role not in named]:
         raise DataError(
             f"Prediction needs each row's level of the absorbed factor in a column named "
-            f"{recipe.roles[Role.ABSORBED]!r}. Add that column to the new data."
+            f"{recipe.roles[absent[0]]!r}. Add that column to the new data."
         )
     return replace(
         recipe,
@@ -97,7 +102,7 @@ def _for_prediction(reader: Reader, group_column: str | None) -> Recipe:
         factors=tuple(factor for factor in recipe.factors if factor.name in needed),
         weighted=False,
         counted=False,
-        roles={} if group_column is None else {recipe.grouping: group_column},
+        roles=named,
         missing="drop",
     )
 
@@ -120,17 +125,34 @@ def _positive_weights(table: Table) -> Array:
     return weights.copy()
 
 
-def _codes(reader: Reader, table: Table, role: Role) -> Indices | None:
-    """Each row's level: -1 if it is missing, and past the fitted levels if it is a new group."""
-    if role not in reader.labels:
+def _groups(reader: Reader, table: Table) -> Indices | None:
+    """Each row's group: -1 if it is missing, and past the fitted ones if it is new."""
+    if (levels := reader.labels.get(Role.GROUP)) is None:
         return None
-    levels, name = reader.labels[role], reader.recipe.roles[role]
-    if role not in table.columns:
+    if Role.GROUP not in table.columns:
         return np.full(len(table), len(levels))
-    codes, labels = codes_among(levels, *table.coded(role), name)
-    if role is Role.ABSORBED and len(labels) > len(levels):
-        raise unseen_level(name, labels[len(levels) :], levels)
-    return codes
+    return codes_among(levels, *table.coded(Role.GROUP), reader.recipe.roles[Role.GROUP])[0]
+
+
+def _absorbed_levels(reader: Reader, table: Table) -> Indices | None:
+    """Each row's level of each absorbed factor, or -1 if it is missing."""
+    columns = []
+    for factor, levels in zip(reader.recipe.absorbed, reader.absorbed, strict=True):
+        name = reader.recipe.name_of(factor)
+        codes, labels = codes_among(levels, *table.crossed(factor), name)
+        if len(labels) > len(levels):
+            raise unseen_level(name, labels[len(levels) :], levels)
+        columns.append(codes)
+    return np.column_stack(columns) if columns else None
+
+
+def without_unidentified(rows: Rows, dummies: Dummies) -> Rows:
+    """Mark as missing the rows whose levels no chain of the fit's rows connects."""
+    assert rows.absorbed is not None
+    if len(dummies.sizes) > 1:
+        unknown = ~dummies.identifies(dummies.rows(rows.absorbed))
+        rows.X[unknown], rows.absorbed[unknown] = np.nan, -1
+    return rows
 
 
 def _in_panel(rows: Rows, reader: Reader, source: Memory) -> Rows:

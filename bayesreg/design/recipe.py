@@ -12,7 +12,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.data.diagnosis import name_rows, not_numbers
 from bayesreg.design.data.frequencies import checked_frequencies
-from bayesreg.design.data.table import Role, Table
+from bayesreg.design.data.table import ABSORBED, Role, Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
 from bayesreg.design.formula.factors import Factor
@@ -42,6 +42,7 @@ class Recipe:
     weighted: bool = False
     weights_column: str | None = None  # where new rows have their weights
     roles: dict[Role, str] = field(default_factory=dict)  # the name of each column of labels
+    absorbed: tuple[tuple[Role, ...], ...] = ()  # the columns of each absorbed factor
     missing: str = "drop"
     transforms: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
@@ -54,13 +55,17 @@ class Recipe:
 
     @property
     def absorbs(self) -> bool:
-        """Whether a factor's fixed effects are absorbed."""
-        return Role.ABSORBED in self.roles
+        """Whether any fixed effects are absorbed."""
+        return bool(self.absorbed)
+
+    def name_of(self, factor: tuple[Role, ...]) -> str:
+        """Return the name of an absorbed factor."""
+        return ":".join(self.roles[role] for role in factor)
 
     @property
-    def grouping(self) -> Role:
-        """The role whose levels each have an effect, if the model has such effects."""
-        return Role.GROUP if Role.GROUP in self.roles else Role.ABSORBED
+    def effect_roles(self) -> list[Role]:
+        """The roles whose levels have effects, absorbed or random."""
+        return [role for role in self.roles if role in (*ABSORBED, Role.GROUP)]
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -224,8 +229,8 @@ class Pieces:
 
     def __init__(self, recipe: Recipe, table: Table) -> None:
         self._recipe, self._table = recipe, table
-        for role in recipe.roles if len(table) else ():
-            table.coded(role)  # once, so that every slice has the same codes
+        for roles in (*zip(recipe.roles), *recipe.absorbed) if len(table) else ():
+            table.crossed(roles)  # once, so that every slice has the same codes
         bare = not recipe.roles and not any(factor.code for factor in recipe.all_factors)
         whole_rows = not recipe.weighted and table.complete.issuperset(table.columns)
         self._slices = list(table.slices(only_viewed=bare and whole_rows))

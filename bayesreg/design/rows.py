@@ -27,7 +27,7 @@ class Rows:
     index: pd.Index
     positions: Indices  # row numbers in the input, after `subset`
     Z: Array | None = None  # columns of the variance formula
-    absorbed: Indices | None = None  # positions among the levels of the absorbed factor
+    absorbed: Indices | None = None  # (n, F) positions among the levels of each absorbed factor
     groups: Indices | None = None  # among the groups of random intercepts; new ones come after
     clusters: Indices | None = None  # (n, ways) positions among each way's labels
     periods: Indices | None = None  # numbered on one clock for all units, so skipped periods count
@@ -81,8 +81,9 @@ class Reader:
     recipe: Recipe
     layout: Layout
     variance: Layout | None
-    labels: dict[Role, pd.Index]  # of each role
+    labels: dict[Role, pd.Index]  # of each role that is not absorbed
     periods: Indices | None = None  # the number of each label of time
+    absorbed: tuple[pd.Index, ...] = ()  # the levels of each absorbed factor
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -93,7 +94,11 @@ class Reader:
         """Yield the kept rows in blocks, each with its raw columns."""
         if not len(table):
             return
-        known = {role: locate(own, table.coded(role)[1]) for role, own in self.labels.items()}
+        levels: dict[tuple[Role, ...], pd.Index] = {
+            (role,): own for role, own in self.labels.items()
+        }
+        levels |= zip(self.recipe.absorbed, self.absorbed, strict=True)
+        known = {key: locate(own, table.crossed(key)[1]) for key, own in levels.items()}
         for piece in Pieces(self.recipe, table):
             if piece.n:
                 yield from self._cut(piece, known, offset)
@@ -101,7 +106,7 @@ class Reader:
                 table.advance(piece.n)
 
     def _cut(
-        self, piece: Piece, known: dict[Role, Indices], offset: int
+        self, piece: Piece, known: dict[tuple[Role, ...], Indices], offset: int
     ) -> Iterator[tuple[Rows, Table]]:
         values, y = piece.encode(self.recipe.codings, self.factors), piece.response()
         kept = piece.kept(np.arange(len(piece.table)))
@@ -109,10 +114,12 @@ class Reader:
         for start in range(0, piece.n, step):
             rows = slice(start, start + step)
             n, raw = len(kept[rows]), piece.table.take(rows if piece.keep is None else kept[rows])
-            codes = {role: positions[raw.coded(role)[0]] for role, positions in known.items()}
-            if new := [self.recipe.roles[role] for role in codes if codes[role].min() < 0]:
+            codes = {key: positions[raw.crossed(key)[0]] for key, positions in known.items()}
+            if new := [self.recipe.name_of(key) for key in codes if codes[key].min() < 0]:
                 raise DataError(f"The source yielded new levels of {new[0]} on a later pass.")
-            ways = [codes[role] for role in CLUSTERS if role in codes]
+            absorbed = [codes.pop(factor) for factor in self.recipe.absorbed]
+            of = {key[0]: own for key, own in codes.items()}
+            ways = [of[role] for role in CLUSTERS if role in of]
             block = Rows(
                 X=matrix(self.layout, values, rows, n),
                 y=y[rows].copy(),
@@ -120,11 +127,11 @@ class Reader:
                 index=raw.index,
                 positions=offset + piece.table.start + kept[rows],
                 Z=None if self.variance is None else matrix(self.variance, values, rows, n),
-                absorbed=codes.get(Role.ABSORBED),
-                groups=codes.get(Role.GROUP),
+                absorbed=np.column_stack(absorbed) if absorbed else None,
+                groups=of.get(Role.GROUP),
                 clusters=np.column_stack(ways) if ways else None,
-                periods=None if self.periods is None else self.periods[codes[Role.TIME]],
-                units=codes.get(Role.UNIT),
+                periods=None if self.periods is None else self.periods[of[Role.TIME]],
+                units=of.get(Role.UNIT),
                 frequencies=None if piece.frequencies is None else piece.frequencies[rows],
             )
             yield block, raw

@@ -51,11 +51,11 @@ class LinearLikelihood(Likelihood):
     def simulate(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
-        mean, size = expected_response(rows, self.design.statistic.absorbed), len(sample.beta)
+        absorbed, size = self.design.statistic.absorbed, len(sample.beta)
+        mean = given_effects(rows, absorbed)
         errors = rng.standard_normal((size, len(rows.X))) / np.sqrt(row_weights(rows))
-        if rows.absorbed is not None:  # rows of one group share its effect
-            present, codes = np.unique(rows.absorbed, return_inverse=True)
-            errors += rng.standard_normal((size, len(present)))[:, codes] * np.sqrt(mean.noise)
+        if absorbed is not None and rows.absorbed is not None:  # rows of a level share its effect
+            errors += absorbed.dummies.draw(rows.absorbed, size, rng)
         errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
         return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
 
@@ -77,12 +77,21 @@ def infer_normal(regression: Regression, routine: Routine) -> Inference:
 def expected_response(
     rows: Rows, absorbed: AbsorbedEffects | None, part: slice = slice(None)
 ) -> LinearPredictive:
-    """x'β, plus an absorbed effect, which given β is N(ȳ − x̄'β, σ² / its level's weight)."""
+    """x'β, plus any absorbed effects d'α. Given β, α is N(its least squares, σ² (D'WD)⁻)."""
+    mean = given_effects(rows, absorbed, part)
+    if absorbed is None or rows.absorbed is None:
+        return mean
+    return mean._replace(noise=absorbed.leverages(rows.absorbed[part]))
+
+
+def given_effects(
+    rows: Rows, absorbed: AbsorbedEffects | None, part: slice = slice(None)
+) -> LinearPredictive:
+    """`expected_response` with the effects at their mean given β, which needs no leverages."""
     if absorbed is None or rows.absorbed is None:
         return LinearPredictive(rows.X[part])
-    codes = rows.absorbed[part]
-    means = absorbed.means[codes]
-    return LinearPredictive(rows.X[part] - means[:, :-1], means[:, -1], absorbed.leverages(codes))
+    offsets = absorbed.offsets(rows.absorbed[part])
+    return LinearPredictive(rows.X[part] - offsets[:, :-1], offsets[:, -1])
 
 
 def row_weights(rows: Rows) -> Array:
@@ -91,7 +100,7 @@ def row_weights(rows: Rows) -> Array:
 
 
 def _predict(rows: Rows, absorbed: AbsorbedEffects | None, beta: Array) -> Array:
-    mean = expected_response(rows, absorbed)
+    mean = given_effects(rows, absorbed)
     return np.asarray(mean.A @ beta + mean.shift)
 
 

@@ -27,6 +27,8 @@ from bayesreg.posterior.base import Region, Sample
 from bayesreg.posterior.mixture import Mixture
 from bayesreg.posterior.truncated.region import Truncation, merge_parallel
 
+_FULL_LEVERAGE = 1 - 1e-9
+
 
 @dataclass(frozen=True)
 class NormalErrors(LinearLikelihood):
@@ -52,10 +54,16 @@ class NormalErrors(LinearLikelihood):
         return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
 
     def _singletons(self, rows: Rows) -> Mask:
-        """The rows that are alone in their absorbed level, which nothing else can predict."""
-        if (absorbed := self.design.statistic.absorbed) is None:
+        """The rows that the absorbed effects fit exactly, which nothing else can predict.
+
+        Beside singletons, they are the rows that alone connect two parts of a panel.
+        """
+        if (absorbed := self.design.statistic.absorbed) is None or rows.absorbed is None:
             return np.zeros(len(rows.X), bool)
-        return absorbed.singletons[rows.absorbed]
+        singletons = absorbed.dummies.singletons(rows.absorbed)
+        if rows.absorbed.shape[1] > 1:
+            singletons |= row_weights(rows) * absorbed.leverages(rows.absorbed) > _FULL_LEVERAGE
+        return singletons
 
     def exact_loo(
         self, regression: Regression, routine: Routine, region: Region | None
@@ -71,8 +79,8 @@ class NormalErrors(LinearLikelihood):
         block = partial(_loo_block, loo, absorbed, regression.substitution)
         blocks = self.design.fold_rows(block, operator.add, ordered=False, expand=False)
         labels, parts = zip(*blocks, strict=True)
-        densities = np.concatenate(parts)
-        if len(regression.statistic.singleton_weights) or np.isnan(densities).any():
+        densities, several = np.concatenate(parts), len(self.design.absorbed_levels) > 1
+        if several or len(regression.statistic.singleton_weights) or np.isnan(densities).any():
             self._refit(
                 densities, regression, lambda fewer: whole - _within(fewer, routine, region)[1]
             )
@@ -100,6 +108,10 @@ class NormalErrors(LinearLikelihood):
                     "as when a row is alone in its level, so that row cannot be predicted from the "
                     "others. Drop such rows, or give their coefficients a proper prior."
                 ) from None
+            if (absorbed := regression.statistic.absorbed) and rows.absorbed is not None:
+                # The row's share of det D'WD, which the evidence leaves out.
+                leverage = weights[i] * absorbed.leverages(rows.absorbed[[i]])[0]
+                densities[i] += np.log1p(-leverage) / 2
 
 
 def _within(

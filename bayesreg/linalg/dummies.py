@@ -8,6 +8,7 @@ projected out by taking means, which leaves a system S in the other factors' lev
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,17 @@ class Dummies:
         #: Where each factor's levels are among all G.
         self.spans = [slice(*ends) for ends in pairwise([*self.starts.tolist(), sum(sizes)])]
 
+    @classmethod
+    def pooled(cls, cells: Indices, sizes: Sequence[int], weights: Array, counts: Indices) -> Self:
+        """The dummies, with each cell listed once."""
+        numbers = cells[0]
+        for codes, size in zip(cells[1:], sizes[1:], strict=True):
+            numbers = pd.factorize(numbers * size + codes)[0]
+        distinct = np.empty((len(cells), numbers.max() + 1), dtype=np.intp)
+        distinct[:, numbers] = cells
+        rows = np.bincount(numbers, counts).astype(np.intp)
+        return cls(distinct, sizes, np.asarray(np.bincount(numbers, weights), float), rows)
+
     def __reduce__(self) -> tuple[object, ...]:
         return Dummies, (self.cells, self.sizes, self._weights, self._counts)
 
@@ -71,8 +83,16 @@ class Dummies:
         """The number of rows in each cell."""
         return np.broadcast_to(1, self.cells.shape[1]) if self._counts is None else self._counts
 
+    def equals(self, other: Self) -> bool:
+        """Whether both list the same cells with the same weights."""
+        return np.array_equal(self.cells, other.cells) and np.array_equal(
+            self.weights, other.weights
+        )
+
     def _by_level(self, values: Array | Indices | None) -> Array:
-        sums = [np.bincount(c, values, size) for c, size in zip(self.cells, self.sizes, strict=True)]
+        sums = [
+            np.bincount(c, values, size) for c, size in zip(self.cells, self.sizes, strict=True)
+        ]
         return np.concatenate(sums, dtype=float)
 
     @cached_property
@@ -82,12 +102,19 @@ class Dummies:
 
     def rows(self, codes: Indices) -> Matrix:
         """The sparse (n, G) rows of D for (n, F) levels."""
-        columns, starts = (codes + self.starts).ravel(), np.arange(len(codes) + 1) * len(self.sizes)
-        return sparse.csr_array((np.ones(codes.size), columns, starts), (len(codes), sum(self.sizes)))
+        columns, starts = (
+            (codes.clip(0) + self.starts).ravel(),
+            np.arange(len(codes) + 1) * len(self.sizes),
+        )
+        return sparse.csr_array(
+            (np.ones(codes.size), columns, starts), (len(codes), sum(self.sizes))
+        )
 
     def cross_table(self, f: int, g: int) -> Matrix:
         """The total weight of each pair of a level of factor f and one of factor g."""
-        return cross_table(self.cells[f], self.cells[g], self._weights, (self.sizes[f], self.sizes[g]))
+        return cross_table(
+            self.cells[f], self.cells[g], self._weights, (self.sizes[f], self.sizes[g])
+        )
 
     def components(self, f: int, g: int) -> Indices:
         """The connected component of each level of factor f and then of g, in those two alone."""
@@ -100,7 +127,9 @@ class Dummies:
         """The factors, largest first, less those that a larger one spans, as counties do states."""
         kept: list[int] = []
         for g in np.argsort(np.negative(self.sizes), kind="stable").tolist():
-            if len(self.sizes) < 3 or not any(is_nested(self.cells[f], self.cells[g]) for f in kept):
+            if len(self.sizes) < 3 or not any(
+                is_nested(self.cells[f], self.cells[g]) for f in kept
+            ):
                 kept.append(g)
         return kept
 
@@ -111,7 +140,8 @@ class Dummies:
     @cached_property
     def _others(self) -> Indices:
         """The levels in S."""
-        return np.r_[(slice(0, 0), *(self.spans[f] for f in self._order[1:]))].astype(np.intp)
+        levels = np.arange(sum(self.sizes))
+        return np.concatenate([levels[:0], *(levels[self.spans[f]] for f in self._order[1:])])
 
     @cached_property
     def _totals(self) -> Array:
@@ -180,7 +210,10 @@ class Dummies:
     @cached_property
     def _null_vectors(self) -> Array:
         """Two vectors in general position among those with Dα = 0."""
-        start, D = np.random.default_rng(0).standard_normal((sum(self.sizes), 2)), self.rows(self.cells.T)
+        start, D = (
+            np.random.default_rng(0).standard_normal((sum(self.sizes), 2)),
+            self.rows(self.cells.T),
+        )
         for _ in range(2):  # the second round takes out the first one's rounding
             start -= self.solve(D.T @ (D @ start * self.weights[:, None]))
         return start
@@ -209,10 +242,11 @@ class Dummies:
         leverages = self._cell_leverages.reindex(self._index(codes.T)).to_numpy(copy=True)
         new = np.isnan(leverages)
         leverages[new] = self.variances(self.rows(codes[new]))
-        return leverages
+        return np.asarray(leverages, float)
 
     def _index(self, cells: Indices) -> pd.MultiIndex:
-        return pd.MultiIndex([range(size) for size in self.sizes], list(cells), verify_integrity=False)
+        levels: Any = [range(size) for size in self.sizes]
+        return pd.MultiIndex(levels, list(cells), verify_integrity=False)
 
     @cached_property
     def _shares(self) -> Matrix:
@@ -244,7 +278,9 @@ class Dummies:
         """(size, n) draws of d′α for rows in these levels, where α has covariance (D′WD)⁻."""
         if self._system is None:
             present, at = np.unique(codes[:, self._order[0]], return_inverse=True)
-            return (rng.standard_normal((size, len(present))) / np.sqrt(self._totals[present]))[:, at]
+            return (rng.standard_normal((size, len(present))) / np.sqrt(self._totals[present]))[
+                :, at
+            ]
         root, D = self.rows(self.cells.T).T * np.sqrt(self.weights), self.rows(codes)
         counts = (part.stop - part.start for part in _slices(size, root.shape[1]))
         noises = (rng.standard_normal((root.shape[1], count)) for count in counts)

@@ -67,9 +67,11 @@ class AsColumns:
 
 
 class Iterated:
-    """S for three or more large factors. It is solved by iteration, and `rank` is an upper bound."""
+    """S for three or more large factors. It is solved by iteration, and `rank` is a bound."""
 
-    def __init__(self, table: Matrix, totals: Array, products: Matrix, size: int, rank: int) -> None:
+    def __init__(
+        self, table: Matrix, totals: Array, products: Matrix, size: int, rank: int
+    ) -> None:
         self._table, self._totals, self._products, self._size = table, totals, products, size
         self._shares, self.rank = row_shares(table, totals), rank
 
@@ -97,9 +99,13 @@ class Iterated:
             ridge = 1e-13 * weights[:, None]
 
             def multiply(X: Array) -> Array:
-                return np.asarray(self._products @ X - self._table.T @ (self._shares @ X) + ridge * X)
+                return np.asarray(
+                    self._products @ X - self._table.T @ (self._shares @ X) + ridge * X
+                )
 
             limits = 100 * TOLERANCE * np.sqrt((1 / weights) @ B**2)
-            if (X := conjugate_gradients(multiply, weights, B, limits, MOST_ITERATIONS)) is not None:
+            if (
+                X := conjugate_gradients(multiply, weights, B, limits, MOST_ITERATIONS)
+            ) is not None:
                 return X
         return self._factored.solve(B, factor=factor)

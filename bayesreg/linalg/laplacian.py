@@ -28,7 +28,9 @@ MOST_ITERATIONS = 3000
 TOLERANCE = 1e-14
 
 
-def cross_table(rows: Indices, columns: Indices, weights: Array | None, shape: tuple[int, int]) -> Matrix:
+def cross_table(
+    rows: Indices, columns: Indices, weights: Array | None, shape: tuple[int, int]
+) -> Matrix:
     """The total weight of each pair of levels. It is dense only if that takes no more memory."""
     size, weights = shape[0] * shape[1], np.ones(len(rows)) if weights is None else weights
     if size <= 4 * len(rows):
@@ -38,12 +40,12 @@ def cross_table(rows: Indices, columns: Indices, weights: Array | None, shape: t
 
 def dense(matrix: Matrix) -> Array:
     """A matrix as a NumPy array."""
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 def row_shares(table: Matrix, totals: Array) -> Matrix:
     """A cross table with each row divided by its total."""
-    if not sparse.issparse(table):
+    if isinstance(table, np.ndarray):
         return table / totals[:, None]
     shares = table.data / np.repeat(totals, np.diff(table.indptr))
     return sparse.csr_array((shares, table.indices, table.indptr), table.shape)
@@ -88,14 +90,16 @@ class Laplacian:
     def __init__(self, table: Matrix, totals: Array) -> None:
         self.size: int = table.shape[1]
         self._explicit = True  # whether L is cheap to form
-        if sparse.issparse(table):
+        if not isinstance(table, np.ndarray):
             firms = np.diff(table.indptr).astype(float)
             if not (moves := firms > 1).all():
                 table, totals, firms = table[moves], totals[moves], firms[moves]
             self._explicit = self.size <= DENSE_LEVELS or firms @ firms <= 4 * table.nnz
         self._table, self._totals = table, totals
         if self._explicit:
-            self._component = csgraph.connected_components(self._matrix, directed=False)[1]
+            self._component: Indices = csgraph.connected_components(self._matrix, directed=False)[
+                1
+            ].astype(int)
         else:
             self._component = np.unique(components(table)[len(totals) :], return_inverse=True)[1]
         # The firm with the most links anchors its component, which keeps the rest well conditioned.
@@ -125,7 +129,9 @@ class Laplacian:
         if self._explicit:
             return np.asarray(self._matrix.diagonal())
         table = self._table
-        return np.bincount(table.indices, table.data * (1 - self._shares.data), self.size)
+        return np.asarray(
+            np.bincount(table.indices, table.data * (1 - self._shares.data), self.size), float
+        )
 
     @cached_property
     def _mover_weights(self) -> Array:

@@ -11,34 +11,59 @@ import numpy as np
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import PERFECT
 from bayesreg.linalg.affine import AffineMap
+from bayesreg.linalg.dummies import Dummies
 from bayesreg.linalg.least_squares import LeastSquares, least_squares
 from bayesreg.linalg.triangular import triangle
 
 
 @dataclass(frozen=True)
 class AbsorbedEffects:
-    """Flat effects, one for each level of a factor, that have been projected out of [X y].
+    """Flat effects, one for each level of one or more factors, projected out of [X y].
 
-    With D the matrix of their dummies, the projection is on each level's weighted mean.
+    Rows give their levels as (n, F) codes. The G levels are listed one factor after another.
     """
 
-    weights: Array  # (G,) the total weight of each level
-    means: Array  # (G, k + 1)
-    singletons: Mask  # (G,) the levels that have one row
+    dummies: Dummies
+    means: Array  # (G, k + 1) each level's weighted mean of [X y]
+    effects: Array  # (G, k + 1) coefficients of [X y] on the dummies; for one factor, the means
+
+    @property
+    def weights(self) -> Array:
+        """(G,) the total weight of each level."""
+        return self.dummies.level_weights
 
     @property
     def rank(self) -> int:
-        """The rank of D."""
-        return len(self.weights)
+        """The rank of the dummies."""
+        return self.dummies.rank
 
-    @property
-    def log_determinant(self) -> float:
-        """log det D'WD."""
-        return float(np.log(self.weights).sum())
+    def offsets(self, codes: Indices) -> Array:
+        """The part of [X y] that the effects explain, for rows in these levels."""
+        first, *others = (codes + self.dummies.starts).T
+        offsets: Array = self.effects.take(first, axis=0)
+        for levels in others:
+            offsets += self.effects.take(levels, axis=0)
+        return offsets
 
     def leverages(self, codes: Indices) -> Array:
-        """d'(D'WD)⁻¹d for rows in these levels: their leverage from D, per unit of weight."""
-        return np.asarray(1 / self.weights[codes])
+        """d'(D'WD)⁻d for rows in these levels. With several factors it is slow to compute."""
+        return self.dummies.leverages(codes)
+
+    def explained_squares(self) -> Array:
+        """The weighted sum of the squares of each column's offsets."""
+        return np.asarray(np.einsum("g,gj,gj->j", self.weights, self.means, self.effects)).clip(0)
+
+    def between_squares(self) -> float:
+        """The weighted sum of the squares of y's offsets about their mean."""
+        means, effects = self.means[:, -1], self.effects[:, -1].copy()
+        mean = np.average(means, weights=self.weights)
+        effects[self.dummies.spans[0]] -= mean
+        return float(self.weights @ ((means - mean) * effects))
+
+    def through(self, coefficients: AffineMap) -> "AbsorbedEffects":
+        """The effects in the regression on θ, where β = origin + basis θ."""
+        means, effects = coefficients.columns(self.means), coefficients.columns(self.effects)
+        return AbsorbedEffects(self.dummies, means, effects)
 
 
 @dataclass(frozen=True)
@@ -62,7 +87,7 @@ class Statistic:
     def singleton_weights(self) -> Array:
         """The weights of the rows that an absorbed effect fits exactly, which inform nothing."""
         effects = self.absorbed
-        return np.zeros(0) if effects is None else effects.weights[effects.singletons]
+        return np.zeros(0) if effects is None else effects.dummies.singleton_weights
 
     @property
     def informative_rows(self) -> int:
@@ -76,16 +101,19 @@ class Statistic:
 
     @property
     def log_jacobian(self) -> float:
-        """What the weights and the absorbed effects add to log p(y)."""
-        absorbed = 0.0 if self.absorbed is None else self.absorbed.log_determinant
-        return (self.log_weight_sum - absorbed) / 2
+        """What the weights add to log p(y).
+
+        Absorbed effects add −½ log det D'WD too. That is slow to compute and usually cancels, so
+        it is left to the comparisons that need it.
+        """
+        return self.log_weight_sum / 2
 
     @cached_property
     def column_norms(self) -> Array:
         """The length of each column of [X y], before any effects were projected out."""
         squares = np.einsum("ij,ij->j", self.R, self.R)
         if (effects := self.absorbed) is not None:
-            squares += np.einsum("g,gj,gj->j", effects.weights, effects.means, effects.means)
+            squares += effects.explained_squares()
         return np.asarray(np.sqrt(squares))
 
     @property
@@ -111,9 +139,7 @@ class Statistic:
         """The sum of squares of y: about its mean if X times `constant` is one, else about zero."""
         y = self.R[:, -1]
         if (effects := self.absorbed) is not None:
-            means = effects.means[:, -1]
-            between = means - np.average(means, weights=effects.weights)
-            return float(y @ y + effects.weights @ between**2)
+            return float(y @ y) + effects.between_squares()
         if constant is None:
             return float(y @ y)
         residual = triangle(np.column_stack([self.R[:, :-1] @ constant, y]))[1, 1]
@@ -123,7 +149,7 @@ class Statistic:
         """The statistic of the regression on θ, where β = origin + basis θ."""
         absorbed, coarseness = self.absorbed, self.coarseness
         if absorbed is not None:
-            absorbed = replace(absorbed, means=coefficients.columns(absorbed.means))
+            absorbed = absorbed.through(coefficients)
         if coarseness is not None:
             coarseness = (coarseness[:, None] * (coefficients.basis != 0)).max(axis=0)
         R = triangle(coefficients.columns(self.R))

@@ -128,10 +128,4 @@ def with_errors(options: RowOptions, errors: ErrorModel | None) -> RowOptions:
     """Add the further columns that an error model reads."""
     if errors is None:
         return options
-    if options.absorb is not None:
-        factor = options.absorb if str(options.absorb).isidentifier() else "g"
-        raise PriorError(
-            f"absorb needs normal errors, not {errors!r}. Put the factor in the formula as "
-            f"C({factor}), and leave absorb out."
-        )
-    return replace(options, extra=errors.columns)
+    return replace(options, extra=errors.columns, errors=repr(errors))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from bayesreg.design.response import Response, original_values
 from bayesreg.exceptions import BayesRegError, ComparisonError
 from bayesreg.likelihoods.linear import LinearLikelihood
 from bayesreg.likelihoods.problem import Problem, Solution
+from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.posterior.base import Estimate
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.comparability import check_comparable
@@ -46,7 +48,8 @@ def log_evidences(fits: Sequence[Fit], method: str) -> list[Estimate]:
     for fit in fits[1:]:
         check_comparable(fits[0], fit, method)
     if method == "exact":
-        return [fit.solution.log_evidence for fit in fits]
+        evidences = zip((fit.solution.log_evidence for fit in fits), _of_effects(fits), strict=True)
+        return [Estimate(value + effects, error) for (value, error), effects in evidences]
     for fit in fits:
         _check_least_squares(fit, method)
     sizes = [fit.model.design.statistic.informative_rows for fit in fits]
@@ -60,6 +63,17 @@ def log_evidences(fits: Sequence[Fit], method: str) -> list[Estimate]:
             'rows, which leaves none to compare on. Use fewer terms, or prior="g".'
         )
     return [Estimate(_approximate(fit.problem, method, largest + 1)) for fit in fits]
+
+
+def _of_effects(fits: Sequence[Fit]) -> list[float]:
+    """What the same absorbed effects add to each log p(y): −½ log det D'WD, unless it cancels."""
+    designs = [fit.model.design for fit in fits]
+    if designs[0].absorbed is None or not any(design.weighted for design in designs):
+        return [0.0] * len(fits)
+    dummies = [cast(AbsorbedEffects, design.statistic.absorbed).dummies for design in designs]
+    if all(dummies[0].equals(other) for other in dummies[1:]):
+        return [0.0] * len(fits)
+    return [-own.log_determinant / 2 for own in dummies]
 
 
 def _check_least_squares(fit: Fit, method: str) -> None:

@@ -37,11 +37,11 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     check_variable("x", x, variables)
     rows, raw = subsample(design, _MOST_POINTS, variables)
     held = {name: _typical(raw[name], name in categorical) for name in variables if name != x}
-    if design.absorbed is not None and design.levels is not None and design.absorbed != x:
-        held[design.absorbed] = design.levels[int(np.bincount(np.asarray(rows.absorbed)).argmax())]
+    if design.absorbed is not None:
+        held |= {name: level for name, level in _commonest_cell(design, rows).items() if name != x}
     elif design.grouping is not None and design.grouping not in variables:
         held[design.grouping] = _NEW_GROUP
-    held |= _read_at(at, x, [*variables, *filter(None, [design.grouping])])
+    held |= _read_at(at, x, [*variables, *design.effect_columns])
 
     grid, levels = _grid(x, raw[x], x in categorical)
     new = design.rows_with(held, {x: grid})
@@ -67,6 +67,17 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
         positions = pd.Index(grid).get_indexer(points)
         grid, points, y = np.arange(len(levels)), positions[positions >= 0], y[positions >= 0]
     return Curve(x, design.response, grid, levels, table, points, y, label, note)
+
+
+def _commonest_cell(design: Design, rows: Rows) -> dict[str, Any]:
+    """The level of each absorbed column, in the combination that has the most rows."""
+    cells, counts = np.unique(np.asarray(rows.absorbed), axis=0, return_counts=True)
+    pairs = zip(design.absorbed_levels.values(), cells[counts.argmax()], strict=True)
+    return {
+        str(name): levels[[code]].get_level_values(str(name))[0]
+        for levels, code in pairs
+        for name in levels.names
+    }
 
 
 def _read_at(at: Any, x: str, variables: list[str]) -> dict[str, Any]:

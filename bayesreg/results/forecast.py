@@ -20,7 +20,7 @@ from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
 from bayesreg.likelihoods.innovations import Errors, simulate_errors
-from bayesreg.likelihoods.linear import LinearLikelihood, expected_response
+from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.posterior.base import Sample
 
@@ -101,7 +101,7 @@ class Forecast:
             X = np.empty_like(rows.X)
             X[:, varying], X[:, ~varying] = period.X[0], self._fixed[period.rows]
             absorbed = self._likelihood.design.statistic.absorbed
-            A = expected_response(replace(rows, X=np.nan_to_num(X)), absorbed).A
+            A = given_effects(replace(rows, X=np.nan_to_num(X)), absorbed).A
             lacking |= estimability.lacks_spread(A)
         return np.asarray(lacking)
 

@@ -19,7 +19,7 @@ from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.distributions.original_scale import OriginalScale
 from bayesreg.exceptions import BayesRegError, DataError, listing
-from bayesreg.likelihoods.linear import expected_response
+from bayesreg.likelihoods.linear import given_effects
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.densities import Shade, Subplot, plot_densities
 from bayesreg.report.plots.figures import Figure, percent, short
@@ -35,6 +35,8 @@ _Ask: TypeAlias = Callable[[Distribution, slice | Indices], Any]
 def _fill_missing(rows: Rows) -> tuple[Rows, Mask, Mask]:
     """The rows with missing values filled in, and those that lack a regressor or a weight."""
     missing = np.asarray(np.isnan(rows.X).any(axis=1))
+    if rows.absorbed is not None:
+        missing |= (rows.absorbed < 0).any(axis=1)
     if rows.Z is not None:
         missing |= np.isnan(rows.Z).any(axis=1)
     weightless = np.zeros_like(missing) if rows.weights is None else np.isnan(rows.weights)
@@ -113,7 +115,7 @@ class PredictionResults:
         estimability = solution.problem.estimability
         self._no_mean = self._no_spread = missing
         if not estimability.complete:
-            X = expected_response(self._rows, design.statistic.absorbed).A
+            X = given_effects(self._rows, design.statistic.absorbed).A
             self._no_mean = missing | estimability.lacks_estimate(X)
             self._no_spread = missing | estimability.lacks_spread(X)
         self._no_spread = self._no_spread & ~self._simulated

@@ -17,6 +17,7 @@ from bayesreg.likelihoods.random_intercept import RandomIntercept
 from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.results import wald
 from bayesreg.results.base import PosteriorResults
+from bayesreg.results.fixed_effects import effect_means, effect_table
 from bayesreg.results.model import Model
 from bayesreg.results.ols import SD_NOTE, OlsComparison, maximum_likelihood, ols_table
 from bayesreg.results.statsmodels_fit import to_statsmodels
@@ -87,6 +88,13 @@ class BayesRegressionResults(PosteriorResults):
         df_total = self.nobs - (self.model.constant is not None)
         return 1 - (1 - self.rsquared) * df_total / self.df_resid if self.df_resid > 0 else np.nan
 
+    @property
+    def rsquared_within(self) -> float:
+        """R² of what the absorbed effects leave of the response; NaN if none are absorbed."""
+        statistic = self.model.design.statistic
+        total = float(statistic.R[:, -1] @ statistic.R[:, -1])
+        return 1 - self.ssr / total if statistic.absorbed is not None and total > 0 else np.nan
+
     @cached_property
     def _all_slopes(self) -> tuple[float, float]:
         return wald.all_slopes(self.posterior, self.model.constant)
@@ -128,8 +136,12 @@ class BayesRegressionResults(PosteriorResults):
         from bayesreg.report.tables import format_number
 
         label = "R-squared" if self.model.constant is not None else "R-squared (uncentered)"
-        value = self.rsquared
-        return [(label, f"{value:.3f}" if abs(value) < 1e3 else format_number(value))]
+        values = {label: self.rsquared}
+        if len(self.model.design.absorbed_levels):
+            values["R-squared (within)"] = self.rsquared_within
+        return [
+            (name, f"{v:.3f}" if abs(v) < 1e3 else format_number(v)) for name, v in values.items()
+        ]
 
     def _remarks(self) -> list[str]:
         """A note on the parts of a stated prior that the data contradict, if there are any."""
@@ -201,6 +213,25 @@ class BayesRegressionResults(PosteriorResults):
             )
         groups, effects = self._linear.random_effects(self.solution.posterior)
         return pd.DataFrame(describe(effects, 0.05), groups, COLUMNS)
+
+    @property
+    def fixed_effects(self) -> "dict[str, pd.Series[float]]":
+        """The posterior means of the absorbed effects: for each factor, a Series by level.
+
+        As with dummies, each factor after the first has its first level at zero.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ lotsize | stories + bedrooms", br.datasets.load("houses"))
+        >>> float(fit.fixed_effects["bedrooms"][1])
+        0.0
+        """
+        return effect_means(self.solution)
+
+    def fixed_effects_frame(self, factor: str, alpha: float = 0.05) -> pd.DataFrame:
+        """The `fixed_effects` of one factor, in the columns of `summary_frame`."""
+        return effect_table(self.solution, factor, alpha)
 
     def update(
         self, new_data: Any, *, weights: Any = None, freq_weights: Any = None, absorb: Any = None

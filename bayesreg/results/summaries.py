@@ -147,17 +147,25 @@ def _evidence(solution: Solution) -> str:
     return f"{value:.2f} +/- {error:.2g}" if error else f"{value:.2f}"
 
 
+def _absorbed_in_words(design: Design) -> str:
+    statistic, factors = design.statistic, design.absorbed_levels
+    words = "; ".join(f"{name}, {len(levels):,} levels" for name, levels in factors.items())
+    if singletons := len(statistic.singleton_weights):
+        counted = f", of which {singletons:,}" if len(factors) == 1 else f"; {singletons:,} rows"
+        words += f"{counted} are singletons, which affect no estimate"
+    if statistic.absorbed is not None and statistic.absorbed.dummies.rank_is_bound:
+        words += "; their rank is an upper bound, so Df Residuals may be slightly too small"
+    return words
+
+
 def model_lines(model: Model, problem: Problem) -> list[tuple[str, str]]:
     """The prior, the likelihood, and any absorbed factor or restriction, in words."""
     design, heading = model.design, "Errors" if problem.has_variance else "Likelihood"
     likelihood = problem.likelihood.description + (", weighted" if design.weighted else "")
     likelihood += ", with frequency weights" if design.counted else ""
     lines = [("Prior", model.prior_in_words), (heading, likelihood)]
-    if design.absorbed is not None and design.levels is not None:
-        absorbed = f"{design.absorbed}, {len(design.levels):,} levels"
-        if singletons := len(design.statistic.singleton_weights):
-            absorbed += f", of which {singletons:,} are singletons, which affect no estimate"
-        lines.append(("Absorbed", absorbed))
+    if design.absorbed is not None:
+        lines.append(("Absorbed", _absorbed_in_words(design)))
     if problem.restriction.texts:
         lines.append(("Restriction", problem.restriction.text))
     return lines

@@ -49,21 +49,10 @@ def with_weights(source: S, weights: object, role: Role = Role.WEIGHTS) -> S:
 
 
 def with_grouping(source: S, role: Role, group: object, argument: str) -> S:
-    """Add the absorbed factor or the groups of random intercepts, if any, by name or values."""
+    """Add an absorbed column or the groups of random intercepts, if any, by name or values."""
     if group is None:
         return source
     label = getattr(group, "name", None) or "group"
-    if isinstance(group, str) and "+" in group and group not in source.head.columns:
-        names = [name.strip() for name in group.split("+")]
-        group = names if set(names) <= set(source.head.columns) else group
-    if isinstance(group, list | tuple) and all(isinstance(name, str) for name in group[:3]):
-        if len(group) == 1 and group[0] in source.head.columns:
-            group = group[0]
-        elif len(group) < 10 and set(group) <= set(source.head.columns):
-            raise DataError(
-                f"{argument} takes one factor. Name the one with the most levels, and put the "
-                "others in the formula, as in + C(year)."
-            )
     source = source.with_column(role, group, argument)
     return source.with_roles(source.roles | {role: str(source.aliases.get(role, label))})
 

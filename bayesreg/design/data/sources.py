@@ -62,6 +62,7 @@ class Source(ABC):
         self.head = head  # the first rows, or all of them
         self.aliases: dict[str, str] = {}  # the column of each role that was given by name
         self.roles: dict[Role, str] = {}  # what messages call each role that holds labels
+        self.absorbed: tuple[tuple[Role, ...], ...] = ()  # the columns of each absorbed factor
 
     def with_column(self, key: str, column: object, argument: str) -> Self:
         """Return this source with `column`, the value of `argument`, readable as `key`."""
@@ -78,6 +79,10 @@ class Source(ABC):
         """Return this source with these as the roles that a fit reads."""
         ordered = {role: roles[role] for role in (*GROUPINGS, *PANEL) if role in roles}
         return self._replace(roles=ordered)
+
+    def with_absorbed(self, factors: tuple[tuple[Role, ...], ...]) -> Self:
+        """Return this source with these as the absorbed factors."""
+        return self._replace(absorbed=factors)
 
     def _replace(self, **changes: object) -> Self:
         source = object.__new__(type(self))

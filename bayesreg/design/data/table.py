@@ -1,6 +1,6 @@
 """The plain columns that a pass reads, and the roles that a column can play in a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -22,8 +22,9 @@ class Role(StrEnum):
     WEIGHTS = "(weights)"
     #: How many identical observations it stands for.
     FREQUENCIES = "(frequencies)"
-    #: Its level of the factor whose fixed effects are absorbed.
+    #: Its level of a column whose fixed effects are absorbed, alone or crossed with others.
     ABSORBED = "(absorbed)"
+    vars().update({f"ABSORBED_{j}": f"(absorbed {j})" for j in range(2, 17)})
     #: The group whose random intercept it shares.
     GROUP = "(group)"
     #: Its cluster, within which a sandwich covariance lets errors be correlated.
@@ -36,7 +37,8 @@ class Role(StrEnum):
 
 
 CLUSTERS = (Role.CLUSTER, Role.SECOND_CLUSTER)
-GROUPINGS = (Role.ABSORBED, Role.GROUP, *CLUSTERS)
+ABSORBED = tuple(role for role in Role if role.name.startswith("ABSORBED"))
+GROUPINGS = (*ABSORBED, Role.GROUP, *CLUSTERS)
 PANEL = (Role.TIME, Role.UNIT)
 
 
@@ -89,6 +91,23 @@ class Table:
                 labels = pd.CategoricalIndex(labels, dtype=values.dtype)
             self._coded[name] = codes, labels
         return self._coded[name]
+
+    def crossed(self, names: Sequence[str]) -> tuple[Indices, pd.Index]:
+        """`coded`, for the combinations of one or more columns that occur."""
+        key = ":".join(names)
+        if len(names) > 1 and key not in self._coded:
+            codes, labels = zip(*map(self.coded, names), strict=True)
+            complete = np.flatnonzero(np.min(codes, axis=0) >= 0)
+            numbers = codes[0][complete]
+            for own, levels in zip(codes[1:], labels[1:], strict=True):
+                numbers = pd.factorize(numbers * len(levels) + own[complete])[0]
+            combined, examples = (
+                np.full(len(codes[0]), -1),
+                np.empty(numbers.max(initial=-1) + 1, int),
+            )
+            combined[complete], examples[numbers] = numbers, complete
+            self._coded[key] = combined, pd.MultiIndex(labels, [own[examples] for own in codes])
+        return self.coded(key)
 
 
 def _is_plain(values: Values) -> bool:

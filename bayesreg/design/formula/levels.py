@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -196,14 +196,26 @@ def _refuse_rounded(left: pd.Index, right: pd.Index) -> None:
             )
 
 
+def sorting(levels: pd.Index) -> Indices:
+    """Return the order that sorts some levels, even if they are of several types."""
+    mixed = levels.inferred_type == "mixed" and levels.nlevels == 1
+    return (levels.map(str) if mixed else levels).argsort()
+
+
 def locate(levels: pd.Index, labels: pd.Index) -> Indices:
     """Return the position of each label among the levels, or -1."""
+    if isinstance(levels, pd.MultiIndex) and isinstance(labels, pd.MultiIndex):
+        parts = zip(levels.levels, labels.levels, labels.codes, strict=True)
+        codes = [locate(known, own)[at] for known, own, at in parts]
+        return levels.get_indexer(_combinations(levels.levels, codes))
     levels, labels = _comparable(levels, labels)
     return levels.get_indexer(labels)
 
 
 def join(left: pd.Index, right: pd.Index, name: str) -> tuple[pd.Index, Indices]:
     """Return the left labels followed by the new right ones, and where each right one is."""
+    if isinstance(left, pd.MultiIndex) and isinstance(right, pd.MultiIndex):
+        return _join_crossed(left, right, name)
     if (left.inferred_type == "string") != (right.inferred_type == "string"):
         text = left if left.inferred_type == "string" else right
         if (lossy := text.str.fullmatch(r"\s*(?:[0+]\d+|\d*\.\d*0)\s*")).any():
@@ -217,6 +229,21 @@ def join(left: pd.Index, right: pd.Index, name: str) -> tuple[pd.Index, Indices]
     positions[new] = len(left) + np.arange(np.count_nonzero(new))
     joined = left.append(right[new]) if new.any() else left
     return joined.astype(float) if left.dtype.kind + right.dtype.kind == "if" else joined, positions
+
+
+def _combinations(levels: Any, codes: Any) -> pd.MultiIndex:
+    return pd.MultiIndex(levels, list(codes))
+
+
+def _join_crossed(left: pd.MultiIndex, right: pd.MultiIndex, name: str) -> tuple[pd.Index, Indices]:
+    """`join` for combinations of several columns, whose labels are matched column by column."""
+    parts = [join(*pair, name) for pair in zip(left.levels, right.levels, strict=True)]
+    levels = [labels for labels, _ in parts]
+    codes = np.array([at[own] for (_, at), own in zip(parts, right.codes, strict=True)])
+    positions = _combinations(levels, left.codes).get_indexer(_combinations(levels, codes))
+    new = positions < 0
+    positions[new] = len(left) + np.arange(np.count_nonzero(new))
+    return _combinations(levels, np.hstack([left.codes, codes[:, new]])), positions
 
 
 def unseen_level(name: str, labels: pd.Index, levels: pd.Index) -> DataError:

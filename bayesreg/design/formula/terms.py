@@ -201,7 +201,7 @@ class Parser:
         while depth or self._next not in _OPERATORS:
             if self._next == "|" and not depth:
                 raise self._fault(
-                    'A formula has no "|". Use absorb="firm" for fixed effects, '
+                    'Here a formula has no "|". Write "y ~ x | firm" for fixed effects, '
                     'errors=RandomIntercept("firm") for random ones, or I(a | b) for "or".'
                 )
             depth += DEPTH_CHANGE.get(self._next, 0)

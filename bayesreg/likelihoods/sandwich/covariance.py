@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import linalg
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.threads import one_blas_thread
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, warn
@@ -22,10 +22,11 @@ from bayesreg.inference.propriety import check_identified, perfect_fit
 from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.sandwich import Sandwich
 from bayesreg.inference.satterthwaite import Satterthwaite
-from bayesreg.likelihoods.linear import expected_response, row_weights
+from bayesreg.likelihoods.linear import given_effects, row_weights
 from bayesreg.likelihoods.sandwich.cells import read_cells
 from bayesreg.likelihoods.sandwich.cov_type import read_kernel
 from bayesreg.likelihoods.sandwich.cr2 import cr2
+from bayesreg.likelihoods.sandwich.crossed import Nesting, lost_directions
 from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
 from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import compress
@@ -57,6 +58,7 @@ class Residuals:
     basis: Array
     absorbed: AbsorbedEffects | None
     df: int
+    s2: float
 
     @property
     def rank(self) -> int:
@@ -64,7 +66,7 @@ class Residuals:
 
     def __call__(self, rows: Rows) -> tuple[Array, Array, Array]:
         """Q, weight · residual, and each row's leverage, less that of an absorbed effect."""
-        mean, weights = expected_response(rows, self.absorbed), row_weights(rows)
+        mean, weights = given_effects(rows, self.absorbed), row_weights(rows)
         Q, residuals = mean.A @ self.basis, rows.y - mean.shift - mean.A @ self.b
         return Q, weights * residuals, weights * np.einsum("ij,ij->i", Q, Q)
 
@@ -82,7 +84,8 @@ def estimate_sandwich(
     b, basis = fit.b, fit.basis
     if substitution is not None:
         b, basis = substitution(b), substitution.basis @ basis
-    residuals = Residuals(b, basis, design.statistic.absorbed, statistic.free_rows - fit.rank)
+    df = statistic.free_rows - fit.rank
+    residuals = Residuals(b, basis, design.statistic.absorbed, df, fit.sse / df)
     if kind == "CR2":
         meat = _bias_reduced(design, residuals)
     elif kind == "cluster":
@@ -91,7 +94,7 @@ def estimate_sandwich(
         meat = _by_period(design, residuals, keywords)
     else:
         meat = _by_row(design, residuals, kind, keywords)
-    root, s2 = _root(meat.total), fit.sse / residuals.df
+    root, s2 = _root(meat.total), residuals.s2
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     root, df = fit.basis @ root, float(meat.df)
     return Sandwich(fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways)
@@ -129,8 +132,12 @@ _RowSums: TypeAlias = tuple[LaggedMeat, Array]
 def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) -> _RowSums:
     Q, weighted, leverage = residuals(rows)
     left = 1 - leverage
-    if residuals.absorbed is not None:
-        left -= row_weights(rows) * residuals.absorbed.leverages(np.asarray(rows.absorbed))
+    if residuals.absorbed is not None and rows.absorbed is not None:
+        # The effects' leverages are slow, and only a row with no residual can have full leverage.
+        weights, needed = row_weights(rows), leverage > (-1 if power else _FULL_LEVERAGE)
+        if not power and rows.absorbed.shape[1] > 1:
+            needed &= weighted**2 < _FULL_LEVERAGE * residuals.s2 * weights
+        left[needed] -= weights[needed] * residuals.absorbed.leverages(rows.absorbed[needed])
     exact = left < _FULL_LEVERAGE  # such a row has no residual
     lone = exact & (leverage > _FULL_LEVERAGE)
     if power:
@@ -149,7 +156,7 @@ class Clusters(NamedTuple):
 
     keys: Indices
     scores: Array
-    nested: bool  # whether each absorbed level lies within one cluster
+    nested: tuple[bool, ...]  # for each absorbed factor, whether each level lies within one cluster
     suspects: Indices  # the clusters whose leverages are so large that one may be indispensable
 
 
@@ -161,8 +168,7 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     ways, n = sums[: len(groupings)], design.statistic.informative_rows
     fewest = min(len(way.keys) for way in ways)
     _require_two(fewest)
-    # Effects nested in the clusters take nothing from the clusters' scores, so K leaves them out.
-    spare = n - residuals.rank - 1 if any(way.nested for way in ways) else residuals.df
+    spare = _n_less_K(n, residuals, np.any([way.nested for way in ways], axis=0))
     total = np.zeros((residuals.rank, residuals.rank))
     for sign, way in zip((1, 1, -1), sums, strict=False):  # each way, less their intersection
         G = len(way.keys) if residuals.absorbed is None else fewest  # statsmodels' and pyfixest's
@@ -174,6 +180,18 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     counts = " and ".join(f"{len(way.keys):,}" for way in ways)
     description = f"clustered errors ({counts} groups, t on {df:,} df)"
     return Meat(total, df, np.vstack(lone), "cluster", description)
+
+
+def _n_less_K(n: int, residuals: Residuals, nested: Mask) -> int:
+    """Effects nested in the clusters take nothing from the clusters' scores, so K leaves them out.
+
+    As in fixest, K then has the slopes, a constant, and the other factors' levels less one each.
+    """
+    if residuals.absorbed is None or not nested.any():
+        return residuals.df
+    dummies = residuals.absorbed.dummies
+    levels = np.add.reduceat(~dummies.singleton_levels, dummies.starts, dtype=int)
+    return max(n - residuals.rank - 1 - int((levels[~nested] - 1).sum()), residuals.df)
 
 
 def _by_period(design: Design, residuals: Residuals, keywords: dict[str, Any]) -> Meat:
@@ -208,6 +226,8 @@ def _sum_clusters(
     design: Design, residuals: Residuals, groupings: list[Grouping]
 ) -> list[Clusters]:
     """Sum the scores in each cluster, and the leverages in each of its absorbed levels."""
+    if len(design.absorbed_levels) > 1:
+        return _sum_crossed_clusters(design, residuals, groupings)
     block = partial(_cluster_block, residuals, groupings)
     sums = design.fold_rows(
         block, lambda a, b: list(map(SumsByKey.merge, a, b)), ordered=False, expand=False
@@ -218,7 +238,9 @@ def _sum_clusters(
 
 def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indices:
     """One key for each pair of a cluster and an absorbed level."""
-    return keys if absorbed is None else keys * len(absorbed.weights) + np.asarray(rows.absorbed)
+    return (
+        keys if absorbed is None else keys * len(absorbed.weights) + np.asarray(rows.absorbed)[:, 0]
+    )
 
 
 def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:
@@ -239,15 +261,39 @@ def _clusters(
     (keys, scores), (cells, sizes) = score_sums.pooled(), cell_sums.pooled()
     weights, leverages = sizes.T
     if absorbed is None:
-        return Clusters(keys, scores, False, cells[leverages > 1 - _FULL_LEVERAGE])
+        return Clusters(keys, scores, (), cells[leverages > 1 - _FULL_LEVERAGE])
     cluster, level = np.divmod(cells, len(absorbed.weights))
     # Leaving a cluster out also moves the means of the levels that it shares with others.
     shared = np.bincount(level)[level] > 1
     bounds = leverages / np.where(shared, 1 - weights / absorbed.weights[level], 1).clip(1e-16)
     clusters, totals = SumsByKey.of(cluster, bounds[:, None]).pooled()
-    counted = np.isin(keys, cluster[~absorbed.singletons[level]])
+    counted = np.isin(keys, cluster[~absorbed.dummies.singleton_levels[level]])
     suspects = clusters[totals[:, 0] > 1 - _FULL_LEVERAGE]
-    return Clusters(keys[counted], scores[counted], not shared.any(), suspects)
+    return Clusters(keys[counted], scores[counted], (not shared.any(),), suspects)
+
+
+def _sum_crossed_clusters(
+    design: Design, residuals: Residuals, groupings: list[Grouping]
+) -> list[Clusters]:
+    """The same under several factors, where no sum of leverages clears a cluster of suspicion."""
+    assert residuals.absorbed is not None
+    dummies = residuals.absorbed.dummies
+
+    def block(rows: Rows) -> list[tuple[SumsByKey, Nesting]]:
+        (Q, weighted, _), codes = residuals(rows), np.asarray(rows.absorbed)
+        kept = ~dummies.singletons(codes) if len(dummies.singleton_weights) else slice(None)
+        scores, levels = (Q * (weighted * rows.counts)[:, None])[kept], codes[kept] + dummies.starts
+        keys = (grouping(rows)[kept] for grouping in groupings)
+        return [(SumsByKey.of(own, scores), Nesting.of(levels, own)) for own in keys]
+
+    sums = design.fold_rows(
+        block,
+        lambda a, b: [(s.merge(t), m.merge(n)) for (s, m), (t, n) in zip(a, b, strict=True)],
+        ordered=False,
+        expand=False,
+    )
+    pooled = [(scores.pooled(), nesting.nested) for scores, nesting in sums]
+    return [Clusters(keys, scores, nested, keys) for (keys, scores), nested in pooled]
 
 
 def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: Indices) -> Array:
@@ -259,6 +305,8 @@ def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: In
     absorbed, lost = residuals.absorbed, [np.zeros((0, residuals.rank))]
     if not len(suspects):
         return lost[0]
+    if len(design.absorbed_levels) > 1:
+        return lost_directions(design, lambda rows: residuals(rows)[0], grouping, suspects)
     block = partial(_suspect_block, residuals, grouping, suspects)
     own, cell_sums = design.fold_rows(block, _merge_suspect_blocks, ordered=False, expand=False)
     cells, sums = cell_sums.pooled()

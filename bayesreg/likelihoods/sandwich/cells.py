@@ -16,7 +16,7 @@ from scipy import sparse
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.design import Design, Rows
-from bayesreg.likelihoods.linear import expected_response, row_weights
+from bayesreg.likelihoods.linear import given_effects, row_weights
 from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import triangles
 
@@ -42,7 +42,7 @@ def read_cells(design: Design, b: Array, basis: Array) -> Cells:
 
 
 def _block(b: Array, basis: Array, absorbed: AbsorbedEffects | None, rows: Rows) -> list[Cells]:
-    mean, n = expected_response(rows, absorbed), len(rows.y)
+    mean, n = given_effects(rows, absorbed), len(rows.y)
     values = mean.A @ np.column_stack([basis, -b])
     values[:, -1] += rows.y - mean.shift
     roots = np.ones(n)

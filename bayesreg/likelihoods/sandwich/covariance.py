@@ -84,8 +84,8 @@ def estimate_sandwich(
     b, basis = fit.b, fit.basis
     if substitution is not None:
         b, basis = substitution(b), substitution.basis @ basis
-    df = statistic.free_rows - fit.rank
-    residuals = Residuals(b, basis, design.statistic.absorbed, df, fit.sse / df)
+    left = statistic.free_rows - fit.rank
+    residuals = Residuals(b, basis, design.statistic.absorbed, left, fit.sse / left)
     if kind == "CR2":
         meat = _bias_reduced(design, residuals)
     elif kind == "cluster":

@@ -10,7 +10,7 @@ import numpy as np
 from bayesreg._util.arrays import Array
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError
-from bayesreg.likelihoods.linear import LinearLikelihood, expected_response
+from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.averages import Response
@@ -44,7 +44,7 @@ def expected_response_of(
 
 
 def _linear(absorbed: Any, rows: Rows, sample: Sample) -> tuple[Array, Array]:
-    mean = expected_response(rows, absorbed)
+    mean = given_effects(rows, absorbed)
     return (sample.beta @ mean.A.T + mean.shift)[None], np.ones(())
 
 

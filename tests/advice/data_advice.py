@@ -205,11 +205,6 @@ CASES = [
     case("Rescale", lambda: ols(data=having(x=PANEL.x * 1e307)), ols),
     case("Rescale", lambda: ols(data=having(x=PANEL.x * 1e-120)), ols),
     case(
-        "as in + C(year)",
-        lambda: ols(absorb=["firm", "year"]),
-        lambda: ols("y ~ x + C(year)", absorb="firm"),
-    ),
-    case(
         "Give fewer columns",
         lambda: ols(cov_type="cluster", cov_kwds={"groups": ["firm", "year", "g"]}),
         lambda: ols(cov_type="cluster", cov_kwds={"groups": ["firm", "year"]}),

@@ -64,9 +64,9 @@ CASES = [
     ),
     case("For arithmetic write I(", lambda: ols("y ~ x^2"), lambda: ols("y ~ I(x^2)")),
     case(
-        'Use absorb="firm"',
+        'Write "y ~ x | firm"',
+        lambda: ols("y ~ x + (1 | firm)"),
         lambda: ols("y ~ x | firm"),
-        lambda: ols(absorb="firm"),
         lambda: ols(errors=br.RandomIntercept("firm")),
         lambda: ols("y ~ I(a | b)", having(a=PANEL.x > 0, b=PANEL.z > 0)),
     ),

@@ -31,7 +31,6 @@ PROPER = br.Conjugate(0, V=1, nu=3, s2=1)  # it fits collinear columns too
         ("y ~ x ~ z", "only one"),
         ("y ~ x +", "missing here"),
         ("y ~ log(z", "never closed"),
-        ("y ~ x | firm", "absorb="),
         ("y ~ x + (1 | firm)", "RandomIntercept"),
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ log(Firm)", "Did you mean 'firm'"),
@@ -126,7 +125,6 @@ def test_bad_data(formula, message, data):
         ({"subset": "x > 0"}, "boolean mask"),
         ({"subset": np.zeros(240, dtype=bool)}, "no rows"),
         ({"subset": np.arange(240) % 2}, "astype"),
-        ({"absorb": ["firm", "g"]}, "one factor"),
     ],
 )
 def test_bad_options(options, message, holed):

@@ -168,7 +168,6 @@ def test_levels_and_alphas_that_look_swapped(fit):
         (lambda fit: br.bayes_ols("y ~ ln(x)", TINY), r"log\(x\)"),
         (lambda fit: br.bayes_ols("y ~ i.x", TINY), r"Write C\(x\)"),
         (lambda fit: br.bayes_ols("y ~ as.factor(x)", TINY), r"Write C\(x\)"),
-        (lambda fit: br.bayes_ols("y ~ 1", TINY, absorb="x + y"), "takes one factor"),
         (lambda fit: br.bayes_ols(TINY, "y ~ x"), "come second"),
         (lambda fit: br.ols, "bayes_ols"),
         (lambda fit: fit.bayes_factor("log(wage) ~ educ"), "is a formula"),

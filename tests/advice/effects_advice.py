@@ -1,0 +1,29 @@
+"""Advice about absorbed effects."""
+
+from advice import PANEL, case, having, ols
+
+AGED = having(age=PANEL.year - PANEL.firm)
+
+CASES = [
+    case(
+        "Compute any other factor as a column",
+        lambda: ols("y ~ x | I(year > 2004)"),
+        lambda: ols("y ~ x | firm + g:year"),
+        lambda: ols("y ~ x | late", having(late=PANEL.year > 2004)),
+        lambda: ols("y ~ I(a | b)", having(a=PANEL.x > 0, b=PANEL.z > 0)),
+    ),
+    case(
+        "or in absorb=, not both",
+        lambda: ols("y ~ x | firm", absorb="year"),
+        lambda: ols("y ~ x | firm + year"),
+        lambda: ols(absorb=["firm", "year"]),
+    ),
+    case(
+        "absorb fewer factors",
+        lambda: ols("y ~ x + age | firm + year", AGED),
+        lambda: ols("y ~ x | firm + year", AGED),
+        lambda: ols("y ~ x + age:z | firm + year", AGED),
+        lambda: ols("y ~ x + age | firm", AGED),
+    ),
+    case("Absorb some", lambda: ols().fixed_effects, lambda: ols("y ~ x | firm").fixed_effects["firm"]),
+]

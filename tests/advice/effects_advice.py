@@ -25,5 +25,9 @@ CASES = [
         lambda: ols("y ~ x + age:z | firm + year", AGED),
         lambda: ols("y ~ x + age | firm", AGED),
     ),
-    case("Absorb some", lambda: ols().fixed_effects, lambda: ols("y ~ x | firm").fixed_effects["firm"]),
+    case(
+        "Absorb some",
+        lambda: ols().fixed_effects,
+        lambda: ols("y ~ x | firm").fixed_effects["firm"],
+    ),
 ]

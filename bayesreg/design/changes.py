@@ -69,6 +69,7 @@ class MovedTerms:
         self.moved = tuple(f for f in self.factors if f.name in reading)
         self._recipe = Recipe(None, self.factors, (), transforms=recipe.transforms)
         self._codings = recipe.codings
+        self._same_in_all: dict[object, Array] = {}  # kept from block to block
 
     def _encoded(self, table: Table, factors: tuple[Factor, ...]) -> dict[str, Values]:
         piece = Piece(replace(self._recipe, factors=factors), table)
@@ -78,8 +79,13 @@ class MovedTerms:
 
     def at(self, table: Table, values: Mapping[str, object]) -> Array:
         """The columns with some variables set to one value in every row."""
-        if set(variables_of(self.factors)) <= set(values):
-            table = table.take(slice(0, 1))
+        if not set(variables_of(self.factors)) <= set(values):
+            return self._columns_at(table, values)
+        if (key := tuple(values.items())) not in self._same_in_all:
+            self._same_in_all[key] = self._columns_at(table.take(slice(0, 1)), values)
+        return self._same_in_all[key]
+
+    def _columns_at(self, table: Table, values: Mapping[str, object]) -> Array:
         try:
             encoded = self._encoded(with_values(table, values), self.factors)
         except BayesRegError as error:

@@ -43,11 +43,12 @@ def derivative(f: RowFunction, x: Array, spread: float) -> Array:
     right, right_error = _one_sided(f, x, values, _FIRST_STEP * spread)
     better = np.where(left_error < right_error, left, right)
     kink = np.abs(left - right) > 10 * _USABLE * (np.abs(left) + np.abs(right))
-    return np.where(kink, (left + right) / 2, better)
+    slopes = np.where(kink, (left + right) / 2, better)
+    return np.where(np.isinf(left) | np.isinf(right), np.nan, slopes)
 
 
 def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> tuple[Array, Array]:
-    """The derivatives from the side that `step` points to, and their relative errors."""
+    """The derivatives from the side of `step`, NaN outside f's domain; and relative errors."""
     slopes, errors = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
     rows, unsettled = np.arange(len(x)), np.ones(values.shape, dtype=bool)
     best, best_error, noise = slopes.copy(), errors.copy(), np.zeros(values.shape)
@@ -75,7 +76,8 @@ def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> tuple[Ar
         unsettled &= ~last & (error > _SETTLED) & (improved | (best_error > _USABLE))
         if not (going := unsettled.any(axis=1)).all():
             usable = best_error <= _USABLE
-            slopes[rows] = np.where(usable, best, np.nan)
+            # Quotients that exist but never settle mark a jump or a vertical tangent.
+            slopes[rows] = np.where(usable, best, np.where(np.isnan(there), np.nan, np.inf))
             errors[rows] = np.where(usable, best_error + noise, np.inf)
             rows, x, values, unsettled = rows[going], x[going], values[going], unsettled[going]
             best, best_error, noise, largest = (

@@ -151,6 +151,12 @@ def test_a_number_with_a_step_has_differences_but_no_derivative(step):
     assert means(fit, {"educ": [12, 16]})["educ[T.16]"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("term", ["sqrt(x)", "np.where(x > 0, log(x), 0)", "abs(x - 5) ** 0.5"])
+def test_a_row_with_no_finite_derivative_is_named(term):
+    with pytest.raises(br.DataError, match=r"no finite derivative in x in row (0|20)\."):
+        br.bayes_ols(f"y ~ I({term})", frame(GRID)).margins()
+
+
 def test_at_by_and_data():
     fit = br.bayes_ols("wage ~ educ * exper * meduc + I(exper ** 2) * black", WAGES)
     used = WAGES.dropna(subset="meduc")

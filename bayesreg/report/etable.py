@@ -39,7 +39,8 @@ class _Extractor:
         return table.assign(**{"Posterior mean": table["b"], "Posterior sd": table["se"]})
 
     def fixef_string(self, fit: Any) -> Any:
-        return fit.model.design.absorbed
+        absorbed = fit.model.design.absorbed
+        return absorbed and absorbed.replace(" + ", "+")  # a space would be part of the name
 
     def default_stat_keys(self, fit: Any) -> list[str]:
         return ["N", "r2", "se_type"] if fit.problem.has_variance else ["N", "se_type"]

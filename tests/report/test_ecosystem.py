@@ -53,6 +53,13 @@ def test_maketables_takes_every_kind_beside_ols():
             assert f"{fit_of(kind).conf_int().loc['value', 1]:.4f}" in cell
 
 
+def test_maketables_marks_each_of_several_absorbed_factors():
+    firms = br.datasets.load("grunfeld")
+    fits = [br.bayes_ols(f"invest ~ value | {by}", firms) for by in ("firm", "firm + year")]
+    marks = maketables.ETable(fits).df.loc["fe"]
+    assert marks.T.to_dict("list") == {"firm": ["x", "x"], "year": ["-", "x"]}
+
+
 def test_maketables_names_absorbed_effects_and_posterior_sds():
     fit = br.bayes_ols("invest ~ value", FIRMS, absorb="firm", cluster="year")
     table = maketables.ETable([OLS, fit]).df

@@ -183,6 +183,7 @@ SETTINGS = {
     "absorb": {"absorb": "firm"},
     "cluster": {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
     "CR2": {"cluster": "firm"},
+    "two-way": {"absorb": ["firm", "year"], "cluster": "firm"},
     "hyper-g": {"prior": "hyper-g"},
     "horseshoe": {"prior": "horseshoe", "draws": 1000},
     "variance": {"errors": br.Heteroskedastic("year"), "draws": 1000},

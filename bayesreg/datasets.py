@@ -29,7 +29,7 @@ def names() -> list[str]:
     Examples
     --------
     >>> names()
-    ['attitude', 'castle', 'crime', 'growth', 'grunfeld', 'houses', 'phillips', 'wages']
+    ['attitude', 'castle', 'crime', 'growth', 'grunfeld', 'houses', 'mroz', 'phillips', 'wages']
     """
     return sorted(path.stem for path in _FOLDER.glob("*.csv"))
 

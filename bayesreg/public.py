@@ -26,6 +26,14 @@ from bayesreg.models.families import (
     NormalModel,
     ShrinkageModel,
 )
+from bayesreg.outcomes import (
+    bayes_logit,
+    bayes_negbin,
+    bayes_ordered,
+    bayes_poisson,
+    bayes_probit,
+    bayes_tobit,
+)
 from bayesreg.priors.g import GPrior, HyperG, HyperGN, ZellnerSiow
 from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
@@ -34,6 +42,7 @@ from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
 from bayesreg.results.loo import LooResults
 from bayesreg.results.margins.effects import MarginalEffects
+from bayesreg.results.outcomes import OutcomeResults
 from bayesreg.results.prediction import PredictionResults
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.views import PosteriorView, PriorView
@@ -69,6 +78,7 @@ __all__ = [
     "MarginalEffects",
     "Normal",
     "NormalModel",
+    "OutcomeResults",
     "PosteriorResults",
     "PosteriorView",
     "PredictionResults",
@@ -81,7 +91,13 @@ __all__ = [
     "StudentT",
     "TermTests",
     "ZellnerSiow",
+    "bayes_logit",
+    "bayes_negbin",
     "bayes_ols",
+    "bayes_ordered",
+    "bayes_poisson",
+    "bayes_probit",
+    "bayes_tobit",
     "bma",
     "compare",
     "datasets",

@@ -12,6 +12,7 @@ SHAPES = {
     "growth": (72, 42),
     "grunfeld": (220, 5),
     "houses": (546, 12),
+    "mroz": (753, 18),
     "phillips": (56, 3),
     "wages": (935, 17),
 }

@@ -24,6 +24,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import Layout, TermColumns
 from bayesreg.design.formula.patsy_internals import sorted_levels
+from bayesreg.design.outcome import Outcome
 from bayesreg.design.panel import absent_role, periods_of
 from bayesreg.design.regressors import Regressor, Regressors
 from bayesreg.design.rows import Rows
@@ -35,6 +36,7 @@ __all__ = [
     "ExtraColumns",
     "Layout",
     "MovedTerms",
+    "Outcome",
     "Regressor",
     "Regressors",
     "Role",

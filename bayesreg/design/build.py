@@ -1,7 +1,7 @@
 """The two ways to make a design: from a formula and data, or from arrays."""
 
 from collections import ChainMap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
@@ -18,6 +18,7 @@ from bayesreg.design.formula.environment import Environment
 from bayesreg.design.formula.factors import Factor
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
+from bayesreg.design.outcome import Outcome
 from bayesreg.design.recipe import Recipe
 from bayesreg.exceptions import FormulaError, PriorError
 
@@ -35,7 +36,7 @@ class ExtraColumns:
 class RowOptions:
     """Which rows to use, and the columns that describe them beside the formula's.
 
-    All but `extra` and `errors` are arguments of `bayes_ols`. A column is a name or values.
+    Most are arguments of `bayes_ols`. A column is a name or values.
     """
 
     weights: object = None
@@ -47,6 +48,7 @@ class RowOptions:
     extra: ExtraColumns = ExtraColumns()
     freq_weights: object = None
     errors: str | None = None  # names a model of the errors, which cannot absorb fixed effects
+    outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -80,8 +82,9 @@ def from_formula(
     options = replace(options, absorb=absorb)
     binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
     response, terms = binder.model(regression)
-    if options.absorb is not None and () not in terms:
-        terms.insert(0, ())  # the absorbed effects span an intercept
+    response = replace(response, numeric=not options.outcome.labelled)
+    if (options.absorb is not None or options.outcome.cut_points) and () not in terms:
+        terms.insert(0, ())  # absorbed effects and cut points span an intercept
     return _design(formula, binder, response, terms, options, None, progress)
 
 
@@ -112,7 +115,7 @@ def from_arrays(endog: object, exog: object, options: RowOptions) -> Design:
 
 
 def _with_roles(source: Source, options: RowOptions) -> Source:
-    source = inputs.with_weights(source, options.weights)
+    source = inputs.with_weights(options.outcome.with_columns(source), options.weights)
     source = inputs.with_weights(source, options.freq_weights, Role.FREQUENCIES)
     source = with_absorbed(source, options.absorb)
     source = inputs.with_grouping(source, Role.GROUP, options.extra.groups, "The grouping factor")
@@ -133,6 +136,8 @@ def _design(
         slopes = [term for term in binder.right_side(options.extra.variance) if term]
         variance = ((), *slopes)  # coded beside an intercept, whose part σ² plays
     names = dict.fromkeys(name for term in (*terms, *(variance or ())) for name in term)
+    offsets = options.outcome.offsets(binder.source)
+    factors = {name: binder.factors[name] for name in names} | {f.name: f for f in offsets.values()}
     source, lags = inputs.with_clusters(binder.source, options.extra.clusters), None
     if binder.lags and options.freq_weights is not None:
         raise needs_order(next(iter(binder.lags)))
@@ -141,7 +146,7 @@ def _design(
     weights_column = inputs.column_name(source, options.weights)
     recipe = Recipe(
         response,
-        tuple(binder.factors[name] for name in names),
+        tuple(factors.values()),
         tuple(terms),
         variance,
         weighted=options.weights is not None,
@@ -149,10 +154,12 @@ def _design(
         roles=source.roles,
         absorbed=source.absorbed,
         missing=options.missing,
+        offsets=offsets,
+        implicit_intercept=options.outcome.cut_points,
         counted=options.freq_weights is not None,
     )
     design = Design.read(formula, recipe, source, arrays, progress, lags)
-    if not (design.names or recipe.absorbs):
+    if not (design.names or recipe.absorbs or recipe.implicit_intercept):
         raise FormulaError('The model has no columns. For the mean alone, write "y ~ 1".')
     if variance is not None and not design.variance_names:
         raise FormulaError("The variance formula has no columns that vary. Name at least one.")

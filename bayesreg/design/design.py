@@ -27,7 +27,7 @@ from bayesreg.design.data.sources import Memory, Source, merge_all
 from bayesreg.design.data.table import CLUSTERS, PANEL, Role, Table
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.layout import Layout, TermColumns, term_name
-from bayesreg.design.formula.levels import sorting
+from bayesreg.design.formula.levels import Levels, sorting
 from bayesreg.design.formula.locality import refuse_nonlocal
 from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
@@ -181,6 +181,13 @@ class Design:
     def response(self) -> str:
         """The name of the response."""
         return self.recipe.all_factors[0].name
+
+    @property
+    def response_levels(self) -> Levels | None:
+        """The levels of a response of labels, whose positions among them are its y."""
+        response = self.recipe.all_factors[0]
+        coding = None if response.numeric else self.recipe.codings[response.name]
+        return coding if isinstance(coding, Levels) else None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -348,11 +355,14 @@ class Design:
             for _ in term.columns
         ]
 
+    def with_ones(self) -> Statistic:
+        """The statistic of [1 X y], for a design with no intercept and nothing absorbed."""
+        assert isinstance(self.totals.moments, Pooled)
+        return replace(self.statistic, R=self.totals.moments.factor(True), coarseness=None)
+
     def ones_on_columns(self) -> Array:
         """The triangular factor of [X 1], for a design with no intercept and nothing absorbed."""
-        assert isinstance(self.totals.moments, Pooled)
-        R = self.totals.moments.factor(with_ones=True)
-        return triangle(np.roll(R[:, :-1], -1, axis=1))
+        return triangle(np.roll(self.with_ones().R[:, :-1], -1, axis=1))
 
     @cached_property
     def reader(self) -> Reader:

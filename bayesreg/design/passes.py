@@ -158,7 +158,8 @@ class _Pass:
         key = tuple(codings[factor.name] for factor in self._recipe.factors)
         if key not in self._layouts:
             layout = Layout.of(self._recipe.terms, codings)
-            self._layouts[key] = layout.without_intercept() if self._recipe.absorbs else layout
+            implicit = self._recipe.absorbs or self._recipe.implicit_intercept
+            self._layouts[key] = layout.without_intercept() if implicit else layout
         return self._layouts[key]
 
     @np.errstate(all="ignore")
@@ -201,7 +202,7 @@ class _Pass:
             raise DataError(
                 f"{listing(sorted(unknown))} must be learnt in a pass of its own, {ONE_SHOT}"
             )
-        y = np.zeros(piece.n) if codings is None else piece.response()
+        y = np.zeros(piece.n) if codings is None else piece.response(codings)
         moments = None
         if codings is not None and not self._recipe.absorbs:
             with threads_for(piece.n, len(self.layout(codings).names)):
@@ -229,7 +230,7 @@ class _Pass:
             factor, result = evaluation.factor, evaluation.result
             if not isinstance(result, Column):
                 states.update(transform_states(table, piece.keep, evaluation, piece.frequencies))
-            elif position == 0:
+            elif position == 0 and factor.numeric:
                 FactorSummary.of(factor, result, table, piece.keep)  # refuses a text response
             elif factor.name not in recipe.codings:
                 summaries[factor.name] = FactorSummary.of(factor, result, table, piece.keep)
@@ -240,7 +241,8 @@ class _Pass:
         """Return every factor's coding, if none needs another pass."""
         evident = {name: s.coding for name, s in found.summaries.items() if s.coding is not None}
         codings = self._recipe.codings | evident
-        waiting = found.states or found.provisional or len(codings) < len(self._recipe.factors)
+        needed = {factor.name for factor in self._recipe.factors}.union(found.summaries)
+        waiting = found.states or found.provisional or needed - codings.keys()
         return None if waiting else codings
 
     def _blocks(
@@ -251,7 +253,7 @@ class _Pass:
         lead = int(not (absorbed or layout.has_intercept))
         width = lead + len(layout.names) + 1
         for piece in (piece for piece in pieces if piece.n):
-            values, y = piece.encode(codings, layout.factors), piece.response()
+            values, y = piece.encode(codings, layout.factors), piece.response(codings)
             codes = piece.kept(piece.table.crossed(absorbed[0])[0]) if absorbed else NO_CODES
             blocks = max(1, round(piece.n / block_rows(cells, width)))
             step = math.ceil(piece.n / blocks)

@@ -75,6 +75,9 @@ def new_rows(reader: Reader, source: Memory, weights: object, named: dict[Role, 
             padded[complete] = matrix(layout, values, slice(None), len(complete))
         return padded
 
+    offset = np.full(len(table), np.nan) if recipe.offsets else None
+    if offset is not None and len(complete):
+        offset[complete] = reader.offset(values, slice(None))
     rows = Rows(
         X=columns(reader.layout),
         y=np.full(len(table), np.nan),
@@ -84,6 +87,7 @@ def new_rows(reader: Reader, source: Memory, weights: object, named: dict[Role, 
         Z=None if reader.variance is None else columns(reader.variance),
         absorbed=_absorbed_levels(reader, table),
         groups=_groups(reader, table),
+        offset=offset,
     )
     return _in_panel(rows, reader, source)
 

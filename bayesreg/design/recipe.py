@@ -46,6 +46,8 @@ class Recipe:
     missing: str = "drop"
     transforms: Transforms = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
+    offsets: dict[str, Factor] = field(default_factory=dict)  # of the index, by their arguments
+    implicit_intercept: bool = False  # factors are coded beside one, but X does not have it
     counted: bool = False  # the rows have frequency weights
 
     @property
@@ -155,8 +157,11 @@ class Piece:
         """Return the kept rows of a column."""
         return values if self.keep is None else values[self.keep]
 
-    def response(self) -> Array:
-        """Return y on the kept rows."""
+    def response(self, codings: dict[str, Coding]) -> Array:
+        """Return y on the kept rows. A response of labels is its position among the levels."""
+        factor = self.evaluations[0].factor
+        if not factor.numeric and isinstance(levels := codings[factor.name], Levels):
+            return self._codes(self.evaluations[0], levels).astype(float)
         return self._numbers(self.evaluations[0], 1)
 
     def encode(self, codings: dict[str, Coding], names: Iterable[str]) -> dict[str, Values]:

@@ -33,6 +33,7 @@ class Rows:
     periods: Indices | None = None  # numbered on one clock for all units, so skipped periods count
     units: Indices | None = None  # positions among the units; new ones come after them
     times: Values = None  # of new rows, as given: `Design.calendar` numbers them
+    offset: Array | None = None  # the part of the index whose coefficient is 1
     frequencies: Indices | None = None  # the observations in each row, unless rows are repeated
 
     @property
@@ -87,8 +88,14 @@ class Reader:
 
     @property
     def factors(self) -> tuple[str, ...]:
-        """The factors of X and Z."""
-        return (*self.layout.factors, *(self.variance.factors if self.variance else ()))
+        """The factors of X, Z and the offset."""
+        offsets = (factor.name for factor in self.recipe.offsets.values())
+        return (*self.layout.factors, *(self.variance.factors if self.variance else ()), *offsets)
+
+    def offset(self, values: Mapping[str, Values], rows: slice) -> Array | None:
+        """The sum of any offsets in some rows."""
+        parts = [values[factor.name][rows] for factor in self.recipe.offsets.values()]
+        return np.sum(parts, axis=0) if parts else None
 
     def blocks(self, table: Table, offset: int) -> Iterator[tuple[Rows, Table]]:
         """Yield the kept rows in blocks, each with its raw columns."""
@@ -108,7 +115,8 @@ class Reader:
     def _cut(
         self, piece: Piece, known: dict[tuple[Role, ...], Indices], offset: int
     ) -> Iterator[tuple[Rows, Table]]:
-        values, y = piece.encode(self.recipe.codings, self.factors), piece.response()
+        codings = self.recipe.codings
+        values, y = piece.encode(codings, self.factors), piece.response(codings)
         kept = piece.kept(np.arange(len(piece.table)))
         step = max(512, _BLOCK_CELLS // max(1, len(self.layout.names)))
         for start in range(0, piece.n, step):
@@ -132,6 +140,7 @@ class Reader:
                 clusters=np.column_stack(ways) if ways else None,
                 periods=None if self.periods is None else self.periods[of[Role.TIME]],
                 units=of.get(Role.UNIT),
+                offset=self.offset(values, rows),
                 frequencies=None if piece.frequencies is None else piece.frequencies[rows],
             )
             yield block, raw

@@ -35,12 +35,13 @@ class Simulation:
 
 @dataclass(frozen=True)
 class Known:
-    """A value of log p(y) that is known exactly, in the form that `Inference` takes."""
+    """A value of log p(y) that is already known, in the form that `Inference` takes."""
 
     value: float
+    mcse: float = 0.0
 
     def __call__(self) -> Estimate:
-        return Estimate(self.value)
+        return Estimate(self.value, self.mcse)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Inference:
 
     posterior: Posterior
     log_evidence: Callable[[], Estimate]
+    method: str = ""  # where the same model may be computed in several ways
 
 
 @dataclass(frozen=True)

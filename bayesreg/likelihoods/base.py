@@ -45,6 +45,31 @@ class Likelihood(ABC):
         return ()
 
     @property
+    def flat_parameters(self) -> tuple[str, ...]:
+        """Those of them whose prior is flat."""
+        return ()
+
+    @property
+    def function(self) -> str:
+        """The public function that fits it, for messages."""
+        return "bayes_ols"
+
+    @property
+    def kind(self) -> str:
+        """The kind of response. Flat coefficients mean the same only within a kind."""
+        return "continuous"
+
+    @property
+    def measure(self) -> Hashable:
+        """What its values are, in words. Only likelihoods that agree in this can be compared."""
+        return "densities"
+
+    @property
+    def index_unit(self) -> float:
+        """Without σ, the sd of an index x'β that one row's information gives."""
+        return 1.0
+
+    @property
     def refusals(self) -> dict[str, str]:
         """Which of "restrict", "sensitivity", "update" and "loo" it cannot serve, and why."""
         return {}

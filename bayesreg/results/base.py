@@ -457,7 +457,7 @@ class PosteriorResults:
             )
         if re.match(r"[^<>=]*[\w)`]\s*~", other):
             raise ComparisonError(
-                f"{other!r} is a formula. Fit it with bayes_ols and pass that fit, or give a "
+                f"{other!r} is a formula. Fit it and pass that fit, or give a "
                 'restriction such as "x = 0".'
             )
         restricted = self.restrict(other)

@@ -25,13 +25,36 @@ def check_comparable(a: Fit, b: Fit, method: str, variable: str | None = None) -
             'or test a term within the larger fit: fit.bayes_factor("x = 0").'
         )
         raise ComparisonError(f"The fits do not explain the same data: {cause}. {remedy}")
+    _check_measure(a, b)
     if method == "exact":
+        _check_kind(a, b)
         _check_family(a, b)
         _check_flat_restrictions(a, b)
         _check_flat_columns(a, b)
         _check_variance(a, b)
         _warn_if_vague(a, b)
         _warn_if_vague(b, a)
+
+
+def _check_measure(a: Fit, b: Fit) -> None:
+    first, second = a.problem.likelihood, b.problem.likelihood
+    if first.measure != second.measure:
+        raise ComparisonError(
+            f"These likelihoods are in different units: {first.function} gives {first.measure}, "
+            f"and {second.function} gives {second.measure}. Compare fits of one kind, or compare "
+            "their predict() on held-out rows."
+        )
+
+
+def _check_kind(a: Fit, b: Fit) -> None:
+    first, second = a.problem.likelihood, b.problem.likelihood
+    flat = any(f.problem.prior.flat.any() or f.problem.likelihood.flat_parameters for f in (a, b))
+    if flat and first.kind != second.kind:
+        raise ComparisonError(
+            f"This Bayes factor is undefined: the flat priors of {first.function} and "
+            f"{second.function} are on different scales, so their heights do not cancel. Use "
+            'compare(..., method="loo").'
+        )
 
 
 def _check_family(a: Fit, b: Fit) -> None:
@@ -79,9 +102,10 @@ def _check_flat_columns(a: Fit, b: Fit) -> None:
 
 def _undefined(fit: Fit, cause: str, coefficients: list[str]) -> ComparisonError:
     name = next((name for name in coefficients if name not in ("Intercept", "const")), "x")
-    ways = [f"state a belief:  bayes_ols(formula, data, prior={{{name!r}: (mean, sd)}})"]
+    call = fit.problem.likelihood.function
+    ways = [f"state a belief:  {call}(formula, data, prior={{{name!r}: (mean, sd)}})"]
     if fit.problem.likelihood.cov_type == "nonrobust":
-        ways.insert(0, 'fit both with a default prior:  bayes_ols(formula, data, prior="g")')
+        ways.insert(0, f'fit both with a default prior:  {call}(formula, data, prior="g")')
     if fit.problem.likelihood.iid_normal:
         ways.append('use no prior:  fit.bayes_factor(other, method="bic"), or method="fractional"')
     return ComparisonError(
@@ -118,10 +142,11 @@ def _warn_if_vague(fit: Fit, other: Fit) -> None:
     prior, statistic = fit.problem.prior, fit.model.design.statistic
     tested = _tested(fit, other) & ~prior.flat
     least = statistic.ols  # its standard errors are the yardstick
-    measurable = fit.problem.has_variance and least.rank < statistic.free_rows and least.sse > 0
-    if not (measurable and tested.any()):
+    s = fit.problem.likelihood.index_unit
+    if fit.problem.has_variance:
+        s = np.sqrt(least.sse / max(statistic.free_rows - least.rank, 1))
+    if not (s > 0 and least.rank < statistic.free_rows and tested.any()):
         return
-    s = np.sqrt(least.sse / (statistic.free_rows - least.rank))
     spread, substitution = np.zeros(len(tested)), fit.problem.unrestricted.substitution
     free = prior if substitution is None else substitution.prior(prior)
     stated = ~prior.flat if substitution is None else substitution.free[~free.flat]
@@ -133,7 +158,7 @@ def _warn_if_vague(fit: Fit, other: Fit) -> None:
     if vague.any():
         warn(
             f"The prior on {listing([prior.names[j] for j in np.flatnonzero(vague)])} is over "
-            "100 sqrt(n) OLS standard errors wide, which alone favours the model without it "
+            "100 sqrt(n) standard errors wide, which alone favours the model without it "
             '(Bartlett\'s paradox). Use a prior that you believe or, with no cov_type, prior="g", '
             "and see fit.sensitivity(other)."
         )

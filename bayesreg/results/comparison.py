@@ -37,7 +37,7 @@ def log_marginal_likelihood(solution: Solution) -> Estimate:
     free = slice(None) if problem.substitution is None else problem.substitution.free
     flat = problem.prior.flat[free].any() or likelihood.design.absorbed
     improper = flat or problem.improper_variance or not problem.estimability.complete
-    if improper or likelihood.family is not None:
+    if improper or likelihood.flat_parameters or likelihood.family is not None:
         return Estimate(np.nan, np.nan)
     return solution.log_evidence
 

@@ -32,7 +32,7 @@ class OlsComparison(pd.DataFrame):
 
 def _least_squares(problem: Problem) -> tuple[LeastSquares, float]:
     """Unrestricted least squares and its residual degrees of freedom."""
-    if not problem.has_variance:
+    if not problem.has_variance or problem.likelihood.kind != "continuous":
         raise BayesRegError("ols=True needs a linear model, whose coefficients OLS estimates.")
     statistic = problem.likelihood.design.statistic
     return statistic.ols, float(statistic.free_rows - statistic.ols.rank)

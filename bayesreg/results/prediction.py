@@ -43,7 +43,8 @@ def _fill_missing(rows: Rows) -> tuple[Rows, Mask, Mask]:
     if (missing | weightless).any():
         weights = None if rows.weights is None else np.nan_to_num(rows.weights, nan=1.0)
         Z = None if rows.Z is None else np.nan_to_num(rows.Z)
-        rows = replace(rows, X=np.nan_to_num(rows.X), weights=weights, Z=Z)
+        offset = None if rows.offset is None else np.nan_to_num(rows.offset)
+        rows = replace(rows, X=np.nan_to_num(rows.X), weights=weights, Z=Z, offset=offset)
     return rows, missing, weightless
 
 

@@ -241,12 +241,16 @@ class PriorView(View):
             # Bounds on flat coefficients alone say nothing about the others; mixed ones would.
             lacking |= bool(problem.region.A[:, ~lacking].any())
         names = {name for name, lacks in zip(self._names, lacking, strict=True) if lacks}
+        names |= set(problem.likelihood.flat_parameters)
         return frozenset({*names, "sigma2"} if problem.improper_variance else names)
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         coefficients = range(len(self._names)) if asked is None else asked.coefficients
         parameters = SIGMA_POWERS if asked is None else asked.parameters
         lacking = [self._names[j] for j in coefficients if self._names[j] in self.improper]
+        lacking += [
+            p for p in self.problem.likelihood.flat_parameters if not asked or p in parameters
+        ]
         if self.problem.improper_variance and set(parameters) & set(SIGMA_POWERS):
             lacking.append("sigma2")
         if lacking:
@@ -261,7 +265,11 @@ class PriorView(View):
         """Mean, sd, interval and Pr(>0) of each parameter; NaN where the prior is improper."""
         table = super().summary(alpha)
         lacking = [name in self.improper for name in self._names]
-        lacking += [name == "sigma" and self.problem.improper_variance for name in self.reported]
+        flat = {
+            *self.problem.likelihood.flat_parameters,
+            *["sigma"] * self.problem.improper_variance,
+        }
+        lacking += [name in flat for name in self.reported]
         table.iloc[np.flatnonzero(lacking)] = np.nan
         return table
 

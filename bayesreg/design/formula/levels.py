@@ -30,6 +30,7 @@ class Levels:
 
     labels: tuple[Hashable, ...]
     contrast: Contrast = field(default=None, compare=False)
+    ordered: bool = field(default=False, compare=False)  # the order was declared, not guessed
 
     @cached_property
     def index(self) -> pd.Index:
@@ -64,6 +65,7 @@ class FactorSummary:
     categories: pd.Index | None = None  # of a Categorical, which fix the sequence of levels
     contrast: Contrast = None
     explicit: bool = False  # the formula says C()
+    ordered: bool = False  # it is an ordered Categorical
 
     @classmethod
     def of(cls, factor: Factor, column: Column, table: Table, keep: Mask | None) -> Self:
@@ -78,9 +80,9 @@ class FactorSummary:
         if column.levels is not None:
             if len(set(column.levels)) < len(column.levels):
                 raise FormulaError(f"The levels in {factor.name} repeat.")
-            return cls(factor, table.place, Levels(column.levels, column.contrast))
+            return cls(factor, table.place, Levels(column.levels, column.contrast, True))
         if values.dtype.kind == "b" and values.ndim == 1 and not factor.numeric:
-            return cls(factor, table.place, Levels(_BOOLEAN, column.contrast))
+            return cls(factor, table.place, Levels(_BOOLEAN, column.contrast, True))
         if is_numeric(values) and not column.as_factor:
             return cls(factor, table.place, 1 if values.ndim == 1 else values.shape[1])
         codes, labels = coded(factor, column, table)
@@ -90,7 +92,8 @@ class FactorSummary:
             categories = values.categories if len(values.categories) == len(labels) else labels
         present = counts > 0
         found = labels[present], counts[present], categories, column.contrast, column.as_factor
-        return cls(factor, table.place, None, *found)._within_limit()
+        ordered = isinstance(values, pd.Categorical) and bool(values.ordered)
+        return cls(factor, table.place, None, *found, ordered)._within_limit()
 
     def merge(self, other: Self) -> Self:
         """Combine with what later rows show."""
@@ -162,7 +165,8 @@ class FactorSummary:
         if self.categories is not None:
             positions = locate(self.categories, self.labels)
             if positions.min() >= 0:
-                return Levels(tuple(self.categories[np.sort(positions)].tolist()), self.contrast)
+                labels = tuple(self.categories[np.sort(positions)].tolist())
+                return Levels(labels, self.contrast, self.ordered)
         return Levels(sorted_levels(self.labels.tolist()), self.contrast)
 
 

@@ -1,5 +1,6 @@
 """The marginal likelihood from posterior draws, by Meng and Wong's (1996) bridge sampling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,6 @@ from bayesreg.exceptions import ComparisonError
 from bayesreg.inference.base import Simulation
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
-from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.posterior.base import Estimate
 
 _LARGEST_ERROR = 0.2  # of the log marginal likelihood; past it, the error is itself unreliable
@@ -61,20 +61,20 @@ class Unreliable:
 class Bridge:
     """The log marginal likelihood. Half of each chain fits the proposal for the other half."""
 
-    target: Target
-    state: State
+    log_density: Callable[[Array], Array]
+    points: Array  # the chains, one after another
     log_constant: float
     simulation: Simulation
+    guess: Proposal | None = None  # which the fitted proposal leans towards
 
     def __call__(self) -> Estimate:
-        points = self.target.points(self.state)
-        d = points.shape[1]
+        points, d = self.points, self.points.shape[1]
         halves = np.array_split(points.reshape(CHAINS, -1, d), 2, axis=1)
         first, second = (half.reshape(-1, d) for half in halves)
         rough = Proposal((Mode(first.mean(axis=0), np.diag(first.std(axis=0))),))
-        proposal = rough.refit(first, np.ones(len(first)))
+        proposal = (self.guess or rough).refit(first, np.ones(len(first)))
         fresh = proposal.draw(len(points), self.simulation.rng("evidence"))
-        old, new = (self.target.log_density(x) - proposal.log_density(x) for x in (second, fresh))
+        old, new = (self.log_density(x) - proposal.log_density(x) for x in (second, fresh))
         solution = solve_bridge(old, np.ones(len(old)), new, _LEAST_OVERLAP)
         if solution is None:
             return Unreliable("the posterior is too far from a normal shape")()

@@ -26,18 +26,25 @@ class Kernel(ABC):
         """(chains, count, ·) states, `thin` steps apart."""
 
 
+def draw(kernel: Kernel, simulation: Simulation, thin: int = 1, have: int = 0) -> Array:
+    """Run the chains until each has its share of the draws, of which it may `have` some."""
+    missing = _chain_length(simulation) - have
+    with progress_bar(simulation.progress, "Sampling", missing, "draw") as tick:
+        return kernel.advance(missing, thin, tick)
+
+
+def _chain_length(simulation: Simulation) -> int:
+    return max(-(-simulation.draws // CHAINS), 8)
+
+
 def run(
     kernel: Kernel, report: Callable[[Array], Sample], simulation: Simulation, thin: int = 1
 ) -> tuple[Array, Sample, tuple[Array, Array]]:
     """Run the chains. Return their states, `report` of those, and the worst R-hats and ESSs."""
-    count = max(-(-simulation.draws // CHAINS), 8)
+    count = _chain_length(simulation)
     wanted = CHAINS * max(count / 4, min(0.7 * count, 200))
-    chains = None
+    chains = draw(kernel, simulation, thin)
     while True:
-        missing = count - (0 if chains is None else chains.shape[1])
-        with progress_bar(simulation.progress, "Sampling", missing, "draw") as tick:
-            new = kernel.advance(missing, thin, tick)
-        chains = new if chains is None else np.concatenate([chains, new], axis=1)
         states = chains.reshape(CHAINS * count, -1)
         sample = report(states)
         rhat, ess = worst(sample)
@@ -47,3 +54,4 @@ def run(
             return states, sample, (rhat, ess)
         # Thin what there is, and run on until as many are kept again.
         chains, thin = chains[:, (count - 1) % factor :: factor], thin * factor
+        chains = np.concatenate([chains, draw(kernel, simulation, thin, chains.shape[1])], axis=1)

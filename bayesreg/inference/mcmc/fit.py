@@ -83,7 +83,8 @@ def sample_posterior(
     sse = 0.0 if scales.squares else 1.0
     ratio = log_variance_integral(regression, sse) - scales.log_integral(scales.squares + sse)
     constant = float(ratio) + coords.log_jacobian
-    return Inference(posterior, Bridge(target, target.split(states), constant, simulation))
+    points = target.points(target.split(states))
+    return Inference(posterior, Bridge(target.log_density, points, constant, simulation))
 
 
 @one_blas_thread()

@@ -1,39 +1,64 @@
 """Independence Metropolis: proposals do not depend on the chain, so all are weighed at once."""
 
+from typing import Protocol
+
 import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array
 from bayesreg.inference.mcmc.driver import CHAINS, Kernel, Tick
 from bayesreg.inference.mcmc.proposal import Proposal
-from bayesreg.inference.mcmc.target import Target
+from bayesreg.posterior.base import Estimate
 
-_PILOT = 1000
+
+class Weighable(Protocol):
+    """A log density, and the state of a chain at each point."""
+
+    def log_density(self, points: Array) -> Array: ...
+
+    def evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]: ...
 
 
 class Independence(Kernel):
-    """An independence Metropolis sampler, whose proposal is refitted to a few pilot runs.
-
-    `efficiency` is the effective share of the last pilot's importance weights.
-    """
+    """An independence Metropolis sampler, whose proposal may be refitted to a few pilot runs."""
 
     most_thinning = 16
 
-    def __init__(self, target: Target, proposal: Proposal, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        target: Weighable,
+        proposal: Proposal,
+        rng: np.random.Generator,
+        pilot: int = 1000,
+        refits: int = 4,
+    ) -> None:
         self._target, self._rng = target, rng
-        for _ in range(4):
+        for _ in range(max(refits, 1)):
             self._proposal = proposal
-            points, log_weights, states = self._propose(_PILOT)
+            self._weighed: list[Array] = []  # every log weight since
+            points, log_weights, states = self._propose(pilot)
             weights = special.softmax(log_weights)
-            self.efficiency = float(1 / (weights @ weights) / _PILOT)
-            if self.efficiency > 0.8:
+            if self.efficiency > 0.8 or not refits:
                 break
             proposal = proposal.refit(points, weights)
             if self.efficiency > 0.5:
                 break
-        first = rng.choice(_PILOT, CHAINS, p=weights)
+        first = rng.choice(pilot, CHAINS, p=weights)
         self._proposal = proposal
         self.start(points[first], states[first])
+
+    @property
+    def efficiency(self) -> float:
+        """The effective share of the importance weights, from the last pilot run on."""
+        weights = special.softmax(np.concatenate(self._weighed))
+        return float(1 / (weights @ weights) / len(weights))
+
+    def log_integral(self) -> Estimate:
+        """The log of the target's integral, which is the mean of those weights."""
+        logs = np.concatenate(self._weighed)
+        weights = np.exp(logs - logs.max())
+        error = weights.std() / weights.mean() / np.sqrt(len(weights))
+        return Estimate(float(logs.max() + np.log(weights.mean())), float(error))
 
     def start(self, points: Array, states: Array) -> None:
         """Put each chain at a point, and at the state drawn there."""
@@ -43,7 +68,8 @@ class Independence(Kernel):
     def _propose(self, size: int) -> tuple[Array, Array, Array]:
         points = self._proposal.draw(size, self._rng)
         values, states = self._target.evaluate(points, self._rng)
-        return points, values - self._proposal.log_density(points), states
+        self._weighed.append(values - self._proposal.log_density(points))
+        return points, self._weighed[-1], states
 
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
         steps, kept = max(250 // thin, 1), []

@@ -58,6 +58,7 @@ class Proposal:
     """A mixture of multivariate t distributions."""
 
     modes: tuple[Mode, ...]
+    df: float | None = None
 
     @classmethod
     def at(cls, modes: list[Mode]) -> "Proposal":
@@ -72,7 +73,8 @@ class Proposal:
 
     @property
     def _df(self) -> float:
-        return 3 + len(self.modes[0].centre)  # heavy tails waste more draws in more dimensions
+        # Heavy tails waste more draws in more dimensions.
+        return self.df or 3 + len(self.modes[0].centre)
 
     @property
     def _shares(self) -> Array:
@@ -109,7 +111,7 @@ class Proposal:
             gaps = (points - centre) * np.sqrt(scaled)[:, None]
             root = factor(np.vstack([gaps, mode.root.T * inertia**0.5])).T / np.sqrt(total)
             modes.append(Mode(centre, root, float(np.log(own.sum() / weights.sum() + 0.02))))
-        return Proposal(tuple(modes))
+        return Proposal(tuple(modes), self.df)
 
 
 class RandomWalk:

@@ -1,0 +1,185 @@
+"""A log density that is a sum over rows of functions of linear indices:
+
+    log p(θ) = Σᵢ wᵢ f(uᵢ₁, uᵢ₂; yᵢ)        uᵢⱼ = aᵢⱼ'θ + oᵢⱼ
+
+Likelihoods of limited dependent variables take this form, and so do their priors. The chain rule
+gives the gradient Σ w f′ a and the Hessian Σ w f″ aa', so a model states only f, f′ and f″.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, cast
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import TINY_BLOCK
+from bayesreg.inference.mcmc.density import Density
+from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.linalg.triangular import add_rows, inverse_if_regular
+
+_ROWS = 1024  # that are summed in single precision
+_TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
+_TRIALS = 6
+
+
+@dataclass(frozen=True)
+class Contributions(ABC):
+    """The terms of a log density that n rows contribute, each a function f of J indices.
+
+    The methods take each index as an (S, n) array, in single or double precision.
+    """
+
+    indices: Array  # (J, d + 1, n): index j of row i is [θ 1] @ indices[j, :, i]
+    weights: Array  # (n,)
+    y: Array | None = None
+    rows: Indices | None = None  # the rows of the data that these are, if they are any
+
+    @abstractmethod
+    def values(self, u: Array) -> Array:
+        """f, less `constants`, from the (J, S, n) indices, which it may overwrite."""
+
+    @abstractmethod
+    def slopes(self, u: Array) -> Sequence[Array]:
+        """The J first derivatives of f."""
+
+    @abstractmethod
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        """The J × J second derivatives of f."""
+
+    def constants(self) -> Array | float:
+        """The part of f that does not depend on the indices."""
+        return 0.0
+
+    def signs(self) -> Array | float:
+        """The way each index can go to infinity without f going to −∞: 1, −1, or 0 for neither."""
+        return 0.0
+
+    def take(self, rows: slice) -> Self:
+        y = None if self.y is None else self.y[rows]
+        return replace(self, indices=self.indices[:, :, rows], weights=self.weights[rows], y=y)
+
+    def at(self, points: Array) -> Array:
+        """The (J, S, n) indices at (S, d) points."""
+        return np.asarray(np.column_stack([points, np.ones(len(points))]) @ self.indices)
+
+
+class Squares(Contributions):
+    """Standard normal indices: f = −u²/2 − log √(2π)."""
+
+    def values(self, u: Array) -> Array:
+        return np.asarray(-0.5 * u[0] ** 2)
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        return [-u[0]]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        return [[np.full_like(u[0], -1)]]
+
+    def constants(self) -> float:
+        return -0.5 * float(np.log(2 * np.pi))
+
+
+def _single(values: Array) -> Array:
+    return cast(Array, values.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class IndexDensity(Density):
+    """A sum of contributions, as a density of θ. Their own parameters are `basis` (θ − `origin`).
+
+    Evaluation goes by blocks of rows and points, so it never holds rows × draws.
+    """
+
+    parts: Sequence[Contributions]  # whose indices are in terms of θ − origin
+    constant: float
+    basis: Array
+    origin: Array | float = 0.0
+
+    @classmethod
+    def orthogonal(cls, parts: Sequence[Contributions], constant: float) -> Self | None:
+        """The density in coordinates that make the indices orthonormal; None if they lack rank."""
+        d = parts[0].indices.shape[1] - 1
+        R, parts = np.zeros((d, d), order="F"), [part for part in parts if len(part.weights)]
+        for part in parts if d else ():
+            for index in part.indices:
+                R = add_rows(R, (index[:-1] * np.sqrt(np.abs(part.weights))).T)
+        if (basis := inverse_if_regular(R, np.linalg.norm(R, axis=0))) is None:
+            return None
+        change = np.eye(d + 1)
+        change[:d, :d] = basis.T
+        constant += sum(np.sum(part.weights * part.constants()) for part in parts)
+        moved = [replace(part, indices=change @ part.indices) for part in parts]
+        return cls(moved, constant + float(np.log(np.abs(basis.diagonal())).sum()), basis)
+
+    def _blocks(self, points: Array) -> Iterator[tuple[slice, Contributions, Array]]:
+        """Yield some of the points, some of the rows, and the indices there."""
+        lifted = np.ones((len(points), points.shape[1] + 1), self.parts[0].indices.dtype)
+        lifted[:, :-1] = points - self.origin
+        height = _ROWS if lifted.itemsize < 8 else max(_ROWS, TINY_BLOCK // len(points))
+        for part in self.parts:
+            n = len(part.weights)
+            for first in range(0, n, height):
+                block = part if n <= height else part.take(slice(first, first + height))
+                step = max(TINY_BLOCK // len(block.weights), 1)
+                for start in range(0, len(points), step):
+                    which = slice(start, start + step)
+                    yield which, block, lifted[which] @ block.indices
+
+    @np.errstate(all="ignore")
+    def log_density(self, points: Array) -> Array:
+        total = np.full(len(points), self.constant)
+        for which, block, u in self._blocks(points):
+            total[which] += block.values(u) @ block.weights
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def gradient(self, points: Array) -> Array:
+        total = np.zeros(points.shape)
+        for which, block, u in self._blocks(points):
+            for slope, index in zip(block.slopes(u), block.indices, strict=True):
+                total[which] += (slope * block.weights) @ index[:-1].T
+        return total
+
+    def derivatives(self, point: Array) -> tuple[Array, Array]:
+        gradient, hessian = np.zeros(len(point)), np.zeros((len(point),) * 2)
+        for _, block, u in self._blocks(point[None]):
+            slopes, A = block.slopes(u), block.indices[:, :-1]
+            for a, slope, row in zip(A, slopes, block.curvatures(u, slopes), strict=True):
+                gradient += a @ (slope[0] * block.weights)
+                for b, curvature in zip(A, row, strict=True):
+                    hessian += (a * (curvature * block.weights)) @ b.T
+        return gradient, hessian
+
+    def probes(self, mode: Mode) -> Array:
+        """Each parameter, and the 2d indices that bend the density most: large |f″| sd(u)³."""
+        most, sizes, rows = 2 * len(mode.centre), [], []
+        for _, block, u in self._blocks(mode.centre[None]):
+            curvatures = block.curvatures(u, block.slopes(u))
+            for j, a in enumerate(block.indices[:, :-1]):
+                sd = np.linalg.norm(mode.root.T @ a, axis=0)
+                size = np.abs(curvatures[j][j][0] * block.weights) * sd**3
+                # Equal rows, as in a cell of dummies, add up and count once.
+                distinct, first, counts = np.unique(size.astype(np.float32), True, False, True)
+                largest = np.argsort(distinct * counts)[-most:]
+                sizes.append((distinct * counts)[largest])
+                rows.append(a.T[first[largest]])
+        chosen = np.vstack(rows)[np.argsort(np.concatenate(sizes))[-most:]]
+        return np.vstack([self.basis, chosen[chosen.any(axis=1)]])
+
+    def near(self, mode: Mode) -> Density:
+        """In single precision, as deviations from the mode, if a trial shows that to be enough."""
+        parts = []
+        for part in self.parts:
+            indices = _single(part.indices)
+            indices[:, -1] = part.at((mode.centre - self.origin)[None])[:, 0]
+            y = None if part.y is None else _single(part.y)
+            parts.append(replace(part, indices=indices, weights=_single(part.weights), y=y))
+        single = replace(self, parts=parts, origin=mode.centre)
+        z = np.random.default_rng(0).standard_normal((_TRIALS, len(mode.centre)))
+        points = mode.centre + np.vstack([0 * z[0], z, -z]) @ mode.root.T
+        exact = self.log_density(points)
+        errors = (single.log_density(points) - exact)[exact > exact[0] - 20 - len(mode.centre)]
+        if not errors.std() < _TOLERANCE or len(errors) <= _TRIALS // 2:
+            return self
+        return replace(single, constant=self.constant - errors.mean())

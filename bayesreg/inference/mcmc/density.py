@@ -1,0 +1,81 @@
+"""A smooth log density with its gradient, and its mode by Newton's method."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg.inference.mcmc.proposal import Mode
+
+_DIFFERENCE = 1e-5  # the step of finite differences
+_CONVERGED = 1e-10  # the squared length of Newton's step, in sds
+_ROUNDING = 1e-14  # of a log density, or of a curvature beside the largest
+_MOST_STEPS, _MOST_HALVINGS = 200, 60
+
+
+class Density(ABC):
+    """A log posterior density of d parameters, whose coordinates should be roughly orthogonal.
+
+    Only `log_density` and `gradient` must be written. The rest have defaults that a subclass can
+    make quicker or sharper.
+    """
+
+    @abstractmethod
+    def log_density(self, points: Array) -> Array:
+        """(S,) values at (S, d) points; −inf outside the support."""
+
+    @abstractmethod
+    def gradient(self, points: Array) -> Array:
+        """(S, d) gradients at (S, d) points."""
+
+    def derivatives(self, point: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian at one point."""
+        d = len(point)
+        steps = np.vstack([np.zeros(d), np.eye(d), -np.eye(d)]) * _DIFFERENCE
+        (gradient,), up, down = np.split(self.gradient(point + steps), [1, 1 + d])
+        hessian = (up - down) / (2 * _DIFFERENCE)
+        return gradient, (hessian + hessian.T) / 2
+
+    def near(self, mode: Mode) -> "Density":
+        """The same density, in a form that is quicker to evaluate around its mode."""
+        return self
+
+    def probes(self, mode: Mode) -> Array:
+        """(m, d) weights of the linear combinations whose tails are likeliest not to be normal."""
+        return np.eye(len(mode.centre))
+
+    def evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
+        """The log density at each point, and the state of a chain there, which is the point."""
+        return self.log_density(points), points
+
+
+def covariance_root(hessian: Array) -> Array:
+    """R with RR' = (−hessian)⁻¹. A direction that curves upwards is taken to curve down."""
+    sizes = np.sqrt(np.abs(hessian.diagonal()))
+    sizes[sizes == 0] = 1
+    curvatures, directions = np.linalg.eigh(hessian / sizes / sizes[:, None])
+    return np.asarray(directions / np.sqrt(np.abs(curvatures).clip(_ROUNDING)) / sizes[:, None])
+
+
+@np.errstate(all="ignore")
+def newton(density: Density, start: Array) -> Mode:
+    """The mode by Newton's method with step halving, or the best point found if there is none."""
+    point, root = start, np.eye(len(start))
+    value = density.log_density(point[None])[0]
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = density.derivatives(point)
+        if not np.isfinite(hessian).all():
+            break
+        root = covariance_root(hessian)
+        step = root @ (gradient @ root)
+        if not gradient @ step > _CONVERGED:
+            break
+        for _ in range(_MOST_HALVINGS):
+            trial = density.log_density((point + step)[None])[0]
+            if trial >= value - _ROUNDING * abs(value):
+                break
+            step /= 2
+        else:
+            break
+        point, value = point + step, trial
+    return Mode(point, root, float(value + np.linalg.slogdet(root)[1]))

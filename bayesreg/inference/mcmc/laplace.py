@@ -1,0 +1,95 @@
+"""Samples any smooth posterior, starting from Laplace's normal approximation to it.
+
+1. Newton's method finds the mode, and the Hessian there gives a covariance RR'.
+2. The third derivatives move the centre from the mode towards the mean.
+3. A t distribution there proposes draws for independence Metropolis (Tierney 1994). The mean of
+   their importance weights is the marginal likelihood.
+4. If the weights are uneven, or a probe finds a tail that the t would miss, Hamiltonian Monte Carlo
+   takes over, and bridge sampling gives the marginal likelihood.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._util.arrays import Array
+from bayesreg._util.threads import one_blas_thread
+from bayesreg.exceptions import warn
+from bayesreg.inference.base import Known, Simulation
+from bayesreg.inference.mcmc.bridge import Bridge, Unreliable
+from bayesreg.inference.mcmc.density import Density
+from bayesreg.inference.mcmc.diagnostics import poor
+from bayesreg.inference.mcmc.driver import draw, run
+from bayesreg.inference.mcmc.hamiltonian import Hamiltonian
+from bayesreg.inference.mcmc.independence import Independence
+from bayesreg.inference.mcmc.proposal import Mode, Proposal
+from bayesreg.posterior.base import Estimate, Sample
+
+_PILOT = 200
+_LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
+_PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
+_DIFFERENCE = 0.01  # in sds
+
+
+class Sampled(NamedTuple):
+    """Draws from a density, the log of its integral, and the name of the method."""
+
+    sample: Sample
+    log_evidence: Callable[[], Estimate]
+    method: str
+
+
+@one_blas_thread()
+@np.errstate(all="ignore")
+def sample_density(
+    density: Density,
+    modes: Sequence[Mode],
+    report: Callable[[Array], Sample],
+    simulation: Simulation,
+) -> Sampled:
+    """Draw from a proper density, given its `modes` from `newton`. `report` names the draws."""
+    modes = Proposal.at(list(modes)).modes
+    normal_tails = all(falls_quickly(density, mode) for mode in modes)
+    centres = tuple(towards_mean(density, mode) for mode in modes)
+    quick = density.near(modes[0]) if len(modes) == 1 else density
+    rng, d = simulation.rng("chains"), len(modes[0].centre)
+    chains = Independence(quick, Proposal(centres, df=4 * d + 20), rng, _PILOT, refits=0)
+    if normal_tails and chains.efficiency > _LEAST_EFFICIENCY:
+        if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
+            sample = report(draw(chains, simulation).reshape(-1, d))
+        else:
+            sample = run(chains, report, simulation, thin=2)[1]
+        if chains.efficiency > _LEAST_EFFICIENCY:
+            return Sampled(sample, Known(*chains.log_integral()), "independence Metropolis")
+    hamiltonian = Hamiltonian(quick, centres[0], chains.states, rng)
+    points, sample, checks = run(hamiltonian, report, simulation)
+    guess = Proposal((hamiltonian.mode,), df=4 * d + 20)
+    evidence: Callable[[], Estimate] = Bridge(quick.log_density, points, 0.0, simulation, guess)
+    if (problem := poor(*checks)) is not None:
+        warn(problem)
+        evidence = Unreliable("the chains have not mixed well")
+    return Sampled(sample, evidence, "Hamiltonian Monte Carlo")
+
+
+def towards_mean(density: Density, mode: Mode) -> Mode:
+    """The mode moved by R·½ Σⱼ ∂³ log p/∂z∂zⱼ², the first correction to the mean, in θ = Rz."""
+    centre, root, _ = mode
+    steps = _DIFFERENCE * np.vstack([np.zeros(len(centre)), root.T, -root.T])
+    gradients = density.gradient(centre + steps) @ root
+    shift = root @ np.nan_to_num((gradients - gradients[0]).sum(axis=0)) / (2 * _DIFFERENCE**2)
+    # The expansion overshoots beside a cliff. A log-concave density is not this low at its mean.
+    trials = centre + np.array([1, 1 / 2, 1 / 4, 1 / 16, 0])[:, None] * shift
+    values = density.log_density(trials)
+    return mode._replace(centre=trials[np.argmax(values >= values[-1] - len(centre))])
+
+
+def falls_quickly(density: Density, mode: Mode) -> bool:
+    """Whether the log density has fallen far enough, four sds out along each of its probes.
+
+    Even weights cannot show this, since a tail that the proposal misses gets no weights at all.
+    """
+    directions = density.probes(mode) @ mode.root
+    steps = _PROBE * directions / np.linalg.norm(directions, axis=1, keepdims=True) @ mode.root.T
+    values = density.log_density(mode.centre + np.vstack([0 * mode.centre, steps, -steps]))
+    return bool((values[1:] <= values[0] - _LEAST_FALL).all())

@@ -1,0 +1,84 @@
+"""The logit and the probit: Pr(y = 1) = F(x'β).
+
+F is symmetric, so a row's likelihood is F(±x'β), with the plus sign for a success.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg.design import Design
+from bayesreg.exceptions import DataError, listing
+from bayesreg.inference.contributions import Contributions
+from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, index
+from bayesreg.likelihoods.outcomes.links import Link, Tail
+
+
+@dataclass(frozen=True)
+class Binary(Family):
+    """A response of two levels, of which the second is success."""
+
+    link: Link
+    labels: tuple[Hashable, ...] = (0, 1)
+    kind, labelled = "binary", True
+
+    @property
+    def name(self) -> str:
+        return self.link.name
+
+    def describe(self, response: str) -> str:
+        return f"{self.name}; success is {response} = {self.labels[1]!r}"
+
+    @property
+    def unit(self) -> float:
+        return self.link.unit
+
+    @property
+    def levels(self) -> Array:
+        return np.array([0.0, 1.0])
+
+    def for_design(self, design: Design) -> Self:
+        if (levels := design.response_levels) is None:
+            return self
+        if len(levels.labels) < 2:
+            raise DataError(
+                f"{design.response} is {levels.labels[0]!r} in every row used, so it is unknown "
+                "whether that is success or failure. Code it as 0 or 1."
+            )
+        return replace(self, labels=levels.labels)
+
+    def possible(self, y: Array) -> Mask:
+        return np.asarray((y == 0) | (y == 1))
+
+    def complaint(self, response: str, found: str) -> str:
+        return (
+            f"A {self.name} needs a response of two values, but beside "
+            f"{listing([repr(label) for label in self.labels[:2]])}, {response} is {found}. Recode "
+            f"it, or say what success is, as in I(y == {self.labels[1]!r}) ~ x."
+        )
+
+    def contributions(self, data: Observations) -> list[Contributions]:
+        n = len(data.y)
+        signed = index(data.X, np.zeros((0, n)), data.offset) * (2 * data.y - 1)
+        return [Tail(signed[None], data.weights, rows=np.arange(n), link=self.link)]
+
+    def start(self, data: Observations) -> Array:
+        return data.coefficients(0.0)
+
+    def mean(self, eta: Array, values: Values) -> Array:
+        return self.link.cdf(eta)
+
+    def mean_slope(self, eta: Array, values: Values) -> Array:
+        return np.asarray(np.exp(self.link.log_pdf(eta)))
+
+    def variance(self, eta: Array, values: Values) -> Array:
+        return self.link.cdf(eta) * self.link.cdf(-eta)
+
+    def cdf(self, y: Array, eta: Array, values: Values) -> Array:
+        return np.where(y >= 1, 1.0, (y >= 0) * self.link.cdf(-eta))
+
+    def draw(self, eta: Array, values: Values, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.random(eta.shape) < self.link.cdf(eta), dtype=float)

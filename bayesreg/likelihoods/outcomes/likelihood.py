@@ -1,0 +1,229 @@
+"""A family on a design's rows: its posterior, its maximum, and its predictions."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.threads import one_blas_thread
+from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg.design import Design, Rows
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.empirical import Empirical
+from bayesreg.exceptions import IdentificationError, listing
+from bayesreg.inference.base import Inference, Known, Regression, Routine
+from bayesreg.inference.contributions import Contributions, IndexDensity
+from bayesreg.inference.mcmc.density import newton
+from bayesreg.inference.mcmc.driver import CHAINS
+from bayesreg.inference.mcmc.laplace import sample_density
+from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.inference.restriction import Substitution
+from bayesreg.inference.separation import Cone, overlap_is_certain
+from bayesreg.likelihoods.base import Likelihood
+from bayesreg.likelihoods.outcomes.family import Family, Observations, Values
+from bayesreg.likelihoods.outcomes.predictive import Responses
+from bayesreg.linalg.triangular import solve
+from bayesreg.posterior.base import Parameter, Posterior, Sample
+from bayesreg.posterior.draws import Draws
+
+_PREDICTIVE_DRAWS = 1000  # each contributes a whole distribution, so this many are plenty
+_MOST_NAMED = 8  # coefficients in a prior that a message spells out
+
+
+def observations(rows: Rows, substitution: Substitution | None = None) -> Observations:
+    """A design's rows, on the columns of the coefficients that equalities leave free."""
+    X, n = rows.X, len(rows.X)
+    offset = np.zeros(n) if rows.offset is None else rows.offset
+    if substitution is not None:
+        X, offset = X @ substitution.basis, offset + X @ substitution.origin
+    return Observations(X, offset, rows.y, rows.counts.astype(float))
+
+
+class Maximum(NamedTuple):
+    """The highest point of a density, and the coefficients along which it has none."""
+
+    density: IndexDensity
+    mode: Mode
+    separated: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class OutcomeLikelihood(Likelihood):
+    """Independent responses from one family. Its predictions are of `which`."""
+
+    design: Design
+    outcome: Family
+    which: Hashable = "mean"
+
+    @property
+    def description(self) -> str:
+        offsets = " + ".join(factor.name for factor in self.design.recipe.offsets.values())
+        return self.outcome.describe(self.design.response) + (offsets and f"; offset {offsets}")
+
+    @property
+    def function(self) -> str:
+        return f"bayes_{self.outcome.name}"
+
+    @property
+    def kind(self) -> str:
+        return self.outcome.kind
+
+    @property
+    def measure(self) -> Hashable:
+        return self.outcome.measure
+
+    @property
+    def index_unit(self) -> float:
+        return self.outcome.unit
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.outcome.parameters
+
+    @property
+    def flat_parameters(self) -> tuple[str, ...]:
+        return self.outcome.flat_parameters
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        return self.outcome.prior_parameters()
+
+    # Fitting
+
+    def infer(self, regression: Regression, routine: Routine) -> Inference:
+        return routine(regression)
+
+    @one_blas_thread()
+    def sample(self, regression: Regression) -> Inference:
+        """The routine that draws from the exact posterior, with all the rows in memory."""
+        family, prior = self.outcome, regression.prior
+        data = observations(self.design.rows(ordered=False, expand=False), regression.substitution)
+        family.check(data, prior)
+        parts, constant = family.log_prior(prior)
+        if (found := self.maximise(data, parts, constant)) is None:
+            raise self._unidentified(regression)
+        density, mode, separated = found
+        if separated.any():
+            raise self._separation(data, prior.names, separated)
+
+        def report(points: Array) -> Sample:
+            return family.natural(points @ density.basis.T)._replace(chains=CHAINS)
+
+        if not len(mode.centre):  # a restriction has fixed everything
+            fixed = Sample(np.zeros((regression.simulation.draws, 0)), {})
+            return Inference(Draws(fixed), Known(mode.log_mass))
+        sample, evidence, method = sample_density(density, [mode], report, regression.simulation)
+        return Inference(Draws(sample, *family.tail_indices(data, prior)), evidence, method)
+
+    def maximise(
+        self, data: Observations, prior: list[Contributions], constant: float = 0.0
+    ) -> Maximum | None:
+        """Maximise the likelihood times a prior. None if some direction changes neither."""
+        parts = [*self.outcome.contributions(data), *prior]
+        if (density := IndexDensity.orthogonal(parts, constant)) is None:
+            return None
+        mode = newton(density, solve(density.basis, self.outcome.start(data)))
+        if overlap_is_certain(density, mode):
+            return Maximum(density, mode, np.zeros(data.X.shape[1], dtype=bool))
+        return Maximum(density, mode, self.separating(data, parts))
+
+    def separating(self, data: Observations, parts: list[Contributions]) -> Mask:
+        """The coefficients that separate the rows, by linear programming."""
+        slopes = np.append(np.ptp(data.X, axis=0) > 0, [False] * len(self.parameters)).astype(bool)
+        spreads = np.ones(len(slopes))
+        spreads[slopes] = data.X.std(axis=0)[slopes[: data.X.shape[1]]]
+        return Cone(parts).separating(spreads, slopes)[: data.X.shape[1]]
+
+    def _unidentified(self, regression: Regression) -> IdentificationError:
+        cause = f"there are only {regression.statistic.n} rows"
+        if self.flat_parameters and regression.statistic.n > len(regression.prior.flat):
+            cause = "some columns add up to a constant, which the cut points already provide"
+        return IdentificationError(
+            f"The data cannot identify the {len(regression.prior.flat)} coefficients: {cause}. "
+            "Drop a term, or state a prior such as prior=Normal(0, sd=1) with an sd that suits "
+            "your units."
+        )
+
+    def _separation(
+        self, data: Observations, names: tuple[str, ...], separated: Mask
+    ) -> IdentificationError:
+        named = [names[j] for j in np.flatnonzero(separated)]
+        # A move across a column's range changes the index by about 2.5, which is a large effect.
+        ranges = np.ptp(data.X[:, separated], axis=0)
+        size = data.y.std() if self.outcome.has_variance else 1.0
+        sds = 2.5 * size / np.where(ranges > 0, ranges, 1)
+        example = {name: (0, float(f"{sd:.2g}")) for name, sd in zip(named, sds, strict=True)}
+        prior = example if len(named) <= _MOST_NAMED else f"Normal(0, sd={sds.max():.2g})"
+        return IdentificationError(
+            f"The rows are separated by {listing(named)}: some responses are predicted perfectly, "
+            "and the likelihood keeps rising as a coefficient goes to infinity. Under a flat prior "
+            "there is no posterior, and no maximum likelihood estimate either. Say how large an "
+            f"effect is plausible, as in prior={prior}."
+        )
+
+    # Predicting
+
+    def indices(
+        self, rows: Rows, sample: Sample, part: slice = slice(None)
+    ) -> tuple[Array, Values]:
+        """The (S, m) indices of some rows, and the other parameters as columns."""
+        eta = sample.beta @ rows.X[part].T
+        if rows.offset is not None:
+            eta += rows.offset[part]
+        return eta, {name: values[:, None] for name, values in sample.parameters.items()}
+
+    @np.errstate(all="ignore")
+    def _predicted(self, rows: Rows, sample: Sample, part: slice) -> Array:
+        return self.outcome.predictions[self.which](*self.indices(rows, sample, part))
+
+    def predictive(
+        self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
+    ) -> Distribution:
+        sample = _draws(posterior)
+        if not obs:
+            return Empirical(self._predicted(rows, sample, part), sample.chains)
+        sample = sample.take(slice(None, None, max(len(sample.beta) // _PREDICTIVE_DRAWS, 1)))
+        data = observations(rows.take(part))
+
+        def log_likelihood(y: Array) -> Array:
+            return self._pointwise(data._replace(y=y), sample)
+
+        return Responses(self.outcome, *self.indices(rows, sample, part), log_likelihood)
+
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        sample = _draws(posterior)
+        if self.which == "linear":
+            sample = Sample(sample.beta.mean(axis=0)[None], {})
+        step, means = max(SMALL_BLOCK // len(sample.beta), 1), np.empty(len(rows.X))
+        for start in range(0, len(means), step):
+            part = slice(start, start + step)
+            means[part] = self._predicted(rows, sample, part).mean(axis=0)
+        return means
+
+    @np.errstate(all="ignore")
+    def simulate(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        return self.outcome.draw(*self.indices(rows, sample), rng)
+
+    def log_likelihood(self, sample: Sample) -> Array:
+        """(S, n) values of log p(yᵢ | parameters)."""
+        return self._pointwise(observations(self.design.rows()), sample)
+
+    @np.errstate(all="ignore")
+    def _pointwise(self, data: Observations, sample: Sample) -> Array:
+        points, values = self.outcome.working(sample), np.zeros((len(sample.beta), len(data.y)))
+        for part in self.outcome.contributions(data):
+            values[:, part.rows] += part.values(part.at(points)) + part.constants()
+        return values
+
+    def predicting(self, which: Hashable) -> "OutcomeLikelihood":
+        """The same likelihood, with predictions of another quantity."""
+        return replace(self, which=which)
+
+
+def _draws(posterior: Posterior) -> Sample:
+    sample = posterior.stored_draws()
+    assert sample is not None
+    return sample

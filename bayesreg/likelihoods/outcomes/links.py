@@ -1,0 +1,135 @@
+"""The two distributions F of a latent error: normal for the probit, and logistic for the logit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array
+from bayesreg.inference.contributions import Contributions
+
+_LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
+_LOWEST, _HIGHEST, _PER_UNIT = -40, 8, 256  # the table of log Φ, whose error is about 1e-6
+
+
+class Link(ABC):
+    """A symmetric distribution F with density f. Its logs keep the precision of their argument."""
+
+    name: str
+    #: √(F(1 − F))/f at the median: the sd of an index that one row's information gives.
+    unit: float
+
+    @abstractmethod
+    def cdf(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def quantile(self, p: Array) -> Array: ...
+
+    @abstractmethod
+    def log_cdf(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def log_pdf(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def log_pdf_slope(self, u: Array) -> Array:
+        """f′/f."""
+
+    def log_cdf_slope(self, u: Array) -> Array:
+        """f/F."""
+        return np.asarray(np.exp(self.log_pdf(u) - self.log_cdf(u)))
+
+    def log_between(self, u: Array, v: Array) -> Array:
+        """log(F(u) − F(−v)), from the tail in which the difference keeps its digits."""
+        upper, lower = self.log_cdf(np.minimum(u, v)), self.log_cdf(-np.maximum(u, v))
+        return np.asarray(upper + np.log(-np.expm1(lower - upper)))
+
+
+@cache
+def _chords() -> tuple[Array, Array]:
+    """The intercept and slope of log Φ in each short interval. Looking up is ten times quicker."""
+    knots = np.arange(_LOWEST * _PER_UNIT, _HIGHEST * _PER_UNIT + 1) / _PER_UNIT
+    slopes = np.diff(special.log_ndtr(knots)) * _PER_UNIT
+    middles = knots[1:] - 0.5 / _PER_UNIT
+    intercepts = special.log_ndtr(middles) - slopes * middles
+    return np.append(intercepts, 0).astype(np.float32), np.append(slopes, 0).astype(np.float32)
+
+
+class Probit(Link):
+    """The standard normal, Φ."""
+
+    name, unit = "probit", float(np.sqrt(np.pi / 2))
+
+    def cdf(self, u: Array) -> Array:
+        return np.asarray(special.ndtr(u))
+
+    def quantile(self, p: Array) -> Array:
+        return np.asarray(special.ndtri(p))
+
+    def log_cdf(self, u: Array) -> Array:
+        if u.itemsize == 8:
+            return np.asarray(special.log_ndtr(u))
+        (intercepts, slopes), place = _chords(), u - _LOWEST
+        place *= _PER_UNIT
+        at = place.astype(np.intp)
+        values = slopes.take(at, mode="clip", out=place)
+        values *= u
+        values += intercepts.take(at, mode="clip")
+        return values
+
+    def log_pdf(self, u: Array) -> Array:
+        return -0.5 * u * u - _LOG_ROOT_2PI
+
+    def log_pdf_slope(self, u: Array) -> Array:
+        return -u
+
+
+class Logit(Link):
+    """The logistic, 1/(1 + e⁻ᵘ)."""
+
+    name, unit = "logit", 2.0
+
+    def cdf(self, u: Array) -> Array:
+        return np.asarray(special.expit(u))
+
+    def quantile(self, p: Array) -> Array:
+        return np.asarray(special.logit(p))
+
+    def log_cdf(self, u: Array) -> Array:
+        if u.itemsize == 8:
+            return np.asarray(np.minimum(u, 0) - np.log1p(np.exp(-np.abs(u))))
+        return np.asarray(-np.log(1 + np.exp(-u)))
+
+    def log_pdf(self, u: Array) -> Array:
+        return 2 * self.log_cdf(np.abs(u)) - np.abs(u)
+
+    def log_pdf_slope(self, u: Array) -> Array:
+        return -np.tanh(u / 2)
+
+    def log_cdf_slope(self, u: Array) -> Array:
+        return np.asarray(1 / (1 + np.exp(u)))
+
+
+PROBIT, LOGIT = Probit(), Logit()
+
+
+@dataclass(frozen=True)
+class Tail(Contributions):
+    """Rows whose latent error is known only to lie below u: log F(u)."""
+
+    link: Link = PROBIT
+
+    def values(self, u: Array) -> Array:
+        return self.link.log_cdf(u[0])
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        return [self.link.log_cdf_slope(u[0])]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        return [[slopes[0] * (self.link.log_pdf_slope(u[0]) - slopes[0])]]
+
+    def signs(self) -> float:
+        return 1.0

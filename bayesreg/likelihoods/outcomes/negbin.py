@@ -1,0 +1,126 @@
+"""Negative binomial regression: a count with mean μ = exp(x'β + offset) and variance μ + αμ².
+
+With r = 1/α and the odds ψ = αμ,
+
+    p(y) = Γ(y + r) / (Γ(r) y!) · ψʸ / (1 + ψ)^(y + r)
+
+The likelihood levels off at the Poisson's as α → 0, so a flat prior on log α would be improper.
+The prior is √α ~ exponential(1), and the working parameter is log α.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.inference.contributions import Contributions
+from bayesreg.likelihoods.outcomes.family import Observations, Values, index
+from bayesreg.likelihoods.outcomes.poisson import Poisson
+from bayesreg.posterior.base import Parameter, Sample
+from bayesreg.priors.base import BoundPrior
+
+
+class NegativeBinomialRows(Contributions):
+    """Counts, whose indices are log ψ and log α. Gamma functions are taken once for each count."""
+
+    y: Array
+
+    def _distinct(self, u: Array) -> tuple[Array, Array, Indices]:
+        """r as a column, the distinct counts, and which of them each row has."""
+        counts, which = np.unique(self.y, return_inverse=True)
+        return np.exp(-u[1, :, :1].astype(float)), counts.astype(float), which
+
+    def values(self, u: Array) -> Array:
+        r, y, which = self._distinct(u)
+        ways = (-special.betaln(r, y + 1) - np.log(y + r)).astype(u.dtype)
+        failures = (self.y + r.astype(u.dtype)) * np.log1p(np.exp(u[0]))
+        return np.asarray(ways.take(which, axis=1) + self.y * u[0] - failures)
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        r, y, which = self._distinct(u)
+        ways = (r * (special.digamma(r) - special.digamma(y + r))).astype(u.dtype)
+        odds, r = np.exp(u[0]), r.astype(u.dtype)
+        return [(self.y - r * odds) / (1 + odds), ways.take(which, axis=1) + r * np.log1p(odds)]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        r, y, which = self._distinct(u)
+        ways = r**2 * (special.polygamma(1, y + r) - special.polygamma(1, r))
+        p = special.expit(u[0])
+        in_odds = -(self.y + r) * p * special.expit(-u[0])
+        return [[in_odds, r * p], [r * p, ways.take(which, axis=1) - slopes[1]]]
+
+    def signs(self) -> Array:
+        return np.outer([-1.0, 0.0], self.y == 0)
+
+
+class ExponentialRoot(Contributions):
+    """The log density of u = log α when √α ~ exponential(1): u/2 − exp(u/2) − log 2."""
+
+    def values(self, u: Array) -> Array:
+        return np.asarray(u[0] / 2 - np.exp(u[0] / 2))
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        return [(1 - np.exp(u[0] / 2)) / 2]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        return [[-np.exp(u[0] / 2) / 4]]
+
+    def constants(self) -> float:
+        return -float(np.log(2))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Poisson counts whose means are multiplied by gamma variables with mean 1 and variance α."""
+
+    @property
+    def name(self) -> str:
+        return "negbin"
+
+    def describe(self, response: str) -> str:
+        return "negative binomial, with a log link and variance mu + alpha mu^2"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("alpha", (0.0, np.inf)),)
+
+    def contributions(self, data: Observations) -> list[Contributions]:
+        ones = np.ones((1, len(data.y)))
+        indices = np.stack([index(data.X, ones, data.offset), index(0 * data.X, ones)])
+        return [NegativeBinomialRows(indices, data.weights, data.y, np.arange(len(data.y)))]
+
+    def start(self, data: Observations) -> Array:
+        return np.append(super().start(data), 0.0)
+
+    def log_prior(self, prior: BoundPrior) -> tuple[list[Contributions], float]:
+        parts, constant = super().log_prior(prior)
+        log_alpha = index(np.zeros((1, len(prior.flat))), np.ones((1, 1)))
+        return [*parts, ExponentialRoot(log_alpha[None], np.ones(1))], constant
+
+    def natural(self, points: Array) -> Sample:
+        return Sample(points[:, :-1], {"alpha": np.exp(points[:, -1])})
+
+    def working(self, sample: Sample) -> Array:
+        return np.column_stack([sample.beta, np.log(sample.parameters["alpha"])])
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        # An exponential is the reciprocal of an inverse gamma(1, 1).
+        return {"alpha": InverseGammaMixture(np.ones(1), 1.0, np.ones(1), -2.0)}
+
+    def describe_prior(self, linear: str) -> str:
+        return f"{super().describe_prior(linear)}; sqrt(alpha) ~ exponential(1)"
+
+    def variance(self, eta: Array, values: Values) -> Array:
+        return np.asarray(np.exp(eta) + values["alpha"] * np.exp(2 * eta))
+
+    def cdf(self, y: Array, eta: Array, values: Values) -> Array:
+        p = special.expit(-eta - np.log(values["alpha"]))
+        return np.where(y < 0, 0.0, special.betainc(1 / values["alpha"], np.floor(y) + 1, p))
+
+    def draw(self, eta: Array, values: Values, rng: np.random.Generator) -> Array:
+        factors = rng.gamma(1 / values["alpha"], values["alpha"], eta.shape)
+        return super().draw(eta + np.log(factors), values, rng)

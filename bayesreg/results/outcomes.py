@@ -1,0 +1,145 @@
+"""`OutcomeResults`: what a fit of a binary, count, censored or ordered response adds."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
+
+import pandas as pd
+
+from bayesreg.design import Rows
+from bayesreg.exceptions import BayesRegError, DataError, listing
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.results.base import PosteriorResults
+from bayesreg.results.mle import MaximumLikelihood
+from bayesreg.results.prediction import PredictionResults, per_row
+
+
+class OutcomeResults(PosteriorResults):
+    """A fitted logit, probit, count, tobit or ordered model.
+
+    To the answers of `PosteriorResults` it adds several kinds of prediction, and the comparison
+    with maximum likelihood.
+
+    Examples
+    --------
+    >>> import bayesreg as br
+    >>> fit = br.bayes_logit("aircon ~ log(price)", br.datasets.load("houses"))
+    >>> fit.predict({"price": [50_000, 100_000]}).round(1).tolist()
+    [0.2, 0.6]
+    """
+
+    @property
+    def _outcome(self) -> OutcomeLikelihood:
+        return cast(OutcomeLikelihood, self.problem.likelihood)
+
+    @cached_property
+    def _mle(self) -> MaximumLikelihood:
+        return MaximumLikelihood(self.problem, self._outcome)
+
+    def _remarks(self) -> list[str]:
+        """The method, and any coefficients whose size the data cannot bound."""
+        method = self.solution.inference.method
+        notes = [f"The posterior was computed by {method}."] if method else []
+        if not self.problem.prior.flat.all() and (separated := self._mle.separated):
+            notes.append(
+                f"The rows are separated by {listing(separated)}: some responses are predicted "
+                "perfectly. The data bound such a coefficient on one side only, so its size comes "
+                "from the prior. See sensitivity()."
+            )
+        return notes
+
+    def compare_mle(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Maximum likelihood's estimates, errors and intervals beside the posterior's.
+
+        It has the same rows and offsets, but no prior and no restriction. Its errors come from the
+        observed information, as statsmodels' do. Its columns are NaN where there is no estimate,
+        as for a coefficient that separates the rows.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_probit("aircon ~ stories", br.datasets.load("houses"))
+        >>> fit.compare_mle().loc["stories", ["mle_coef", "mean"]].round(1).tolist()
+        [0.4, 0.4]
+        """
+        posterior = self.posterior.summary(alpha).drop(columns="prob_positive")
+        mle = self._mle
+        if self.problem.restriction.texts:
+            mle = MaximumLikelihood(self.problem.unrestricted, self._outcome)
+        return pd.concat([mle.table(posterior.index, alpha), posterior], axis=1)
+
+    def predict(  # type: ignore[override]
+        self,
+        exog: Any = None,
+        which: Hashable = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> "pd.Series[float] | pd.DataFrame":
+        """The posterior mean of the expected response, or of each ordered level's probability.
+
+        Parameters
+        ----------
+        exog : frame or dict, optional
+            New rows; by default those of the fit. A row with a missing input gives NaN.
+        which : str, optional
+            "mean" is the expected response, which for a logit or probit is the probability of
+            success, and "linear" is the index x'β. A tobit also has "prob", the probability of
+            being uncensored, and "conditional", the expected response given that. An ordered
+            model takes a level, and by default gives a frame with a column for each.
+        offset, exposure : number or values, optional
+            For counts. By default the fit's columns are looked up in `exog`.
+        """
+        rows = self._rows(exog, offset, exposure)
+
+        def means(asked: Hashable) -> "pd.Series[float]":
+            prediction = self._prediction(rows, asked, fitted=exog is None)
+            return pd.Series(prediction.predicted_mean, rows.index.view(), copy=False)
+
+        if which is None and (levels := self._outcome.outcome.shares):
+            return pd.concat([means(level) for level in levels], axis=1, keys=list(levels))
+        return means("mean" if which is None else which)
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        which: Hashable = "mean",
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> PredictionResults:
+        """Posterior intervals for `which`, and the predictive distribution of new responses.
+
+        The arguments are those of `predict`. Ordered labels count as 0, 1, 2, ... here.
+        """
+        return self._prediction(self._rows(exog, offset, exposure), which, fitted=exog is None)
+
+    def _prediction(self, rows: Rows, which: Hashable, *, fitted: bool) -> PredictionResults:
+        known = list(self._outcome.outcome.predictions)
+        if which not in known:
+            raise BayesRegError(
+                f"which must be one of {listing(list(map(repr, known)), 12)}, not {which!r}."
+            )
+        problem = replace(self.problem, likelihood=self._outcome.predicting(which))
+        return PredictionResults(replace(self.solution, problem=problem), rows, fitted=fitted)
+
+    def _rows(self, exog: Any, offset: Any, exposure: Any) -> Rows:
+        design, given = self.model.design, {"offset": offset, "exposure": exposure}
+        for argument, values in given.items():
+            if values is not None and (argument not in design.recipe.offsets or exog is None):
+                raise DataError(f"{argument}= needs new rows, and a fit that had {argument}=.")
+        if exog is None:
+            return design.rows(expand=False)
+        source = design.new_source(exog)
+        for argument, factor in design.recipe.offsets.items():
+            (column,) = factor.variables
+            if given[argument] is not None:
+                values = per_row(argument, given[argument], source.head.index)
+                source = source.with_values(column, values)
+            elif column == f"({argument})":
+                raise DataError(
+                    f"The fit was given {argument} as values, so pass {argument}= for the new "
+                    "rows too, or fit with the name of a column."
+                )
+        return design.rows_of(source)

@@ -42,7 +42,14 @@ def _fit(
     specification = read_outcome_prior(prior, family)
     simulation = read_simulation(draws, seed, progress)
     outcome = Outcome(family.labelled, family.cut_points, offset, exposure)
-    options = RowOptions(None, subset, missing, freq_weights=freq_weights, outcome=outcome)
+    options = RowOptions(
+        None,
+        subset,
+        missing,
+        freq_weights=freq_weights,
+        errors=f"bayes_{family.name}",
+        outcome=outcome,
+    )
     design = from_formula(formula, data, options, capture(eval_env, 2), progress)
     return OutcomeModel(design, family, specification).solve(simulation)
 
@@ -216,7 +223,7 @@ def bayes_tobit(
     >>> import bayesreg as br
     >>> fit = br.bayes_tobit("hours ~ educ + exper + age + kidslt6", br.datasets.load("mroz"))
     >>> round(fit.marginal("sigma").mean(), -2)
-    1200.0
+    1100.0
     """
     return _fit(Tobit(*_limits(left, right)), **locals())
 

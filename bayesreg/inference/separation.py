@@ -72,7 +72,7 @@ class Cone:
 
         `spreads` are the sds of the parameters' columns, which make their sizes comparable.
         """
-        named = self._alone.copy()
+        named = np.array(self._alone)
         while len(self._G):
             v = self._shortest(self._G.mean(axis=0), spreads, np.where(slopes, 1, _SLACK), named)
             if v is None:
@@ -90,7 +90,9 @@ class Cone:
             return False
         lengths = np.linalg.norm(self._basis, axis=1)
         spreads = 1 / np.where(lengths > 0, lengths, 1)
-        return self._shortest(row * spreads[j], spreads, ones, np.zeros(len(ones), bool)) is not None
+        return (
+            self._shortest(row * spreads[j], spreads, ones, np.zeros(len(ones), bool)) is not None
+        )
 
     def _shortest(self, normal: Array, spreads: Array, costs: Array, fixed: Mask) -> Array | None:
         """The standardised v with normal'z = 1 and v[fixed] = 0 that has the least Σ costs·|v|."""

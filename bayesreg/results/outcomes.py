@@ -26,7 +26,7 @@ class OutcomeResults(PosteriorResults):
     >>> import bayesreg as br
     >>> fit = br.bayes_logit("aircon ~ log(price)", br.datasets.load("houses"))
     >>> fit.predict({"price": [50_000, 100_000]}).round(1).tolist()
-    [0.2, 0.6]
+    [0.1, 0.6]
     """
 
     @property

@@ -31,7 +31,8 @@ NO_ADVICE = [
     "An iterator may have been used up",
     "A model has one response.",
     "see summary_frame()",  # a repr
-    "see diagnostics().",  # a note under a summary
+    "see diagnostics().",  # two notes under a summary
+    "its size comes from the prior",
     "in sds; choose with params=",  # two captions
     "parameters; choose with params=",
 ]

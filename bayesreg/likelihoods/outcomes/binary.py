@@ -71,8 +71,8 @@ class Binary(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return self.link.cdf(eta)
 
-    def mean_slope(self, eta: Array, values: Values) -> Array:
-        return np.asarray(np.exp(self.link.log_pdf(eta)))
+    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
+        return self.link.cdf(eta)[None], np.exp(self.link.log_pdf(eta))[None]
 
     def variance(self, eta: Array, values: Values) -> Array:
         return self.link.cdf(eta) * self.link.cdf(-eta)

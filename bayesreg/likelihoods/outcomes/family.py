@@ -159,8 +159,8 @@ class Family(ABC):
         """The expected response."""
 
     @abstractmethod
-    def mean_slope(self, eta: Array, values: Values) -> Array:
-        """The derivative of the expected response in the index."""
+    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
+        """The mean, or else each of `shares`, and its derivative in the index: (·, S, m) each."""
 
     @abstractmethod
     def variance(self, eta: Array, values: Values) -> Array: ...

@@ -177,6 +177,10 @@ class OutcomeLikelihood(Likelihood):
     def _predicted(self, rows: Rows, sample: Sample, part: slice) -> Array:
         return self.outcome.predictions[self.which](*self.indices(rows, sample, part))
 
+    def response_and_slope(self, rows: Rows, sample: Sample) -> tuple[Array, Array]:
+        """The usual prediction and its derivative in the index, (outcomes, S, m) each."""
+        return self.outcome.response_and_slope(*self.indices(rows, sample))
+
     def predictive(
         self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
     ) -> Distribution:
@@ -207,9 +211,9 @@ class OutcomeLikelihood(Likelihood):
     ) -> Array:
         return self.outcome.draw(*self.indices(rows, sample), rng)
 
-    def log_likelihood(self, sample: Sample) -> Array:
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, n) values of log p(yᵢ | parameters)."""
-        return self._pointwise(observations(self.design.rows()), sample)
+        return self._pointwise(observations(rows), sample)
 
     @np.errstate(all="ignore")
     def _pointwise(self, data: Observations, sample: Sample) -> Array:

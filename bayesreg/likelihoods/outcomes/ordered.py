@@ -144,9 +144,10 @@ class Ordered(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return self._expected(self.levels, eta, values)
 
-    def mean_slope(self, eta: Array, values: Values) -> Array:
-        steps = zip(np.diff(self.levels), self._cuts(values)[1:-1], strict=True)
-        return np.asarray(sum(rise * np.exp(self.link.log_pdf(eta - cut)) for rise, cut in steps))
+    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
+        shares = [self.probability(level, eta, values) for level in range(len(self.labels))]
+        densities = np.exp(self.link.log_pdf(np.array(self._cuts(values)) - eta))
+        return np.array(shares), -np.diff(densities, axis=0)
 
     def variance(self, eta: Array, values: Values) -> Array:
         scores = self.levels - self.levels[0]

@@ -75,8 +75,9 @@ class Poisson(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return np.asarray(np.exp(eta))
 
-    def mean_slope(self, eta: Array, values: Values) -> Array:
-        return self.mean(eta, values)
+    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
+        mean = self.mean(eta, values)[None]
+        return mean, mean
 
     def variance(self, eta: Array, values: Values) -> Array:
         return self.mean(eta, values)

@@ -195,7 +195,10 @@ class Tobit(Family):
         beyond = 0.0 if self.right == np.inf else _positive_part(-b)
         return self.left + sigma * (_positive_part(-a) - beyond)
 
-    def mean_slope(self, eta: Array, values: Values) -> Array:
+    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
+        return self.mean(eta, values)[None], self.probability(eta, values)[None]
+
+    def probability(self, eta: Array, values: Values) -> Array:
         """The probability of being uncensored."""
         _, a, b = self._limits(eta, values)
         return np.asarray(special.ndtr(np.minimum(b, -a)) - special.ndtr(-np.maximum(b, -a)))
@@ -225,4 +228,7 @@ class Tobit(Family):
 
     @property
     def predictions(self) -> dict[Hashable, Prediction]:
-        return super().predictions | {"prob": self.mean_slope, "conditional": self.conditional_mean}
+        return super().predictions | {
+            "prob": self.probability,
+            "conditional": self.conditional_mean,
+        }

@@ -11,6 +11,7 @@ from bayesreg._util.arrays import Array
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.averages import Response
@@ -33,6 +34,10 @@ def expected_response_of(
 ) -> tuple[Response | None, Sequence[Any]]:
     """The function to average, or None if it is linear; and its outcomes, if it has several."""
     problem, design = solution.problem, solution.problem.likelihood.design
+    if isinstance(likelihood := problem.likelihood, OutcomeLikelihood):
+        response = likelihood.response_and_slope
+        shown = partial(_in_logs, response) if request.elasticity else response
+        return shown, likelihood.outcome.shares
     if not request.elasticity or logged(problem):
         return None, ()
     if absorbed := [name for name in request.at if name in design.absorbed_columns]:

@@ -101,7 +101,7 @@ class OutcomeResults(PosteriorResults):
             return pd.concat([means(level) for level in levels], axis=1, keys=list(levels))
         return means("mean" if which is None else which)
 
-    def get_prediction(
+    def get_prediction(  # type: ignore[override]
         self,
         exog: Any = None,
         which: Hashable = "mean",

@@ -231,7 +231,9 @@ CASES = [
         lambda: FIT.prob("z > 0"),
         lambda: ols(BOTH, prior={"z": (0, 1)}).bayes_factor("z > 0"),
     ),
-    case("Fit it and pass that fit", lambda: G.bayes_factor("y ~ x"), lambda: G.bayes_factor(SMALL_G)),
+    case(
+        "Fit it and pass that fit", lambda: G.bayes_factor("y ~ x"), lambda: G.bayes_factor(SMALL_G)
+    ),
     case(
         "as in scales=[0.5, 2]",
         lambda: G.sensitivity([0.5, 2]),

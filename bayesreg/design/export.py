@@ -83,7 +83,9 @@ class _Factor:
     def eval(self, state: object, data: Any) -> Any:
         if self.absorbed is not None:
             columns = [data[name] for name in self.design.absorbed_levels[self.absorbed].names]
-            return columns[0] if len(columns) == 1 else pd.Series(list(zip(*columns, strict=True)))
+            if len(columns) == 1:
+                return columns[0]
+            return pd.Series(list(zip(*columns, strict=True)), pd.Series(columns[0]).index)
         design, coding = copy.copy(self.design), self.design.recipe.codings[self.label]
         plain = replace(coding, contrast=None) if isinstance(coding, Levels) else coding
         alone = Layout.of([(self.label,)], {self.label: plain})  # a dummy for every level

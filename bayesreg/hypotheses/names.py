@@ -104,7 +104,7 @@ class Names:
             if not (columns := self.columns(name)):
                 raise error(
                     f"{argument} names {name!r}, which is not a coefficient or a term."
-                    f"{self.hint(str(name))}"
+                    f"{self.hint(str(name), parameters=False)}"
                 )
             found += columns
         return list(dict.fromkeys(found))
@@ -143,9 +143,9 @@ class Names:
     def label(self, variable: Variable) -> str:
         return variable if isinstance(variable, str) else self.coefficients[variable]
 
-    def hint(self, name: str) -> str:
+    def hint(self, name: str, parameters: bool = True) -> str:
         """A sentence that leads from an unknown name to the known ones."""
-        known = list(self.exact)
+        known = [label for label, v in self.exact.items() if parameters or v not in self.parameters]
         inside = [label for label in known if f"({name})" in label or label.startswith(f"{name}[")]
         if inside:
             return f" Did you mean {listing([repr(label) for label in inside], 4)}?"

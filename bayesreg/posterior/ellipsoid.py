@@ -22,6 +22,7 @@ from bayesreg.posterior.mixture import Components, Mixture
 
 _SCRAMBLES, _POINTS = 8, 128  # independent sets of lines through a component, and lines in each
 _BATCHES = 20  # of draws, which the jackknife leaves out in turn
+_EM_STEPS = 20
 _REGULAR = 1e-7  # the least singular value of a correlation's root that is not rounding error
 
 
@@ -132,18 +133,35 @@ def _covariance_root(d: Contrasts, centre: Array) -> Array:
     return np.hstack([within * np.sqrt(t_variance(parts.df)), (parts.mean - centre).T * shares])
 
 
-def by_counting(sample: Sample, A: Array, c: Array) -> Ellipsoid:
-    """The share of draws outside. Its error, by the jackknife, includes that of m and S."""
+def by_counting(sample: Sample, A: Array, c: Array, heavy: bool) -> Ellipsoid:
+    """The share of draws outside. Its error, by the jackknife, includes that of m and S.
+
+    If the tails are too `heavy` for a covariance, m and S are those of the best-fitting Cauchy, and
+    S is scaled so that the median distance is a normal's.
+    """
     d = sample.beta @ A.T + c
-    distance, share = _count(d)
-    batch = np.arange(len(d)) * _BATCHES // len(d)
-    shares = [_count(d[batch != b])[1] for b in range(_BATCHES)]
-    error = np.std(shares) * np.sqrt(_BATCHES - 1)
-    return Ellipsoid(distance, Estimate(share, float(max(error, 1 / len(d)))))
+    weights = _cauchy_weights(d) if heavy else np.ones(len(d))
+    distance, others = _distances(d, weights)
+    share, batch = np.mean(others >= distance), np.arange(len(d)) * _BATCHES // len(d)
+    fewer = (_distances(d[batch != b], weights[batch != b]) for b in range(_BATCHES))
+    error = np.std([np.mean(rest >= own) for own, rest in fewer]) * np.sqrt(_BATCHES - 1)
+    if heavy:
+        distance *= float(special.chdtri(len(A), 0.5) / np.median(others))
+    return Ellipsoid(distance, Estimate(float(share), float(max(error, 1 / len(d)))))
 
 
-def _count(d: Array) -> tuple[float, float]:
-    centre = d.mean(axis=0)
-    W = whitener((d - centre).T / np.sqrt(len(d)))
-    z, distance = (d - centre) @ W.T, float(np.sum((W @ centre) ** 2))
-    return distance, float(np.mean(np.einsum("ij,ij->i", z, z) >= distance))
+def _distances(d: Array, weights: Array) -> tuple[float, Array]:
+    """The squared distances of zero, and of each draw, from the draws' weighted mean."""
+    centre = np.average(d, axis=0, weights=weights)
+    W = whitener((d - centre).T * np.sqrt(weights / weights.sum()))
+    z = (d - centre) @ W.T
+    return float(np.sum((W @ centre) ** 2)), np.einsum("ij,ij->i", z, z)
+
+
+def _cauchy_weights(d: Array) -> Array:
+    """The weights under which the draws' mean and covariance fit a multivariate Cauchy, by EM."""
+    deviations = np.abs(d - np.median(d, axis=0))
+    weights = 1 / (1 + np.sum((deviations / deviations.mean(axis=0).clip(1e-300)) ** 2, axis=1))
+    for _ in range(_EM_STEPS):
+        weights = 1 / (1 + _distances(d, weights)[1])
+    return np.asarray(weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.design import Design
 from bayesreg.design.export import Frames, frames
-from bayesreg.exceptions import BayesRegError
+from bayesreg.exceptions import BayesRegError, DataError
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.sandwich.cov_type import CovType, read_kernel
 from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
@@ -69,6 +69,11 @@ def _model(design: Design, data: Frames) -> Any:
 
     weights = data.rows.weights
     model = OLS(data.y, data.X) if weights is None else WLS(data.y, data.X, weights)
+    if model.df_resid != design.statistic.free_rows - design.statistic.ols.rank:
+        raise DataError(
+            "statsmodels misjudges the rank of these columns, as it does when their units are very "
+            "different. Rescale the largest and smallest columns, and fit again."
+        )
     if data.description is not None:  # what from_formula adds; design_info before version 0.15
         model.formula = model.data.formula = design.formula
         vars(model.data).update(model_spec=data.description, design_info=data.description)
@@ -108,8 +113,8 @@ def _match_corrections(results: Any, problem: Problem) -> None:
     ratios = errors[compared] / theirs
     if not len(ratios) or not np.allclose(ratios, ratios[0], rtol=_SAME, atol=0):
         raise _no_match(
-            "statsmodels' sandwich differs on these rows, as it does with gaps in time, singletons "
-            "or a negative variance"
+            "statsmodels' sandwich differs on these rows, as it does with gaps in time, "
+            "singletons, a negative variance, or columns in very different units"
         )
     results._results.cov_params_default = results.cov_params_default * ratios[0] ** 2
     results._results.df_resid_inference = ours.parts.df

@@ -25,6 +25,8 @@ from bayesreg.results.contrasts import CLASSICAL, JOINT, SINGLE, JointTest, Sepa
 from bayesreg.results.testable import is_inside, testable
 from bayesreg.results.views import PosteriorView
 
+_BEYOND_ONE_SD = 0.3173105078629141  # the probability of that, for a normal
+
 
 def read(posterior: PosteriorView, given: Any) -> Hypothesis:
     """A hypothesis about this fit's coefficients."""
@@ -75,23 +77,29 @@ def _several(posterior: PosteriorView, A: Array, c: Array) -> tuple[Ellipsoid, f
     d, rng = ellipsoid.contrasts(joint, A, c), simulation.rng("ellipsoid")
     if d is not None and d.is_t:
         return ellipsoid.under_t(d), d.parts.df
+    heavy = bool(np.any(joint.linear(A).tail_index <= 2))
     if d is None:
         draws = joint.simulate(posterior.problem.independent_draws, rng)
-        found = ellipsoid.by_counting(draws, A, c)
-    else:
-        found = ellipsoid.under_mixture(d, rng)
-    has_covariance = np.all(joint.linear(A).tail_index > 2)
-    return found if has_covariance else found._replace(distance=np.nan), np.nan
+        return ellipsoid.by_counting(draws, A, c, heavy), np.nan
+    found = ellipsoid.under_mixture(d, rng)
+    return found._replace(distance=np.nan) if heavy else found, np.nan
 
 
 def _centre_and_spread(
     posterior: PosteriorView, lines: Distribution, A: Array, c: Array
 ) -> tuple[Array, Array, Array]:
-    """The centre of each row of Aβ + c, with its scale and df if it is a t, or its sd and NaN."""
+    """The centre of each row of Aβ + c, with its scale and df if it is a t, or its sd and NaN.
+
+    Where there is no sd, half the interval that holds as much as a normal's ±1 sd stands in.
+    """
     centre = A @ posterior.joint.centre() + c
     if isinstance(lines, StudentMixture) and len(lines.weights) == 1:
         return centre, lines.scale[0], np.broadcast_to(lines.df, lines.scale.shape)[0]
-    return centre, lines.std(), np.full(len(A), np.nan)
+    sd = lines.std()
+    if not np.isfinite(sd).all():
+        lower, upper = lines.interval(_BEYOND_ONE_SD)
+        sd = np.where(np.isfinite(sd), sd, (upper - lower) / 2)
+    return centre, sd, np.full(len(A), np.nan)
 
 
 def _two_tails(lines: Distribution) -> tuple[Array, Array]:

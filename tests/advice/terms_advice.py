@@ -116,6 +116,11 @@ CASES = [
         lambda: ols(data=PANEL, errors=br.RandomIntercept("firm")).to_statsmodels(classical=True),
     ),
     case(
+        "Rescale the largest",
+        lambda: ols("y ~ x + I(z * 1e18)").to_statsmodels(),
+        lambda: ols("y ~ x + z").to_statsmodels(),
+    ),
+    case(
         "a sample of the rows or groups",
         lambda: ols(data=MANY, absorb="firm").to_statsmodels(),
         lambda: ols(data=MANY[MANY.firm < 50], absorb="firm").to_statsmodels(),

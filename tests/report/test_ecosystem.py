@@ -61,9 +61,9 @@ def test_maketables_marks_each_of_several_absorbed_factors():
 
 
 def test_maketables_names_absorbed_effects_and_posterior_sds():
-    fit = br.bayes_ols("invest ~ value", FIRMS, absorb="firm", cluster="year")
+    fit = br.bayes_ols("invest ~ value", FIRMS, absorb=["firm", "year"], cluster="year")
     table = maketables.ETable([OLS, fit]).df
-    assert table.loc[("fe", "firm")].tolist() == ["-", "x"]
+    assert table.loc["fe"].T.to_dict("list") == {"firm": ["-", "x"], "year": ["-", "x"]}
     assert table.loc[("stats", "S.E. type")].tolist() == ["nonrobust", "posterior sd, by: year"]
     named = maketables.ETable([fit], coef_fmt="Posterior mean:.3f (Posterior sd:.3f)")
     assert "Posterior mean (Posterior sd)" in named.notes

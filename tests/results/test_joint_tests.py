@@ -149,6 +149,15 @@ def test_the_p_value_is_the_share_of_draws_outside_the_ellipsoid(kind):
         assert "not the probability that the hypothesis" in " ".join(str(printed).split())
 
 
+def test_counting_finds_the_f_tail_of_a_posterior_with_no_covariance():
+    """A bound that never binds turns the exact t on one degree of freedom into draws."""
+    fit = br.bayes_ols("wage ~ educ + exper + iq", SMALL.head(5))
+    exact, counted = (f.f_test("educ, exper") for f in (fit, fit.restrict("iq > -1e9")))
+    assert exact.df_denom == 1
+    assert 0 < counted.mcse < 0.005
+    assert abs(counted.pvalue - exact.pvalue) < 4 * counted.mcse
+
+
 def test_under_cluster_a_joint_test_is_hotelling_s():
     """With one row of each arm in each cluster, it is the exact test of a vector of means."""
     rng = np.random.default_rng(0)

@@ -45,6 +45,8 @@ SETTINGS = {
     "two-way": {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year"]}},
     "absorb": {"absorb": "firm", "weights": "w"},
     "absorb HC2": {"absorb": "firm", "cov_type": "HC2"},
+    "two factors": {"absorb": ["firm", "year"]} | CLUSTER,
+    "pairs": {"absorb": "firm:w", "cov_type": "HC1"},
     "nested": {"absorb": "firm"} | CLUSTER,
     "shuffled series": {"data": PANEL.head(20).sample(frac=1, random_state=0)} | HAC,
     "Driscoll-Kraay": {"unit": "firm"} | HAC,
@@ -60,7 +62,7 @@ def test_its_intervals_are_the_flat_fit_s(setting, restricted):
     fit = fit.restrict("capital = 0") if restricted else fit
     names, theirs = fit.params.index[fit.params != 0], fit.to_statsmodels()
     assert_allclose(theirs.conf_int().loc[names], fit.conf_int().loc[names], rtol=1e-7)
-    assert_allclose(theirs.predict(PANEL.head(3)), fit.predict(PANEL.head(3)), rtol=1e-7)
+    assert_allclose(theirs.predict(PANEL[5:8]), fit.predict(PANEL[5:8]), rtol=1e-7)
     for name in ("nobs", "df_resid", "llf", "aic", "bic", "mse_resid", "rsquared"):
         assert getattr(fit, name) == pytest.approx(getattr(theirs, name))
 

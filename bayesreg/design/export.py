@@ -89,7 +89,9 @@ class _Factor:
         design, coding = copy.copy(self.design), self.design.recipe.codings[self.label]
         plain = replace(coding, contrast=None) if isinstance(coding, Levels) else coding
         alone = Layout.of([(self.label,)], {self.label: plain})  # a dummy for every level
-        vars(design)["reader"] = replace(design.reader, layout=alone)
+        recipe = replace(design.recipe, offsets={})  # statsmodels' predict takes its own
+        vars(design)["reader"] = replace(design.reader, layout=alone, recipe=recipe)
+        vars(design).pop("variables", None)
         rows = design.new_rows(data)
         if not isinstance(coding, Levels):
             return pd.DataFrame(rows.X, rows.index)

@@ -34,6 +34,22 @@ class MaximumLikelihood:
             flags = self._likelihood.separating(self._data, parts)
         return [self._problem.regression.prior.names[j] for j in np.flatnonzero(flags)]
 
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return int(self._data.X.shape[1]) + len(self._likelihood.parameters)
+
+    @property
+    def llf(self) -> float:
+        """The log likelihood at the maximum; NaN if there is no maximum."""
+        if self._maximum is None or self._maximum.separated.any():
+            return np.nan
+        point = self._maximum.mode.centre[None] @ self._maximum.density.basis.T
+        sample, substitution = self._likelihood.outcome.natural(point), self._problem.substitution
+        sample = sample if substitution is None else sample._replace(beta=substitution(sample.beta))
+        rows = self._likelihood.design.rows(ordered=False, expand=False)
+        return float(self._likelihood.log_likelihood(sample, rows)[0] @ rows.counts)
+
     def _reported(self, points: Array) -> Array:
         """All the coefficients and the other parameters, with σ in place of σ²."""
         beta, others, _ = self._likelihood.outcome.natural(points)

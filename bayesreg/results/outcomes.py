@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from bayesreg.design import Rows
@@ -13,6 +14,7 @@ from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.mle import MaximumLikelihood
 from bayesreg.results.prediction import PredictionResults, per_row
+from bayesreg.results.statsmodels_fit import discrete_fit
 
 
 class OutcomeResults(PosteriorResults):
@@ -68,6 +70,35 @@ class OutcomeResults(PosteriorResults):
         if self.problem.restriction.texts:
             mle = MaximumLikelihood(self.problem.unrestricted, self._outcome)
         return pd.concat([mle.table(posterior.index, alpha), posterior], axis=1)
+
+    @cached_property
+    def llf(self) -> float:
+        """The log likelihood at its maximum, whatever the prior.
+
+        It is NaN if separation leaves no maximum, or if the fit has an inequality.
+        """
+        return self._mle.llf if self.problem.region is None else np.nan
+
+    @property
+    def aic(self) -> float:
+        """−2 `llf` + 2k, for k coefficients and other parameters."""
+        return -2 * self.llf + 2 * self._mle.size
+
+    @property
+    def bic(self) -> float:
+        """−2 `llf` + k log n."""
+        return float(-2 * self.llf + np.log(self.nobs) * self._mle.size)
+
+    def to_statsmodels(self) -> Any:
+        """statsmodels' own maximum likelihood fit to the same rows, columns and offsets.
+
+        Raises
+        ------
+        BayesRegError
+            For a tobit, which statsmodels lacks, and for a restriction that does more than set
+            whole terms to zero.
+        """
+        return discrete_fit(self.problem, self._outcome)
 
     def predict(  # type: ignore[override]
         self,

@@ -1,19 +1,23 @@
-"""`to_statsmodels`: statsmodels' own least squares on a fit's rows, columns and weights."""
+"""`to_statsmodels`: statsmodels' own fit to a fit's rows, columns and weights."""
 
 import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesreg.design import Design
 from bayesreg.design.export import Frames, frames
 from bayesreg.exceptions import BayesRegError, DataError
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.likelihoods.outcomes.ordered import Ordered
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.sandwich.cov_type import CovType, read_kernel
 from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
 from bayesreg.posterior.ellipsoid import contrasts
 from bayesreg.priors.base import flat_prior
+from bayesreg.results.mle import MaximumLikelihood
 from bayesreg.results.ols import is_least_squares
 
 _SAME = 1e-5  # the relative difference within which two standard errors are one
@@ -28,7 +32,9 @@ def to_statsmodels(problem: Problem, classical: bool) -> Any:
         raise _no_match(f"this one has {likelihood.description}")
     if likelihood.cov_type == "CR2":
         raise _no_match("statsmodels has nothing like cluster=, with its CR2 sandwich")
-    design = _restricted(problem)
+    if (kept := _restricted(problem)) is None:
+        raise _no_match(f"{problem.restriction.text!r} does more than remove some terms")
+    design = kept
     data = frames(design)
     model = _model(design, data)
     if not isinstance(likelihood, SandwichLikelihood):
@@ -48,8 +54,8 @@ def _no_match(cause: str) -> BayesRegError:
     )
 
 
-def _restricted(problem: Problem) -> Design:
-    """The design without the terms that the restriction sets to zero."""
+def _restricted(problem: Problem) -> Design | None:
+    """The design without the terms that the restriction sets to zero; None if it does more."""
     design, restriction = problem.likelihood.design, problem.restriction
     space = problem.substitution
     if not restriction.texts:
@@ -57,10 +63,10 @@ def _restricted(problem: Problem) -> Design:
     zero = np.asarray(restriction.equalities[:, :-1].any(axis=0))
     kept = [term for term in design.terms if not zero[list(term.columns)].any()]
     if space is None or len(restriction.inequalities) or space.origin.any() or not kept:
-        raise _no_match(f"{restriction.text!r} does more than remove some terms")
+        return None
     smaller = design.select(term.name for term in kept)
     if space.basis[zero].any() or len(smaller.names) != np.sum(~zero):
-        raise _no_match(f"{restriction.text!r} does more than remove some terms")
+        return None
     return smaller
 
 
@@ -74,10 +80,46 @@ def _model(design: Design, data: Frames) -> Any:
             "statsmodels misjudges the rank of these columns, as it does when their units are very "
             "different. Rescale the largest and smallest columns, and fit again."
         )
-    if data.description is not None:  # what from_formula adds; design_info before version 0.15
+    return _with_formula(model, design, data)
+
+
+def _with_formula(model: Any, design: Design, data: Frames) -> Any:
+    """Add what `from_formula` would. Before version 0.15, model_spec was called design_info."""
+    if data.description is not None:
         model.formula = model.data.formula = design.formula
         vars(model.data).update(model_spec=data.description, design_info=data.description)
     return model
+
+
+def discrete_fit(problem: Problem, likelihood: OutcomeLikelihood) -> Any:
+    """The maximum likelihood results of a binary, count or ordered model."""
+    from statsmodels.discrete.discrete_model import Logit, NegativeBinomial, Poisson, Probit
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    family, design = likelihood.outcome, _restricted(problem)
+    classes = {"logit": Logit, "probit": Probit, "poisson": Poisson, "negbin": NegativeBinomial}
+    if design is None or not (family.name in classes or isinstance(family, Ordered)):
+        lacking = f"{problem.restriction.text!r}" if design is None else f"a {family.name}"
+        raise BayesRegError(
+            f"statsmodels has no fit with {lacking}. Use compare_mle() for the maximum likelihood "
+            "estimates and their standard errors."
+        )
+    data = frames(design)
+    if isinstance(family, Ordered):
+        model = OrderedModel(data.y, data.X, distr=family.link.name)
+    else:
+        offset = {} if data.rows.offset is None else {"offset": data.rows.offset}
+        model = classes[family.name](data.y, data.X, **offset)
+    # statsmodels' optimisers stop short in awkward units, so they start from our maximum.
+    labels = pd.Index([*problem.prior.names, *(name for name, _ in family.parameters)])
+    estimates = MaximumLikelihood(problem, likelihood).table(labels, 0.05)["mle_coef"].to_numpy()
+    k = len(problem.prior.names)
+    beta, others = estimates[:k][np.isin(problem.prior.names, design.names)], estimates[k:]
+    if isinstance(family, Ordered):  # it has the first cut point, and then the log of each gap
+        others = np.append(others[0], np.log(np.diff(others)))
+    start = np.append(beta, others)
+    options = {"start_params": start} if np.isfinite(start).all() else {}
+    return _with_formula(model, design, data).fit(method="newton", disp=False, **options)
 
 
 def _covariance(covariance: CovType, design: Design, data: Frames) -> tuple[str, dict[str, Any]]:

@@ -13,6 +13,7 @@ RARE = having(rare=lambda d: d.g.mask(d.index == 0, "once"))
 MANY = pd.DataFrame({"firm": np.arange(15_000) // 2, "x": np.sin(np.arange(15_000))}).assign(
     y=lambda d: np.cos(d.index**2)
 )
+CENSORED = having(y=PANEL.y.clip(lower=0))
 LEVELS = ["g[T.b]", "g[T.c]"]
 
 CASES = [
@@ -114,6 +115,11 @@ CASES = [
         lambda: ols(data=SERIES.drop(index=9), time="year", **HAC).to_statsmodels(),
         lambda: ols(data=SERIES.drop(index=9), time="year", **HAC).to_statsmodels(classical=True),
         lambda: ols(data=PANEL, errors=br.RandomIntercept("firm")).to_statsmodels(classical=True),
+    ),
+    case(
+        "statsmodels has no fit with a tobit",
+        lambda: br.bayes_tobit("y ~ x", CENSORED, left=0).to_statsmodels(),
+        lambda: br.bayes_tobit("y ~ x", CENSORED, left=0).compare_mle(),
     ),
     case(
         "Rescale the largest",

@@ -9,6 +9,8 @@ from statsmodels.stats.anova import anova_lm
 
 import bayesreg as br
 
+pytestmark = pytest.mark.slow
+
 WAGES = br.datasets.load("wages").assign(kids=lambda d: d.sibs.clip(0, 3), w=lambda d: d.hours / 40)
 FORMULA = "wage ~ meduc + bs(iq, df=3, lower_bound=40, upper_bound=150) + C(kids, Sum) * educ"
 PANEL = br.datasets.load("grunfeld").assign(w=lambda d: 1 + d.index % 3)
@@ -65,6 +67,35 @@ def test_its_intervals_are_the_flat_fit_s(setting, restricted):
     assert_allclose(theirs.predict(PANEL[5:8]), fit.predict(PANEL[5:8]), rtol=1e-7)
     for name in ("nobs", "df_resid", "llf", "aic", "bic", "mse_resid", "rsquared"):
         assert getattr(fit, name) == pytest.approx(getattr(theirs, name))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "response", "options"),
+    [
+        (br.bayes_logit, smf.logit, "urban", {}),
+        (br.bayes_probit, smf.probit, "urban", {}),
+        (br.bayes_poisson, smf.poisson, "sibs", {"exposure": WAGES.w}),
+        (br.bayes_negbin, smf.negativebinomial, "sibs", {"exposure": WAGES.w}),
+    ],
+)
+def test_binary_and_count_fits_are_statsmodels_own(ours, theirs, response, options):
+    formula = f"{response} ~ educ + C(married) + south"
+    fit = ours(f"{formula} + C(black)", WAGES, draws=1000, **options).restrict("C(black) = 0")
+    expected = theirs(formula, WAGES, **options).fit(disp=False, method="newton")
+    converted = fit.to_statsmodels()
+    assert type(converted.model) is type(expected.model)
+    pd.testing.assert_series_equal(converted.params, expected.params, rtol=1e-4)
+    assert_allclose(converted.predict(WAGES[5:8]), expected.predict(WAGES[5:8]), rtol=1e-5)
+    assert_allclose([fit.llf, fit.aic, fit.bic], [expected.llf, expected.aic, expected.bic])
+    wald = expected.wald_test("educ, south", scalar=True).statistic
+    assert fit.wald_test("educ, south").statistic == pytest.approx(wald, rel=0.2)
+
+
+def test_an_ordered_fit_is_statsmodels_own():
+    fit = br.bayes_ordered("kids ~ educ + south", WAGES, draws=1000)
+    converted = fit.to_statsmodels()
+    assert_allclose(converted.bse[:2], fit.compare_mle().mle_se[:2], rtol=1e-3)
+    assert_allclose([fit.llf, fit.aic, fit.bic], [converted.llf, converted.aic, converted.bic])
 
 
 def test_arrays_keep_their_names():

@@ -28,8 +28,8 @@ def names() -> list[str]:
 
     Examples
     --------
-    >>> names()
-    ['attitude', 'castle', 'crime', 'growth', 'grunfeld', 'houses', 'mroz', 'phillips', 'wages']
+    >>> names()[:3]
+    ['attitude', 'card', 'castle']
     """
     return sorted(path.stem for path in _FOLDER.glob("*.csv"))
 

@@ -15,6 +15,8 @@ from bayesreg.exceptions import (
     IdentificationError,
     PriorError,
 )
+from bayesreg.instruments.model import bayes_iv
+from bayesreg.instruments.results import InstrumentedResults
 from bayesreg.likelihoods.autoregressive import AR
 from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
 from bayesreg.likelihoods.random_intercept import RandomIntercept
@@ -71,6 +73,7 @@ __all__ = [
     "HyperG",
     "HyperGN",
     "IdentificationError",
+    "InstrumentedResults",
     "JointTest",
     "Lasso",
     "LooResults",
@@ -91,6 +94,7 @@ __all__ = [
     "StudentT",
     "TermTests",
     "ZellnerSiow",
+    "bayes_iv",
     "bayes_logit",
     "bayes_negbin",
     "bayes_ols",

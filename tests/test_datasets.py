@@ -7,6 +7,7 @@ from bayesreg.exceptions import BayesRegError
 
 SHAPES = {
     "attitude": (30, 7),
+    "card": (3010, 14),
     "castle": (550, 6),
     "crime": (47, 16),
     "growth": (72, 42),

@@ -8,6 +8,7 @@
     design, prediction      the result, and its columns for new rows
     rows, reread            the fitted rows again; `subsample` picks some
     regressors, changes     how each variable can change, and what that does to the columns
+    instrumented            a design that also has endogenous regressors and instruments
     comparison              whether two designs have the same rows
 
 This is the only layer that knows patsy, polars or Dask.
@@ -24,6 +25,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.formula.environment import Environment, capture
 from bayesreg.design.formula.layout import Layout, TermColumns
 from bayesreg.design.formula.patsy_internals import sorted_levels
+from bayesreg.design.instrumented import InstrumentedDesign, from_instrumented_formula
 from bayesreg.design.outcome import Outcome
 from bayesreg.design.panel import absent_role, periods_of
 from bayesreg.design.regressors import Regressor, Regressors
@@ -34,6 +36,7 @@ __all__ = [
     "Design",
     "Environment",
     "ExtraColumns",
+    "InstrumentedDesign",
     "Layout",
     "MovedTerms",
     "Outcome",
@@ -50,6 +53,7 @@ __all__ = [
     "columns_match",
     "from_arrays",
     "from_formula",
+    "from_instrumented_formula",
     "match_labels",
     "new_blocks",
     "observation_mismatch",

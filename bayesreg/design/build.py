@@ -1,6 +1,7 @@
 """The two ways to make a design: from a formula and data, or from arrays."""
 
 from collections import ChainMap
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bayesreg._util.checks import check_choice
@@ -16,6 +17,7 @@ from bayesreg.design.design import Design
 from bayesreg.design.formula.binding import Binder
 from bayesreg.design.formula.environment import Environment
 from bayesreg.design.formula.factors import Factor
+from bayesreg.design.formula.instruments import split_instruments
 from bayesreg.design.formula.terms import MAX_COLUMNS, Term, too_many_columns
 from bayesreg.design.lags import Lags
 from bayesreg.design.outcome import Outcome
@@ -61,7 +63,12 @@ class RowOptions:
 
 
 def from_formula(
-    formula: str, data: object, options: RowOptions, env: Environment, progress: Progress = "auto"
+    formula: str,
+    data: object,
+    options: RowOptions,
+    env: Environment,
+    progress: Progress = "auto",
+    parse: Callable[[Binder, str], tuple[Factor, list[Term]]] = Binder.model,
 ) -> Design:
     """Read the data as often as the formula needs, and return the design.
 
@@ -78,10 +85,12 @@ def from_formula(
             f'The formula must be text such as "y ~ x", not {type(formula).__name__}; '
             "the data come second. For arrays, use FlatModel(y, X).fit()."
         )
+    if split_instruments(formula) is not None:
+        raise FormulaError("This formula has instruments. Fit it with bayes_iv(formula, data).")
     regression, absorb = split_formula(formula, options.absorb)
     options = replace(options, absorb=absorb)
     binder = Binder(_with_roles(inputs.open_source(data, options.subset), options), env)
-    response, terms = binder.model(regression)
+    response, terms = parse(binder, regression)
     response = replace(response, numeric=not options.outcome.labelled)
     if (options.absorb is not None or options.outcome.cut_points) and () not in terms:
         terms.insert(0, ())  # absorbed effects and cut points span an intercept

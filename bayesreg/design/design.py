@@ -33,7 +33,7 @@ from bayesreg.design.formula.terms import Term
 from bayesreg.design.lags import Lags
 from bayesreg.design.moments import Demeaned, Pooled, Within
 from bayesreg.design.passes import Totals, read
-from bayesreg.design.recipe import Recipe, variables_of
+from bayesreg.design.recipe import Explained, Recipe, variables_of
 from bayesreg.design.reread import Part, reread
 from bayesreg.design.row_order import check_row_order
 from bayesreg.design.rows import Reader, Rows, expanded, stack
@@ -180,7 +180,7 @@ class Design:
     @property
     def response(self) -> str:
         """The name of the response."""
-        return self.recipe.all_factors[0].name
+        return (self.recipe.explained or self.recipe.all_factors[0]).name
 
     @property
     def response_levels(self) -> Levels | None:
@@ -537,6 +537,14 @@ class Design:
         totals = replace(self.totals, moments=self.totals.moments.select(kept))
         formula = None if self.formula is None else self._formula_of(layout)
         return replace(self, formula=formula, layout=layout, totals=totals)
+
+    def explaining(self, layout: Layout, name: str) -> "Design":
+        """Return the same rows and columns, with a column of another layout as the response."""
+        terms = tuple(term for term in self.recipe.terms if not term or term in self.layout.columns)
+        explained = Explained(name, layout, self.recipe.codings)
+        recipe = replace(self.recipe, terms=terms, explained=explained)
+        formula = f"{name} ~ {self._formula_of(self.layout).rpartition(' ~ ')[2]}"
+        return replace(self, formula=formula, recipe=recipe)._read_again(self.parts[0].source)
 
     def _formula_of(self, layout: Layout) -> str:
         texts = {factor.name: factor.text for factor in self.recipe.factors}

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from bayesreg.design.data.table import ABSORBED, Role, Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean, either, is_numeric
 from bayesreg.design.formula.evaluation import Evaluation, Transforms, infinities
 from bayesreg.design.formula.factors import Factor
+from bayesreg.design.formula.layout import Layout
 from bayesreg.design.formula.levels import Coding, Levels, coded, locate, unseen_level
 from bayesreg.design.formula.operations import Column
 from bayesreg.design.formula.terms import Term
@@ -29,6 +31,14 @@ _CAUSES = {
     "/": "A divisor may be zero. ",
     r"\bbs\b": "A spline ends at the range it was fitted to: see its lower_bound and upper_bound. ",
 }
+
+
+class Explained(NamedTuple):
+    """A regressor's column that takes the place of the response, as in a first stage."""
+
+    name: str
+    layout: Layout  # which has that column
+    codings: dict[str, Coding]
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ class Recipe:
     codings: dict[str, Coding] = field(default_factory=dict)
     offsets: dict[str, Factor] = field(default_factory=dict)  # of the index, by their arguments
     implicit_intercept: bool = False  # factors are coded beside one, but X does not have it
+    explained: Explained | None = None  # the response then only decides which rows are kept
     counted: bool = False  # the rows have frequency weights
 
     @property
@@ -86,7 +97,7 @@ class Piece:
 
     @np.errstate(all="ignore")
     def __init__(self, recipe: Recipe, table: Table) -> None:
-        self.table = table
+        self.table, self._explained = table, recipe.explained
         self.evaluations = [Evaluation(f, table, recipe.transforms) for f in recipe.all_factors]
         self._by_name = {evaluation.factor.name: evaluation for evaluation in self.evaluations}
         invalid = [
@@ -159,6 +170,11 @@ class Piece:
 
     def response(self, codings: dict[str, Coding]) -> Array:
         """Return y on the kept rows. A response of labels is its position among the levels."""
+        if self._explained is not None:
+            name, layout, own = self._explained
+            columns = np.empty((len(layout.names), self.n))
+            layout.fill(self.encode(own, layout.factors), slice(None), columns)
+            return np.asarray(columns[layout.names.index(name)])
         factor = self.evaluations[0].factor
         if not factor.numeric and isinstance(levels := codings[factor.name], Levels):
             return self._codes(self.evaluations[0], levels).astype(float)

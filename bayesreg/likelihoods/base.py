@@ -30,6 +30,8 @@ class Likelihood(ABC):
     family: Hashable = None
     #: Whether least squares is the maximum likelihood fit, as "bic" and "fractional" assume.
     iid_normal = False
+    #: Whether results report medians, since the tails may be too heavy for a mean.
+    medians = False
     cov_type = "nonrobust"
     #: Under `cov_type`, unrestricted least squares with its sandwich covariance.
     full_sandwich: Sandwich | None = None
@@ -71,7 +73,7 @@ class Likelihood(ABC):
 
     @property
     def refusals(self) -> dict[str, str]:
-        """Which of "restrict", "sensitivity", "update" and "loo" it cannot serve, and why."""
+        """Why it cannot "restrict", "update", "compare", "replicate", "loo" or "sensitivity"."""
         return {}
 
     @abstractmethod

@@ -32,7 +32,7 @@ from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.questions import Probability
 from bayesreg.results.sensitivity import SCALES, sensitivity
-from bayesreg.results.views import COLUMNS, PosteriorView, PriorView
+from bayesreg.results.views import PosteriorView, PriorView, columns
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
@@ -90,14 +90,14 @@ class PosteriorResults:
 
     @property
     def params(self) -> "pd.Series[float]":
-        """Posterior means; NaN where the data do not identify the coefficient."""
-        return self._series(self.posterior.coefficients.mean(), self._no_estimate)
+        """Posterior means, or medians with instruments; NaN where the data do not identify one."""
+        return self._series(self.posterior.located[0], self._no_estimate)
 
     @property
     def bse(self) -> "pd.Series[float]":
         """Posterior sds. Under `Flat` they are OLS's standard errors times √(ν/(ν − 2))."""
         etable.introduce(PosteriorResults)  # maketables reads this before it builds a table
-        return self._series(self.posterior.coefficients.std(), self._no_spread)
+        return self._series(self.posterior.located[1], self._no_spread)
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of the coefficients."""
@@ -154,7 +154,7 @@ class PosteriorResults:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each coefficient's `mean`, `sd`, `ci_lower`, `ci_upper` and `prob_positive`."""
         table = self.posterior.describe_coefficients(alpha)
-        return pd.DataFrame(table, self._index.view(), COLUMNS)
+        return pd.DataFrame(table, self._index.view(), columns(self.posterior.medians))
 
     def summary(
         self, alpha: float = 0.05, *, keep: Any = None, drop: Any = None, kind: str = "equal-tailed"
@@ -667,6 +667,7 @@ class PosteriorResults:
         >>> fit.plot_predictive_check(min).axes[0].get_title()
         '0.0% of replicates are at least as large'
         """
+        self.problem.require("replicate")
         return curves.predictive_check(self.solution, statistic, replicates, seed, ax)
 
     def plot_sensitivity(
@@ -728,4 +729,6 @@ class PosteriorResults:
         pointwise : bool
             False leaves out the groups that have a value for every row.
         """
+        if pointwise:
+            self.problem.require("replicate")
         return arviz.data_tree(self.posterior, self.prior, pointwise)

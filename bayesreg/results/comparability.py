@@ -13,6 +13,9 @@ _VAGUE = 100  # prior sds, as a multiple of the unit information prior's
 
 def check_comparable(a: Fit, b: Fit, method: str, variable: str | None = None) -> None:
     """Refuse unless the two fits explain the same data and their improper constants cancel."""
+    for fit in (a, b):
+        if (reason := fit.problem.likelihood.refusals.get("compare")) is not None:
+            raise ComparisonError(reason)
     first, second = a.model.design, b.model.design
     if (cause := observation_mismatch(first, second, variable)) is not None:
         remedy = (

@@ -26,6 +26,14 @@ def densities(
     posterior: PosteriorView, prior: PriorView | None, params: Any, shade: Any, ols: bool, ax: Any
 ) -> Figure:
     """Each parameter's posterior density, against its prior if that is given."""
+    subplots, note = density_subplots(posterior, prior, params, shade, ols)
+    return plot_densities(subplots, ax, note)
+
+
+def density_subplots(
+    posterior: PosteriorView, prior: PriorView | None, params: Any, shade: Any, ols: bool
+) -> tuple[list[Subplot], str]:
+    """What `densities` draws, and a note on any parameters that it leaves out."""
     shaded = shaded_parameter(shade, posterior.questions)
     names, note = _chosen_params(posterior, shaded if params is None else params)
     subplots = [Subplot(name, {"posterior": posterior.marginal(name)}) for name in names]
@@ -37,9 +45,9 @@ def densities(
                 subplot.remarks.append("the prior is improper: no curve")
         if ols:
             quantity = posterior.questions.quantity(subplot.name)
-            subplot.ols = ols_estimate(posterior.problem, quantity)
+            subplot.marks["OLS estimate"] = ols_estimate(posterior.problem, quantity)
     add_shade(subplots, shade, posterior.questions, posterior.prob)
-    return plot_densities(subplots, ax, note)
+    return subplots, note
 
 
 def trace(posterior: PosteriorView, params: Any, ax: Any) -> Figure:
@@ -157,7 +165,8 @@ def _intervals(fit: Any, alpha: float) -> pd.DataFrame:
         )
     intervals, names, centre = fit.conf_int(alpha), fit.model.exog_names, fit.params
     if isinstance(fit, Fit):  # a centre exists even where a mean does not
-        centre = np.where(fit.problem.unanswered[0], np.nan, fit.solution.posterior.centre())
+        missing = np.isnan(centre) & ~fit.problem.unanswered[0]
+        centre = np.where(missing, fit.solution.posterior.centre(), centre)
     return pd.DataFrame(np.column_stack([centre, intervals]), list(map(str, names)))
 
 

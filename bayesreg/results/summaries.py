@@ -12,7 +12,7 @@ from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.results.comparison import log_marginal_likelihood
 from bayesreg.results.model import Fit, Model
 from bayesreg.results.unanswered import unanswered_notes
-from bayesreg.results.views import PosteriorView, describe
+from bayesreg.results.views import SPREAD_NOTE, PosteriorView, columns, describe
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
@@ -100,14 +100,21 @@ def estimate_tables(
     alpha, hpd = shown.alpha, shown.hpd
     problem, values = posterior.problem, posterior.describe_coefficients(alpha, hpd)
     ends = ["[HPD", "HPD]"] if hpd else [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    headings = ["mean", "sd", *ends, "Pr(>0)"]
+    headings = [*columns(posterior.medians)[:2], *ends, "Pr(>0)"]
     frames = [pd.DataFrame(values, list(problem.prior.names), headings)]
     moments = values[~problem.unanswered[1], :2]
     if others:
-        rest = np.vstack([describe(posterior.questions.base(name), alpha, hpd) for name in others])
+        rest = np.vstack(
+            [
+                describe(posterior.questions.base(name), alpha, hpd, posterior.medians)
+                for name in others
+            ]
+        )
         frames.append(pd.DataFrame(rest[:, :4], others, headings[:4]))
         moments = np.append(moments, rest[:, :2])
     notes = shown.notes + unanswered_notes(problem)
+    if posterior.medians:
+        notes.append(SPREAD_NOTE)
     if not np.isfinite(moments).all():
         notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
     return frames, notes

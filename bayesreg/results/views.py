@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_count, check_probability, generator
@@ -30,19 +31,36 @@ from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
 from bayesreg.results.shading import add_shade, shaded_parameter
 
 COLUMNS = ["mean", "sd", "ci_lower", "ci_upper", "prob_positive"]
+SPREAD_NOTE = "The spread is half the width of the central 68.3% interval, as a normal's sd is."
 
 
-def describe(marginals: Distribution, alpha: float, hpd: bool = False) -> Array:
-    """The mean, sd, interval and Pr(>0) of each marginal, as one row of COLUMNS."""
+def columns(medians: bool) -> list[str]:
+    """The columns of `describe`."""
+    return ["median", "spread", *COLUMNS[2:]] if medians else COLUMNS
+
+
+def locate(marginals: Distribution, medians: bool) -> tuple[Array, Array]:
+    """The mean and sd; or the median and the spread, half the central 68.3% interval's width."""
+    if not medians:
+        return marginals.mean(), marginals.std()
+    lower, median, upper = marginals.ppf(special.ndtr(np.array([[-1.0], [0.0], [1.0]])))
+    return median, (upper - lower) / 2
+
+
+def describe(
+    marginals: Distribution, alpha: float, hpd: bool = False, medians: bool = False
+) -> Array:
+    """The mean, sd, interval and Pr(>0) of each marginal, as one row of `columns`."""
     lower, upper = (marginals.hpd if hpd else marginals.interval)(check_probability("alpha", alpha))
     positive = marginals.sf(np.zeros(1))
-    return np.column_stack([marginals.mean(), marginals.std(), lower, upper, positive])
+    return np.column_stack([*locate(marginals, medians), lower, upper, positive])
 
 
 class View:
     """A joint distribution with names on it: what the prior and the posterior can both be asked."""
 
     joint: Posterior
+    medians = False  # as in `Likelihood`
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._names = problem, problem.prior.names
@@ -56,6 +74,11 @@ class View:
     def coefficients(self) -> Distribution:
         """The marginals of all the coefficients."""
         return self.joint.linear(np.eye(len(self._names)))
+
+    @cached_property
+    def located(self) -> tuple[Array, Array]:
+        """The centre and the spread that are reported for each coefficient."""
+        return locate(self.coefficients, self.medians)
 
     @property
     def reported(self) -> list[str]:
@@ -100,13 +123,16 @@ class View:
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Mean, sd, interval and Pr(>0) of each coefficient and any other parameter."""
-        rest = (describe(self.questions.base(name), alpha) for name in self.reported)
+        rest = (
+            describe(self.questions.base(name), alpha, medians=self.medians)
+            for name in self.reported
+        )
         values = np.vstack([self.describe_coefficients(alpha), *rest])
-        return pd.DataFrame(values, self.labels(self.reported), COLUMNS)
+        return pd.DataFrame(values, self.labels(self.reported), columns(self.medians))
 
     def describe_coefficients(self, alpha: float, hpd: bool = False) -> Array:
         """The coefficients' rows of `summary`, without labels."""
-        table = describe(self.coefficients, alpha, hpd)
+        table = describe(self.coefficients, alpha, hpd, self.medians)
         table[self._no_estimate, 0] = table[self._no_spread, 1:] = np.nan
         return table
 
@@ -139,7 +165,7 @@ class PosteriorView(View):
 
     def __init__(self, problem: Problem, posterior: Posterior) -> None:
         super().__init__(problem)
-        self.joint = posterior
+        self.joint, self.medians = posterior, problem.likelihood.medians
         self._no_estimate, self._no_spread = problem.unanswered
 
     def __repr__(self) -> str:
@@ -149,7 +175,7 @@ class PosteriorView(View):
         """Each coefficient's mean over its sd; NaN where a restriction fixes or bounds it."""
         pinned = self.problem.restriction.pins(self.problem.substitution)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(pinned, np.nan, self.coefficients.mean() / self.coefficients.std())
+            return np.where(pinned, np.nan, np.divide(*self.located))
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         if asked is not None and not self.problem.estimability.complete:

@@ -67,6 +67,12 @@ class Binder:
         """Return the terms of a formula without a response."""
         return self._parser(formula).terms()
 
+    def reserve(self, formula: str) -> list[Term]:
+        """`right_side` without an intercept, for terms whose columns a later "." leaves out."""
+        terms = [term for term in self.right_side(formula) if term]
+        self._taken.update(*(self.factors[name].variables for term in terms for name in term))
+        return terms
+
     def _parser(self, formula: str) -> Parser:
         self._formula = formula
         return Parser(formula, self._factor, self._others)

@@ -86,18 +86,24 @@ def estimate_sandwich(
         b, basis = substitution(b), substitution.basis @ basis
     left = statistic.free_rows - fit.rank
     residuals = Residuals(b, basis, design.statistic.absorbed, left, fit.sse / left)
-    if kind == "CR2":
-        meat = _bias_reduced(design, residuals)
-    elif kind == "cluster":
-        meat = _clustered(design, residuals, keywords)
-    elif kind == "HAC" and design.calendar is not None:
-        meat = _by_period(design, residuals, keywords)
-    else:
-        meat = _by_row(design, residuals, kind, keywords)
+    meat = estimate_meat(design, residuals, kind, keywords)
     root, s2 = _root(meat.total), residuals.s2
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     root, df = fit.basis @ root, float(meat.df)
     return Sandwich(fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways)
+
+
+def estimate_meat(
+    design: Design, residuals: Residuals, kind: str, keywords: dict[str, Any]
+) -> Meat:
+    """The meat of one kind of sandwich, for these residuals and orthonormal columns."""
+    if kind == "CR2":
+        return _bias_reduced(design, residuals)
+    if kind == "cluster":
+        return _clustered(design, residuals, keywords)
+    if kind == "HAC" and design.calendar is not None:
+        return _by_period(design, residuals, keywords)
+    return _by_row(design, residuals, kind, keywords)
 
 
 def _bias_reduced(design: Design, residuals: Residuals) -> Meat:

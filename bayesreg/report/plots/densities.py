@@ -33,7 +33,7 @@ class Subplot:
     curves: dict[str, Marginal]
     remarks: list[str] = field(default_factory=list)
     shade: Shade | None = None
-    ols: float = np.nan
+    marks: dict[str, float] = field(default_factory=dict)  # other estimates, by label
 
 
 class _Shape(NamedTuple):
@@ -63,7 +63,9 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     marginals = list(subplot.curves.values())
     log = _spans_magnitudes(marginals)
     shapes = [_log_shape(marginal) if log else _shape(marginal) for marginal in marginals]
-    left, right = _window(shapes, np.log(subplot.ols) if log and subplot.ols > 0 else subplot.ols)
+    left, right = _window(
+        shapes, [np.log(x) if log and x > 0 else x for x in subplot.marks.values()]
+    )
     remarks, spikes = list(subplot.remarks), 0
     curves = zip(subplot.curves, marginals, shapes, strict=True)
     for i, (label, marginal, shape) in enumerate(curves):
@@ -82,8 +84,9 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
             elif not spikes:
                 remarks.append(f"fixed at {short(shape.atom)}")
             spikes += 1
-    if np.isfinite(subplot.ols):
-        canvas.key("OLS estimate", ax.axvline(subplot.ols, color=ink(), linestyle=":", linewidth=1))
+    for (label, at), dashes in zip(subplot.marks.items(), (":", "-."), strict=False):
+        if np.isfinite(at):
+            canvas.key(label, ax.axvline(at, color=ink(), linestyle=dashes, linewidth=1))
     if log:
         ax.set(xscale="log", xlim=np.exp([left, right]))
         remarks.append("density of its logarithm")
@@ -131,7 +134,7 @@ def _shape(marginal: Marginal) -> _Shape:
     return _Shape(atom, shown, max(least, lower - reach), middle, min(most, upper + reach))
 
 
-def _window(shapes: Sequence[_Shape], ols: float) -> tuple[float, float]:
+def _window(shapes: Sequence[_Shape], marks: Sequence[float]) -> tuple[float, float]:
     """All of the first curve, and of the others as much as leaves the first readable."""
     first = shapes[0]
     reach = _ZOOM * (first.high - first.low)
@@ -141,7 +144,7 @@ def _window(shapes: Sequence[_Shape], ols: float) -> tuple[float, float]:
             points += [max(shape.low, first.low - reach), min(shape.high, first.high + reach)]
         else:  # a conflict, which is the very thing to see
             points += [shape.low, shape.high]
-    finite = [point for point in (*points, ols) if np.isfinite(point)]
+    finite = [point for point in (*points, *marks) if np.isfinite(point)]
     left, right = min(finite), max(finite)
     margin = 0.03 * (right - left) or abs(left) or 1.0
     return left - margin, right + margin

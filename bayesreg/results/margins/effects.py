@@ -25,7 +25,7 @@ from bayesreg.results.margins.averages import Group, Simulated, sum_effects
 from bayesreg.results.margins.request import Request, read_request
 from bayesreg.results.margins.responses import expected_response_of, logged
 from bayesreg.results.questions import Probability, Questions
-from bayesreg.results.views import COLUMNS, describe, linear_parts
+from bayesreg.results.views import columns, describe, linear_parts
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
@@ -160,20 +160,21 @@ class MarginalEffects:
 
         They are NaN where the data do not identify the effect.
         """
-        table = describe(self._joint.linear(np.eye(len(self._index))), alpha)
+        medians = self._problem.likelihood.medians
+        table = describe(self._joint.linear(np.eye(len(self._index))), alpha, medians=medians)
         table[self._no_estimate, 0] = table[self._no_spread, 1:] = np.nan
-        return pd.DataFrame(table, self._index.copy(), COLUMNS)
+        return pd.DataFrame(table, self._index.copy(), columns(medians))
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The table as it prints, with `as_text`, `as_html`, `as_latex` and `as_csv`."""
         from bayesreg.report.tables import build_summary
 
-        values, notes = self.summary_frame(alpha).to_numpy(), list(self._notes)
-        headings = ["mean", "sd", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
+        frame, notes = self.summary_frame(alpha), list(self._notes)
+        headings = [*frame.columns[:2], f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "Pr(>0)"]
         if self._no_spread.any():
             names = listing(np.array(self.names)[self._no_spread].tolist(), 5)
             notes.append(f"There is no interval for {names}: {self._reason(self._no_spread)}.")
-        table = pd.DataFrame(values, self.names, headings)
+        table = pd.DataFrame(frame.to_numpy(), self.names, headings)
         return build_summary(self._title, [], [], [table], notes)
 
     def __repr__(self) -> str:
@@ -219,7 +220,7 @@ class MarginalEffects:
 
     def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:
         """Each effect's mean and interval; with `at` or `by`, a subplot for each variable."""
-        table = self.summary_frame(alpha)[["mean", "ci_lower", "ci_upper"]]
+        table = self.summary_frame(alpha).iloc[:, [0, 2, 3]]
         return plot_effects(table, self._title, alpha, ax)
 
 

@@ -1,0 +1,198 @@
+"""The marginals of linear combinations of the coefficients, for one endogenous regressor.
+
+Given the effect, as t = tan θ, any of them is
+
+    origin + slope t + √(floor + growth (t − centre)²) T,        T ~ Student t(df).
+
+For the effect itself the last term is absent.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import BLOCK
+from bayesreg.distributions.base import Distribution, existing_mean, existing_spread, invert
+from bayesreg.distributions.rules import gauss_legendre
+from bayesreg.distributions.student import t_cdf, t_ppf, t_variance
+from bayesreg.distributions.tails import log_t_pdf
+from bayesreg.instruments.quadrature import Angle, wrapped
+
+_NODES, _WEIGHTS = gauss_legendre(8)
+_NEARLY_NORMAL = 100  # degrees of freedom
+_STEPS = np.array([0.0, -2.5, 2.5, -6, 6])  # values of T at which panels break
+_FAR_STEPS = np.array([-1, 1, -15, 15, -50, 50])  # and more, for heavy tails
+
+
+@dataclass(frozen=True, eq=False)
+class _OverAngle(Distribution):
+    """What the two kinds share. Their own methods take flat arrays, and the column of each."""
+
+    angle: Angle
+    tail_index: float | Array = field()  # with no default, unlike the base's
+    origin: Array
+    slope: Array
+
+    @abstractmethod
+    def _tail(self, x: Array, side: Array, columns: Indices) -> Array: ...
+
+    @abstractmethod
+    def _quantile(self, q: Array, side: Array, columns: Indices) -> Array: ...
+
+    @abstractmethod
+    def _logpdf(self, x: Array, side: Array, columns: Indices) -> Array: ...
+
+    def _noise_variance(self) -> Array:
+        return np.zeros(1)
+
+    def _each(self, method: str, x: Array, side: Array | float, ends: tuple[float, float]) -> Array:
+        """A method at finite x, in blocks, and the `ends` where side · x is −∞ and ∞."""
+        x, side, columns = np.broadcast_arrays(x, side, np.arange(len(self.origin)))
+        values = np.where(np.isnan(x), np.nan, np.where(side * x < 0, *ends))
+        finite, step = np.flatnonzero(np.isfinite(x)), max(BLOCK // self.pieces, 1)
+        for start in range(0, len(finite), step):
+            at = finite[start : start + step]
+            values.flat[at] = getattr(self, method)(x.flat[at], side.flat[at], columns.flat[at])
+        return values
+
+    @property
+    def pieces(self) -> int:
+        return 300
+
+    def cdf(self, x: Array) -> Array:
+        return self._each("_tail", x, 1.0, (0.0, 1.0))
+
+    def sf(self, x: Array) -> Array:
+        return self._each("_tail", x, -1.0, (0.0, 1.0))
+
+    def logpdf(self, x: Array) -> Array:
+        return self._each("_logpdf", x, 1.0, (-np.inf, -np.inf))
+
+    def _quantiles(self, q: Array, side: Array | float) -> Array:
+        """Solve in the nearer tail, where probabilities keep their digits."""
+        q, side = np.minimum(q, 1 - q), np.where(q > 0.5, -side, side)
+        found = self._each("_quantile", np.where(q == 0, np.nan, q), side, (0.0, 0.0))
+        return np.where(q == 0, -side * np.inf, found)
+
+    def ppf(self, q: Array) -> Array:
+        return self._quantiles(q, 1.0)
+
+    def isf(self, q: Array) -> Array:
+        return self._quantiles(q, -1.0)
+
+    def mean(self) -> Array:
+        t, weights = self.angle.rule
+        return existing_mean(self.origin + self.slope * (weights @ t), self.tail_index)
+
+    def std(self) -> Array:
+        t, weights = self.angle.rule
+        variance = self.slope**2 * (weights @ (t - weights @ t) ** 2) + self._noise_variance()
+        return existing_spread(np.sqrt(variance), self.tail_index)
+
+
+@dataclass(frozen=True, eq=False)
+class Effect(_OverAngle):
+    """origin + slope t."""
+
+    def _t(self, x: Array, columns: Indices) -> Array:
+        return np.asarray((x - self.origin[columns]) / self.slope[columns])
+
+    def _tail(self, x: Array, side: Array, columns: Indices) -> Array:
+        return self.angle.tail(np.arctan(self._t(x, columns)), side * np.sign(self.slope[columns]))
+
+    def _quantile(self, q: Array, side: Array, columns: Indices) -> Array:
+        theta = self.angle.quantile(q, side * np.sign(self.slope[columns]))
+        return np.asarray(self.origin[columns] + self.slope[columns] * np.tan(theta))
+
+    def _logpdf(self, x: Array, side: Array, columns: Indices) -> Array:
+        t = self._t(x, columns)
+        jacobian = 2 * np.log(np.hypot(1, t)) + np.log(np.abs(self.slope[columns]))
+        return np.asarray(self.angle.logpdf(np.arctan(t)) - jacobian)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self.origin + self.slope * np.tan(self.angle.rough_quantile(rng.random((size, 1))))
+
+
+@dataclass(frozen=True, eq=False)
+class GivenEffect(_OverAngle):
+    """The whole expression, whose cdf is that of T averaged over θ.
+
+    In a large sample T's cdf is nearly a step in θ, which no fixed nodes would resolve. So each
+    point gets the panels of θ's own density, cut again where its step is.
+    """
+
+    floor: Array
+    growth: Array
+    centre: Array
+    df: float
+
+    def _scale(self, t: Array, columns: Indices) -> Array:
+        return np.sqrt(self.floor[columns] + self.growth[columns] * (t - self.centre[columns]) ** 2)
+
+    def _noise_variance(self) -> Array:
+        t, weights = self.angle.rule
+        scales = self._scale(t[:, None], np.arange(len(self.origin)))
+        return np.asarray(weights @ scales**2 * t_variance(self.df))
+
+    def _breaks(self, x: Array, columns: Indices) -> Array:
+        """The angles at which T must take each of some round values, for the quantity to be x."""
+        steps = _STEPS if self.df >= _NEARLY_NORMAL else np.append(_STEPS, _FAR_STEPS)
+        at = columns[:, None]
+        unit = np.sqrt(self.floor[at] / self.growth[at])
+        # With t = centre + unit tan φ, solve gap cos φ − rise sin φ = √floor T.
+        gap = x[:, None] - self.origin[at] - self.slope[at] * self.centre[at]
+        rise = self.slope[at] * unit
+        sines = np.sqrt(self.floor[at]) * steps / np.maximum(np.hypot(gap, rise), 1e-150)
+        phi = wrapped(np.arctan2(gap, rise) - np.arcsin(sines.clip(-1, 1)))
+        return np.asarray(np.arctan(self.centre[at] + unit * np.tan(phi)))
+
+    def _tail_and_pdf(self, x: Array, side: Array, columns: Indices) -> tuple[Array, Array]:
+        body = self.angle.body
+        breaks = self._breaks(x, columns).clip(body[0], body[-1])
+        edges = np.sort(np.hstack([breaks, np.broadcast_to(body, (len(x), len(body)))]), axis=1)
+        width, at = np.diff(edges)[:, :, None], columns[:, None]
+        theta = (edges[:, :-1, None] + width * _NODES).reshape(len(x), -1)
+        weights = self.angle.rough_pdf(theta) * (width * _WEIGHTS).reshape(len(x), -1)
+        t = np.tan(theta)
+        scale = self._scale(t, at)
+        z = ((x[:, None] - self.origin[at]) - self.slope[at] * t) / scale * side[:, None]
+        total, pdf = weights.sum(axis=1), np.exp(log_t_pdf(z, self.df)) / scale
+        return np.vecdot(weights, _t_cdf(z, self.df)) / total, np.vecdot(weights, pdf) / total
+
+    def _tail(self, x: Array, side: Array, columns: Indices) -> Array:
+        return np.minimum(self._tail_and_pdf(x, side, columns)[0], 1)
+
+    def _logpdf(self, x: Array, side: Array, columns: Indices) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self._tail_and_pdf(x, side, columns)[1])
+
+    def _quantile(self, q: Array, side: Array, columns: Indices) -> Array:
+        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
+            return self._tail_and_pdf(side[which] * x, side[which], columns[which])
+
+        slope, middle = self.slope[columns], np.tan(self.angle.rough_quantile(np.array([0.5])))
+        levels = np.where(side * slope > 0, q, 1 - q).clip(1e-9, 1 - 1e-9)
+        own, scale = np.tan(self.angle.rough_quantile(levels)), self._scale(middle, columns)
+        median = side * (self.origin[columns] + slope * middle)
+        start = median - np.hypot(slope * (own - middle), scale * t_ppf(q, self.df))
+        unit = np.hypot(slope * self.angle.width * (1 + middle**2), scale)
+        bracket = start - 1e18 * unit, start + 1e18 * unit
+        return side * invert(cdf_and_pdf, q, bracket, start, unit)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        t = np.tan(self.angle.rough_quantile(rng.random((size, 1))))
+        noise = self._scale(t, np.arange(len(self.origin))) * rng.standard_t(self.df, (size, 1))
+        return np.asarray(self.origin + self.slope * t + noise)
+
+
+def _t_cdf(z: Array, df: float) -> Array:
+    """The t cdf; for large df by Hill's (1970) normalising series, which is ten times quicker."""
+    if df < _NEARLY_NORMAL:
+        return t_cdf(z, df)
+    y = (df - 0.5) * np.log1p(z * z / df)
+    return np.asarray(
+        special.ndtr(np.copysign(np.sqrt(y), z) * (1 + (y + 3) / 48 / (df - 0.5) ** 2))
+    )

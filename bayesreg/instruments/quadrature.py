@@ -1,0 +1,136 @@
+"""The posterior of one effect, as that of the angle θ = arctan t, by adaptive quadrature.
+
+The angle lies between −π/2 and π/2, where Cauchy tails are smooth and finite.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.distributions.base import invert
+from bayesreg.distributions.rules import gauss_legendre
+
+_NODES, _WEIGHTS = gauss_legendre(16)
+_TO_LEGENDRE = np.linalg.inv(legendre.legvander(2 * _NODES - 1, 15)).T
+_BINS = 512  # to a panel, in the table that serves draws and mixtures
+_TO_TABLE = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, _BINS + 1)[1:], 15).T
+_ROUGH = 1e-7  # a panel's last Legendre terms over the whole; the integral's error is far less
+_MOST_HALVINGS = 45
+_NEGLIGIBLE = 1e-18  # a panel's probability
+
+
+@dataclass(frozen=True, eq=False)
+class Angle:
+    """A density of θ, with Gauss–Legendre panels that integrate it."""
+
+    log_f: Callable[[Array], Array]  # of a column of values of t, up to a constant
+    edges: Array  # (P + 1,) from −π/2 to π/2
+    heights: Array  # (P, 16) the density at each panel's nodes
+    log_integral: float
+
+    @classmethod
+    def of(cls, log_f: Callable[[Array], Array], breaks: Array) -> "Angle":
+        """Start from panels between the `breaks`, and halve each until it is smooth."""
+        edges = np.unique(np.append(breaks, [-np.pi / 2, np.pi / 2]))
+        left, width = edges[:-1], np.diff(edges)
+        logs = _on_panels(log_f, left, width)
+        for _ in range(_MOST_HALVINGS):
+            heights = np.exp(logs - logs.max())
+            errors = np.abs(heights @ _TO_LEGENDRE[:, -2:]).sum(axis=1) * width
+            if not (rough := errors > _ROUGH * (heights @ _WEIGHTS @ width)).any():
+                break
+            halves = np.tile(width[rough] / 2, 2)
+            starts = np.append(left[rough], left[rough] + width[rough] / 2)
+            logs = np.vstack([logs[~rough], _on_panels(log_f, starts, halves)])
+            left, width = np.append(left[~rough], starts), np.append(width[~rough], halves)
+        order, top = np.argsort(left), logs.max()
+        log_integral = float(top + np.log(np.exp(logs - top) @ _WEIGHTS @ width))
+        edges = np.append(left[order], np.pi / 2)
+        return cls(log_f, edges, np.exp(logs[order] - log_integral), log_integral)
+
+    @cached_property
+    def _masses(self) -> Array:
+        return np.asarray(self.heights @ _WEIGHTS * np.diff(self.edges))
+
+    @cached_property
+    def rule(self) -> tuple[Array, Array]:
+        """Values of t, and the weights that give expectations."""
+        width = np.diff(self.edges)[:, None]
+        t = np.tan(self.edges[:-1, None] + width * _NODES)
+        return t.ravel(), (self.heights * _WEIGHTS * width).ravel()
+
+    def logpdf(self, theta: Array) -> Array:
+        return self.log_f(np.tan(theta).reshape(-1, 1)).reshape(theta.shape) - self.log_integral
+
+    def _tail_and_pdf(self, theta: Array, side: Array) -> tuple[Array, Array]:
+        masses = self._masses
+        panel = (np.searchsorted(self.edges, theta) - 1).clip(0, len(masses) - 1)
+        below = np.append(0, masses.cumsum())[panel]
+        above = np.append(masses[::-1].cumsum()[::-1], 0)[panel + 1]
+        start = self.edges[panel + (side < 0)]
+        points = start[:, None] + (theta - start)[:, None] * np.append(_NODES, 1)
+        pdf = np.exp(self.logpdf(points))
+        inside = pdf[:, :-1] @ _WEIGHTS * np.abs(theta - start)
+        return np.minimum(np.where(side > 0, below, above) + inside, 1), pdf[:, -1]
+
+    def tail(self, theta: Array, side: Array) -> Array:
+        """The probability below each θ where `side` is 1, and above it where `side` is −1."""
+        return self._tail_and_pdf(theta, side)[0]
+
+    def quantile(self, q: Array, side: Array) -> Array:
+        """The inverse of `tail`."""
+
+        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
+            return self._tail_and_pdf(side[which] * x, side[which])
+
+        start, end = side * self.rough_quantile(np.where(side > 0, q, 1 - q)), np.pi / 2 + 0 * q
+        return side * invert(cdf_and_pdf, q, (-end, end), start, self.width + 0 * q)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array, Array]:
+        """θ, its density and its cdf, at points so close that straight lines join them."""
+        steps = np.arange(1, _BINS + 1) / _BINS
+        theta = np.append(-np.pi / 2, self.edges[:-1, None] + np.diff(self.edges)[:, None] * steps)
+        pdf = np.maximum(self.heights @ _TO_TABLE, 0).ravel()
+        pdf = np.append(pdf[0], pdf)
+        cdf = np.append(0, np.cumsum((pdf[1:] + pdf[:-1]) * np.diff(theta)))
+        return theta, pdf, cdf / cdf[-1]
+
+    def rough_pdf(self, theta: Array) -> Array:
+        """The density, to about six digits."""
+        return np.interp(theta, self._table[0], self._table[1])
+
+    def rough_quantile(self, q: Array) -> Array:
+        """Quantiles, to about five digits."""
+        return np.interp(q, self._table[2], self._table[0])
+
+    @cached_property
+    def width(self) -> float:
+        """The interquartile range."""
+        return float(np.ptp(self.rough_quantile(np.array([0.25, 0.75]))))
+
+    @cached_property
+    def body(self) -> Array:
+        """The edges of the panels that hold any probability to speak of."""
+        used = np.flatnonzero(self._masses > _NEGLIGIBLE)
+        return self.edges[used[0] : used[-1] + 2]
+
+
+def _on_panels(log_f: Callable[[Array], Array], left: Array, width: Array) -> Array:
+    theta = left[:, None] + width[:, None] * _NODES
+    return log_f(np.tan(theta).reshape(-1, 1)).reshape(theta.shape)
+
+
+def wrapped(theta: Array) -> Array:
+    """The same directions, as angles between −π/2 and π/2."""
+    return np.asarray((theta + np.pi / 2) % np.pi - np.pi / 2)
+
+
+def doubling(centre: float, width: float) -> Array:
+    """Breaks between panels that double in width, from a peak to the opposite direction."""
+    distances = 2 * width * 2.0 ** np.arange(max(np.log2(np.pi / 4 / width), 0))
+    return wrapped(centre + np.concatenate([[0], distances, -distances]))

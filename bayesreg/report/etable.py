@@ -21,6 +21,10 @@ def _register(kind: type) -> None:
     extractors._EXTRACTOR_REGISTRY.insert(0, _Extractor(kind, extractors.StatsmodelsExtractor()))
 
 
+def _words(fit: Any) -> tuple[str, str]:
+    return ("median", "spread") if fit.posterior.medians else ("mean", "sd")
+
+
 class _Extractor:
     """maketables' reader of statsmodels fits, with what differs in ours."""
 
@@ -36,20 +40,23 @@ class _Extractor:
     def coef_table(self, fit: Any) -> Any:
         """The usual columns, and two whose names `coef_fmt` can use and its note then repeats."""
         table = self.usual.coef_table(fit)
-        return table.assign(**{"Posterior mean": table["b"], "Posterior sd": table["se"]})
+        centre, spread = _words(fit)
+        return table.assign(
+            **{f"Posterior {centre}": table["b"], f"Posterior {spread}": table["se"]}
+        )
 
     def fixef_string(self, fit: Any) -> Any:
         absorbed = fit.model.design.absorbed
         return absorbed and absorbed.replace(" + ", "+")  # a space would be part of the name
 
     def default_stat_keys(self, fit: Any) -> list[str]:
-        return ["N", "r2", "se_type"] if fit.problem.has_variance else ["N", "se_type"]
+        return ["N", "r2", "se_type"] if hasattr(fit, "rsquared") else ["N", "se_type"]
 
     def stat(self, fit: Any, key: str) -> Any:
         clusters = fit.model.design.clusters
         if key == "se_type":
             kind = "by: " + "+".join(name for name, _ in clusters) if clusters else fit.cov_type
-            return "posterior sd" if kind == "nonrobust" else f"posterior sd, {kind}"
+            return f"posterior {_words(fit)[1]}" + ("" if kind == "nonrobust" else f", {kind}")
         if key == "n_clusters":
             return min((len(labels) for _, labels in clusters), default=None)
         if key == "r2_within":

@@ -26,6 +26,7 @@ from bayesreg.report.plots.figures import Figure, percent, short
 from bayesreg.report.plots.predictions import plot_fans, plot_rows
 from bayesreg.results.fans import fans
 from bayesreg.results.forecast import Forecast
+from bayesreg.results.views import locate
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 _MEDIAN_COLUMNS = ["median", "median_ci_lower", "median_ci_upper", *_COLUMNS[-2:]]
@@ -152,6 +153,10 @@ class PredictionResults:
             self._posterior, self._rows, part, fitted=self._fitted, obs=obs
         )
 
+    def _spread(self, distribution: Distribution, part: slice | Indices) -> Array:
+        """The sd or, for a fit that reports medians, the spread that `bse` has."""
+        return locate(distribution, True)[1] if self._likelihood.medians else distribution.std()
+
     def _columns(self, obs: bool, width: int, *asks: _Ask, simulated_only: bool = False) -> Array:
         """One row a prediction, holding the `width` answers to `asks` about its distribution."""
         count, k = self._rows.X.shape
@@ -190,12 +195,12 @@ class PredictionResults:
     @property
     def se_mean(self) -> Array:
         """The posterior sd of each row's expected response."""
-        return self._columns(False, 1, lambda d, _: d.std())[:, 0]
+        return self._columns(False, 1, self._spread)[:, 0]
 
     @property
     def se_obs(self) -> Array:
         """The predictive sd of a new response."""
-        return self._columns(True, 1, lambda d, _: d.std())[:, 0]
+        return self._columns(True, 1, self._spread)[:, 0]
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Equal-tailed intervals for the expected response, or with `obs` for a new one."""
@@ -211,7 +216,7 @@ class PredictionResults:
         `obs_ci_lower` and `obs_ci_upper`.
         """
         alpha, mean = check_probability("alpha", alpha), self._response is None
-        first: _Ask = (lambda d, _: d.std()) if mean else (lambda d, _: d.ppf(np.array([0.5])))
+        first: _Ask = (self._spread) if mean else (lambda d, _: d.ppf(np.array([0.5])))
         parts = [self._columns(False, 3, first, lambda d, _: d.interval(alpha))]
         parts = [*([self.predicted_mean] if mean else []), *parts, self.conf_int(True, alpha)]
         columns = _COLUMNS if mean else _MEDIAN_COLUMNS

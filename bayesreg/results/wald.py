@@ -23,7 +23,7 @@ from bayesreg.posterior.base import Estimate
 from bayesreg.posterior.ellipsoid import Ellipsoid
 from bayesreg.results.contrasts import CLASSICAL, JOINT, SINGLE, JointTest, SeparateTests, TermTests
 from bayesreg.results.testable import is_inside, testable
-from bayesreg.results.views import PosteriorView
+from bayesreg.results.views import PosteriorView, locate
 
 _BEYOND_ONE_SD = 0.3173105078629141  # the probability of that, for a normal
 
@@ -92,6 +92,8 @@ def _centre_and_spread(
 
     Where there is no sd, half the interval that holds as much as a normal's ±1 sd stands in.
     """
+    if posterior.medians:
+        return *locate(lines, medians=True), np.full(len(A), np.nan)
     centre = A @ posterior.joint.centre() + c
     if isinstance(lines, StudentMixture) and len(lines.weights) == 1:
         return centre, lines.scale[0], np.broadcast_to(lines.df, lines.scale.shape)[0]

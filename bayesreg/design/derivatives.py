@@ -7,7 +7,8 @@ crosses a kink or leaves the function's domain.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _FIRST_STEP = 0.1 / np.e  # of the variable's range; irrational, so in step with
 _SHRINK = 4.0
 _ORDER = 4  # quotients in one extrapolation, which is then exact for a quartic
 _SETTLED, _USABLE = 1e-9, 1e-5  # relative errors
+_UNBOUNDED = 1e3  # one side's quotients over the other's
 _ROUNDING = 8 * np.finfo(float).eps
 _CELLS, _ZOOMS = 8, 13  # a search for jumps narrows its intervals 8-fold, 13 times
 
@@ -39,22 +41,32 @@ def derivative(f: RowFunction, x: Array, spread: float) -> Array:
            [ 2.e-01,  1.e+00]])
     """
     values = f(x, np.arange(len(x)))
-    left, left_error = _one_sided(f, x, values, -_FIRST_STEP * spread)
-    right, right_error = _one_sided(f, x, values, _FIRST_STEP * spread)
-    better = np.where(left_error < right_error, left, right)
-    kink = np.abs(left - right) > 10 * _USABLE * (np.abs(left) + np.abs(right))
-    slopes = np.where(kink, (left + right) / 2, better)
-    return np.where(np.isinf(left) | np.isinf(right), np.nan, slopes)
+    left, right = (_one_sided(f, x, values, sign * _FIRST_STEP * spread) for sign in (-1, 1))
+    better = np.where(left.error < right.error, left.slope, right.slope)
+    sizes = np.abs(left.slope) + np.abs(right.slope)
+    kink = np.abs(left.slope - right.slope) > 10 * _USABLE * sizes
+    slopes = np.where(kink, (left.slope + right.slope) / 2, better)
+    # Quotients that grow without settling mark a jump or a vertical tangent.
+    for side, other in ((left, right), (right, left)):
+        slopes[np.isnan(side.slope) & (side.largest > _UNBOUNDED * other.largest)] = np.nan
+    return slopes
 
 
-def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> tuple[Array, Array]:
-    """The derivatives from the side of `step`, NaN outside f's domain; and relative errors."""
-    slopes, errors = np.full(values.shape, np.nan), np.full(values.shape, np.inf)
+class _Side(NamedTuple):
+    """What the difference quotients on one side show."""
+
+    slope: Array  # NaN if they do not settle
+    error: Array  # relative
+    largest: Array  # of the quotients, in size
+
+
+def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> _Side:
+    """Shrink the step until the quotients settle, in each row and column."""
+    side = _Side(*(np.full(values.shape, start) for start in (np.nan, np.inf, 0.0)))
     rows, unsettled = np.arange(len(x)), np.ones(values.shape, dtype=bool)
-    best, best_error, noise = slopes.copy(), errors.copy(), np.zeros(values.shape)
+    best, least, largest = (start.copy() for start in side)  # of the rows that are left
     steps: list[Array] = []
     quotients: list[Array] = []
-    largest = np.zeros(values.shape)
     while len(rows):
         moved = x + step
         h, there = (moved - x)[:, None], f(moved, rows)  # the step that rounding allows
@@ -65,26 +77,27 @@ def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> tuple[Ar
         if len(steps) < _ORDER:
             continue
         slope, change = _extrapolate(steps, quotients)
-        rounding, size = _ROUNDING * np.abs(there / h), np.abs(quotients[-2:]).max(axis=0)
+        size = np.maximum(np.abs(quotients[-1]), np.abs(quotients[-2]))
         # Where the slope is 0, as that of x^1.5 is at 0, the quotients only fade away.
         last = (np.abs(step) <= 4 * np.abs(np.spacing(x)))[:, None]
-        error = _relative(np.maximum(change - rounding, 0), np.where(last, largest, size))
-        improved = unsettled & (error < best_error)
-        best, best_error = np.where(improved, slope, best), np.where(improved, error, best_error)
-        noise = np.where(improved, _relative(np.minimum(rounding, size), size), noise)
+        size, rounding = np.where(last, largest, size), _ROUNDING * np.abs(there / h)
+        error = _relative(np.maximum(change - rounding, 0), size)
+        improved = unsettled & (error < least)
+        np.copyto(best, slope, where=improved)
+        np.copyto(least, error, where=improved)
         # Once a good estimate gets worse, rounding has taken over.
-        unsettled &= ~last & (error > _SETTLED) & (improved | (best_error > _USABLE))
-        if not (going := unsettled.any(axis=1)).all():
-            usable = best_error <= _USABLE
-            # Quotients that exist but never settle mark a jump or a vertical tangent.
-            slopes[rows] = np.where(usable, best, np.where(np.isnan(there), np.nan, np.inf))
-            errors[rows] = np.where(usable, best_error + noise, np.inf)
-            rows, x, values, unsettled = rows[going], x[going], values[going], unsettled[going]
-            best, best_error, noise, largest = (
-                a[going] for a in (best, best_error, noise, largest)
-            )
-            steps, quotients = [h[going] for h in steps], [q[going] for q in quotients]
-    return slopes, errors
+        unsettled &= ~last & (error > _SETTLED) & (improved | (least > _USABLE))
+        if len(done := np.flatnonzero(~unsettled.any(axis=1))):
+            usable, at = least[done] <= _USABLE, rows[done]
+            noise = _relative(np.minimum(rounding[done], size[done]), size[done])
+            side.slope[at] = np.where(usable, best[done], np.nan)
+            side.error[at] = np.where(usable, least[done] + noise, np.inf)
+            side.largest[at] = largest[done]
+            going = partial(np.take, indices=np.flatnonzero(unsettled.any(axis=1)), axis=0)
+            rows, x, values, unsettled = going(rows), going(x), going(values), going(unsettled)
+            best, least, largest = going(best), going(least), going(largest)
+            steps, quotients = list(map(going, steps[1:])), list(map(going, quotients[1:]))
+    return side
 
 
 def _extrapolate(steps: list[Array], quotients: list[Array]) -> tuple[Array, Array]:

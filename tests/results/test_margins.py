@@ -151,6 +151,14 @@ def test_a_number_with_a_step_has_differences_but_no_derivative(step):
     assert means(fit, {"educ": [12, 16]})["educ[T.16]"] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("term", ["np.maximum(x - 2, 0)", "bs(x, knots=[2])", "abs(x - 2)"])
+def test_rows_within_rounding_of_a_kink_or_a_knot_have_a_slope_between_its_two(term):
+    near = 2 + np.outer([-1, 1], np.geomspace(3e-16, 1e-6, 40)).ravel()
+    fit = br.bayes_ols(f"y ~ {term}", frame(GRID))
+    ends = means(fit, at={"x": [2 - 2e-6, 2 + 2e-6]})
+    assert means(fit, by="x", data={"x": near}).between(ends.min() - 1e-9, ends.max() + 1e-9).all()
+
+
 @pytest.mark.parametrize("term", ["sqrt(x)", "np.where(x > 0, log(x), 0)", "abs(x - 5) ** 0.5"])
 def test_a_row_with_no_finite_derivative_is_named(term):
     with pytest.raises(br.DataError, match=r"no finite derivative in x in row (0|20)\."):

@@ -35,6 +35,11 @@ class WeightedSample:
     def exact(self) -> bool:
         return bool(np.all(self.own == 1))
 
+    @property
+    def variance(self) -> float:
+        """The sampling variance of a weighted mean of independent values of unit variance."""
+        return float(self.weights**2 @ (1 - self.own))
+
     def thinned(self, size: int, rng: np.random.Generator) -> Self:
         kept, weights = thin(self.weights, size, rng)
         fields = {name: rows[kept] for name, rows in vars(self).items() if rows is not None}

@@ -18,6 +18,8 @@ from bayesreg.linalg.triangular import add_rows
 
 WHOLE = 2**16  # a mixture with up to this many components is kept whole
 SAMPLED = 2**12  # a larger one is represented by this many
+_MATCHING_GAIN = 5  # matching two moments divides the sampling variance of a quantile by about this
+_NEGLIGIBLE_VARIANCE = 1e-8  # an error of 1e-4 sds
 _NODES_A_MODEL = 16  # about how many values of g matter within one model
 _STORED_NUMBERS = 2**24  # in the models' factors, which bounds their count when terms are wide
 _FEWEST_MODELS = 64  # that are fitted, however wide
@@ -81,6 +83,17 @@ class FittedModels:
     def fewer_components(self) -> Components:
         """A sample of them for predictions, which come by the thousand."""
         return self.components.thinned(SAMPLED, np.random.default_rng(self._seed))
+
+    @cached_property
+    def fewest_components(self) -> Components:
+        """A smaller sample that does as well, once it is matched to a known mean and variance."""
+        fewer, size = self.fewer_components, _FEWEST_MODELS
+        while size < len(fewer.weights):
+            sample = fewer.thinned(size, np.random.default_rng(self._seed))
+            if sample.variance <= _MATCHING_GAIN * fewer.variance + _NEGLIGIBLE_VARIANCE:
+                return sample
+            size += size // 8
+        return fewer
 
     def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
         """Ab and the diagonal of A(X'X)⁻¹A' in the `wanted` models, one row a model."""

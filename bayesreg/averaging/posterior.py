@@ -5,12 +5,12 @@ intervals and probabilities need is built only when one is first asked for.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.bayes_factors import MixedG
@@ -18,10 +18,14 @@ from bayesreg.averaging.components import Components, FittedModels
 from bayesreg.averaging.spike_and_slab import SpikeAndSlab
 from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
 from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.distributions.sampled import LEAST_ALPHA, SampledMixture
+from bayesreg.distributions.student import t_variance
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.mixture import mask_covariance
 
 _MANY_SLOPES = 200  # beyond this, a search finds sds without the covariance matrix
+_MOST_MOVED, _MOST_STRETCHED = 0.1, 0.05  # in sds; a sample further off has the wrong shape too
+_LEAST_DF = 8  # with heavier tails, the variance says little about the body
 
 
 class AveragedPosterior(Posterior):
@@ -60,8 +64,7 @@ class AveragedPosterior(Posterior):
 
     def sampling_error(self) -> float:
         """The error that sampling models leaves in a mean, for each unit of posterior sd."""
-        components = self.fitted.components
-        return float(np.sqrt(components.weights**2 @ (1 - components.own)))
+        return float(np.sqrt(self.fitted.components.variance))
 
     def centre(self) -> Array:
         return self.linear(np.eye(self.space.k)).centre()
@@ -173,7 +176,41 @@ class AveragedMarginals(Blockwise):
         return self._unit * np.concatenate(errors)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        return self._ends(SpikeAndSlab.interval, alpha)
+        if not self.few or self._components.exact or alpha < LEAST_ALPHA:
+            return self._ends(SpikeAndSlab.interval, alpha)
+        shape, matched = self._matched()
+        ends = np.empty((2, len(self.A)))
+        if matched.any():
+            ends[:, matched] = (
+                shape if matched.all() else shape.take(np.flatnonzero(matched))
+            ).interval(alpha)
+        if (rest := ~matched).any():
+            others = replace(self, A=self.A[rest], shift=self.shift[rest], noise=self.noise[rest])
+            ends[:, rest] = others._ends(SpikeAndSlab.interval, alpha)
+        return ends[0], ends[1]
+
+    @np.errstate(all="ignore")
+    def _matched(self) -> tuple[SampledMixture, Mask]:
+        """A small sample of the components, moved and stretched to the known mean and variance.
+
+        That removes most of the sample's error. It serves the quantities that need little of it.
+        """
+        components, df = self.posterior.fitted.fewest_components, float(self.posterior.space.df)
+        weights, (loc, variance) = components.weights, self._project(slice(None), components)
+        moved = self.A @ self.posterior.mean - weights @ loc
+        loc -= weights @ loc
+        stretch = np.sqrt(self._variance / (weights @ loc**2 + weights @ variance * t_variance(df)))
+        matched = (moved**2 < _MOST_MOVED**2 * self._variance) & (
+            np.abs(stretch - 1) < _MOST_STRETCHED
+        )
+        matched &= variance.all(axis=0) & (df > _LEAST_DF)
+        stretch *= self._unit
+        loc, scale = self.centre() + stretch * loc, stretch * np.sqrt(variance)
+        return SampledMixture(weights, loc, scale, df, variance=components.variance), matched
+
+    @property
+    def pieces(self) -> int:
+        return 2000  # the components are mixed a few rows at a time
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
         return self._ends(SpikeAndSlab.hpd, alpha)
@@ -215,9 +252,9 @@ class AveragedMarginals(Blockwise):
     def _first(self) -> SpikeAndSlab:
         return self._mixture(self._row_blocks()[0])
 
-    def _project(self, rows: slice) -> tuple[Array, Array]:
+    def _project(self, rows: slice, components: Components | None = None) -> tuple[Array, Array]:
         """Locations and squared scales, (components, quantities), in the space's units."""
-        components = self._components
+        components = components or self._components
         loc, variance = self.posterior.fitted.project(self.A[rows], components.model)
         shrinkage = components.shrinkage[:, None]
         s2 = components.squares[:, None] / self.posterior.space.df

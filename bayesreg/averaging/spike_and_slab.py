@@ -6,7 +6,7 @@ leave most slopes out. There are thousands of them, so quantiles use a table of 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -14,39 +14,10 @@ from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.distributions.base import Distribution, invert
 from bayesreg.distributions.student import t_cdf, t_ppf
+from bayesreg.distributions.tabulated import LEAST_TABULATED, tabulated_t
 from bayesreg.distributions.tails import log_t_pdf
 
-_STEP = 1 / 256  # of the table, in asinh z; its error is about 1e-11
-_TABLE_FLOOR = 1e-19  # the smallest tail area in the table
 _BELOW_ONE = 1 - 1e-16  # the largest probability whose quantile is finite
-_LEAST_TABULATED = 1e-9  # quantiles further out than this use SciPy's cdf
-
-
-@lru_cache(maxsize=8)
-def _t_table(df: float) -> tuple[Array, ...]:
-    """The coefficients of the t's cdf as a cubic Hermite spline in asinh z, lowest power first."""
-    half = int(np.arcsinh(-t_ppf(np.array(_TABLE_FLOOR), df)) / _STEP) + 1
-    v = np.arange(-half, half + 1) * _STEP
-    lower = t_cdf(np.sinh(v[: half + 1]), df)
-    cdf = np.concatenate([lower, 1 - lower[-2::-1]])
-    slope = np.exp(log_t_pdf(np.sinh(v), df)) * np.cosh(v) * _STEP
-    rise = np.concatenate([np.diff(lower), np.diff(lower)[::-1]])
-    left, right = slope[:-1], slope[1:]
-    return cdf[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise
-
-
-def _tabulated_t(z: Array, df: float) -> tuple[Array, Array]:
-    """The t's cdf and density from the table, many times faster than SciPy's."""
-    table = _t_table(df)
-    cells = len(table[0])
-    position = np.clip(np.arcsinh(z) / _STEP + cells // 2, 0, cells - 1)
-    cell = position.astype(np.intp)
-    x = position - cell
-    a, b, c, d = (power.take(cell) for power in table)
-    d *= x
-    c += d
-    slope = b + x * (2 * c + d)
-    return a + x * (b + x * c), slope / (np.sqrt(1 + z * z) * _STEP)
 
 
 @dataclass(frozen=True)
@@ -137,12 +108,12 @@ class SpikeAndSlab(Distribution):
     def _slabs_at(self, x: Array, far: bool) -> tuple[Array, Array]:
         """The probability below x and the density at x, leaving the spike aside."""
         z, df = (x.repeat(self.counts) - self.loc) / self.scale, self.df
-        cdf, pdf = (t_cdf(z, df), np.exp(log_t_pdf(z, df))) if far else _tabulated_t(z, df)
+        cdf, pdf = (t_cdf(z, df), np.exp(log_t_pdf(z, df))) if far else tabulated_t(z, df)
         return self._sum(cdf), self._sum(pdf / self.scale)
 
     def _lower_quantiles(self, q: Array) -> Array:
         total = self._sum(np.ones(1))
-        far = bool(np.any((q > 0) & (q < _LEAST_TABULATED)))
+        far = bool(np.any((q > 0) & (q < LEAST_TABULATED)))
         below = self._slabs_at(self.spike, far)[0] if self.spike_mass.any() else total
         settled = (q <= 0) | (self.spike_mass > 0) & (below <= q) & (q <= below + self.spike_mass)
         x = np.where((q <= 0) & (total > 0), -np.inf, self.spike)

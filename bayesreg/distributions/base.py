@@ -11,7 +11,7 @@ from bayesreg._util.arrays import Array, Indices
 
 _HPD_CELLS = 16  # a scan this fine tells two modes apart
 _EQUAL_DENSITY = 1e-9  # in logs; the width of an interval is flat at its minimum
-_PROBIT_TOLERANCE = 1e-6  # Newton's last step squares this error
+PROBIT_TOLERANCE = 1e-6  # Newton's last step squares this error
 _COLLAPSED = 1e-17  # a bracket this narrow beside the distribution's width is one float
 
 
@@ -112,6 +112,7 @@ def invert(
     bracket: tuple[Array, Array],
     start: Array,
     unit: Array,
+    tolerance: float = PROBIT_TOLERANCE,
 ) -> Array:
     """Solve cdf(x) = q for flat arrays, by Newton's method inside a bracket.
 
@@ -134,7 +135,7 @@ def invert(
             b = high[which] = np.where(gap < 0, high[which], at)
             middle = (np.arcsinh((a - centre) / width) + np.arcsinh((b - centre) / width)) / 2
             halfway = centre + width * np.sinh(middle)
-        close = np.abs(gap) < _PROBIT_TOLERANCE
+        close = np.abs(gap) < tolerance
         trusted = (newton >= a) & (newton <= b) & (close | (attempt < 6) | (attempt % 2 == 0))
         x[which] = np.where(trusted, newton, np.where(close, at, halfway))
         which = which[~close & (halfway > a) & (halfway < b) & (b - a > _COLLAPSED * width)]

@@ -1,12 +1,14 @@
 """Marginals known only through draws, with their Monte Carlo error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
-from bayesreg.distributions.base import Distribution, existing_mean, existing_spread
+from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
 from bayesreg.distributions.student import StudentMixture
 
 _MOST_KERNELS = 2000  # evenly spaced order statistics draw the same curve as all the draws
@@ -117,3 +119,76 @@ class Empirical(Distribution):
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self.draws[rng.integers(len(self.draws), size=size)]
+
+
+class CentredDraws:
+    """(S, k) draws of a vector, with what all its linear functions share."""
+
+    def __init__(self, draws: Array, chains: int) -> None:
+        self.draws, self.chains, self.median = draws, chains, np.median(draws, axis=0)
+        self.gaps = np.ascontiguousarray((draws - self.median).T)
+
+    @cached_property
+    def root(self) -> Array:
+        """F, where the covariance is F'F."""
+        deviations = (self.gaps.T - self.gaps.mean(axis=1)) / np.sqrt(len(self.draws) - 1)
+        return np.asarray(np.linalg.qr(deviations, mode="r"))
+
+
+@dataclass(frozen=True)
+class LinearEmpirical(Blockwise):
+    """The empirical distributions of many quantities Aβ + shift, from draws of β.
+
+    Their sds and intervals are found without holding every quantity at every draw.
+    """
+
+    beta: CentredDraws
+    A: Array  # (m, k)
+    shift: Array | float
+    tail_index: float | Array = np.inf
+
+    @property
+    def pieces(self) -> int:
+        return len(self.beta.draws) // 4
+
+    @cached_property
+    def _whole(self) -> Empirical:
+        values = self.beta.draws @ self.A.T + self.shift
+        return Empirical(values, self.beta.chains, self.tail_index)
+
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        return method(self._whole, x)
+
+    def mean(self) -> Array:
+        return existing_mean(self.A @ self.beta.draws.mean(axis=0) + self.shift, self.tail_index)
+
+    @cached_property
+    def _sd(self) -> Array:
+        return np.asarray(np.linalg.norm(self.A @ self.beta.root.T, axis=1))
+
+    def std(self) -> Array:
+        return existing_spread(self._sd, self.tail_index)
+
+    def mcse(self) -> Array:
+        return self._whole.mcse()
+
+    def hpd(self, alpha: float) -> tuple[Array, Array]:
+        return self._whole.hpd(alpha)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self._whole.rvs(size, rng)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        # Single precision is quicker to order, and keeps seven digits of a distance from the centre.
+        gaps, unit = self.beta.gaps, np.where(self._sd > 0, self._sd, 1)
+        S, A = gaps.shape[1], self.A / unit[:, None]
+        low, high = np.ceil(np.array([alpha / 2, 1 - alpha / 2]) * S).astype(int).clip(1) - 1
+        ends, step = np.empty((2, len(A))), max(SMALL_BLOCK // S, 8)
+        for start in range(0, len(A), step):
+            values = (A[start : start + step] @ gaps).astype(np.float32)
+            values.partition(high, axis=1)
+            ends[1, start : start + step] = values[:, high]
+            values[:, : high + 1].partition(low, axis=1)
+            ends[0, start : start + step] = values[:, low]
+        lower, upper = self.A @ self.beta.median + self.shift + unit * ends
+        return lower, upper

@@ -5,13 +5,20 @@ One component is the closed form, infinite df is the normal, and zero scale is a
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import SINGULAR
-from bayesreg.distributions.base import Distribution, existing_mean, existing_spread, invert
+from bayesreg.distributions.base import (
+    PROBIT_TOLERANCE,
+    Distribution,
+    existing_mean,
+    existing_spread,
+    invert,
+)
 from bayesreg.distributions.tails import log_t_pdf
 
 _STDTRIT_LIMIT = 1e150  # SciPy's quantile stops near 1e153, though a tiny df takes it further
@@ -53,8 +60,8 @@ class StudentMixture(Distribution):
     df: float | Array  # one float, or (J, 1)
     #: Where mixing makes the tails heavier than any component's: moments exist below this order.
     mixing_tail_index: float | Array = np.inf
-    error: Array | None = None  # (m,) Monte Carlo error, if the components are draws
     smooth: bool = False  # the components are the nodes of a quadrature rule
+    _tolerance: ClassVar[float] = PROBIT_TOLERANCE
 
     @cached_property
     def tail_index(self) -> Array:  # type: ignore[override]
@@ -79,9 +86,6 @@ class StudentMixture(Distribution):
     def std(self) -> Array:
         variances = self.scale**2 * t_variance(self.df) + (self.loc - self._centre) ** 2
         return existing_spread(np.sqrt(self.weights @ variances), self.tail_index)
-
-    def mcse(self) -> Array:
-        return super().mcse() if self.error is None else self.error
 
     def _standardise(self, x: Array) -> Array:
         """The (..., J, m) z-scores of x; a point mass at or below x counts as +inf."""
@@ -129,8 +133,12 @@ class StudentMixture(Distribution):
         part = self._reweighted(np.where(self.weights > negligible, self.weights, 0))._compressed(q)
         q, side, columns = np.broadcast_arrays(q, side, np.arange(self.loc.shape[1]))
         loc, scale = part.loc[:, columns.ravel()] * side.ravel(), part.scale[:, columns.ravel()]
-        x = StudentMixture(part.weights, loc, scale, part.df)._solve(q.ravel())
+        x = type(self)(part.weights, loc, scale, part.df)._solve(q.ravel())
         return np.asarray(side * x.reshape(q.shape) + 0.0)
+
+    def take(self, columns: Indices) -> Self:
+        """Some of the quantities, for their quantiles alone."""
+        return replace(self, loc=self.loc[:, columns], scale=self.scale[:, columns])
 
     def _reweighted(self, weights: Array) -> "StudentMixture":
         """The same components under other weights, less those of weight zero."""
@@ -169,6 +177,10 @@ class StudentMixture(Distribution):
         right = np.abs(np.tensordot(weights, tails, 1) - 1).max() < _TAIL_ERROR
         return self._reweighted(weights) if right else self
 
+    def _standard(self, z: Array) -> tuple[Array, Array]:
+        """The components' cdfs and densities at their (J, m) z-scores."""
+        return t_cdf(z, self.df), np.exp(log_t_pdf(z, self.df))
+
     def _solve(self, q: Array) -> Array:
         """The q[i] quantile of quantity i."""
         weights, loc, scale, df = self.weights, self.loc, self.scale, self.df
@@ -189,16 +201,17 @@ class StudentMixture(Distribution):
             part = self
             if len(which) < len(q):
                 part = replace(self, loc=loc[:, which], scale=scale[:, which])
-            at = part._standardise(x)
+            cdf, pdf = self._standard(part._standardise(x))
             widths = part.scale if continuous else np.where(part.scale, part.scale, 1)
-            return weights @ t_cdf(at, df), weights @ (np.exp(log_t_pdf(at, df)) / widths)
+            return weights @ cdf, weights @ (pdf / widths)
 
         if not continuous:  # a quantile inside a point mass's jump is that point, exactly
             atom = loc[np.argmax(weights[:, None] * (scale == 0), axis=0), np.arange(len(q))]
             below, mass = self.cdf(atom), self.mass(atom)
             inside = (q > 0) & (below - mass <= q) & (q <= below)
             start[inside] = low[inside] = high[inside] = atom[inside]
-        return np.where(np.isnan(q), q, invert(cdf_and_pdf, q, (low, high), start, unit))
+        x = invert(cdf_and_pdf, q, (low, high), start, unit, self._tolerance)
+        return np.where(np.isnan(q), q, x)
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
         return self.interval(alpha) if len(self.weights) == 1 else super().hpd(alpha)

@@ -29,10 +29,18 @@ from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.linear import SIGMA2
 from bayesreg.linalg.least_squares import least_squares
 from bayesreg.linalg.triangular import compress, triangle
-from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter, Posterior, Sample
+from bayesreg.posterior.base import (
+    COEFFICIENTS,
+    Conditional,
+    LinearPredictive,
+    Parameter,
+    Posterior,
+    Sample,
+)
 from bayesreg.posterior.mixture import CorrelationMixing, Mixture
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 1024
+_FORGOTTEN = 1e-10  # a weight on a past error that no forecast would show
 _PRIOR_DRAWS = 100_000
 _HIGHEST_ORDER = 24
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
@@ -187,18 +195,31 @@ class AR(ErrorModel):
         def stationary(given: Mapping[str, Array]) -> LinearPredictive:
             if not obs:
                 return LinearPredictive(X)
-            return LinearPredictive(X, 0.0, predict_errors(self._rho(given), horizons, 0)[1])
+            return LinearPredictive(X, 0.0, predict_errors(self._rho(given), horizons[:1], 0)[1])
 
         def continued(given: Mapping[str, Array]) -> LinearPredictive:
-            rho = self._rho(given)
-            carried = np.zeros((len(rho), len(X), self.order))
-            variance = np.empty((len(rho), len(X)))
-            for count in np.unique(known):
-                at = known == count
-                carried[:, at, :count], variance[:, at] = predict_errors(rho, horizons[at], count)
-            shift = np.einsum("jmp,mp->jm", carried, self._series.last_y[origins])
-            columns = X - (carried.swapaxes(0, 1) @ self._series.last_X[origins]).swapaxes(0, 1)
-            return LinearPredictive(columns, shift, variance * obs)
+            rho, beta = self._rho(given), given.get(COEFFICIENTS)
+            near = (known > 0) & (horizons < _memory(rho, horizons[known > 0]))
+            if not near.any():
+                return stationary(given)
+            shift, variance = np.zeros((len(rho), len(X))), predict_errors(rho, horizons, 0)[1]
+            columns = np.tile(X, (len(rho), 1, 1)) if beta is None else X
+            for count in np.unique(known[near]):
+                at = np.flatnonzero(near & (known == count))
+                carried, variance[:, at] = predict_errors(rho, horizons[at], count)
+                units, which = np.unique(origins[at], return_inverse=True)
+                last_X, last_y = (
+                    self._series.last_X[units, :count],
+                    self._series.last_y[units, :count],
+                )
+                if beta is None:
+                    columns[:, at] -= (carried.swapaxes(0, 1) @ last_X[which]).swapaxes(0, 1)
+                    shift[:, at] = np.einsum("jmp,mp->jm", carried, last_y[which])
+                else:
+                    errors = last_y - np.tensordot(beta, last_X, (1, 2))
+                    own = errors if len(units) == 1 else errors[:, which]
+                    shift[:, at] = np.einsum("jmp,jmp->jm", carried, own)
+            return LinearPredictive(columns, shift, variance if obs else 0.0)
 
         return continued if known.any() else stationary
 
@@ -402,11 +423,29 @@ def look_ahead(rho: Array, first: int, count: int) -> tuple[Array, Array]:
         spread, power = spread + power @ spread @ power.mT, power @ power
         if bit == "1":
             spread, power = spread + power @ shock @ power.mT, power @ companion
-    weights = power[:, :1]
-    while weights.shape[1] <= count:
-        weights, companion = np.hstack([weights, weights @ companion]), companion @ companion
+    weights, done = np.empty((J, count + 1, p)), 1
+    weights[:, 0] = power[:, 0]
+    while done <= count:  # each pass doubles the horizons that are known
+        new = weights[:, done : 2 * done]
+        np.matmul(weights[:, : new.shape[1]], companion, out=new)
+        companion, done = companion @ companion, 2 * done
     variances = spread[:, 0, :1] + np.cumsum(weights[:, :count, 0] ** 2, axis=1)
     return weights[:, 1 : count + 1], variances
+
+
+def _memory(rho: Array, horizons: Indices) -> float:
+    """A horizon from which no draw's forecast recalls the past, or inf if that is past them all.
+
+    The weights on past errors fall as the horizon's power of the largest root. Every root is
+    below r if the coefficients ρᵢ / rⁱ are stationary.
+    """
+    horizon, lags = max(float(horizons.min()), 64), np.arange(1, rho.shape[1] + 1)
+    while horizon <= horizons.max():
+        with np.errstate(all="ignore"):
+            if (np.abs(partials(rho / _FORGOTTEN ** (lags / horizon))) < 1).all():
+                return horizon
+        horizon *= 1.5
+    return np.inf
 
 
 def predict_errors(rho: Array, horizons: Indices, known: int) -> tuple[Array, Array]:
@@ -415,11 +454,18 @@ def predict_errors(rho: Array, horizons: Indices, known: int) -> tuple[Array, Ar
     if known == 0:
         variance = 1 / np.prod(1 - partials(rho) ** 2, axis=1, keepdims=True)
         return np.zeros((J, len(horizons), 0)), variance * np.ones(len(horizons))
-    distinct, which = np.unique(horizons, return_inverse=True)
+    distinct = np.unique(horizons)
     runs = np.split(distinct, np.flatnonzero(np.diff(distinct) > 16) + 1)
-    found = [(look_ahead(rho, run[0], run[-1] - run[0] + 1), run - run[0]) for run in runs]
-    weights = np.hstack([weights[:, at] for (weights, _), at in found])[:, which]
-    variances = np.hstack([variances[:, at] for (_, variances), at in found])[:, which]
+    weights, variances = np.empty((J, len(horizons), p)), np.empty((J, len(horizons)))
+    for run in runs:
+        rows = np.flatnonzero((horizons >= run[0]) & (horizons <= run[-1]))
+        found = look_ahead(rho, run[0], run[-1] - run[0] + 1)
+        if len(rows) == len(horizons) and (np.diff(horizons) == 1).all():  # as in one series
+            weights, variances = found
+        else:
+            weights[:, rows], variances[:, rows] = (
+                each[:, horizons[rows] - run[0]] for each in found
+            )
     if known == p:
         return weights, variances
     # The process is reversible, so the errors before the series follow from those in it.

@@ -28,7 +28,14 @@ from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.least_squares import LeastSquares, least_squares
 from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import compress, triangle
-from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter, Posterior, Sample
+from bayesreg.posterior.base import (
+    COEFFICIENTS,
+    Conditional,
+    LinearPredictive,
+    Parameter,
+    Posterior,
+    Sample,
+)
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import LogMixing, Mixture, mask_covariance
 from bayesreg.priors.hyper import HalfCauchyDensity
@@ -162,6 +169,9 @@ class RandomIntercept(ErrorModel):
         def quantities(given: Mapping[str, Array]) -> LinearPredictive:
             variance = 1 / (1 / self._tau2(given) + totals)
             share = variance * totals
+            if (beta := given.get(COEFFICIENTS)) is not None:
+                effects = share * (means[:, -1] - beta @ means[:, :-1].T)
+                return LinearPredictive(X, effects, variance + noise)
             A = X - share[:, :, None] * means[:, :-1]
             return LinearPredictive(A, share * means[:, -1], variance + noise)
 
@@ -323,11 +333,12 @@ class GroupDraws(Draws):
         return replace(marginals, tail_index=tail_index)
 
     def cov(self) -> Array:
-        tail_index = np.asarray(self.linear(np.eye(len(self.between))).tail_index)
-        return mask_covariance(super().cov(), tail_index)
+        return mask_covariance(super().cov(), self.linear_tail_index(np.eye(len(self.between))))
 
-    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        return self._limit(super().linear(A, shift), np.any(A[:, self.between], axis=1))
+    def linear_tail_index(self, A: Array) -> Array:
+        heavy = np.any(A[:, self.between], axis=1)
+        limit = np.where(heavy, self.parameter_tail_indices[self.name], np.inf)
+        return np.asarray(np.minimum(super().linear_tail_index(A), limit))
 
     def predictive(self, conditional: Conditional) -> Distribution:
         far = {name: values[:2] for name, values in self.draws.parameters.items()}

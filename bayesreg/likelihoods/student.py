@@ -15,7 +15,6 @@ from bayesreg._util.tolerances import BLOCK, TINY_BLOCK
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded
-from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression
@@ -369,15 +368,12 @@ class LoneRowDraws(Draws):
         return np.asarray(centre + self.directions @ (medians - self.lone @ centre))
 
     def cov(self) -> Array:
-        tail_index = np.asarray(self.linear(np.eye(len(self.directions))).tail_index)
-        return mask_covariance(super().cov(), tail_index)
+        return mask_covariance(super().cov(), self.linear_tail_index(np.eye(len(self.directions))))
 
-    def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        marginals = super().linear(A, shift)
-        assert isinstance(marginals, Empirical)
+    def linear_tail_index(self, A: Array) -> Array:
         moved = np.abs(A @ self.directions) > _ROUNDING * np.abs(A) @ np.abs(self.directions)
         limit = np.where(moved.any(axis=1), self.df, np.inf)
-        return replace(marginals, tail_index=np.minimum(marginals.tail_index, limit))
+        return np.asarray(np.minimum(super().linear_tail_index(A), limit))
 
 
 def with_lone_rows(draws: Draws, X: Array, flat: Mask, df: float) -> Draws:

@@ -56,6 +56,9 @@ class LinearPredictive(NamedTuple):
 
 #: Gives the predictive distribution at J values of the parameters other than β and σ².
 Conditional: TypeAlias = Callable[[Mapping[str, Array]], LinearPredictive]
+#: A posterior of draws also gives it the (J, k) draws of β, under this key. Where A would differ
+#: from draw to draw, it is quicker to put that part of Aβ into the shift.
+COEFFICIENTS = "(coefficients)"
 
 
 @dataclass(frozen=True)

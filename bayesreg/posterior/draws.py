@@ -1,15 +1,16 @@
 """A posterior known through draws: from a sampler, or from a truncated distribution."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.distributions.base import Distribution, existing_spread
-from bayesreg.distributions.empirical import Empirical, mean_error
-from bayesreg.distributions.student import StudentMixture
-from bayesreg.posterior.base import Conditional, Posterior, Sample
+from bayesreg.distributions.empirical import CentredDraws, Empirical, LinearEmpirical
+from bayesreg.distributions.sampled import SampledMixture
+from bayesreg.posterior.base import COEFFICIENTS, Conditional, Posterior, Sample
 
 #: Each draw contributes a whole curve to a predictive density, so this many are plenty.
 _PREDICTIVE_DRAWS = 1000
@@ -40,29 +41,52 @@ class Draws(Posterior):
     def cov(self) -> Array:
         return existing_spread(np.atleast_2d(np.cov(self.draws.beta.T)), self.tail_index)
 
+    def linear_tail_index(self, A: Array) -> Array:
+        """The order below which each row of Aβ has moments."""
+        return np.where(A.any(axis=1), self.tail_index, np.inf)
+
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        tail_index = np.where(A.any(axis=1), self.tail_index, np.inf)
-        return Empirical(apply(A, self.draws.beta) + shift, self.draws.chains, tail_index)
+        values = apply(A, self.draws.beta) + shift
+        return Empirical(values, self.draws.chains, self.linear_tail_index(A))
 
     def _thinned(self, enough: int) -> Sample:
         step = len(self.draws.beta) // enough
         return self.draws if step < 2 else self.draws.take(slice(None, None, step))
 
+    @cached_property
+    def _for_means(self) -> CentredDraws:
+        thinned = self._thinned(_MEAN_DRAWS)
+        return CentredDraws(thinned.beta, thinned.chains)
+
+    @cached_property
+    def _recentred(self) -> Array:
+        """The predictive draws of β, moved to the mean that is known from all the draws."""
+        beta = self._thinned(_PREDICTIVE_DRAWS).beta
+        return np.asarray(beta + (self.centre() - beta.mean(axis=0)))
+
     def predictive(self, conditional: Conditional) -> Distribution:
         thinned = self._thinned(_PREDICTIVE_DRAWS)
-        A, shift, noise, df = conditional(thinned.parameters)
-        if A.ndim == 2 and np.ndim(shift) < 2 and not np.any(noise):
-            return replace(self, draws=self._thinned(_MEAN_DRAWS)).linear(A, shift)
-        loc = apply(A, thinned.beta) + shift
-        if not np.any(noise):
+        A, shift, noise, df = conditional({**thinned.parameters, COEFFICIENTS: thinned.beta})
+        fixed, noisy = A.ndim == 2 and np.ndim(shift) < 2, np.any(noise)
+        if fixed and not noisy:
+            return LinearEmpirical(self._for_means, A, shift, self.linear_tail_index(A))
+        loc = apply(A, self._recentred if fixed else thinned.beta)
+        if np.any(shift):
+            loc += shift
+        if not noisy:
             return Empirical(loc, tail_index=self.tail_index)
-        if A.ndim == 2:  # the mean is known from all the draws, not only these
-            loc += A @ (self.centre() - thinned.beta.mean(axis=0))
-        sigma2 = thinned.parameters.get("sigma2", np.ones(len(loc)))
-        scale = np.sqrt(sigma2[:, None] * noise) + np.zeros_like(loc)
+        sigma = np.sqrt(thinned.parameters.get("sigma2", np.ones(len(loc))))
+        scale = np.broadcast_to(sigma[:, None] * np.sqrt(noise), loc.shape)
         tail_index = min(self.tail_index, 2 * self.parameter_tail_indices.get("sigma2", np.inf))
         weights = np.full(len(loc), 1 / len(loc))
-        return StudentMixture(weights, loc, scale, df, tail_index, mean_error(loc, 0))
+        return SampledMixture(
+            weights,
+            loc,
+            scale,
+            df,
+            tail_index,
+            proportional=np.ndim(noise) < 2 or np.shape(noise)[1] == 1,
+        )
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         tail_index = self.parameter_tail_indices.get(name, np.inf)

@@ -9,7 +9,7 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.linalg.affine import AffineMap
-from bayesreg.posterior.base import Conditional, Posterior, Sample
+from bayesreg.posterior.base import COEFFICIENTS, Conditional, LinearPredictive, Posterior, Sample
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,12 @@ class Embedded(Posterior):
         return self.free.linear(*self.space.restate(A, shift))
 
     def predictive(self, conditional: Conditional) -> Distribution:
-        return self.free.predictive(lambda values: conditional(values).through(self.space))
+        def restated(values: Mapping[str, Array]) -> LinearPredictive:
+            if COEFFICIENTS in values:
+                values = {**values, COEFFICIENTS: self.space(values[COEFFICIENTS])}
+            return conditional(values).through(self.space)
+
+        return self.free.predictive(restated)
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         return self.free.parameter(name, power)

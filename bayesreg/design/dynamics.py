@@ -5,7 +5,8 @@ the new rows if they have it, else from the sample, and else from the path.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -74,7 +75,9 @@ class Dynamics:
         fed = _fed_by(response, needed)
         calls = tuple(call for call in lags.calls if call in fed or call in own)
         rows, filled = lags.place(source, needed)
-        observed = {call.name: _observe(call, rows, lags.history) for call in calls}
+        seen = {call.name: _observe(call, rows, lags.history) for call in calls}
+        observed = {name: found for name, found in seen.items() if found is not None}
+        calls = tuple(call for call in calls if call.name in observed)
         keys = {*design.variables, *variables_of(call.operand for call in calls)}
         table = filled.table([key for key in keys if _has(filled, key)])
         dynamics = cls(design, response, table, rows.periods, calls, observed)
@@ -101,7 +104,24 @@ class Dynamics:
         subtracted = self.response.differences.items()
         return sum(slope * self.observed[name].before for name, slope in subtracted)
 
-    @property
+    def linked(self) -> tuple[Indices, "Dynamics"]:
+        """The rows that give or take a simulated lag, and the dynamics of those alone."""
+        origins = np.array([observed.origin for observed in self.observed.values()])
+        at = np.union1d(origins[origins >= 0], np.flatnonzero((origins >= 0).any(axis=0)))
+        observed = {
+            name: _Observed(
+                now[at],
+                before[at],
+                np.where(origin[at] < 0, -1, at.searchsorted(origin[at])),
+                logical,
+            )
+            for name, (now, before, origin, logical) in self.observed.items()
+        }
+        return at, replace(
+            self, table=self.table.take(at), periods=self.periods[at], observed=observed
+        )
+
+    @cached_property
     def _layouts(self) -> tuple[Layout, Layout]:
         """The terms that are the same on every path, and the others."""
         names, layout = {call.name for call in self.calls}, self.design.layout
@@ -135,9 +155,19 @@ class Dynamics:
         """Call `respond` on each period in turn, and return `past` on each path."""
         now = {name: np.tile(seen.now, (size, 1)) for name, seen in self.observed.items()}
         varying, variance = self._layouts[1], self.design.reader.variance
+        used = {*varying.factors, *(variance.factors if variance else ())}
+        factors = [factor for factor in self.design.recipe.factors if factor.name in used]
+        names = variables_of([*factors, *(call.operand for call in self.calls)])
+        read = Table(
+            {k: v for k, v in self.table.columns.items() if k in names},
+            pd.RangeIndex(len(self.table)),
+        )
+        for name, values in read.columns.items():
+            if values.dtype.kind == "O":  # text is coded once, not once a path
+                read.coded(name)
         for at in self._by_period():
             before = {name: self._before(name, now, at) for name in now}
-            table = self.table.take(np.tile(at, size))
+            table = read.take(np.tile(at, size))
             known = self._with_calls(table, {}, at, now, before)
             X = self._columns(varying, known).reshape(size, len(at), -1)
             Z = (
@@ -189,7 +219,7 @@ class Dynamics:
             elif self.observed[call.name].logical:
                 column = pd.array(column, dtype="boolean")
             columns[call.name] = column
-        return Table(columns, table.index)
+        return replace(table, columns=columns)
 
     def _operand(self, call: Lag, table: Table) -> Array:
         assert self.design.lags is not None
@@ -233,12 +263,17 @@ def _fed_by(response: Response, calls: list[Lag]) -> list[Lag]:
     return fed
 
 
-def _observe(call: Lag, rows: History, history: History) -> _Observed:
+def _observe(call: Lag, rows: History, history: History) -> _Observed | None:
+    """None for a lag of text or of several columns, which the data must then give in full."""
     values = history.values[call.name]
     if not is_numeric(values) or values.ndim > 1:
+        known = history.find(rows, call.periods) >= 0
+        if call.name in rows.values or (known | (rows.find(rows, call.periods) < 0)).all():
+            return None
         raise FormulaError(
             f"{call.name} cannot be simulated forward, since it does not lag one number. Put the "
-            "lag inside the function, as in poly(lag(y), 2) for lag(poly(y, 2))."
+            "lag inside the function, as in poly(lag(y), 2) for lag(poly(y, 2)), and code a "
+            "response of two levels as 0 and 1."
         )
     sample = np.append(as_float(values), np.nan)
     now, before = sample[history.find(rows)], sample[history.find(rows, call.periods)]

@@ -5,7 +5,6 @@ A likelihood fits the posterior of the free coefficients, and owns the distribut
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -99,15 +98,11 @@ class Likelihood(ABC):
     ) -> Array:
         """(S, m) joint draws of the response, one for each draw of the parameters."""
 
+    @abstractmethod
     def simulate_mean(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
-        """(S, m) joint draws of the expected response.
-
-        By default they are those of a response with infinite weight, and so no error of its own.
-        """
-        noiseless = replace(rows, weights=np.full(len(rows.X), np.inf))
-        return self.simulate(noiseless, sample, rng, fitted=fitted)
+        """(S, m) joint draws of the expected response."""
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         """The labels, responses and point predictions of the rows of the fit."""

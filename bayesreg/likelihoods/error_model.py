@@ -32,6 +32,8 @@ class ErrorModel(Value, LinearLikelihood):
     """A distribution of the errors with a prior for its own parameters, as a frozen dataclass."""
 
     prior: BoundPrior  # this and `design` are set by `bind`
+    #: Whether it reads `Rows.frequencies`. If not, it is given each row that many times.
+    reads_frequencies = False
 
     @property
     def columns(self) -> ExtraColumns:
@@ -55,8 +57,8 @@ class ErrorModel(Value, LinearLikelihood):
 
     @cached_property
     def rows(self) -> Rows:
-        """All the rows of the fit, each as many times as any frequency weight says."""
-        return self.design.rows()
+        """All the rows of the fit."""
+        return self.design.rows(expand=not self.reads_frequencies)
 
     @property
     def xy(self) -> Array:
@@ -82,7 +84,7 @@ class ErrorModel(Value, LinearLikelihood):
     def weighted_columns(self, regression: Regression, coords: Coordinates) -> Array:
         """√w [X y], on the free coefficients and in the prior's coordinates."""
         xy = coords.columns(regression.columns(self.xy))
-        return np.asarray(xy * np.sqrt(row_weights(self.rows))[:, None])
+        return np.asarray(xy * np.sqrt(row_weights(self.rows) * self.rows.counts)[:, None])
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         rows = self.design.rows(expand=False) if self.design.counted else self.rows

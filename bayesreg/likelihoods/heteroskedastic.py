@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import CANCELLATION
 from bayesreg.design import Design, ExtraColumns, Rows
 from bayesreg.distributions.base import Distribution
@@ -48,6 +48,7 @@ class Heteroskedastic(IndependentErrors):
 
     terms: str
     sd: float | None = None
+    reads_frequencies = True
 
     def __post_init__(self) -> None:
         if self.sd is not None:
@@ -80,7 +81,7 @@ class Heteroskedastic(IndependentErrors):
 
     @cached_property
     def _mean_and_sd(self) -> tuple[Array, Array]:
-        Z, weights = np.asarray(self.rows.Z), row_weights(self.rows)
+        Z, weights = np.asarray(self.rows.Z), row_weights(self.rows) * self.rows.counts
         mean = np.average(Z, axis=0, weights=weights)
         return mean, np.sqrt(np.average((Z - mean) ** 2, axis=0, weights=weights))
 
@@ -90,7 +91,8 @@ class Heteroskedastic(IndependentErrors):
 
     @cached_property
     def _prior_sd(self) -> Array:
-        return np.array([self.sd or _default_prior_sd(z) for z in self._standardised(self.rows).T])
+        Z, counts = self._standardised(self.rows), self.rows.counts
+        return np.array([self.sd or _default_prior_sd(z, counts) for z in Z.T])
 
     def check(self) -> None:
         _refuse_response(self.design)
@@ -103,7 +105,8 @@ class Heteroskedastic(IndependentErrors):
 
     def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         xy, Z = self.weighted_columns(regression, coords), self._standardised(self.rows)
-        return sample_normal(LogLinear(xy, Z, self._names, self._prior_sd), regression, coords)
+        covariance = LogLinear(xy, Z, self._names, self._prior_sd, self.rows.frequencies)
+        return sample_normal(covariance, regression, coords)
 
     def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
         X, Z, weights = rows.X[part], self._standardised(rows, part), row_weights(rows)[part]
@@ -138,14 +141,22 @@ class Heteroskedastic(IndependentErrors):
 class LogLinear(ErrorCovariance):
     """Ω = diag(exp(Zγ)), with independent γ ~ N(0, sd²)."""
 
-    def __init__(self, rows: Array, Z: Array, names: tuple[str, ...], sd: Array) -> None:
+    def __init__(
+        self,
+        rows: Array,
+        Z: Array,
+        names: tuple[str, ...],
+        sd: Array,
+        counts: Indices | None = None,
+    ) -> None:
+        self._total = Z.sum(axis=0) if counts is None else counts @ Z
         self._columns, self._Z, self._names = np.ascontiguousarray(rows.T), Z, names
         self.size, self.height, self._sd = len(names), len(rows), sd
 
     def whiten(self, theta: Array) -> Whitened:
         log_roots = (theta / -2) @ self._Z.T
         columns = self._columns * np.exp(log_roots)[:, None, :]
-        return Whitened(columns.transpose(0, 2, 1), log_roots.sum(axis=1))
+        return Whitened(columns.transpose(0, 2, 1), theta @ self._total / -2)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(-((theta / self._sd) ** 2 + np.log(2 * np.pi * self._sd**2)).sum(1) / 2)
@@ -173,13 +184,21 @@ def _refuse_response(design: Design) -> None:
             )
 
 
-def _default_prior_sd(z: Array) -> float:
+def _median(values: Array, counts: Indices) -> float:
+    """The median of values that each occur `counts` times."""
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    return float(values[order[ends.searchsorted([ends[-1] / 2, (ends[-1] + 1) / 2])]].mean())
+
+
+def _default_prior_sd(z: Array, counts: Indices) -> float:
     """The prior sd of γ: 2 for each robust sd of z, but from 2 to 10 for each ordinary one.
 
     A few large values inflate the ordinary sd, so that most rows lie within a fraction of it and
     γ must be large to tell them apart. The median absolute deviation is not inflated. The upper
     limit already allows variance ratios of e⁵⁰, and more would only tilt Bayes factors.
     """
-    deviations = np.abs(z - np.median(z))
-    robust_sd = 1.4826 * np.median(deviations[deviations > 1e-6])  # ties at the median left out
+    deviations = np.abs(z - _median(z, counts))
+    apart = deviations > 1e-6  # ties at the median are left out
+    robust_sd = 1.4826 * _median(deviations[apart], counts[apart])
     return float(np.clip(2 / robust_sd, 2, 10))

@@ -4,6 +4,7 @@ This file has what every model of the errors shares, with independent normal err
 """
 
 import operator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -58,6 +59,13 @@ class LinearLikelihood(Likelihood):
             errors += absorbed.dummies.draw(rows.absorbed, size, rng)
         errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
         return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
+
+    def simulate_mean(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        # A response of infinite weight has its group's effect, and no error of its own.
+        noiseless = replace(rows, weights=np.full(len(rows.X), np.inf))
+        return self.simulate(noiseless, sample, rng, fitted=fitted)
 
     def ssr(self, posterior: Posterior) -> float:
         """The weighted sum of the squares of the response less its point prediction."""

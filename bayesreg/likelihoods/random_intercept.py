@@ -62,6 +62,7 @@ class RandomIntercept(ErrorModel):
     """
 
     groups: str
+    reads_frequencies = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.groups, str) or not self.groups.strip():
@@ -103,7 +104,9 @@ class RandomIntercept(ErrorModel):
     @cached_property
     def _within(self) -> Statistic:
         """The rows less their groups' means, and those means."""
-        return statistic_of(self.xy, row_weights(self.rows), self._codes(self.rows))
+        return statistic_of(
+            self.xy, row_weights(self.rows), self._codes(self.rows), self.rows.counts
+        )
 
     @cached_property
     def _totals(self) -> Array:
@@ -197,7 +200,7 @@ class RandomIntercept(ErrorModel):
 
     def ssr(self, posterior: Posterior) -> float:
         residuals = self.rows.y - self.point_prediction(self.rows, posterior, fitted=True)
-        return float(row_weights(self.rows) @ residuals**2)
+        return float((row_weights(self.rows) * self.rows.counts) @ residuals**2)
 
     def random_effects(self, posterior: Posterior) -> tuple[pd.Index, Distribution]:
         """The groups, and the marginals of their effects."""

@@ -90,9 +90,7 @@ def leave_one_out(solution: Solution) -> LooResults:
         exact = likelihood.exact_loo(problem.regression, problem.routine, problem.region)
         if exact is not None:
             return LooResults(exact, None, frequencies)
-    rows, simulation = design.rows(), problem.simulation
-    if frequencies is not None:  # a row's copies all have the same value
-        rows = rows.take(frequencies.to_numpy().cumsum() - 1)
+    rows, simulation = design.rows(expand=False), problem.simulation
     sample = solution.posterior.simulate(simulation.draws, simulation.rng("loo"))
     sample = sample.take(slice(simulation.draws))
     index, step = rows.index, max(BLOCK // len(sample.beta), 16)

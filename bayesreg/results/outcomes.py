@@ -125,7 +125,7 @@ class OutcomeResults(PosteriorResults):
         rows = self._rows(exog, offset, exposure)
 
         def means(asked: Hashable) -> "pd.Series[float]":
-            prediction = self._prediction(rows, asked, fitted=exog is None)
+            prediction = self._prediction(rows, asked, exog)
             return pd.Series(prediction.predicted_mean, rows.index.view(), copy=False)
 
         if which is None and (levels := self._outcome.outcome.shares):
@@ -144,16 +144,17 @@ class OutcomeResults(PosteriorResults):
 
         The arguments are those of `predict`. Ordered labels count as 0, 1, 2, ... here.
         """
-        return self._prediction(self._rows(exog, offset, exposure), which, fitted=exog is None)
+        return self._prediction(self._rows(exog, offset, exposure), which, exog)
 
-    def _prediction(self, rows: Rows, which: Hashable, *, fitted: bool) -> PredictionResults:
+    def _prediction(self, rows: Rows, which: Hashable, exog: Any) -> PredictionResults:
         known = list(self._outcome.outcome.predictions)
         if which not in known:
             raise BayesRegError(
                 f"which must be one of {listing(list(map(repr, known)), 12)}, not {which!r}."
             )
         problem = replace(self.problem, likelihood=self._outcome.predicting(which))
-        return PredictionResults(replace(self.solution, problem=problem), rows, fitted=fitted)
+        solution = replace(self.solution, problem=problem)
+        return PredictionResults(solution, rows, fitted=exog is None, exog=exog)
 
     def _rows(self, exog: Any, offset: Any, exposure: Any) -> Rows:
         design, given = self.model.design, {"offset": offset, "exposure": exposure}

@@ -20,12 +20,15 @@ from bayesreg.distributions.marginal import Marginal
 from bayesreg.distributions.original_scale import OriginalScale
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.linear import given_effects
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.densities import Shade, Subplot, plot_densities
 from bayesreg.report.plots.figures import Figure, percent, short
 from bayesreg.report.plots.predictions import plot_fans, plot_rows
-from bayesreg.results.fans import fans
-from bayesreg.results.forecast import Forecast
+from bayesreg.results.forecasts.base import Forecast
+from bayesreg.results.forecasts.fans import fans
+from bayesreg.results.forecasts.linear import LinearForecast
+from bayesreg.results.forecasts.outcomes import OutcomeForecast
 from bayesreg.results.views import locate
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
@@ -110,10 +113,15 @@ class PredictionResults:
             dynamics = Dynamics.of(design, exog, levels)
         self._past = self._subtracted(dynamics) if levels else np.zeros(len(missing))
         missing = missing | np.isnan(self._past)
-        self._forecast, self._simulated = None, np.zeros_like(missing)
+        self._forecast: Forecast | None = None
+        self._simulated = np.zeros_like(missing)
         if dynamics is not None and dynamics.horizons()[missing].any():
-            self._forecast = Forecast(solution, dynamics, self._rows, weightless, levels)
-            self._simulated = missing & self._forecast.complete
+            limited = isinstance(self._likelihood, OutcomeLikelihood)
+            lacking = weightless if rows.offset is None else weightless | np.isnan(rows.offset)
+            kind = OutcomeForecast if limited else LinearForecast
+            self._forecast = kind(solution, dynamics, self._rows, lacking, levels)
+            self._linked = at, linked = self._forecast.linked()
+            self._simulated[at] = missing[at] & linked.complete
         estimability = solution.problem.estimability
         self._no_mean = self._no_spread = missing
         if not estimability.complete:
@@ -141,9 +149,11 @@ class PredictionResults:
         if isinstance(part, slice):
             found, past = self._one_step(part, obs), np.nan_to_num(self._past[part])
         else:
-            assert self._forecast is not None
+            at, forecast = self._linked
             tails = self._one_step(slice(part[0], part[0] + 1), True).tail_index
-            found = self._forecast.distribution(part, obs, float(np.min(tails)) if obs else np.inf)
+            found = forecast.distribution(
+                at.searchsorted(part), obs, float(np.min(tails)) if obs else np.inf
+            )
         if self._response is None:
             return found
         return OriginalScale.of(found, self._response.inverse(past))
@@ -215,12 +225,14 @@ class PredictionResults:
         On the original scale the columns are `median`, `median_ci_lower`, `median_ci_upper`,
         `obs_ci_lower` and `obs_ci_upper`.
         """
-        alpha, mean = check_probability("alpha", alpha), self._response is None
-        first: _Ask = (self._spread) if mean else (lambda d, _: d.ppf(np.array([0.5])))
-        parts = [self._columns(False, 3, first, lambda d, _: d.interval(alpha))]
-        parts = [*([self.predicted_mean] if mean else []), *parts, self.conf_int(True, alpha)]
-        columns = _COLUMNS if mean else _MEDIAN_COLUMNS
-        return pd.DataFrame(np.column_stack(parts), self.row_labels.view(), columns, copy=False)
+        alpha = check_probability("alpha", alpha)
+        if self._response is None:
+            spread = self._columns(False, 3, self._spread, lambda d, _: d.interval(alpha))
+            parts, columns = [self.predicted_mean, spread], _COLUMNS
+        else:
+            parts, columns = [self.predicted_median, self.conf_int(False, alpha)], _MEDIAN_COLUMNS
+        values = np.column_stack([*parts, self.conf_int(True, alpha)])
+        return pd.DataFrame(values, self.row_labels.view(), columns, copy=False)
 
     def marginal(self, i: int, obs: bool = True) -> Marginal:
         """The distribution of the i-th row's response, counting from 0, or of its expected value.
@@ -314,6 +326,7 @@ def _flag(argument: str, value: object) -> bool:
 
 
 def _centre(distribution: Distribution) -> Array:
-    """The mean, or the median where the tails are too heavy for one."""
+    """The mean, or the median where the tails are too heavy for paths to average to it."""
+    light = np.greater(distribution.tail_index, 2)
     mean = distribution.mean()
-    return np.where(np.isnan(mean), distribution.ppf(np.array([0.5])), mean)
+    return mean if light.all() else np.where(light, mean, distribution.ppf(np.array([0.5])))

@@ -11,7 +11,7 @@ PAY = having(SERIES, pay=np.exp(SERIES.y / 3), hourly=np.exp(SERIES.y / 3) / SER
 IDLE = having(PAY, pay=PAY.pay.mask(PAY.index == 3, 0))
 AHEAD = pd.DataFrame({"year": [2010, 2011, 2012], "x": 1.0, "w": 1.0}, index=list("abc"))
 LONG = pd.DataFrame(
-    {"firm": np.repeat(np.arange(12), 500), "year": np.tile(np.arange(2010, 2510), 12)}
+    {"firm": np.repeat(np.arange(12), 2000), "year": np.tile(np.arange(2010, 4010), 12)}
 )
 
 
@@ -19,11 +19,21 @@ def forecast(formula, new=AHEAD, **options):
     return ols(formula, PAY, time="year").get_prediction(new, **options)
 
 
+def ranked(first):
+    data = having(SERIES, rank=first + np.digitize(SERIES.e, [-0.5, 0.5]))
+    return br.bayes_ordered("rank ~ lag(rank)", data, time="year")
+
+
 def by_loo(response, data):
     return br.compare(ols("pay ~ x", data), ols(f"{response} ~ x", data), method="loo")
 
 
 CASES = [
+    case(
+        "numbers its levels afresh",
+        lambda: ranked(1).get_prediction(AHEAD),
+        lambda: ranked(0).get_prediction(AHEAD).cdf(1),
+    ),
     case(
         "needs the way back from",
         lambda: forecast("log(pay/w) ~ x", original_scale=True),

@@ -69,9 +69,15 @@ def test_against_statsmodels():
 @pytest.mark.parametrize("errors", ["t", br.Heteroskedastic("age"), br.RandomIntercept("firm")])
 @pytest.mark.filterwarnings("ignore::bayesreg.BayesRegWarning")
 def test_error_models(errors):
-    fit, long = both(prior="g", errors=errors, weights="w", draws=400)
-    assert_allclose(fit.params, long.params, 1e-4)
-    assert_allclose(fit.bse, long.bse, 1e-4)
+    fit, long = both(prior="g", errors=errors, weights="w", draws=2000)
+    if isinstance(errors, br.Heteroskedastic):  # sampled from other rows, so with other draws
+        ours, theirs = fit.diagnostics().mcse, long.diagnostics().mcse
+        for name, error in np.hypot(ours, theirs).items():
+            assert abs(fit.marginal(name).mean() - long.marginal(name).mean()) < 4 * error
+        factor = fit.bayes_factor(long)
+        assert abs(factor.log) < 4 * factor.mcse < 0.2
+    else:
+        assert_allclose(fit.summary_frame(), long.summary_frame(), 1e-6)
     assert_allclose(fit.loo().elpd, long.loo().elpd, 1e-2)
     assert fit.resid.index.equals(fit.get_prediction().row_labels)
     assert fit.resid.index.equals(WAGES.query("n > 0").dropna().index)
@@ -115,6 +121,10 @@ def test_billions_of_observations_are_never_repeated():
     assert_allclose(fit.loo().elpd / fit.nobs, -np.log(2 * np.pi * np.e * 3 / 16) / 2)
     robust = br.bayes_ols("y ~ center(x)", cells, freq_weights="n", cov_type="HC3")
     assert_allclose(robust.bse.iloc[1], np.sqrt(2 * 3 / 16 / 4e10))
+    for errors in (br.RandomIntercept("g"), br.Heteroskedastic("x")):
+        twice = pd.concat([cells.assign(g=0), cells.assign(g=1)]).assign(n=lambda d: d.n // 100)
+        fit = br.bayes_ols("y ~ x", twice, freq_weights="n", errors=errors)
+        assert_allclose(fit.bse["x"], np.sqrt(2 * 3 / 16 / 8e8), 0.1)
 
 
 @pytest.mark.parametrize(

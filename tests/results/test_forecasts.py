@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import bayesreg as br
 
@@ -75,8 +76,7 @@ def test_error_models(errors):
         means.append(line(means[-1], x) + carried)
     prediction = fit.get_prediction(AHEAD)
     assert_follows(prediction, paths[1:])
-    if not isinstance(errors, br.Heteroskedastic):
-        assert_follows(prediction, means[1:], obs=False)
+    assert_follows(prediction, means[1:], obs=False)
 
 
 def test_a_panel_with_absorbed_effects_in_dollars():
@@ -137,3 +137,46 @@ def test_given_responses_come_first_and_missing_inputs_pass_on():
     assert fit.predict(AHEAD.drop(1)).isna().tolist() == [0, 1, 1]
     with pytest.raises(br.DataError, match="ambiguous"):
         fit.predict(pd.concat([AHEAD, AHEAD]))
+
+
+def test_the_mean_of_a_square():
+    fit = br.bayes_ols("sqrt(value) ~ lag(sqrt(value))", GRUNFELD, unit="firm", time="year")
+    new = {"firm": "IBM", "year": [1955, 1956]}
+    roots, dollars = (fit.get_prediction(new, original_scale=s).marginal(1) for s in (False, True))
+    assert dollars.mean() == pytest.approx(roots.mean() ** 2 + roots.var(), rel=1e-5)
+
+
+def test_explosive_paths_leave_the_median_and_the_interval():
+    formula = "inflation ~ lag(inflation) + I(lag(inflation)**3)"
+    fit = br.bayes_ols(formula, PHILLIPS[:25], time="year", draws=400)
+    prediction = fit.get_prediction({"year": PHILLIPS.year[25:29]})
+    last, draws = prediction.summary_frame().iloc[-1], prediction.sample(S, 0).iloc[:, -1]
+    assert not np.isfinite(last.mean_se)
+    assert last.mean_ci_lower < last["mean"] < last.mean_ci_upper
+    shares = [(draws < end).mean() for end in (last.obs_ci_lower, last.obs_ci_upper)]
+    assert_allclose(shares, [0.025, 0.975], atol=0.012)
+
+
+def test_a_gap_in_the_sample_is_bridged():
+    data = PHILLIPS.assign(inflation=PHILLIPS.inflation.mask(PHILLIPS.index == 20))
+    fit = br.bayes_ols("inflation ~ lag(inflation)", data, time="year")
+    predicted = fit.predict(data)
+    assert_allclose(predicted[fit.resid.index], fit.fittedvalues)
+    assert predicted[21] == pytest.approx(fit.params @ [1, predicted[20]], abs=0.05)
+
+
+def test_a_logit_in_its_own_lag_is_a_markov_chain():
+    data = PHILLIPS.assign(high=(PHILLIPS.inflation > 3).astype(int))
+    fit = br.bayes_logit("high ~ lag(high)", data, time="year")
+    b, _ = draws_of(fit)
+    enter, stay = special.expit([b["Intercept"], b["Intercept"] + b["lag(high)"]])
+    chances = [data.high.iloc[-1]]
+    for _ in range(4):
+        chances.append(chances[-1] * stay + (1 - chances[-1]) * enter)
+    prediction, means = fit.get_prediction(AHEAD), np.mean(chances[1:], axis=1)
+    assert_allclose(fit.predict(AHEAD), means, atol=0.01)
+    assert_allclose(1 - prediction.cdf(0), means, atol=0.03)
+    assert_allclose(prediction.sample(S, 0).mean(), means, atol=0.015)
+    assert_allclose(prediction.se_mean, np.std(chances[1:], axis=1), 0.15)
+    draws = fit.get_prediction(AHEAD[:1]).sample(S, 0, obs=False)
+    assert_allclose(draws.std(), chances[1].std(), 0.05)

@@ -211,6 +211,11 @@ class OutcomeLikelihood(Likelihood):
     ) -> Array:
         return self.outcome.draw(*self.indices(rows, sample), rng)
 
+    def simulate_mean(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        return self._predicted(rows, sample, slice(None))
+
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, n) values of log p(yᵢ | parameters)."""
         return self._pointwise(observations(rows), sample)

@@ -67,6 +67,8 @@ def plot_fans(fans: Sequence[Fan], response: str, alpha: float, ax: Any, note: s
         narrow = band(times, *inner, color="C0", alpha=0.45, linewidth=width)
         (point,) = axes.plot(times, centre, ".-", color="C0")
         axes.set_title(plain(fan.title, 28, 2), fontsize="medium")
+        if fan.table.index.dtype.kind in "iu":
+            axes.locator_params(axis="x", integer=True)
         axes.tick_params(axis="x", labelrotation=30 * (len(fans) > 1))
     canvas.ax.set_ylabel(plain(response, 36, 2))
     return _finish(canvas, name, [point, narrow, wide], alpha, note)

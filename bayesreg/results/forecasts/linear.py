@@ -12,20 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg.design import Rows
-from bayesreg.design.dynamics import Dynamics, Period
+from bayesreg.design.dynamics import Period
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical, mean_error
-from bayesreg.distributions.student import StudentMixture
-from bayesreg.exceptions import BayesRegError
+from bayesreg.distributions.student import StudentMixture, t_ppf
 from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
 from bayesreg.likelihoods.innovations import Errors, simulate_errors
 from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
-from bayesreg.likelihoods.problem import Solution
 from bayesreg.posterior.base import Sample
+from bayesreg.results.forecasts.base import Forecast
 
-_QUICK_CELLS = 200_000  # paths times rows: a short forecast takes more paths than `draws`
-_MOST_CELLS = 20_000_000
+_TRIAL_PATHS = 256
+_LEAST_PATHS = 2  # moments are unknown if the widest path holds over half of the squares
+_WIDEST = 1e8  # in innovations' sds; the quantiles of a wider mixture lose their digits
 _INNER_PAIRS = 25  # of paths for each draw, where a nonlinear model's mean must be simulated too
 
 
@@ -40,27 +39,14 @@ class Paths(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forecast:
-    """The predictive distribution of new rows that take lags from each other."""
-
-    solution: Solution
-    dynamics: Dynamics
-    rows: Rows  # with no NaN among the weights
-    weightless: Mask  # the rows that lacked a weight, and so have no response to pass on
-    levels: bool  # whether to add to a differenced response what it subtracts
+class LinearForecast(Forecast):
+    """The dynamic forecast of a linear model, with any model of its errors."""
 
     @property
     def _likelihood(self) -> LinearLikelihood:
         likelihood = self.solution.problem.likelihood
-        if not isinstance(likelihood, LinearLikelihood):
-            raise BayesRegError(
-                f"Lags of the response cannot be simulated forward with {likelihood.description}."
-            )
+        assert isinstance(likelihood, LinearLikelihood)
         return likelihood
-
-    @cached_property
-    def _fixed(self) -> Array:
-        return self.dynamics.fixed_columns()
 
     @cached_property
     def horizons(self) -> Indices:
@@ -70,8 +56,11 @@ class Forecast:
     def _errors(self, sample: Sample, rng: np.random.Generator) -> Errors:
         return simulate_errors(self._likelihood, self.rows, sample, int(rng.integers(2**63)))
 
-    def _paths(self, sample: Sample, errors: Errors, sign: int) -> Paths:
-        """Run the model forward with these surprises, their opposites, or (at 0) none."""
+    def _paths(self, sample: Sample, errors: Errors, sign: int, scaled: bool = True) -> Paths:
+        """Run the model forward with these surprises, their opposites, or (at 0) none.
+
+        Unless they are `scaled`, heteroskedastic errors keep the size that they were drawn with.
+        """
         varying, likelihood = self.dynamics.varying, self._likelihood
         mean = sample.beta[:, ~varying] @ self._fixed.T + errors.expected
         sd = np.ones_like(mean)  # relative to that of the errors as drawn
@@ -80,7 +69,7 @@ class Forecast:
             at = period.rows
             mean[:, at] += np.einsum("smk,sk->sm", period.X, sample.beta[:, varying])
             mean[:, at[self._unanswered(period)]] = np.nan
-            if isinstance(likelihood, Heteroskedastic) and period.Z is not None:
+            if scaled and isinstance(likelihood, Heteroskedastic) and period.Z is not None:
                 sd[:, at] = likelihood.relative_sd(period.Z, sample.parameters)
             y = mean[:, at] + sign * sd[:, at] * errors.surprise[:, at]
             return np.where(self.weightless[at], np.nan, y)
@@ -108,19 +97,30 @@ class Forecast:
     def _pair(self, sample: Sample, errors: Errors) -> tuple[Paths, Paths]:
         return self._paths(sample, errors, 1), self._paths(sample, errors, -1)
 
+    def _is_linear(self, sample: Sample, errors: Errors) -> bool:
+        """Whether opposite surprises move the first few paths by opposite amounts."""
+        few = slice(_TRIAL_PATHS)
+        sample, errors = (
+            sample.take(few),
+            Errors._make(e[few] if np.ndim(e) else e for e in map(np.asarray, errors)),
+        )
+        calm, up, down = (self._paths(sample, errors, sign, scaled=False) for sign in (0, 1, -1))
+        centre = calm.mean + calm.past
+        bend = np.abs((up.mean + up.past + down.mean + down.past) / 2 - centre)
+        return not (bend > 1e-6 * calm.scale + 1e-12 * np.abs(centre)).any()
+
     def _expected(self, sample: Sample, errors: Errors, rng: np.random.Generator) -> Array:
         """E(y | parameters). If y is linear in its lags, it is the path without surprises."""
-        calm, pair = self._paths(sample, errors, 0), self._pair(sample, errors)
-        total, centre = np.add(*(p.mean + p.past for p in pair)), calm.mean + calm.past
-        if not (np.abs(total / 2 - centre) > 1e-6 * calm.scale + 1e-12 * np.abs(centre)).any():
-            return np.asarray(centre)
-        for _ in range(_INNER_PAIRS - 1):
+        if self._is_linear(sample, errors):
+            calm = self._paths(sample, errors, 0, scaled=False)
+            return np.asarray(calm.mean + calm.past)
+        total = np.zeros_like(errors.expected)
+        for _ in range(_INNER_PAIRS):
             others = self._errors(sample, rng)._replace(expected=errors.expected)
             total += sum(p.mean + p.past for p in self._pair(sample, others))
-        return np.asarray(total / (2 * _INNER_PAIRS))
+        return total / (2 * _INNER_PAIRS)
 
     def sample(self, size: int, rng: np.random.Generator, obs: bool) -> Array:
-        """(size, m) joint draws of the responses, or without `obs` of their expectations."""
         sample = self.solution.posterior.sample_for_prediction(size, rng)
         errors = self._errors(sample, rng)
         if not obs:
@@ -131,16 +131,8 @@ class Forecast:
     @cached_property
     def _draws(self) -> tuple[Sample, Errors]:
         """The draws behind every summary, which the fit's seed fixes."""
-        simulation, count = self.solution.problem.simulation, len(self.rows.X)
-        size = int(np.clip(_QUICK_CELLS // count, simulation.draws, 5 * simulation.draws))
-        if size * count > _MOST_CELLS:
-            raise BayesRegError(
-                f"A dynamic forecast of {count:,} rows on {size:,} paths would not fit in memory. "
-                f"Predict at most {_MOST_CELLS // size:,} rows a call, with all the periods of a "
-                "unit together, or fit with fewer draws."
-            )
-        rng = simulation.rng("forecast")
-        sample = self.solution.posterior.sample_for_prediction(size, rng)
+        rng = self.solution.problem.simulation.rng("forecast")
+        sample = self.solution.posterior.sample_for_prediction(self._size, rng)
         return sample, self._errors(sample, rng)
 
     @cached_property
@@ -161,20 +153,29 @@ class Forecast:
             np.min(self.solution.posterior.linear(varying).tail_index) / (self.horizons[at] + 1)
         )
 
-    def distribution(self, at: Indices, obs: bool, one_step: Array | float) -> Distribution:
-        """Some rows' marginals, which lack any moment that a one-step forecast's tails deny."""
-        tail_index = np.minimum(self._tail_index(at), one_step)
+    def distribution(self, at: Indices, obs: bool, one_step: float) -> Distribution:
+        values = self._components[0][:, at] if obs else self._means[:, at]
+        deviations = np.abs(values - np.median(values, axis=0))
+        largest = deviations.max(axis=0)
+        with np.errstate(all="ignore"):  # one explosive path can outweigh all the others
+            dominated = ((deviations / largest) ** 2).sum(axis=0) < _LEAST_PATHS
+        tail_index = np.where(dominated, 0, np.minimum(self._tail_index(at), one_step))
         if not obs:
-            return Empirical(np.nan_to_num(self._means[:, at]), 0, tail_index)
-        loc, scale = (np.nan_to_num(values[:, at], nan=1.0) for values in self._components)
-        df, weights = self._draws[1].df, np.full(len(loc), 1 / len(loc))
-        df = np.vstack([df, df]) if np.ndim(df) else df
-        error = mean_error(np.mean(np.split(loc, 2), axis=0), 0)
-        return StudentMixture(weights, loc, scale, df, tail_index, error)
+            return Empirical(values, 0, tail_index)
+        scale, df = self._components[1][:, at], self._draws[1].df
+        df, weights = (
+            np.vstack([df, df]) if np.ndim(df) else df,
+            np.full(len(scale), 1 / len(scale)),
+        )
+        if (largest > _WIDEST * np.median(scale, axis=0)).any():
+            rng = self.solution.problem.simulation.rng("innovations")
+            shocks = t_ppf(rng.random((len(scale), 1)), df)
+            return Empirical(values + scale * shocks, 0, tail_index)
+        error = mean_error(np.mean(np.split(values, 2), axis=0), 0)
+        return StudentMixture(weights, values, scale, df, tail_index, error)
 
     @cached_property
     def complete(self) -> Mask:
-        """The rows that have all their inputs, as do the rows whose responses they need."""
         rng = np.random.default_rng(0)
         sample = self.solution.posterior.sample_for_prediction(1, rng)
         calm = self._paths(sample, self._errors(sample, rng), 0)

@@ -1,0 +1,1 @@
+"""Dynamic forecasts, in which the lags of later periods are the responses of earlier ones."""

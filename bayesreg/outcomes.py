@@ -30,6 +30,8 @@ def _fit(
     freq_weights: Any,
     subset: Any,
     missing: str,
+    time: Any,
+    unit: Any,
     draws: int,
     seed: Any,
     progress: Progress,
@@ -46,6 +48,8 @@ def _fit(
         None,
         subset,
         missing,
+        time=time,
+        unit=unit,
         freq_weights=freq_weights,
         errors=f"bayes_{family.name}",
         outcome=outcome,
@@ -62,6 +66,8 @@ def bayes_logit(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -81,7 +87,7 @@ def bayes_logit(
         needs no units.
     freq_weights : str or values, optional
         How many observations each row stands for.
-    subset, missing, draws, seed, progress, eval_env
+    subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_ols`.
 
     Returns
@@ -111,6 +117,8 @@ def bayes_probit(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -138,6 +146,8 @@ def bayes_poisson(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -149,7 +159,7 @@ def bayes_poisson(
     ----------
     offset, exposure : str or values, optional
         The exposure is the time or the population over which each row was counted.
-    formula, data, prior, freq_weights, subset, missing, draws, seed, progress, eval_env
+    formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 
     Examples
@@ -172,6 +182,8 @@ def bayes_negbin(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -202,6 +214,8 @@ def bayes_tobit(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -215,7 +229,7 @@ def bayes_tobit(
     ----------
     left, right : float or None
         A response at a limit is known only to lie at or beyond it. None means no limit.
-    formula, data, prior, freq_weights, subset, missing, draws, seed, progress, eval_env
+    formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 
     Examples
@@ -248,6 +262,8 @@ def bayes_ordered(
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
+    time: Any = None,
+    unit: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -261,7 +277,7 @@ def bayes_ordered(
     Parameters
     ----------
     link : {"probit", "logit"}
-    formula, data, prior, freq_weights, subset, missing, draws, seed, progress, eval_env
+    formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 
     Examples

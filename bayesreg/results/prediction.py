@@ -24,7 +24,7 @@ from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report.plots.densities import Shade, Subplot, plot_densities
 from bayesreg.report.plots.figures import Figure, percent, short
-from bayesreg.report.plots.predictions import plot_fans, plot_rows
+from bayesreg.report.plots.predictions import plot_fans, plot_probabilities, plot_rows
 from bayesreg.results.forecasts.base import Forecast
 from bayesreg.results.forecasts.fans import fans
 from bayesreg.results.forecasts.linear import LinearForecast
@@ -303,6 +303,9 @@ class PredictionResults:
         alpha = check_probability("alpha", alpha)
         if len(self.row_labels) == 1:
             marginal = self.marginal(0)
+            likelihood = self._likelihood
+            if isinstance(likelihood, OutcomeLikelihood) and not likelihood.outcome.has_variance:
+                return plot_probabilities(marginal, self._name, ax)
             low, high = marginal.ppf([alpha / 2, 1 - alpha / 2])
             remark = f"{percent(alpha)} between {short(low)} and {short(high)}"
             shade = Shade(lambda y: (low <= y) & (y <= high), remark)

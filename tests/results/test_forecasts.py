@@ -25,6 +25,8 @@ def assert_follows(prediction, paths, obs=True):
     for i, path in enumerate(paths.T):
         shares = prediction.marginal(i, obs).cdf(np.quantile(path, LEVELS))
         assert_allclose(shares, LEVELS, atol=0.015)
+    lower, upper = prediction.conf_int(obs).T
+    assert_allclose([(paths < lower).mean(axis=0), (paths > upper).mean(axis=0)], 0.025, atol=0.008)
     ours = prediction.sample(S // 4, 1, obs=obs)
     assert_allclose(ours.corr("spearman"), pd.DataFrame(paths).corr("spearman"), atol=0.06)
 
@@ -167,18 +169,20 @@ def test_a_gap_in_the_sample_is_bridged():
 
 def test_a_logit_in_its_own_lag_is_a_markov_chain():
     data = PHILLIPS.assign(high=(PHILLIPS.inflation > 3).astype(int))
-    years = pd.period_range("1948", periods=60, freq="Y")
-    fit = br.bayes_logit("high ~ lag(high)", data.set_axis(years[:56]))
-    ahead = AHEAD.set_axis(years[56:])
+    fit = br.bayes_logit("high ~ lag(high)", data, time="year")
     b, _ = draws_of(fit)
     enter, stay = special.expit([b["Intercept"], b["Intercept"] + b["lag(high)"]])
     chances = [data.high.iloc[-1]]
     for _ in range(4):
         chances.append(chances[-1] * stay + (1 - chances[-1]) * enter)
-    prediction, means = fit.get_prediction(ahead), np.mean(chances[1:], axis=1)
-    assert_allclose(fit.predict(ahead), means, atol=0.01)
+    prediction, means = fit.get_prediction(AHEAD), np.mean(chances[1:], axis=1)
+    assert_allclose(fit.predict(AHEAD), means, atol=0.01)
     assert_allclose(1 - prediction.cdf(0), means, atol=0.03)
     assert_allclose(prediction.sample(S, 0).mean(), means, atol=0.015)
     assert_allclose(prediction.se_mean, np.std(chances[1:], axis=1), 0.15)
-    draws = fit.get_prediction(ahead[:1]).sample(S, 0, obs=False)
+    draws = fit.get_prediction(AHEAD[:1]).sample(S, 0, obs=False)
     assert_allclose(draws.std(), chances[1].std(), 0.05)
+    plt.switch_backend("Agg")
+    bars = fit.get_prediction(AHEAD[:1]).plot().axes[0].patches
+    assert_allclose([bar.get_height() for bar in bars], [1 - means[0], means[0]], atol=0.02)
+    plt.close("all")

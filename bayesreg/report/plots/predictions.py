@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesreg.distributions.marginal import Marginal
 from bayesreg.report.plots.figures import Canvas, Figure, ink, label_rows, percent, plain
 
 _MOST_ROWS = 60  # with a label each
@@ -30,6 +31,16 @@ def _finish(canvas: Canvas, centre: str, marks: Sequence[Any], alpha: float, not
     for name, mark in zip(names, marks, strict=True):
         canvas.key(name, mark)
     return canvas.finish(note)
+
+
+def plot_probabilities(marginal: Marginal, response: str, ax: Any) -> Figure:
+    """The probability of each likely value of a discrete response."""
+    values = np.unique(marginal.ppf(np.linspace(0.001, 0.999, 500)))
+    canvas, width = Canvas.single(ax), np.diff(values).min(initial=1)
+    canvas.ax.bar(values, marginal.pdf(values), 0.8 * width, color="C0")
+    canvas.ax.locator_params(axis="x", integer=True)
+    canvas.ax.set(xlabel=plain(response, 56, 2), ylabel="probability")
+    return canvas.finish("")
 
 
 def plot_rows(table: pd.DataFrame, response: str, alpha: float, ax: Any) -> Figure:

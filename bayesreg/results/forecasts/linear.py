@@ -14,8 +14,9 @@ import numpy as np
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design.dynamics import Period
 from bayesreg.distributions.base import Distribution
-from bayesreg.distributions.empirical import Empirical, mean_error
-from bayesreg.distributions.student import StudentMixture, t_ppf
+from bayesreg.distributions.empirical import Empirical
+from bayesreg.distributions.sampled import SampledMixture
+from bayesreg.distributions.student import t_ppf
 from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
 from bayesreg.likelihoods.innovations import Errors, simulate_errors
 from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
@@ -171,8 +172,7 @@ class LinearForecast(Forecast):
             rng = self.solution.problem.simulation.rng("innovations")
             shocks = t_ppf(rng.random((len(scale), 1)), df)
             return Empirical(values + scale * shocks, 0, tail_index)
-        error = mean_error(np.mean(np.split(values, 2), axis=0), 0)
-        return StudentMixture(weights, values, scale, df, tail_index, error)
+        return SampledMixture(weights, values, scale, df, tail_index)
 
     @cached_property
     def complete(self) -> Mask:

@@ -8,10 +8,8 @@ import numpy as np
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design import Rows
 from bayesreg.design.dynamics import Period
-from bayesreg.design.response import original_values
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical
-from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Sample
 from bayesreg.posterior.draws import Draws
@@ -72,16 +70,6 @@ class OutcomeForecast(Forecast):
 
     @cached_property
     def complete(self) -> Mask:
-        design, response = self._likelihood.design, self.dynamics.response.links[0].factor
-        if response.code is None:
-            coded = not np.array_equal(*original_values(design, response.variables[0]))
-        else:
-            coded = bool(self._likelihood.outcome.shares)
-        if coded:
-            raise BayesRegError(
-                f"Lags of {response.name} cannot be simulated forward, since the model numbers its "
-                "levels afresh. Code them as 0, 1, 2 and so on, and fit again."
-            )
         rng = np.random.default_rng(0)
         return np.asarray(~np.isnan(self._paths(self.solution.posterior.sample(1, rng), rng)[0][0]))
 

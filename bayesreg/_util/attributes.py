@@ -11,6 +11,7 @@ _INSTEAD = {
         'Ask the larger fit for f_test("a = 0, b = 0"), which names the terms that the other lacks.'
     ),
     "get_influence outlier_test": "Use to_statsmodels(), which has it.",
+    "to_statsmodels": "With instruments, use compare_ols() for the classical estimates.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
     "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": (
         'Fit with cov_type="HC3", or cov_type="cluster", cov_kwds={"groups": "firm"}.'

@@ -94,7 +94,8 @@ class SeparateTests(_Printed):
     ----------
     effect, sd : array
         The posterior centre of each row of Rβ, and its scale if it is a t or otherwise its sd.
-        Under the flat prior they are the OLS estimate and its standard error.
+        Under the flat prior they are the OLS estimate and its standard error. Where there is no
+        sd, `sd` is half the width of the central 68.3% interval.
     statistic, tvalue : array
         (effect − q) / sd.
     pvalue, mcse : array, or float for one row
@@ -134,8 +135,8 @@ class SeparateTests(_Printed):
 
     def summary(self, xname: Any = None, alpha: float = 0.05, title: str | None = None) -> str:
         """The table, and what it means."""
-        spread = "sd" if np.isnan(self.df_denom).all() else "scale"
-        headings = ["mean", spread, "ratio", "p", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        spread = "spread" if np.isnan(self.df_denom).all() else "scale"
+        headings = ["estimate", spread, "ratio", "p", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         table = self.summary_frame(xname, alpha).set_axis(headings, axis=1)
         if np.any(self.mcse):
             table.insert(4, "mcse", self.mcse)

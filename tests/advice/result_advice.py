@@ -316,7 +316,7 @@ CASES = [
     ),
     case(
         "pass params=[...]",
-        lambda: FIT.plot_coefficients(["x"]),
+        lambda: FIT.plot_coefficients(FIT.params),
         lambda: FIT.plot_coefficients(params=["x"]),
     ),
     case("fit.plot() draws the posterior", FIT.plot_trace, FIT.plot, lambda: FIT.sample(5)),

@@ -122,6 +122,11 @@ CASES = [
         lambda: br.bayes_tobit("y ~ x", CENSORED, left=0).compare_mle(),
     ),
     case(
+        "With instruments, use compare_ols()",
+        lambda: br.bayes_iv("y ~ [x ~ z]", having(z=PANEL.x + PANEL.z)).to_statsmodels,
+        lambda: br.bayes_iv("y ~ [x ~ z]", having(z=PANEL.x + PANEL.z)).compare_ols(),
+    ),
+    case(
         "Rescale the largest",
         lambda: ols("y ~ x + I(z * 1e18)").to_statsmodels(),
         lambda: ols("y ~ x + z").to_statsmodels(),

@@ -117,7 +117,7 @@ class Dummies:
         )
 
     def components(self, f: int, g: int) -> Indices:
-        """The connected component of each level of factor f and then of g, in those two alone."""
+        """The connected component of each level of factor g, where those of f link them."""
         return components(self.cross_table(f, g))
 
     # ---- The normal equations

@@ -15,8 +15,6 @@ from scipy import linalg
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.exceptions import DataError
 from bayesreg.linalg.laplacian import (
-    MOST_ITERATIONS,
-    TOLERANCE,
     Laplacian,
     Matrix,
     conjugate_gradients,
@@ -103,9 +101,6 @@ class Iterated:
                     self._products @ X - self._table.T @ (self._shares @ X) + ridge * X
                 )
 
-            limits = 100 * TOLERANCE * np.sqrt((1 / weights) @ B**2)
-            if (
-                X := conjugate_gradients(multiply, weights, B, limits, MOST_ITERATIONS)
-            ) is not None:
+            if (X := conjugate_gradients(multiply, weights, B)) is not None:
                 return X
         return self._factored.solve(B, factor=factor)

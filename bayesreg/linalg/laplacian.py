@@ -15,8 +15,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg.blas import dnrm2
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from bayesreg._util.arrays import Array, Indices
 
@@ -24,8 +25,8 @@ Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse one
 
 DENSE_LEVELS = 1000  # up to which a dense Cholesky factor is the quickest way
 _FACTOR_STEPS = 2e9  # a sparse factor is taken at once if it surely costs fewer multiplications
-MOST_ITERATIONS = 3000
-TOLERANCE = 1e-14
+_MOST_ITERATIONS = 3000
+_TOLERANCE = 1e-12  # of the effects; the error of the cross products is its square
 
 
 def cross_table(
@@ -52,36 +53,36 @@ def row_shares(table: Matrix, totals: Array) -> Matrix:
 
 
 def components(table: Matrix) -> Indices:
-    """The connected component of each row of a cross table, and then of each column."""
-    table, size = sparse.csr_array(table), sum(table.shape)
-    starts = np.pad(table.indptr, (0, table.shape[1]), mode="edge")
-    graph = sparse.csr_array((table.data, table.indices + table.shape[0], starts), (size, size))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1], dtype=np.intp)
+    """The connected component of each column of a cross table, whose rows link their columns."""
+    table = sparse.csr_array(table)
+    firsts = table.indices[table.indptr[:-1]].repeat(np.diff(table.indptr))
+    component = np.arange(table.shape[1])
+    # A sample of the links usually joins nearly all, and leaves few others to look at.
+    for step in (max(1, table.nnz // (10 * table.shape[1])), 1):
+        left, right = component.take(firsts[::step]), component.take(table.indices[::step])
+        new = np.flatnonzero(left != right)
+        graph = sparse.csr_array((np.ones(len(new)), (left[new], right[new])), component.shape * 2)
+        component = csgraph.connected_components(graph, directed=False)[1][component].astype(int)
+    return np.unique(component, return_inverse=True)[1]
 
 
-def conjugate_gradients(
-    multiply: Callable[[Array], Array], diagonal: Array, B: Array, limits: Array, iterations: int
-) -> Array | None:
-    """Solve SX = B in all columns at once, with Jacobi's preconditioner; None if that takes longer.
+def conjugate_gradients(multiply: Callable[[Array], Array], diagonal: Array, B: Array) -> Array | None:
+    """Solve SX = B with Jacobi's preconditioner, or return None if that takes too long.
 
-    A column stops when its residual r has √(r′ diag(S)⁻¹ r) within its limit.
+    The columns are brought to one length and solved as one long vector.
     """
-    inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)[:, None]
-    X, residual, direction = np.zeros_like(B), B.copy(), B * inverse
-    squares = np.einsum("ij,ij->j", residual, direction)
-    for _ in range(iterations):
-        if not (going := squares > limits**2).any():
-            return X
-        product = multiply(direction)
-        curvature = np.einsum("ij,ij->j", direction, product)
-        step = np.divide(squares, curvature, out=np.zeros_like(squares), where=going)
-        X += step * direction
-        residual -= step * product
-        scaled, earlier = residual * inverse, squares
-        squares = np.einsum("ij,ij->j", residual, scaled)
-        direction *= np.divide(squares, earlier, out=np.zeros_like(squares), where=going)
-        direction += scaled
-    return None
+    scales = np.divide(1, np.sqrt(diagonal), out=np.zeros_like(diagonal), where=diagonal > 0)
+    scales = scales[:, None].repeat(B.shape[1], axis=1)
+    lengths = np.array([dnrm2(column) or 1.0 for column in (B * scales).T])
+
+    def scaled(x: Array) -> Array:
+        product = multiply(x.reshape(B.shape) * scales)
+        product *= scales
+        return product.ravel()
+
+    S = LinearOperator((B.size, B.size), scaled, dtype=float)
+    x, failed = cg(S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)
+    return None if failed else np.asarray(x.reshape(B.shape) * scales * lengths)
 
 
 class Laplacian:
@@ -96,12 +97,7 @@ class Laplacian:
                 table, totals, firms = table[moves], totals[moves], firms[moves]
             self._explicit = self.size <= DENSE_LEVELS or firms @ firms <= 4 * table.nnz
         self._table, self._totals = table, totals
-        if self._explicit:
-            self._component: Indices = csgraph.connected_components(self._matrix, directed=False)[
-                1
-            ].astype(int)
-        else:
-            self._component = np.unique(components(table)[len(totals) :], return_inverse=True)[1]
+        self._component = components(table)
         # The firm with the most links anchors its component, which keeps the rest well conditioned.
         heaviest = np.argsort(-self._diagonal, kind="stable")
         self._anchors = heaviest[np.unique(self._component[heaviest], return_index=True)[1]]
@@ -180,7 +176,5 @@ class Laplacian:
         component = self._component
         B = B.copy()  # each anchor takes up its component's total, as if its equation were dropped
         B[self._anchors] -= np.column_stack([np.bincount(component, column) for column in B.T])
-        linked = self._diagonal > 0
-        limits = TOLERANCE * np.sqrt((1 / self._diagonal[linked]) @ B[linked] ** 2)
-        X = conjugate_gradients(self._multiply, self._diagonal, B, limits, MOST_ITERATIONS)
+        X = conjugate_gradients(self._multiply, self._diagonal, B)
         return None if X is None else X - X[self._anchors][component]

@@ -34,7 +34,8 @@ def _contrasts(design: Design) -> dict[str, tuple[pd.Index, Matrix]]:
     identity = sparse.eye_array(sum(dummies.sizes), format="csr")
     rows = [identity[span] for span in dummies.spans]
     for f in range(1, len(rows)):
-        of_first, own = np.split(dummies.components(0, f), [dummies.sizes[0]])
+        own, of_first = dummies.components(0, f), np.empty(dummies.sizes[0], np.intp)
+        of_first[dummies.cells[0]] = own[dummies.cells[f]]
         bases = rows[f][orders[f][np.unique(own[orders[f]], return_index=True)[1]]]
         rows[0], rows[f] = rows[0] + bases[of_first], rows[f] - bases[own]
     each = zip(factors.items(), orders, rows, strict=True)

@@ -63,8 +63,9 @@ def bayes_ols(
         The rows to use.
     missing : {"drop", "raise"}
         What to do with a row that lacks a value that the model uses.
-    absorb : str or values, optional
-        A factor whose fixed effects are integrated out, without forming dummies.
+    absorb : str, values or a list of them, optional
+        Factors whose fixed effects are integrated out, without forming dummies, such as
+        ``["firm", "state:year"]``. The formula ``y ~ x | firm + state:year`` says the same.
     time, unit : str, optional
         The columns or index levels that give each row's period and its unit in a panel. `lag`,
         `lead`, `diff`, AR errors and HAC follow them. A date index is the default `time`.

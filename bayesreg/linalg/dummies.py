@@ -28,6 +28,7 @@ from bayesreg.linalg.laplacian import (
 )
 
 _FEW_LEVELS = 64  # each of which may cost a solve
+_FEW_ROWS = 1000  # for more, factoring S is quicker than iterating for each
 _FEW_STEPS = 5e7  # levels times cells, for which a solve for each level is still quick
 
 
@@ -225,7 +226,7 @@ class Dummies:
         first, others = contrasts[:, self._first], contrasts[:, self._others]
         variances = np.asarray(first**2 @ (1 / self._totals))
         if self._system is not None:
-            many = len(variances) > _FEW_LEVELS and not self.rank_is_bound
+            many = len(variances) > _FEW_ROWS and not self.rank_is_bound
             for part in _slices(len(variances), len(self._others)):
                 Z = (dense(others[part]) - dense(first[part] @ self._shares)).T
                 variances[part] += np.einsum("ij,ij->j", Z, self._system.solve(Z, factor=many))
@@ -236,7 +237,7 @@ class Dummies:
         if self._system is None:
             return np.asarray(1 / self._totals[codes[:, self._order[0]]])
         size = len(self._others)
-        few = len(codes) <= min(size, 16 * _FEW_LEVELS) and "_cell_leverages" not in vars(self)
+        few = len(codes) <= min(size, _FEW_ROWS) and "_cell_leverages" not in vars(self)
         if few or size <= _FEW_LEVELS:
             return self.variances(self.rows(codes))
         leverages = self._cell_leverages.reindex(self._index(codes.T)).to_numpy(copy=True)

@@ -79,7 +79,8 @@ class Iterated:
             raise DataError(
                 "This needs the leverages or the determinant of the absorbed effects, which are "
                 f"out of reach for three large factors: all but the largest have "
-                f"{self._table.shape[1]:,} levels, and the limit is {_MOST_FACTORED:,}."
+                f"{self._table.shape[1]:,} levels, and the limit is {_MOST_FACTORED:,}. "
+                "Absorb fewer factors."
             )
         return AsColumns(self._table, self._totals, self._products, self._size)
 

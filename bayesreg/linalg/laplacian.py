@@ -105,9 +105,6 @@ class Laplacian:
         self.rank = len(self._free)
         self._direct = self.rank <= DENSE_LEVELS or (self._explicit and self._narrow())
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_factor"}
-
     @cached_property
     def _matrix(self) -> Matrix:
         """L. Its diagonal comes from the sums of its rows, which are zero, so nothing cancels."""

@@ -1,10 +1,19 @@
 """Advice about absorbed effects."""
 
+import numpy as np
+import pandas as pd
 from advice import PANEL, case, having, ols
 
 AGED = having(age=PANEL.year - PANEL.firm)
 
+CROWD = pd.DataFrame(np.random.default_rng(0).integers(5100, size=(40_000, 5)), columns=[*"abcxy"])
+
 CASES = [
+    case(
+        "out of reach for three large factors",
+        lambda: ols("y ~ x | a + b + c", CROWD).loo(),
+        lambda: ols("y ~ x | a", CROWD).loo(),
+    ),
     case(
         "Compute any other factor as a column",
         lambda: ols("y ~ x | I(year > 2004)"),

@@ -34,6 +34,7 @@ from bayesreg.priors.base import flat_prior
 
 #: A leverage this near 1 is 1.
 _FULL_LEVERAGE = 1e-8
+_NO_RESIDUAL = 1e-5  # standard deviations
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 Grouping: TypeAlias = Callable[[Rows], Indices]  # each row's cluster
@@ -142,7 +143,7 @@ def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) ->
         # The effects' leverages are slow, and only a row with no residual can have full leverage.
         weights, needed = row_weights(rows), leverage > (-1 if power else _FULL_LEVERAGE)
         if not power and rows.absorbed.shape[1] > 1:
-            needed &= weighted**2 < _FULL_LEVERAGE * residuals.s2 * weights
+            needed &= weighted**2 < _NO_RESIDUAL**2 * residuals.s2 * weights
         left[needed] -= weights[needed] * residuals.absorbed.leverages(rows.absorbed[needed])
     exact = left < _FULL_LEVERAGE  # such a row has no residual
     lone = exact & (leverage > _FULL_LEVERAGE)

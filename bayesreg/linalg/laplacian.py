@@ -22,6 +22,7 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 from bayesreg._util.arrays import Array, Indices
 
 Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse one
+_Factor: TypeAlias = tuple[Callable[[Array], Array], Array]  # a solver, and its pivots
 
 DENSE_LEVELS = 1000  # up to which a dense Cholesky factor is the quickest way
 _FACTOR_STEPS = 2e9  # a sparse factor is taken at once if it surely costs fewer multiplications
@@ -66,7 +67,9 @@ def components(table: Matrix) -> Indices:
     return np.unique(component, return_inverse=True)[1]
 
 
-def conjugate_gradients(multiply: Callable[[Array], Array], diagonal: Array, B: Array) -> Array | None:
+def conjugate_gradients(
+    multiply: Callable[[Array], Array], diagonal: Array, B: Array
+) -> Array | None:
     """Solve SX = B with Jacobi's preconditioner, or return None if that takes too long.
 
     The columns are brought to one length and solved as one long vector.
@@ -83,6 +86,16 @@ def conjugate_gradients(multiply: Callable[[Array], Array], diagonal: Array, B: 
     S = LinearOperator((B.size, B.size), scaled, dtype=float)
     x, failed = cg(S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)
     return None if failed else np.asarray(x.reshape(B.shape) * scales * lengths)
+
+
+def _dense_factor(L: Matrix) -> _Factor:
+    root = linalg.cho_factor(L.toarray(order="F"), overwrite_a=True, check_finite=False)
+    return lambda B: linalg.cho_solve(root, B, check_finite=False), root[0].diagonal() ** 2
+
+
+def _sparse_factor(L: Matrix) -> _Factor:
+    lu = splu(L.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    return lu.solve, np.abs(lu.U.diagonal())
 
 
 class Laplacian:
@@ -144,15 +157,15 @@ class Laplacian:
         return bool(np.square(widths, dtype=float).sum() <= _FACTOR_STEPS)
 
     @cached_property
-    def _factor(self) -> tuple[Callable[[Array], Array], Array]:
-        """A solver of L without its anchors, and the pivots, whose product is the determinant."""
+    def _factor(self) -> _Factor:
+        """The factor of L without its anchors."""
         L = self._matrix[self._free][:, self._free]
         fills_in = self.rank**2 <= 1000 * L.nnz and not self._narrow()
-        if self.rank <= DENSE_LEVELS or fills_in:
-            root = linalg.cho_factor(L.toarray(), overwrite_a=True, check_finite=False)
-            return lambda B: linalg.cho_solve(root, B, check_finite=False), root[0].diagonal() ** 2
-        lu = splu(L.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        return lu.solve, lu.U.diagonal()
+        factor = _dense_factor if self.rank <= DENSE_LEVELS or fills_in else _sparse_factor
+        try:
+            return factor(L)
+        except (linalg.LinAlgError, RuntimeError):  # some link is lighter than rounding error
+            return factor(L + sparse.diags_array(_TOLERANCE * L.diagonal()))
 
     @property
     def log_determinant(self) -> float:

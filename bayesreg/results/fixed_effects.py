@@ -66,10 +66,15 @@ def effect_means(solution: Solution) -> "dict[str, pd.Series[float]]":
 
 def effect_table(solution: Solution, factor: str, alpha: float) -> pd.DataFrame:
     """One factor's effects, in the columns of `summary_frame`."""
-    design, estimability = solution.problem.likelihood.design, solution.problem.estimability
+    design = solution.problem.likelihood.design
     if not isinstance(factor, str) or factor not in (factors := _contrasts(design)):
         hint = suggest(factor, design.absorbed_levels)
         raise BayesRegError(f"The fit absorbs {design.absorbed}, not {factor!r}.{hint}")
+    if solution.problem.likelihood.cov_type != "nonrobust":
+        raise BayesRegError(
+            "Robust and clustered errors give the spread of the slopes, not of absorbed effects. "
+            "Use fit.fixed_effects for their means, or put the factor in the formula, as C(year)."
+        )
     levels, contrasts = factors[factor]
     A, shift, unknown = _given_slopes(solution, contrasts)
     table = np.full((len(levels), len(COLUMNS)), np.nan)
@@ -83,6 +88,4 @@ def effect_table(solution: Solution, factor: str, alpha: float) -> pd.DataFrame:
         distribution = solution.posterior.predictive(lambda _, mean=mean: mean)  # type: ignore[misc]
         table[free[part]] = describe(distribution, alpha)
         start, size = start + size, max(BLOCK // (distribution.pieces + A.shape[1]), 16)
-    if not estimability.complete:
-        table[estimability.lacks_spread(A), 1:] = np.nan
     return pd.DataFrame(table, levels, COLUMNS)

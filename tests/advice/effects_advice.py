@@ -10,6 +10,12 @@ CROWD = pd.DataFrame(np.random.default_rng(0).integers(5100, size=(40_000, 5)), 
 
 CASES = [
     case(
+        "not of absorbed effects",
+        lambda: ols("y ~ x | firm + year", cluster="firm").fixed_effects_frame("year"),
+        lambda: ols("y ~ x | firm + year", cluster="firm").fixed_effects["year"],
+        lambda: ols("y ~ x + C(year) | firm", cluster="firm"),
+    ),
+    case(
         "out of reach for three large factors",
         lambda: ols("y ~ x | a + b + c", CROWD).loo(),
         lambda: ols("y ~ x | a", CROWD).loo(),

@@ -138,11 +138,11 @@ def test_what_cannot_be_absorbed(formula, options, message):
         br.bayes_ols(formula, panel(), **options)
 
 
-def moves(kind, firms=1100):
+def moves(kind, firms=200):
     """Workers and firms on a graph that needs each of the solvers for many levels."""
     rng = np.random.default_rng(1)
     spells = 8 if kind == "mixed" else 3
-    worker = np.arange(1200 if kind == "mixed" else 1500).repeat(spells)
+    worker = np.arange(220 if kind == "mixed" else 300).repeat(spells)
     firm = rng.integers(firms, size=len(worker))
     if kind == "ring":
         firm = (worker + rng.integers(3, size=len(worker))) % firms
@@ -153,8 +153,12 @@ def moves(kind, firms=1100):
     )
 
 
-@pytest.mark.parametrize("kind", ["mixed", "ring"])
-def test_many_levels_against_a_dense_solve(kind):
+@pytest.mark.parametrize("kind", ["mixed", "sparse", "ring"])
+def test_many_levels_against_a_dense_solve(monkeypatch, kind):
+    monkeypatch.setattr("bayesreg.linalg.laplacian.DENSE_LEVELS", 50)
+    monkeypatch.setattr("bayesreg.linalg.laplacian._FACTOR_STEPS", 20_000)
+    monkeypatch.setattr("bayesreg.linalg.dummies._FEW_ROWS", 50)
+    monkeypatch.setattr("bayesreg.linalg.dummies.LARGE_BLOCK", 10_000)
     data = moves(kind)
     fit = br.bayes_ols("y ~ x + z | worker + firm", data, weights="w")
     columns = np.hstack([data[["y", "x", "z"]], pd.get_dummies(data.firm).to_numpy(float)])
@@ -319,6 +323,25 @@ def test_a_row_that_alone_connects_two_parts_has_no_loo():
     pointwise = br.bayes_ols("y ~ x | firm + year", data).loo().pointwise
     rest = br.bayes_ols("y ~ x | firm + year", data[1:]).loo().pointwise
     assert_allclose(pointwise, [np.nan, *rest])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_link_that_is_lighter_than_rounding_error(seed):
+    data = panel(seed, parts=2)[3:].copy()
+    data.loc[3, ["firm", "year", "w"]] = 1, 101, 1e-30
+    fits = [br.bayes_ols("y ~ x | firm + year", d, weights="w") for d in (data, data[1:])]
+    assert_allclose(fits[0].conf_int(), fits[1].conf_int(), rtol=1e-9)
+
+
+def test_other_features_read_every_factor():
+    data = panel()[3:]
+    fit = br.bayes_ols("y ~ x + z | firm + year", data, weights="w", cluster="job")
+    full = br.bayes_ols("y ~ x + z + C(firm) + C(year)", data, weights="w", cluster="job")
+    assert_allclose(fit.conf_int(), full.conf_int()[-2:], rtol=1e-8)
+    fit = br.bayes_ols("y ~ x + z | firm + job:year", data)
+    ols = fit.to_statsmodels()
+    assert_allclose(ols.conf_int()[-2:], fit.conf_int(), rtol=1e-8)
+    assert_allclose(ols.predict(data[:5]), fit.predict(data[:5]), rtol=1e-8)
 
 
 def test_simulated_responses_have_the_predictive_spread():

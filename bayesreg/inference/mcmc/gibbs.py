@@ -1,20 +1,23 @@
 """The Gibbs sampler for any prior with any errors. All chains move as one array.
 
 A sweep moves t and θ with u and σ² integrated out, draws σ² and u, and then whatever is latent:
-the local variances of the prior, and any that the target adds to the rows.
+the local variances of the prior, and any that the target adds to the rows. A horseshoe with many
+slopes also gets the moves in `sparse`.
 """
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.inference.mcmc.driver import Kernel, Tick
-from bayesreg.inference.mcmc.gaussian import Gaussian, System
+from bayesreg.inference.mcmc.gaussian import Gaussian, System, Tall
 from bayesreg.inference.mcmc.proposal import RandomWalk
-from bayesreg.inference.mcmc.scales import Local
+from bayesreg.inference.mcmc.scales import HorseshoeLocal, Local
+from bayesreg.inference.mcmc.sparse import SparseMoves
 from bayesreg.inference.mcmc.target import State, Target
 
 WARM_UP = 400
 _RESHAPE_AT = (10, 120)
+_MANY_SLOPES = 80  # with fewer, a whole sweep costs less than the sparse moves
 
 
 class Gibbs(Kernel):
@@ -27,14 +30,24 @@ class Gibbs(Kernel):
         self._reshaping = False
         self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
         self._errors = RandomWalk(target.walk_size, rng)
+        self._sparse: SparseMoves | None = None
+        fixed_rows = type(target) is Target and not target.theta_size
+        sparse = isinstance(target.scales.local, HorseshoeLocal) and target.locals >= _MANY_SLOPES
+        if fixed_rows and sparse:
+            rows = target.covariance.whiten(state.theta[:1]).rows[0]
+            self._sparse = SparseMoves(rows, target.scales, rng)
 
     @np.errstate(all="ignore")
     def warm_up(self, tick: Tick) -> None:
+        walks = [self._scale, self._rescale, self._errors]
+        walks += [self._sparse.walk] if self._sparse else []
         for i in range(WARM_UP + 1):
             self._reshaping = i in _RESHAPE_AT
-            for walk in (self._scale, self._rescale, self._errors):
+            for walk in walks:
                 walk.tuning = min(0.5, 20 / (i + 1)) if i < WARM_UP else 0.0
             self.sweep()
+            if self._sparse:
+                self._sparse.learn(self.state)
             tick(1)
 
     @np.errstate(all="ignore")
@@ -51,8 +64,13 @@ class Gibbs(Kernel):
         target = self.target
         system = target.augmented(self.state, self._errors, self._reshaping, self._rng)
         self._draw_coefficients(self._move_globals(system))
-        if target.scales.local is not None:
-            self._draw_locals(target.scales.local)
+        if target.scales.local is None:
+            return
+        self._draw_locals(target.scales.local)
+        if self._sparse:
+            for _ in range(self._sparse.rounds):
+                self._sparse.move(self.state)
+                self._draw_locals(target.scales.local)
 
     def _move_globals(self, system: System) -> list[Gaussian]:
         """Move t, then θ; return the normal update that holds in each chain."""
@@ -64,7 +82,8 @@ class Gibbs(Kernel):
         def keep(accepted: Mask, new: Gaussian) -> list[Gaussian]:
             return [new if yes else old for yes, old in zip(accepted, holders, strict=True)]
 
-        if scales.size:
+        # The sparse moves change t too, which spares a second factoring where that is the main cost.
+        if scales.size and not (self._sparse and isinstance(gaussian, Tall)):
             trial = self._scale.propose(t)
             gaussian = system.at(scales.common(trial))
             there = scales.log_marginal(gaussian, trial)

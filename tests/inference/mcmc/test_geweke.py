@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from scipy import linalg
 
+import bayesreg as br
 from bayesreg.design import statistic_of
+from bayesreg.inference.mcmc import gibbs, sparse
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.independence import Independence
@@ -140,6 +142,29 @@ def largest_z(prior, errors, step, k=2, replicates=400, steps=3):
 )
 def test_gibbs_keeps_the_joint_distribution(prior, errors, k):
     assert largest_z(prior, errors, gibbs_step, k) < LIMIT
+
+
+@pytest.mark.parametrize("k", [4, 9])
+def test_sparse_moves_keep_the_joint_distribution(monkeypatch, k):
+    monkeypatch.setattr(gibbs, "_MANY_SLOPES", 0)
+    assert largest_z("horseshoe", "normal", gibbs_step, k, steps=2) < LIMIT
+
+
+def test_sparse_moves_leave_the_posterior_of_real_data_alone(monkeypatch):
+    plain = br.bayes_ols("y ~ .", br.datasets.load("crime"), "horseshoe")
+    monkeypatch.setattr(gibbs, "_MANY_SLOPES", 0)
+    moved = br.bayes_ols("y ~ .", br.datasets.load("crime"), "horseshoe")
+    errors = np.hypot(plain.diagnostics().mcse, moved.diagnostics().mcse)
+    for name in [*plain.params.index, "sigma2", "tau"]:
+        gap = moved.marginal(name).mean() - plain.marginal(name).mean()
+        assert 0 < abs(gap) < LIMIT * errors[name]
+
+
+def test_a_jump_on_the_wrong_residuals_is_caught(monkeypatch):
+    jump = sparse.SparseMoves._jump
+    monkeypatch.setattr(gibbs, "_MANY_SLOPES", 0)
+    monkeypatch.setattr(sparse.SparseMoves, "_jump", lambda self, s, x: jump(self, s, 3 * x))
+    assert largest_z("horseshoe", "normal", gibbs_step, 4, replicates=200, steps=1) > LIMIT
 
 
 @pytest.mark.parametrize(("prior", "errors"), [("conjugate", "t"), ("normal", "ar")])

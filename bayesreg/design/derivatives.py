@@ -18,7 +18,7 @@ from bayesreg._util.arrays import Array, Indices
 RowFunction: TypeAlias = Callable[[Array, Indices], Array]
 
 _FIRST_STEP = 0.1 / np.e  # of the variable's range; irrational, so in step with no period
-_SHRINK = 4.0
+_SHRINK = 3.7  # not a power of 2, or rounded differences could agree exactly
 _ORDER = 4  # quotients in one extrapolation, which is then exact for a quartic
 _SETTLED, _USABLE = 1e-9, 1e-5  # relative errors
 _UNBOUNDED = 1e3  # one side's quotients over the other's
@@ -81,17 +81,19 @@ def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> _Side:
         # Where the slope is 0, as that of x^1.5 is at 0, the quotients only fade away.
         last = (np.abs(step) <= 4 * np.abs(np.spacing(x)))[:, None]
         size, rounding = np.where(last, largest, size), _ROUNDING * np.abs(there / h)
-        error = _relative(np.maximum(change - rounding, 0), size)
+        settled = change <= _SETTLED * size + rounding
+        # Equal values may be flat or only rounded, so they never displace a usable estimate.
+        noise = np.where(size > 0, rounding / size, 1)
+        error = _relative(change, size) + noise
+        error = np.where(settled & (least > _USABLE), np.minimum(error, _USABLE), error)
         improved = unsettled & (error < least)
         np.copyto(best, slope, where=improved)
         np.copyto(least, error, where=improved)
-        # Once a good estimate gets worse, rounding has taken over.
-        unsettled &= ~last & (error > _SETTLED) & (improved | (least > _USABLE))
+        unsettled &= ~(last | settled | ((noise > least) & (least <= _USABLE)))
         if len(done := np.flatnonzero(~unsettled.any(axis=1))):
             usable, at = least[done] <= _USABLE, rows[done]
-            noise = _relative(np.minimum(rounding[done], size[done]), size[done])
             side.slope[at] = np.where(usable, best[done], np.nan)
-            side.error[at] = np.where(usable, least[done] + noise, np.inf)
+            side.error[at] = np.where(usable, least[done], np.inf)
             side.largest[at] = largest[done]
             going = partial(np.take, indices=np.flatnonzero(unsettled.any(axis=1)), axis=0)
             rows, x, values, unsettled = going(rows), going(x), going(values), going(unsettled)

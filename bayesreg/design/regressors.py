@@ -57,6 +57,11 @@ class Regressors:
                 "row alone. Use center(x), standardize(x) or lag(x), or a ready-made column."
             )
         for name in names:
+            if name in variables_of(self._design.recipe.offsets.values()):
+                raise FormulaError(
+                    f"{name} is also in the offset, which may or may not be meant to move with "
+                    "it. To hold the offset fixed, fit with a copy of the column as the offset."
+                )
             own = self._periods[name]
             if tied := [
                 other for other in self.names if other != name and own <= self._periods[other]

@@ -2,6 +2,8 @@
 
 from advice import BY_FIRM, PANEL, case, having, ols, quietly
 
+import bayesreg as br
+
 DATA = having(
     rate=abs(PANEL.x).where(PANEL.x > -1, 0),
     sales=PANEL.y + 4 + 3 * PANEL.w,
@@ -53,6 +55,11 @@ CASES = [
         lambda: effects("y ~ x * I(x > 1)", {"x": [1, 2]}),
         lambda: effects("y ~ x * above", rows=having(above=PANEL.x > 1)),
         lambda: effects("y ~ x + np.maximum(x - 1, 0)"),
+    ),
+    case(
+        "a copy of the column as the offset",
+        lambda: br.bayes_poisson("k ~ w", DATA, exposure="w").margins(),
+        lambda: br.bayes_poisson("k ~ w", having(DATA, v=DATA.w), exposure="v").margins().sample(1),
     ),
     case(
         "Keep it in one of them",

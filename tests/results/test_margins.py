@@ -99,6 +99,14 @@ def test_a_spline_has_its_derivative_at_the_knots_and_the_bounds(degree):
         fit.margins(at={"x": 11})
 
 
+@pytest.mark.parametrize("term", ["ns(x, 3)", "cr(x, df=4, constraints='center')"])
+def test_knots_that_are_close_together_beside_the_range_lose_no_digits(term):
+    data = frame(np.random.default_rng(1).lognormal(sigma=2.5, size=300))
+    fit = br.bayes_ols(f"y ~ {term}", data)
+    expected = differenced(fit, data.sort_values("x"), "x", 1e-5).to_numpy()
+    assert means(fit, by="x").to_numpy() == pytest.approx(expected, abs=1e-7 * abs(expected).max())
+
+
 @pytest.mark.parametrize(
     "terms",
     [
@@ -286,6 +294,18 @@ def test_an_effect_that_the_data_do_not_identify_has_no_answer():
     assert means(fit, "black", at={"south": 1})["black"] == pytest.approx(expected)
     ratios = means(fit, elasticity=True)
     assert ratios.isna().tolist() == [True, True, False]
+
+
+def test_a_logit_has_the_effects_that_statsmodels_and_predict_give():
+    formula = "married ~ educ + age + south"
+    table = br.bayes_logit(formula, WAGES).margins().summary_frame()
+    reference = smf.logit(formula, WAGES).fit(disp=0).get_margeff(dummy=True)
+    assert (abs(table["mean"] - reference.margeff) < 0.1 * reference.margeff_se).all()
+    assert table["sd"].to_numpy() == pytest.approx(reference.margeff_se, rel=0.06)
+    fit = br.bayes_logit("married ~ log(educ) * south + age", WAGES, draws=400)
+    found, rows = means(fit, at={"age": 30}), WAGES.assign(age=30)
+    assert found["educ"] == pytest.approx(differenced(fit, rows, "educ").mean(), rel=1e-6)
+    assert found["south"] == pytest.approx(contrasted(fit, rows, "south", 0, 1).mean())
 
 
 def test_elasticities_of_a_logged_response_are_exact():

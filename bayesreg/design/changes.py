@@ -93,14 +93,14 @@ class MovedTerms:
             raise type(error)(f"At {where}: {error}") from error
         return matrix(self._layout, encoded, slice(None), len(table))
 
-    def slopes(self, table: Table, name: str, spread: float) -> Array:
-        """The columns' derivatives in a variable whose range is `spread`, by the product rule."""
+    def slopes(self, table: Table, name: str, seen: Array) -> Array:
+        """The columns' derivatives by the product rule. `seen` are values of the variable."""
         if len(self.factors) == 1 and self.factors[0].code is None:
             return np.ones((1, 1))
         n, encoded = len(table), self._encoded(table, self.factors)
         total = np.zeros((n, len(self.columns)))
         for factor in self.moved:
-            slope = self._slope(factor, table, name, spread).reshape(encoded[factor.name].shape)
+            slope = self._slope(factor, table, name, seen).reshape(encoded[factor.name].shape)
             for product, span in zip(self._layout.products, self._layout.spans, strict=True):
                 if factor.name in product.term and product.names:
                     part = np.empty((len(product.names), n))
@@ -108,13 +108,15 @@ class MovedTerms:
                     total[:, span] += part.T
         return total
 
-    def _slope(self, factor: Factor, table: Table, name: str, spread: float) -> Array:
+    def _slope(self, factor: Factor, table: Table, name: str, seen: Array) -> Array:
         if factor.code is None:
             return np.ones(len(table))
         x, rows = as_float(table.columns[name]), np.arange(len(table))
         if factor.variables == (name,):  # each distinct value needs differencing only once
             x, rows = np.unique(x, return_inverse=True)
-        slope = derivative(partial(self._moved_to, factor, table, name), x, spread)[rows]
+        # In skewed data the range says little about the scale at which most rows vary.
+        scale = np.minimum(np.ptp(seen) or np.inf, np.abs(x) + (np.quantile(abs(seen), 0.75) or 1))
+        slope = derivative(partial(self._moved_to, factor, table, name), x, scale)[rows]
         if (lacking := by_row(np.isnan(slope))) is not None:
             raise DataError(
                 f"{factor.name} has no finite derivative in {name} in "

@@ -17,7 +17,7 @@ from bayesreg._util.arrays import Array, Indices
 #: Gives (m, c) values at m points, each in its own row of the data; NaN where there are none.
 RowFunction: TypeAlias = Callable[[Array, Indices], Array]
 
-_FIRST_STEP = 0.1 / np.e  # of the variable's range; irrational, so in step with no period
+_FIRST_STEP = 0.1 / np.e  # of the variable's scale; irrational, so in step with no period
 _SHRINK = 3.7  # not a power of 2, or rounded differences could agree exactly
 _ORDER = 4  # quotients in one extrapolation, which is then exact for a quartic
 _SETTLED, _USABLE = 1e-9, 1e-5  # relative errors
@@ -27,8 +27,8 @@ _CELLS, _ZOOMS = 8, 13  # a search for jumps narrows its intervals 8-fold, 13 ti
 
 
 @np.errstate(all="ignore")
-def derivative(f: RowFunction, x: Array, spread: float) -> Array:
-    """The (n, c) derivatives of f at x; NaN in a row that has none.
+def derivative(f: RowFunction, x: Array, scale: Array | float) -> Array:
+    """The (n, c) derivatives of f at x; NaN in a row that has none. Steps start below `scale`.
 
     At a kink it is the mean of the two slopes, and at the end of f's domain the one that exists.
 
@@ -41,7 +41,8 @@ def derivative(f: RowFunction, x: Array, spread: float) -> Array:
            [ 2.e-01,  1.e+00]])
     """
     values = f(x, np.arange(len(x)))
-    left, right = (_one_sided(f, x, values, sign * _FIRST_STEP * spread) for sign in (-1, 1))
+    step = np.full(len(x), _FIRST_STEP) * scale
+    left, right = _one_sided(f, x, values, -step), _one_sided(f, x, values, step)
     better = np.where(left.error < right.error, left.slope, right.slope)
     sizes = np.abs(left.slope) + np.abs(right.slope)
     kink = np.abs(left.slope - right.slope) > 10 * _USABLE * sizes
@@ -60,20 +61,21 @@ class _Side(NamedTuple):
     largest: Array  # of the quotients, in size
 
 
-def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> _Side:
+def _one_sided(f: RowFunction, x: Array, values: Array, step: Array) -> _Side:
     """Shrink the step until the quotients settle, in each row and column."""
     side = _Side(*(np.full(values.shape, start) for start in (np.nan, np.inf, 0.0)))
     rows, unsettled = np.arange(len(x)), np.ones(values.shape, dtype=bool)
     best, least, largest = (start.copy() for start in side)  # of the rows that are left
     steps: list[Array] = []
     quotients: list[Array] = []
+    shrunk = 1.0
     while len(rows):
         moved = x + step
         h, there = (moved - x)[:, None], f(moved, rows)  # the step that rounding allows
         steps = [*steps[1 - _ORDER :], h]
         quotients = [*quotients[1 - _ORDER :], (there - values) / h]
         largest = np.fmax(largest, np.abs(quotients[-1]))
-        step /= _SHRINK
+        step, shrunk = step / _SHRINK, shrunk * _SHRINK
         if len(steps) < _ORDER:
             continue
         slope, change = _extrapolate(steps, quotients)
@@ -82,8 +84,8 @@ def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> _Side:
         last = (np.abs(step) <= 4 * np.abs(np.spacing(x)))[:, None]
         size, rounding = np.where(last, largest, size), _ROUNDING * np.abs(there / h)
         settled = change <= _SETTLED * size + rounding
-        # Equal values may be flat or only rounded, so they never displace a usable estimate.
-        noise = np.where(size > 0, rounding / size, 1)
+        # Equal values mean that f is flat, until the step is so small that they may be rounded.
+        noise = np.where(size > 0, rounding / size, float(shrunk * _SETTLED > 1))
         error = _relative(change, size) + noise
         error = np.where(settled & (least > _USABLE), np.minimum(error, _USABLE), error)
         improved = unsettled & (error < least)
@@ -97,7 +99,7 @@ def _one_sided(f: RowFunction, x: Array, values: Array, step: float) -> _Side:
             side.largest[at] = largest[done]
             going = partial(np.take, indices=np.flatnonzero(unsettled.any(axis=1)), axis=0)
             rows, x, values, unsettled = going(rows), going(x), going(values), going(unsettled)
-            best, least, largest = going(best), going(least), going(largest)
+            best, least, largest, step = going(best), going(least), going(largest), going(step)
             steps, quotients = list(map(going, steps[1:])), list(map(going, quotients[1:]))
     return side
 

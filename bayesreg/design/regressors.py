@@ -30,7 +30,7 @@ class Regressor:
     name: str
     terms: MovedTerms
     levels: tuple[Hashable, ...] = ()  # the base first
-    spread: float = 1.0  # a number's range
+    seen: Values = None  # some of a number's distinct values, with its extremes
 
     @property
     def labels(self) -> list[str]:
@@ -109,7 +109,7 @@ class Regressors:
                 f"for the difference between two values, as in variables={{{name!r}: [1, 2]}}, or "
                 f"make the step a column of the data. Write a kink as np.maximum({name} - 1, 0)."
             )
-        return Regressor(name, terms, spread=float(np.ptp(values) or abs(values[0]) or 1))
+        return Regressor(name, terms, seen=values)
 
     def _coded_levels(self, factors: Sequence[Factor]) -> tuple[Hashable, ...]:
         """A variable's levels with the reference first, if it is a factor in some term."""

@@ -73,6 +73,7 @@ BY_HAND = [
     ("root(x)", np.geomspace(1e-6, 10, 41), lambda x: 0.5 / x**0.5),
     ("abs(x - 5)", np.append(GRID, 5 + 1e-5), lambda x: np.sign(x - 5)),
     ("np.maximum(x - 2, 0)", GRID, lambda x: np.heaviside(x - 2, 0.5)),
+    ("np.minimum(x, 1.1)", np.geomspace(1e-9, 1e12, 41), lambda x: 1.0 * (x < 1.1)),
     ("I((x > 2) * (x - 2))", GRID, lambda x: np.heaviside(x - 2, 0.5)),
     ("I(x ** 2)", np.arange(41, dtype=np.int8), lambda x: 2.0 * x),
     ("log(x)", np.float32(0.1 + GRID), lambda x: 1 / x.astype(float)),

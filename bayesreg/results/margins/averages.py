@@ -100,7 +100,7 @@ def _changes(
     """A number's derivative, or each level's difference from the base."""
     name, terms = regressor.name, regressor.terms
     if not regressor.levels:
-        d = terms.slopes(table, name, regressor.spread)
+        d = terms.slopes(table, name, regressor.seen)
         yield _Change(
             terms.columns, d * as_float(table.columns[name])[:, None] if elasticity else d
         )

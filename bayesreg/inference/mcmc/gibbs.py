@@ -68,8 +68,8 @@ class Gibbs(Kernel):
             return
         self._draw_locals(target.scales.local)
         if self._sparse:
-            for _ in range(self._sparse.rounds):
-                self._sparse.move(self.state)
+            for i in range(self._sparse.rounds):
+                self._sparse.move(self.state, first=i == 0)
                 self._draw_locals(target.scales.local)
 
     def _move_globals(self, system: System) -> list[Gaussian]:

@@ -46,8 +46,8 @@ class SparseMoves:
         self._scores = 0.99 * self._scores + (np.minimum(z2, _CLEAR) ** 2).sum(axis=0)
         self._choose()
 
-    def move(self, state: State) -> None:
-        """Update the state in place."""
+    def move(self, state: State, first: bool) -> None:
+        """Update the state in place. `first` marks the first round of a sweep."""
         small = np.zeros_like(state.u)
         small[:, : self._scales.p] = state.u[:, : self._scales.p]
         small[:, self._chosen] = 0
@@ -55,9 +55,10 @@ class SparseMoves:
         rest = self._y - whole + fit
         stretch = self._stretch(state, (fit * fit).sum(axis=1), (fit * rest).sum(axis=1))
         state.u[:] += (stretch - 1) * small
-        residuals = rest - stretch * fit
-        self._draw_sigma2(state, residuals)
-        self._jump(state, residuals @ self._columns.T)
+        if first or len(self._y) < self._scales.p:  # slopes compete where they outnumber the rows
+            residuals = rest - stretch * fit
+            self._draw_sigma2(state, residuals)
+            self._jump(state, residuals @ self._columns.T)
 
     def _draw_sigma2(self, state: State, residuals: Array) -> None:
         """Draw σ² given all the rest, since a slope that enters or leaves changes it."""

@@ -27,6 +27,7 @@ from bayesreg._util.tolerances import BLOCK, LARGE_BLOCK
 from bayesreg.linalg.triangular import triangles
 
 _LARGE = 100  # a cluster with a greater |t_g|² would take digits from the cross products
+_AT_ONCE = 16  # quantities in each pass over the clusters
 _FEW_COLUMNS = 32  # up to which the k⁴ weights of the quartic form are worth keeping
 
 
@@ -46,9 +47,9 @@ class Batch(NamedTuple):
         return cls(triangles(U[..., :k]), None, U.mT @ a)
 
     def project(self, Z: Array) -> tuple[Array, Array]:
-        """Each cluster's P_gg and t_g."""
-        own, t = self.Q @ Z, self.right @ Z
-        return own.mT.copy() @ own, t if self.left is None else self.left @ t
+        """Each cluster's Q_g Z and t_g."""
+        t = self.right @ Z
+        return self.Q @ Z, t if self.left is None else self.left @ t
 
 
 class SharedLevels(NamedTuple):
@@ -87,19 +88,23 @@ class Satterthwaite:
             parts = np.array_split(Z.T, count * k * k // BLOCK + 1)
             squares = ((z[:, :, None] * z[:, None]).reshape(-1, k * k) for z in parts)
             return np.concatenate([1 / ((zz @ self._quartic) * zz).sum(axis=1) for zz in squares])
-        sums = []
-        for part in np.array_split(Z, (count - 1) // 16 + 1, axis=1):
-            own, t, shared = self._project(part)
-            own, t = own.diagonal(axis1=1, axis2=2).T.copy(), np.moveaxis(t, 2, 0).copy()
-            for j in range(len(own)):
-                terms = self._terms(own[j, :, None, None], t[j, ..., None], shared[:, [j]])
-                sums.append(sum(np.sum(w * P.ravel() ** 2) for P, w, _ in terms))
-        return np.asarray(np.reciprocal(sums))
+        parts = np.array_split(Z, (count - 1) // _AT_ONCE + 1, axis=1)
+        return np.array([df for part in parts for df in self._one_by_one(part)])
+
+    def _one_by_one(self, Z: Array) -> Iterator[float]:
+        (G, p), q = self._shape, len(Z.T)
+        own, t, shared = np.empty((q, G, 1, 1)), np.empty((q, G, p, 1)), self.shared.values @ Z
+        for clusters, QZ, part in self._projections(Z):
+            own[:, clusters, 0, 0] = np.einsum("gij,gij->jg", QZ, QZ)
+            t[:, clusters, :, 0] = np.moveaxis(part, 2, 0)
+        for j in range(q):
+            terms = self._terms(own[j], t[j], shared[:, [j]])
+            yield 1 / sum(np.sum(weights * P.ravel() ** 2) for P, weights, _ in terms)
 
     def joint(self, Z: Array) -> float:
         """Pustejovsky and Tipton's η for the independent columns of Z."""
         q, variance = Z.shape[1], 0.0
-        for P, weights, crossed in self._terms(*self._project(np.linalg.qr(Z)[0])):
+        for P, weights, crossed in self._joint_terms(np.linalg.qr(Z)[0]):
             traces = np.einsum("gij,gij->g", P, P) if crossed else np.einsum("gii->g", P) ** 2
             variance += np.sum(weights * (np.einsum("gij,gji->g", P, P) + traces))
         return float(q * (q + 1) / variance)
@@ -109,14 +114,30 @@ class Satterthwaite:
         """K, where Σ P_gh² = (z ⊗ z)'K(z ⊗ z) for a single quantity z."""
         k = self.batches[0].Q.shape[2]
         K = np.zeros((k * k, k * k))
-        for blocks, weights, _ in self._terms(*self._project(np.eye(k))):
-            flat = blocks.reshape(-1, k * k)
-            K += (flat.T * weights) @ flat
+        for blocks, weights, _ in self._joint_terms(np.eye(k)):
+            for some in _pieces(np.arange(len(blocks)), k * k):
+                flat = blocks[some].reshape(-1, k * k)
+                K += (flat.T * np.broadcast_to(weights, len(blocks))[some]) @ flat
         return K
 
-    def _project(self, Z: Array) -> tuple[Array, Array, Array]:
-        own, t = map(np.concatenate, zip(*(b.project(Z) for b in self.batches), strict=True))
-        return own, t, self.shared.values @ Z
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """The number of clusters, and the dense rows in each t_g."""
+        _, left, right = self.batches[0]
+        return sum(len(b.Q) for b in self.batches), (right if left is None else left).shape[1]
+
+    def _projections(self, Z: Array) -> Iterator[tuple[slice, Array, Array]]:
+        end = 0
+        for batch in self.batches:
+            end += len(batch.Q)
+            yield slice(end - len(batch.Q), end), *batch.project(Z)
+
+    def _joint_terms(self, Z: Array) -> Iterator[_Terms]:
+        (G, p), q = self._shape, len(Z.T)
+        own, t = np.empty((G, q, q)), np.empty((G, p, q))
+        for clusters, QZ, part in self._projections(Z):
+            own[clusters], t[clusters] = QZ.mT @ QZ, part
+        return self._terms(own, t, self.shared.values @ Z)
 
     def _terms(self, own: Array, t: Array, shared: Array) -> Iterator[_Terms]:
         """The terms of a sum over all pairs of clusters."""
@@ -129,7 +150,7 @@ class Satterthwaite:
             yield _Terms(blocks, np.where(g == h, 0.0, 2.0 - paired[h]))  # P_hg is P_gh'
         if not paired.all():
             yield from (_Terms(blocks, 1.0, True) for blocks in table.cross_products(~paired))
-            yield _Terms(squares[~paired], -1.0)  # the cross products include g = h
+            yield _Terms(squares, paired - 1.0)  # the cross products include g = h
 
 
 def _pieces(items: Indices, numbers_each: int) -> list[Indices]:
@@ -161,7 +182,7 @@ class _Dense(NamedTuple):
 
     def squares(self) -> Array:
         """Each t_g't_g."""
-        return np.asarray(np.einsum("gia,gib->gab", self.t, self.t))
+        return np.asarray(self.t.mT @ self.t)
 
     def pairs(self, some: Indices) -> tuple[Indices, Indices, Array]:
         """g, h and t_g't_h, for some g and every h."""

@@ -14,7 +14,7 @@ _INSTEAD = {
     "to_statsmodels": "With instruments, use compare_ols() for the classical estimates.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
     "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": (
-        'Fit with cov_type="HC3", or cov_type="cluster", cov_kwds={"groups": "firm"}.'
+        'Fit with cov_type="HC3", or cluster="firm".'
     ),
     "coef coefficients": "Use params.",
     "residuals": "Use resid.",

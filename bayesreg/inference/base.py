@@ -10,9 +10,8 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.progress import Progress
 from bayesreg.inference.restriction import Substitution
 from bayesreg.linalg.statistic import Statistic
-from bayesreg.posterior.adjusted import Adjusted
+from bayesreg.posterior.adjusted import embed
 from bayesreg.posterior.base import Estimate, Posterior
-from bayesreg.posterior.embedded import Embedded
 from bayesreg.priors.base import BoundPrior
 
 
@@ -81,9 +80,7 @@ class Regression:
         """A fit of the free coefficients, as one of them all."""
         if self.substitution is None:
             return free
-        if isinstance(free.posterior, Adjusted):
-            return replace(free, posterior=free.posterior.embedded(self.substitution))
-        return replace(free, posterior=Embedded(free.posterior, self.substitution))
+        return replace(free, posterior=embed(free.posterior, self.substitution))
 
     @property
     def posterior_df(self) -> float:

@@ -88,11 +88,6 @@ class Adjusted(Posterior):
         """The same change made to every one of the posteriors."""
         return replace(self, given=partial(_changed, self.given, change))
 
-    def embedded(self, space: AffineMap) -> "Adjusted":
-        """The posterior of β = origin + basis θ, where this is that of θ."""
-        embedded = self.then(partial(Embedded, space=space))
-        return replace(embedded, weights=space.basis @ self.weights)
-
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.central.parameters
@@ -164,6 +159,13 @@ class Adjusted(Posterior):
 
     def about(self, coefficients: Mask) -> Posterior:
         return self.at(self.least_df(coefficients))
+
+
+def embed(free: Posterior, space: AffineMap) -> Posterior:
+    """The posterior of β = origin + basis θ, given that of θ."""
+    if not isinstance(free, Adjusted):
+        return Embedded(free, space)
+    return replace(free.then(partial(Embedded, space=space)), weights=space.basis @ free.weights)
 
 
 def _changed(

@@ -108,4 +108,7 @@ def ols_table(problem: Problem, alpha: float) -> pd.DataFrame:
     values = np.column_stack([b, se, b - margin, b + margin])
     values[least.dependent] = np.nan
     columns = ["ols_coef", "ols_se", "ols_ci_lower", "ols_ci_upper"]
-    return pd.DataFrame(values, list(problem.prior.names), columns)
+    table = pd.DataFrame(values, list(problem.prior.names), columns)
+    if sandwich is not None and sandwich.ways:
+        table.insert(2, "ols_df", np.where(table["ols_se"].isna(), np.nan, dfs))
+    return table

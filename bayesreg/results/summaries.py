@@ -7,8 +7,9 @@ import pandas as pd
 
 from bayesreg._util.checks import check_choice, check_probability
 from bayesreg.design import Design
-from bayesreg.exceptions import BayesRegError, ComparisonError
+from bayesreg.exceptions import BayesRegError, ComparisonError, listing
 from bayesreg.likelihoods.problem import Problem, Solution
+from bayesreg.posterior.adjusted import Adjusted
 from bayesreg.results.comparison import log_marginal_likelihood
 from bayesreg.results.model import Fit, Model
 from bayesreg.results.unanswered import unanswered_notes
@@ -16,6 +17,8 @@ from bayesreg.results.views import SPREAD_NOTE, PosteriorView, columns, describe
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
+
+_FEW_DF = 4  # at which a t's sd is √2 times its scale
 
 
 class Shown(NamedTuple):
@@ -115,9 +118,23 @@ def estimate_tables(
     notes = shown.notes + unanswered_notes(problem)
     if posterior.medians:
         notes.append(SPREAD_NOTE)
+    if isinstance(posterior.joint, Adjusted):
+        no_df = problem.unanswered[1] | (values[:, 1] == 0)
+        frames[0]["df"] = df = np.where(no_df, np.nan, posterior.joint.coefficient_df)
+        notes += _few_df(frames[0].index[df <= _FEW_DF].tolist())
     if not np.isfinite(moments).all():
         notes.append("A mean or sd of nan or inf does not exist: the tails are too heavy.")
     return frames, notes
+
+
+def _few_df(names: list[str]) -> list[str]:
+    """A note on the coefficients whose sd says little about their interval, if there are any."""
+    note = (
+        f"Few clusters carry {listing(names, 5)}, as the df show. The sd is then far above the "
+        "standard error, and infinite at 2 df or fewer, but the interval holds. compare_ols() "
+        "has the CR2 standard errors."
+    )
+    return [note] if names else []
 
 
 def _add_convergence(posterior: PosteriorView, *frames: pd.DataFrame) -> list[str]:

@@ -172,10 +172,11 @@ class PosteriorView(View):
         return f"Posterior\n{self.summary()}"
 
     def standardised_means(self) -> Array:
-        """Each coefficient's mean over its sd; NaN where a restriction fixes or bounds it."""
+        """Each coefficient's mean over its sd; NaN if it has no sd, or a restriction pins it."""
         pinned = self.problem.restriction.pins(self.problem.substitution)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(pinned, np.nan, np.divide(*self.located))
+            mean, sd = self.located
+            return np.where(pinned | np.isinf(sd), np.nan, mean / sd)
 
     def _require(self, asked: Quantity | Statement | None) -> None:
         if asked is not None and not self.problem.estimability.complete:

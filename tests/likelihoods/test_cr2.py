@@ -2,9 +2,11 @@
 
 import pickle
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from dense_cr2 import DenseCR2
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
@@ -129,3 +131,112 @@ def test_restrictions(fit, dense):
     both = fit.restrict("x > 1 & z > 0")
     assert (both.sample(100, 0)[["x", "z"]].min() > [1, 0]).all()
     assert (both.conf_int().loc[["x", "z"], 0] > [1, 0]).all()
+
+
+def test_margins(fit):
+    formula = "y ~ treat*x + z"
+    dense = DenseCR2(formula, PANEL, "state")
+    effects = br.bayes_ols(formula, PANEL, cluster="state")
+    t = dense.t([1, PANEL.x.mean()] @ dense.weights("treat", "treat:x"))
+    found = effects.margins().summary_frame().loc["treat", ["ci_lower", "ci_upper"]]
+    assert_allclose(found, t.interval(0.95))
+    question = "x > 0.8 & z < 0"
+    assert_allclose(fit.margins().prob(question), fit.prob(question), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:There is no sd")
+@pytest.mark.parametrize("absorb", [[], ["county"]], ids=str)
+def test_two_ways_add_their_sandwiches_and_take_the_smaller_df(absorb):
+    ways, formula = ["county", "family"], FORMULA + "".join(f" + C({f})" for f in absorb)
+    first, second, both = (DenseCR2(formula, PANEL, g) for g in (*ways, ways))
+    C = first.weights(*SLOPES)
+    for fit in (
+        br.bayes_ols(FORMULA, PANEL, absorb=absorb or None, cluster=ways),
+        br.bayes_ols(formula, PANEL, cluster=ways),
+    ):
+        table = fit.compare_ols().loc[SLOPES]
+        assert_allclose(table["ols_se"] ** 2, np.diag(first.cov(C) + second.cov(C) - both.cov(C)))
+        assert_allclose(table["ols_df"], [min(first.eta(c[None]), second.eta(c[None])) for c in C])
+
+
+def test_clusters_of_one_row_give_hc2():
+    fit = br.bayes_ols(FORMULA, PANEL, weights="w", cluster=np.arange(len(PANEL)))
+    hc2 = smf.wls(FORMULA, PANEL, weights=PANEL.w).fit(cov_type="HC2")
+    assert_allclose(fit.compare_ols()["ols_se"], hc2.bse, rtol=1e-10)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_few_treated_clusters_keep_an_estimate_and_an_interval(count):
+    data = PANEL.assign(treat=1.0 * (PANEL.state > 13 - count))
+    fit, dense = br.bayes_ols(FORMULA, data, cluster="state"), DenseCR2(FORMULA, data, "state")
+    assert_allclose(fit.params, dense.b)
+    assert_allclose(fit.conf_int(), dense.intervals(dense.names))
+    assert_allclose(fit.bse["treat"], dense.t([0, 1, 0, 0]).std())
+    assert np.isnan(fit.tvalues["treat"]) == np.isinf(fit.bse["treat"]) == (count == 2)
+    assert "Few clusters carry treat" in fit.summary().as_text()
+
+
+@pytest.mark.parametrize("clusters", [2, 3])
+def test_the_mean_of_equal_clusters_has_the_t_interval_of_their_means(clusters):
+    data = PANEL.assign(g=np.arange(len(PANEL)) % clusters)
+    fit, means = br.bayes_ols("y ~ 1", data, cluster="g"), data.groupby("g").y.mean()
+    assert_allclose(fit.conf_int().iloc[0], stats.ttest_1samp(means, 0).confidence_interval())
+    assert_allclose(fit.params, means.mean())
+    assert np.isinf(fit.bse).all()
+
+
+@pytest.mark.parametrize("absorb", [None, "state", "year", "family"])
+def test_a_quantity_that_rests_on_one_cluster_has_no_sd(absorb):
+    data = PANEL.assign(treat=1.0 * ((PANEL.state == 1) & (PANEL.year > 2)))
+    with pytest.warns(br.BayesRegWarning, match="no sd or interval for treat"):
+        fit = br.bayes_ols(FORMULA, data, absorb=absorb, cluster="state")
+    dense = DenseCR2(FORMULA + (f" + C({absorb})" if absorb else ""), data, "state")
+    assert_allclose(fit.params[SLOPES], dense.weights(*SLOPES) @ dense.b)
+    assert fit.conf_int().loc["treat"].isna().all()
+    assert_allclose(fit.conf_int().loc[["x", "z"]], dense.intervals(["x", "z"]))
+
+
+def test_a_cluster_that_almost_decides_a_coefficient():
+    data = PANEL.assign(treat=(PANEL.family == 5) + 1e-4 * np.cos(PANEL.index))
+    fit, dense = br.bayes_ols(FORMULA, data, cluster="family"), DenseCR2(FORMULA, data, "family")
+    assert_allclose(fit.conf_int(), dense.intervals(dense.names), rtol=1e-6)
+
+
+@pytest.mark.parametrize("absorb", [None, "county", "worker"])
+def test_every_source_and_frequency_weights_give_one_answer(absorb):
+    """The repeated rows are enough that they are reduced while they are read."""
+    counted = PANEL.assign(count=400 + 10 * (PANEL.index % 7))
+    data = counted.loc[counted.index.repeat(counted["count"])].sample(frac=1, random_state=0)
+    options = {"cluster": "state", "absorb": absorb, "weights": "w"}
+    expected = br.bayes_ols(FORMULA, counted, freq_weights="count", **options).conf_int()
+    for source in (
+        data,
+        lambda: (data[start : start + 60_000] for start in range(0, len(data), 60_000)),
+        dask.dataframe.from_pandas(data.reset_index(drop=True), 3),
+    ):
+        assert_allclose(br.bayes_ols(FORMULA, source, **options).conf_int(), expected, rtol=1e-8)
+
+
+def test_the_ways_to_name_clusters(fit):
+    model = br.FlatModel.from_formula(FORMULA, PANEL)
+    for cluster in ("state", ["state"], PANEL.state[::-1], PANEL.state.astype(str).tolist()):
+        assert_allclose(model.fit(cluster=cluster).conf_int(), fit.conf_int())
+    gaps = PANEL.assign(state=PANEL.state.mask(PANEL.index < 9))
+    complete = br.bayes_ols(FORMULA, PANEL[9:], cluster="state")
+    assert_allclose(br.bayes_ols(FORMULA, gaps, cluster="state").bse, complete.bse)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cluster": "stat"}, "cluster.*state"),
+        ({"cluster": ["state", "year", "county"]}, "one way or two"),
+        ({"cluster": np.ones(len(PANEL))}, "two groups"),
+        ({"cluster": "state", "prior": "g"}, "cluster= needs the Flat or Normal"),
+        ({"cluster": "state", "errors": "t"}, "cluster= corrects"),
+        ({"cluster": "state", "cov_type": "HC1"}, "its own covariance"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(br.BayesRegError, match=message):
+        br.bayes_ols(FORMULA, PANEL, **options)

@@ -64,7 +64,7 @@ def with_clusters(source: S, groups: object) -> S:
         raise DataError(f"Clusters can run one way or two, not {len(ways)}. Give fewer columns.")
     names = {role: name for role, name in source.roles.items() if role not in CLUSTERS}
     for role, way in zip(CLUSTERS, ways, strict=False):
-        source = source.with_column(role, way, "groups")
+        source = source.with_column(role, way, "cluster")
         names[role] = str(way if isinstance(way, str) else getattr(way, "name", None) or "groups")
     return source.with_roles(names)
 

@@ -359,7 +359,7 @@ def _root(meat: Array) -> Array:
         warn(
             "This sandwich gives some combination of coefficients a negative variance, which is "
             "set to zero (Cameron, Gelbach and Miller 2011), so intervals are wider than "
-            "statsmodels'. One-way clusters and the Bartlett kernel never need this."
+            "the plain formula's. One-way clusters and the Bartlett kernel never need this."
         )
     kept = np.where(values > 1e-15 * values.max(initial=0), values, 0)
     return np.asarray(vectors * np.sqrt(kept))

@@ -12,7 +12,7 @@ no residual in that direction, and the inverse is Moore and Penrose's.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.inference.satterthwaite import Batch, Satterthwaite, SharedLevels
@@ -21,6 +21,7 @@ from bayesreg.likelihoods.sandwich.hat import FULL_LEVERAGE, hat_matrix
 from bayesreg.linalg.triangular import triangles
 
 _SMALL_LEVERAGE = 0.05  # under which the power series is quicker than an eigendecomposition
+_LONE = 1e-6  # a smaller part of a direction in one cluster is rounding error
 _ERROR = 1e-13  # of the power series and of the quadrature
 
 
@@ -39,7 +40,10 @@ def cr2(cells: Cells) -> CR2:
         return each[0]
     first, second = each
     meat = first.meat + second.meat - _one_way(cells, combined(cells.clusters)).meat
-    return CR2(meat, np.vstack([first.lone, second.lone]), first.ways + second.ways)
+    # The difference is negative in the lone directions, whose repair would disturb the others.
+    lone = np.vstack([first.lone, second.lone])
+    rest = linalg.null_space(lone, _LONE) if len(lone) else np.eye(len(meat))
+    return CR2(rest @ (rest.T @ meat @ rest) @ rest.T, lone, first.ways + second.ways)
 
 
 def _one_way(cells: Cells, clusters: Indices) -> CR2:
@@ -73,7 +77,7 @@ def adjust(V: Array, shares: Array, Q: Array) -> tuple[Array, Array]:
         V = triangles(V.mT).mT
     a[large], null = _by_quadrature(V, shares, Q) if shares.any() else _by_eigenvalues(V, Q)
     lost = np.concatenate(null.mT @ Q)
-    return a, lost[np.linalg.norm(lost, axis=1) > FULL_LEVERAGE]
+    return a, lost[np.linalg.norm(lost, axis=1) > _LONE]
 
 
 def _by_eigenvalues(V: Array, Q: Array) -> tuple[Array, Array]:

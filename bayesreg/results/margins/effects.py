@@ -16,9 +16,9 @@ from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.affine import AffineMap
+from bayesreg.posterior.adjusted import embed
 from bayesreg.posterior.base import Posterior, Sample
 from bayesreg.posterior.draws import Draws
-from bayesreg.posterior.embedded import Embedded
 from bayesreg.report.plots.effects import plot_effects
 from bayesreg.report.plots.figures import Figure
 from bayesreg.results.margins.averages import Group, Simulated, sum_effects
@@ -53,7 +53,7 @@ def margins(
         return np.swapaxes(each, 0, 2)
 
     A = averages("changes").reshape(-1, len(design.names)).repeat(len(outcomes) or 1, axis=0)
-    joint: Posterior = Embedded(solution.posterior, AffineMap(np.zeros(len(A)), A))
+    joint = embed(solution.posterior, AffineMap(np.zeros(len(A)), A))
     if simulated is not None:
         joint = Draws(Sample(averages("draws").reshape(len(A), -1).T, {}, sample.chains))
     unidentified = (averages("unidentified") > 0).ravel().repeat(len(outcomes) or 1)

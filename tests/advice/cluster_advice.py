@@ -1,6 +1,12 @@
 """The advice that `cluster=` gives."""
 
-from advice import CLUSTER, case, ols
+import numpy as np
+import pandas as pd
+from advice import CLUSTER, RNG, case, ols
+
+WORKERS = pd.DataFrame(RNG.normal(size=(16_000, 2)), columns=["y", "x"]).assign(
+    worker=np.arange(16_000) // 4, firm=RNG.permutation(16_000) // 5
+)
 
 CASES = [
     case(
@@ -12,7 +18,13 @@ CASES = [
     case("For CR2, write", lambda: ols(cov_type="CR2"), lambda: ols(cluster="firm")),
     case(
         "Too few clusters carry these",
-        lambda: ols("y ~ C(year)", cluster="g").f_test("C(year) = 0"),
-        lambda: ols("y ~ x + z", cluster="firm").f_test("x, z").pvalue,
+        lambda: ols("y ~ x + z + w + e", cluster="g").f_test("x = 0 & z = 0 & w = 0 & e = 0"),
+        lambda: ols("y ~ x + z + w + e", cluster="g").f_test("x = 0").pvalue,
+        lambda: ols("y ~ x + z + w + e", cluster="g").f_test("x + z + w + e = 0").pvalue,
+    ),
+    case(
+        "needs each cluster's leverage",
+        lambda: ols("y ~ x | worker + firm", WORKERS, cluster="firm"),
+        lambda: ols("y ~ x | worker + firm", WORKERS, **CLUSTER),
     ),
 ]

@@ -43,7 +43,6 @@ OUT_OF_REACH = [
     'pip install "arviz>=1"',
     # A hundred million numbers are needed.
     "Use to_arviz(pointwise=False)",
-    "cluster= needs each cluster's leverage",
     # No small example is known: other checks, or a second method, come first.
     "cannot be copied",
     "integers in some chunks and floats in others",

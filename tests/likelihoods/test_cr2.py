@@ -16,6 +16,10 @@ import bayesreg as br
 pytestmark = pytest.mark.slow
 SLOPES = ["treat", "x", "z"]
 FORMULA = "y ~ treat + x + z"
+ABSORBED = [
+    *([], ["county"], ["year"], ["worker"], ["family"]),
+    *(["state", "year"], ["county", "state"], ["worker", "county"], ["family", "state", "year"]),
+]
 
 
 def make_panel(n=360, states=14, seed=0):
@@ -47,14 +51,14 @@ def dense():
 
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("cluster", ["state", "family"])
-@pytest.mark.parametrize("absorb", [[], ["county"], ["year"], ["worker"], ["family"]], ids=str)
+@pytest.mark.parametrize("absorb", ABSORBED, ids=str)
 def test_intervals_equal_dense_algebra(absorb, cluster, weights):
     options = {"cluster": cluster, "weights": weights}
     fit = br.bayes_ols(FORMULA, PANEL, absorb=absorb or None, **options)
     dense = DenseCR2(FORMULA + "".join(f" + C({f})" for f in absorb), PANEL, **options)
     assert_allclose(fit.conf_int().loc[SLOPES], dense.intervals(SLOPES), rtol=1e-8)
-    eta = fit.problem.likelihood.full_sandwich.hotelling(np.eye(len(fit.params))[-2:])[0] + 1
-    assert_allclose(eta, dense.eta(dense.weights("x", "z")), rtol=1e-8)
+    test, expected = fit.f_test("x = 0 & z = 0"), dense.f_test(dense.weights("x", "z"))
+    assert_allclose([test.statistic, test.df_denom, test.pvalue], expected, rtol=1e-7)
 
 
 def test_every_linear_quantity_has_its_own_df(fit, dense):
@@ -202,7 +206,7 @@ def test_a_cluster_that_almost_decides_a_coefficient():
     assert_allclose(fit.conf_int(), dense.intervals(dense.names), rtol=1e-6)
 
 
-@pytest.mark.parametrize("absorb", [None, "county", "worker"])
+@pytest.mark.parametrize("absorb", [None, "worker", ["worker", "year"]], ids=str)
 def test_every_source_and_frequency_weights_give_one_answer(absorb):
     """The repeated rows are enough that they are reduced while they are read."""
     counted = PANEL.assign(count=400 + 10 * (PANEL.index % 7))

@@ -114,7 +114,7 @@ def _bias_reduced(design: Design, residuals: Residuals) -> Meat:
     with one_blas_thread():
         total, lone, ways = cr2(read_cells(design, residuals.b, residuals.basis))
     by = " and ".join(f"{name} ({len(labels):,})" for name, labels in design.clusters)
-    return Meat(total, min(counts) - 1, lone, "cluster", f"errors clustered by {by}, CR2", ways)
+    return Meat(total, min(counts) - 1, lone, "cluster", f"CR2 errors, clustered by {by}", ways)
 
 
 def _require_two(clusters: int) -> None:

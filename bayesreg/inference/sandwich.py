@@ -33,6 +33,7 @@ class Sandwich:
     description: str
     basis: Array  # (k, r) takes weights on the coefficients to weights on orthonormal columns
     ways: tuple[Satterthwaite, ...] = ()  # under CR2, one for each way of clustering
+    few: tuple[int, ...] = ()  # otherwise, the design's columns that too few clusters carry
 
     def df_of(self, A: Array) -> Array:
         """The degrees of freedom of each row of Aβ: under CR2, the least over the ways."""

@@ -15,7 +15,7 @@ from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.identification import Estimability, Normalisation
-from bayesreg.inference.restriction import Restriction
+from bayesreg.inference.restriction import Restriction, Substitution
 from bayesreg.inference.sandwich import Sandwich
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.priors.base import BoundPrior
@@ -74,6 +74,10 @@ class Likelihood(ABC):
     def refusals(self) -> dict[str, str]:
         """Why it cannot "restrict", "update", "compare", "replicate", "loo" or "sensitivity"."""
         return {}
+
+    def cautions(self, substitution: Substitution | None, shown: Mask) -> list[str]:
+        """Notes for the summary on why the intervals of the `shown` coefficients may mislead."""
+        return []
 
     @abstractmethod
     def infer(self, regression: Regression, routine: Routine) -> Inference:

@@ -18,7 +18,7 @@ from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded
 
-_DF_STEP = 0.02  # in logs: predictions round their df down to this, so that they share refits
+_STEPS = 100  # predictions round 1/√df up to a multiple of 1/_STEPS, so that they share refits
 _MOST_KEPT = 8  # refits, each of which may hold many draws
 
 
@@ -124,7 +124,7 @@ class Adjusted(Posterior):
             share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df))) ** 2
             df = 1 / (share**2 / df + (1 - share) ** 2 / self.sandwich.df)
         if not self.student:
-            df = np.exp(np.floor(np.log(df) / _DF_STEP) * _DF_STEP)
+            df = (_STEPS / np.ceil(_STEPS / np.sqrt(df))) ** 2
         return self._marginals(quantities, df)
 
     def _marginals(self, quantities: LinearPredictive, df: Array) -> Distribution:

@@ -129,7 +129,9 @@ def coefficients(
     tables = [_intervals(fit, alpha).rename(index=own_spelling) for fit in fits]
     legend = _legend(fits, names)
     if ols:
-        tables.append(ols_table(fits[0].problem, alpha).drop(columns="ols_se"))
+        tables.append(
+            ols_table(fits[0].problem, alpha)[["ols_coef", "ols_ci_lower", "ols_ci_upper"]]
+        )
         legend.append("OLS")
     if len(set(legend)) < len(legend):
         legend = [f"({i}) {name}" for i, name in enumerate(legend, start=1)]

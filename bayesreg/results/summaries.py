@@ -118,6 +118,7 @@ def estimate_tables(
     notes = shown.notes + unanswered_notes(problem)
     if posterior.medians:
         notes.append(SPREAD_NOTE)
+    notes += problem.likelihood.cautions(problem.substitution, ~problem.unanswered[1])
     if isinstance(posterior.joint, Adjusted):
         no_df = problem.unanswered[1] | (values[:, 1] == 0)
         frames[0]["df"] = df = np.where(no_df, np.nan, posterior.joint.coefficient_df)

@@ -4,9 +4,16 @@ import numpy as np
 import pandas as pd
 from advice import CLUSTER, RNG, case, ols
 
+import bayesreg as br
+
 WORKERS = pd.DataFrame(RNG.normal(size=(16_000, 2)), columns=["y", "x"]).assign(
     worker=np.arange(16_000) // 4, firm=RNG.permutation(16_000) // 5
 )
+
+
+def note(fit):
+    raise br.BayesRegError(" ".join(fit.summary().as_text().split()))
+
 
 CASES = [
     case(
@@ -15,6 +22,7 @@ CASES = [
         lambda: ols(cluster="firm"),
         lambda: ols(**CLUSTER),
     ),
+    case("Use cluster= in place", lambda: note(ols(**CLUSTER)), lambda: ols(cluster="firm")),
     case("For CR2, write", lambda: ols(cov_type="CR2"), lambda: ols(cluster="firm")),
     case(
         "Too few clusters carry these",

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from dense_cr2 import DenseCR2
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
@@ -244,3 +245,19 @@ def test_the_ways_to_name_clusters(fit):
 def test_refusals(options, message):
     with pytest.raises(br.BayesRegError, match=message):
         br.bayes_ols(FORMULA, PANEL, **options)
+
+
+@pytest.mark.parametrize("absorb", [None, "g", ["g", "year"]], ids=str)
+@pytest.mark.parametrize("clusters", [60, 10_000])
+def test_statsmodels_estimator_points_here_when_few_clusters_carry_a_coefficient(absorb, clusters):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(clusters * 8, 2)), columns=["y", "x"])
+    data["g"], data["year"] = np.divmod(data.index, 8)
+    options = {"absorb": absorb, "cov_type": "cluster", "cov_kwds": {"groups": "g"}}
+    for treated in (4, 30):
+        data["treat"] = 1.0 * ((data.g < treated) & (data.year > 3))
+        text = br.bayes_ols("y ~ treat + x", data, **options).summary().as_text()
+        assert ("Few clusters carry treat, so" in text) == ("cluster=" in text) == (treated == 4)
+
+
+def test_plots_beside_least_squares(fit):
+    assert len(fit.plot_coefficients(ols=True, ax=Figure().subplots()).axes[0].get_yticks()) == 3

@@ -27,13 +27,17 @@ from bayesreg.likelihoods.sandwich.cells import read_cells
 from bayesreg.likelihoods.sandwich.cov_type import read_kernel
 from bayesreg.likelihoods.sandwich.cr2 import cr2
 from bayesreg.likelihoods.sandwich.crossed import Nesting, lost_directions
+from bayesreg.likelihoods.sandwich.effective import (
+    FEW_CLUSTERS,
+    effective_clusters,
+    variance_shares,
+)
+from bayesreg.likelihoods.sandwich.hat import FULL_LEVERAGE
 from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
 from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import compress
 from bayesreg.priors.base import flat_prior
 
-#: A leverage this near 1 is 1.
-_FULL_LEVERAGE = 1e-8
 _NO_RESIDUAL = 1e-5  # standard deviations
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
@@ -49,6 +53,7 @@ class Meat(NamedTuple):
     unit: str
     description: str
     ways: tuple[Satterthwaite, ...] = ()
+    few: tuple[int, ...] = ()  # the coefficients that too few clusters carry for this estimator
 
 
 @dataclass(frozen=True)
@@ -67,9 +72,20 @@ class Residuals:
 
     def __call__(self, rows: Rows) -> tuple[Array, Array, Array]:
         """Q, weight · residual, and each row's leverage, less that of an absorbed effect."""
-        mean, weights = given_effects(rows, self.absorbed), row_weights(rows)
-        Q, residuals = mean.A @ self.basis, rows.y - mean.shift - mean.A @ self.b
-        return Q, weights * residuals, weights * np.einsum("ij,ij->i", Q, Q)
+        mean = given_effects(rows, self.absorbed)
+        columns = np.vstack([self.basis.T, self.b]) @ mean.A.T  # so that each is contiguous
+        Q, residuals = columns[:-1].T, rows.y - mean.shift - columns[-1]
+        leverage = np.einsum("ij,ij->i", Q, Q)
+        if rows.weights is None:
+            return Q, residuals, leverage
+        return Q, rows.weights * residuals, rows.weights * leverage
+
+    def shares(self, rows: Rows, Q: Array, leverage: Array, keys: Indices) -> SumsByKey:
+        """Each cluster's share of each coefficient's classical variance."""
+        weights = row_weights(rows)
+        if rows.frequencies is not None:
+            weights, leverage = weights * rows.frequencies, leverage * rows.frequencies
+        return variance_shares(Q, self.basis, weights, leverage, keys, self.df)
 
 
 def estimate_sandwich(
@@ -91,7 +107,9 @@ def estimate_sandwich(
     root, s2 = _root(meat.total), residuals.s2
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     root, df = fit.basis @ root, float(meat.df)
-    return Sandwich(fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways)
+    return Sandwich(
+        fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways, meat.few
+    )
 
 
 def estimate_meat(
@@ -141,17 +159,19 @@ def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) ->
     left = 1 - leverage
     if residuals.absorbed is not None and rows.absorbed is not None:
         # The effects' leverages are slow, and only a row with no residual can have full leverage.
-        weights, needed = row_weights(rows), leverage > (-1 if power else _FULL_LEVERAGE)
+        weights, needed = row_weights(rows), leverage > (-1 if power else FULL_LEVERAGE)
         if not power and rows.absorbed.shape[1] > 1:
             needed &= weighted**2 < _NO_RESIDUAL**2 * residuals.s2 * weights
         left[needed] -= weights[needed] * residuals.absorbed.leverages(rows.absorbed[needed])
-    exact = left < _FULL_LEVERAGE  # such a row has no residual
-    lone = exact & (leverage > _FULL_LEVERAGE)
+    exact = left < FULL_LEVERAGE  # such a row has no residual
+    lone = exact & (leverage > FULL_LEVERAGE)
     if power:
-        weighted = np.where(exact, 0, weighted / np.maximum(left, _FULL_LEVERAGE) ** power)
+        weighted = np.where(exact, 0, weighted / np.maximum(left, FULL_LEVERAGE) ** power)
     directions = Q[lone] / np.linalg.norm(Q[lone], axis=1, keepdims=True)
-    weighted = weighted * np.sqrt(rows.counts)  # each copy of a row has the same score
-    return LaggedMeat.of(Q * weighted[:, None], kernel), directions
+    if rows.frequencies is not None:
+        weighted = weighted * np.sqrt(rows.frequencies)  # each copy of a row has the same score
+    Q *= weighted[:, None]
+    return LaggedMeat.of(Q, kernel), directions
 
 
 def _merge_row_blocks(a: _RowSums, b: _RowSums) -> _RowSums:
@@ -165,6 +185,7 @@ class Clusters(NamedTuple):
     scores: Array
     nested: tuple[bool, ...]  # for each absorbed factor, whether each level lies within one cluster
     suspects: Indices  # the clusters whose leverages are so large that one may be indispensable
+    effective: Array  # the effective number of clusters for each coefficient
 
 
 def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -> Meat:
@@ -186,7 +207,8 @@ def _clustered(design: Design, residuals: Residuals, keywords: dict[str, Any]) -
     lone = [_lone(design, residuals, grouping, way.suspects) for grouping, way in pairs]
     counts = " and ".join(f"{len(way.keys):,}" for way in ways)
     description = f"clustered errors ({counts} groups, t on {df:,} df)"
-    return Meat(total, df, np.vstack(lone), "cluster", description)
+    few = np.min([way.effective for way in ways], axis=0) < FEW_CLUSTERS
+    return Meat(total, df, np.vstack(lone), "cluster", description, few=tuple(np.flatnonzero(few)))
 
 
 def _n_less_K(n: int, residuals: Residuals, nested: Mask) -> int:
@@ -236,11 +258,9 @@ def _sum_clusters(
     if len(design.absorbed_levels) > 1:
         return _sum_crossed_clusters(design, residuals, groupings)
     block = partial(_cluster_block, residuals, groupings)
-    sums = design.fold_rows(
-        block, lambda a, b: list(map(SumsByKey.merge, a, b)), ordered=False, expand=False
-    )
+    sums = design.fold_rows(block, _merge_each, ordered=False, expand=False)
     absorbed = residuals.absorbed
-    return [_clusters(*pair, absorbed) for pair in zip(sums[::2], sums[1::2], strict=True)]
+    return [_clusters(absorbed, *sums[j : j + 3]) for j in range(0, len(sums), 3)]
 
 
 def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indices:
@@ -252,31 +272,35 @@ def _cells(keys: Indices, rows: Rows, absorbed: AbsorbedEffects | None) -> Indic
 
 def _cluster_block(residuals: Residuals, groupings: list[Grouping], rows: Rows) -> list[SumsByKey]:
     Q, weighted, leverage = residuals(rows)
-    scores, sizes, sums = Q * weighted[:, None], np.column_stack([row_weights(rows), leverage]), []
+    scores, sizes, sums = Q * weighted[:, None], np.array([row_weights(rows), leverage]).T, []
     if rows.frequencies is not None:
         scores, sizes = scores * rows.frequencies[:, None], sizes * rows.frequencies[:, None]
     for grouping in groupings:
         keys = grouping(rows)
         cells = _cells(keys, rows, residuals.absorbed)
-        sums += [SumsByKey.of(keys, scores), SumsByKey.of(cells, sizes)]
+        sums += [
+            SumsByKey.of(keys, scores),
+            SumsByKey.of(cells, sizes),
+            residuals.shares(rows, Q, leverage, keys),
+        ]
     return sums
 
 
 def _clusters(
-    score_sums: SumsByKey, cell_sums: SumsByKey, absorbed: AbsorbedEffects | None
+    absorbed: AbsorbedEffects | None, score_sums: SumsByKey, cell_sums: SumsByKey, shares: SumsByKey
 ) -> Clusters:
     (keys, scores), (cells, sizes) = score_sums.pooled(), cell_sums.pooled()
-    weights, leverages = sizes.T
+    (weights, leverages), effective = sizes.T, effective_clusters(shares)
     if absorbed is None:
-        return Clusters(keys, scores, (), cells[leverages > 1 - _FULL_LEVERAGE])
+        return Clusters(keys, scores, (), cells[leverages > 1 - FULL_LEVERAGE], effective)
     cluster, level = np.divmod(cells, len(absorbed.weights))
     # Leaving a cluster out also moves the means of the levels that it shares with others.
     shared = np.bincount(level)[level] > 1
     bounds = leverages / np.where(shared, 1 - weights / absorbed.weights[level], 1).clip(1e-16)
     clusters, totals = SumsByKey.of(cluster, bounds[:, None]).pooled()
     counted = np.isin(keys, cluster[~absorbed.dummies.singleton_levels[level]])
-    suspects = clusters[totals[:, 0] > 1 - _FULL_LEVERAGE]
-    return Clusters(keys[counted], scores[counted], (not shared.any(),), suspects)
+    suspects = clusters[totals[:, 0] > 1 - FULL_LEVERAGE]
+    return Clusters(keys[counted], scores[counted], (not shared.any(),), suspects, effective)
 
 
 def _sum_crossed_clusters(
@@ -286,21 +310,26 @@ def _sum_crossed_clusters(
     assert residuals.absorbed is not None
     dummies = residuals.absorbed.dummies
 
-    def block(rows: Rows) -> list[tuple[SumsByKey, Nesting]]:
-        (Q, weighted, _), codes = residuals(rows), np.asarray(rows.absorbed)
+    def block(rows: Rows) -> list[Any]:
+        (Q, weighted, leverage), codes, sums = residuals(rows), np.asarray(rows.absorbed), []
         kept = ~dummies.singletons(codes) if len(dummies.singleton_weights) else slice(None)
         scores, levels = (Q * (weighted * rows.counts)[:, None])[kept], codes[kept] + dummies.starts
-        keys = (grouping(rows)[kept] for grouping in groupings)
-        return [(SumsByKey.of(own, scores), Nesting.of(levels, own)) for own in keys]
+        for keys in (grouping(rows) for grouping in groupings):
+            own = keys[kept]
+            sums += [SumsByKey.of(own, scores), Nesting.of(levels, own)]
+            sums.append(residuals.shares(rows, Q, leverage, keys))
+        return sums
 
-    sums = design.fold_rows(
-        block,
-        lambda a, b: [(s.merge(t), m.merge(n)) for (s, m), (t, n) in zip(a, b, strict=True)],
-        ordered=False,
-        expand=False,
-    )
-    pooled = [(scores.pooled(), nesting.nested) for scores, nesting in sums]
-    return [Clusters(keys, scores, nested, keys) for (keys, scores), nested in pooled]
+    def clusters(score_sums: SumsByKey, nesting: Nesting, shares: SumsByKey) -> Clusters:
+        keys, scores = score_sums.pooled()
+        return Clusters(keys, scores, nesting.nested, keys, effective_clusters(shares))
+
+    sums = design.fold_rows(block, _merge_each, ordered=False, expand=False)
+    return [clusters(*sums[j : j + 3]) for j in range(0, len(sums), 3)]
+
+
+def _merge_each(earlier: list[Any], later: list[Any]) -> list[Any]:
+    return [a.merge(b) for a, b in zip(earlier, later, strict=True)]
 
 
 def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: Indices) -> Array:
@@ -324,7 +353,7 @@ def _lone(design: Design, residuals: Residuals, grouping: Grouping, suspects: In
             rest = level - sums[inside, 0]
             shared = rest > 1e-12 * level
             rows = compress(np.vstack([rows, sums[inside, 1:][shared] / rest[shared, None] ** 0.5]))
-        vectors = linalg.eigh(rows @ rows.T, subset_by_value=(1 - _FULL_LEVERAGE, np.inf))[1]
+        vectors = linalg.eigh(rows @ rows.T, subset_by_value=(1 - FULL_LEVERAGE, np.inf))[1]
         lost.append(vectors.T @ rows)
     return np.vstack(lost)
 

@@ -76,6 +76,14 @@ class SandwichLikelihood(LinearLikelihood):
         sandwich = self.full_sandwich
         return sandwich.b.tobytes(), sandwich.root.tobytes(), sandwich.df
 
+    def cautions(self, substitution: Substitution | None, shown: Mask) -> list[str]:
+        names = [self.design.names[j] for j in self._sandwich(substitution).few if shown[j]]
+        note = (
+            f"Few clusters carry {listing(names, 5)}, so these intervals are likely to be too "
+            "narrow. Use cluster= in place of cov_type and cov_kwds, which corrects for that."
+        )
+        return [note] if names else []
+
     def needs_data(self, prior: BoundPrior) -> Mask:
         return np.ones_like(prior.flat)
 

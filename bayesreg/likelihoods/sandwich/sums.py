@@ -1,5 +1,6 @@
 """The meat of a sandwich, Σ score score', gathered block by block from any source."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ class LaggedMeat:
     @classmethod
     def of(cls, scores: Array, kernel: Array) -> "LaggedMeat":
         lags = len(kernel) - 1
-        total = kernel[0] * scores.T @ scores
+        total = kernel[0] * (scores.T @ scores)
         if lags:
             past = np.zeros_like(scores)
             for lag in range(1, min(lags + 1, len(scores))):
@@ -58,19 +59,33 @@ class SumsByKey:
 
     @classmethod
     def of(cls, keys: Indices, values: Array) -> "SumsByKey":
-        codes, distinct = pd.factorize(keys)
-        sums = [np.bincount(codes, column, len(distinct)) for column in values.T]
-        return cls((distinct,), (np.array(sums, dtype=float).reshape(len(sums), len(distinct)).T,))
+        """Sum these rows now if they surely share keys, and otherwise leave them to `pooled`."""
+        if len(keys) and 4 * np.ptp(keys) < len(keys):
+            keys, values = _sum_by_key(keys, [values])
+        return cls((keys,), (values,))
 
     def pooled(self) -> tuple[Indices, Array]:
         """The distinct keys, and the sum for each."""
-        if len(self.sums) == 1:
-            return self.keys[0], self.sums[0]
-        return self.of(np.concatenate(self.keys), np.concatenate(self.sums)).pooled()
+        return _sum_by_key(np.concatenate(self.keys), self.sums)
 
     def merge(self, later: "SumsByKey") -> "SumsByKey":
         both = SumsByKey(self.keys + later.keys, self.sums + later.sums)
-        if sum(map(len, both.sums[1:])) <= max(2 * len(both.sums[0]), 100_000):
+        if sum(map(len, both.sums[1:])) <= max(4 * len(both.sums[0]), 100_000):
             return both
         keys, sums = both.pooled()
         return SumsByKey((keys,), (sums,))
+
+
+def _sum_by_key(keys: Indices, pieces: Sequence[Array]) -> tuple[Indices, Array]:
+    if len(keys) and np.ptp(keys) < 2 * len(keys):  # close enough together to need no hashing
+        codes = keys - keys.min()
+        present = np.flatnonzero(np.bincount(codes))
+        distinct = present + keys.min()
+    else:
+        codes, distinct = pd.factorize(keys)
+        present = np.arange(len(distinct))
+    sums = np.empty((pieces[0].shape[1], len(distinct)))
+    for j, total in enumerate(sums):
+        column = pieces[0][:, j] if len(pieces) == 1 else np.concatenate([p[:, j] for p in pieces])
+        total[:] = np.bincount(codes, column)[present]
+    return distinct, sums.T

@@ -17,7 +17,7 @@ from bayesreg.inference.mcmc.target import State, Target
 
 WARM_UP = 400
 _RESHAPE_AT = (10, 120)
-_MANY_SLOPES = 80  # with fewer, a whole sweep costs less than the sparse moves
+_MANY_SLOPES = 150  # with fewer, the sparse moves cost more than they gain
 
 
 class Gibbs(Kernel):

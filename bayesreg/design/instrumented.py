@@ -111,6 +111,8 @@ def _warn_of_functions(
 def _check_coding(design: InstrumentedDesign) -> None:
     """Refuse where patsy left a column out of the equation because an instrument spans it."""
     whole = design.whole
+    if all(isinstance(coding, int) for coding in whole.recipe.codings.values()):
+        return
     kept = [term for term in whole.recipe.terms if term not in design.instruments]
     alone = Layout.of(kept, whole.recipe.codings).columns
     short = [

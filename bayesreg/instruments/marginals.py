@@ -22,6 +22,7 @@ from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.instruments.quadrature import Angle, wrapped
 
 _NODES, _WEIGHTS = gauss_legendre(8)
+_CLOSE = 2e-3  # in a quantile's probit; Newton's last step squares it
 _NEARLY_NORMAL = 100  # degrees of freedom
 _STEPS = np.array([0.0, -2.5, 2.5, -6, 6])  # values of T at which panels break
 _FAR_STEPS = np.array([-1, 1, -15, 15, -50, 50])  # and more, for heavy tails
@@ -82,6 +83,10 @@ class _OverAngle(Distribution):
 
     def isf(self, q: Array) -> Array:
         return self._quantiles(q, -1.0)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._quantiles(np.array([alpha / 2]), np.array([[1.0], [-1.0]]))
+        return lower, upper
 
     def mean(self) -> Array:
         t, weights = self.angle.rule
@@ -180,7 +185,7 @@ class GivenEffect(_OverAngle):
         start = median - np.hypot(slope * (own - middle), scale * t_ppf(q, self.df))
         unit = np.hypot(slope * self.angle.width * (1 + middle**2), scale)
         bracket = start - 1e18 * unit, start + 1e18 * unit
-        return side * invert(cdf_and_pdf, q, bracket, start, unit)
+        return side * invert(cdf_and_pdf, q, bracket, start, unit, _CLOSE)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         t = np.tan(self.angle.rough_quantile(rng.random((size, 1))))

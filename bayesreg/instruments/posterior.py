@@ -76,6 +76,14 @@ class GivenEffects:
         return Sample(omega @ self.mean.T + sum(parts), {"sigma2": sigma2})
 
 
+class SideBySide(Stacked):
+    """Marginals that find both ends of their intervals in one search."""
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        ends = self._join(lambda part, _: np.array(part.interval(alpha)), np.zeros((2, 1)))
+        return ends[0], ends[1]
+
+
 @dataclass(frozen=True, eq=False)
 class OneEffect(Posterior):
     """The posterior for one endogenous regressor, whose marginals are found by quadrature."""
@@ -125,7 +133,7 @@ class OneEffect(Posterior):
         if len(at := np.flatnonzero(~noisy & (slope == 0))):
             point = origin[None, at]
             parts.append((at, StudentMixture(np.ones(1), point, np.zeros_like(point), np.inf)))
-        return parts[0][1] if len(parts) == 1 else Stacked(parts)
+        return parts[0][1] if len(parts) == 1 else SideBySide(parts)
 
     @cached_property
     def _variance(self) -> Empirical:

@@ -19,6 +19,7 @@ _TO_LEGENDRE = np.linalg.inv(legendre.legvander(2 * _NODES - 1, 15)).T
 _BINS = 512  # to a panel, in the table that serves draws and mixtures
 _TO_TABLE = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, _BINS + 1)[1:], 15).T
 _ROUGH = 1e-7  # a panel's last Legendre terms over the whole; the integral's error is far less
+_CLOSE = 1e-4  # in a quantile's probit; Newton's last step squares it
 _MOST_HALVINGS = 45
 _NEGLIGIBLE = 1e-18  # a panel's probability
 
@@ -88,7 +89,7 @@ class Angle:
             return self._tail_and_pdf(side[which] * x, side[which])
 
         start, end = side * self.rough_quantile(np.where(side > 0, q, 1 - q)), np.pi / 2 + 0 * q
-        return side * invert(cdf_and_pdf, q, (-end, end), start, self.width + 0 * q)
+        return side * invert(cdf_and_pdf, q, (-end, end), start, self.width + 0 * q, _CLOSE)
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array]:

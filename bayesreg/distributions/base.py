@@ -9,6 +9,8 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
 
+#: The levels of a normal's mean, and of one sd to each side of it.
+CENTRAL: Array = special.ndtr(np.array([[-1.0], [0.0], [1.0]]))
 _HPD_CELLS = 16  # a scan this fine tells two modes apart
 _EQUAL_DENSITY = 1e-9  # in logs; the width of an interval is flat at its minimum
 PROBIT_TOLERANCE = 1e-6  # Newton's last step squares this error

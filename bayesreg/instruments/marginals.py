@@ -21,11 +21,11 @@ from bayesreg.distributions.student import t_cdf, t_ppf, t_variance
 from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.instruments.quadrature import Angle, wrapped
 
-_NODES, _WEIGHTS = gauss_legendre(8)
-_CLOSE = 2e-3  # in a quantile's probit; Newton's last step squares it
+_NODES, _WEIGHTS = gauss_legendre(7)
+_CLOSE = 5e-3  # in a quantile's probit; Newton's last step squares it
 _NEARLY_NORMAL = 100  # degrees of freedom
-_STEPS = np.array([0.0, -2.5, 2.5, -6, 6])  # values of T at which panels break
-_FAR_STEPS = np.array([-1, 1, -15, 15, -50, 50])  # and more, for heavy tails
+_STEPS = np.array([-1.5, 1.5, -5.5, 5.5])  # values of T at which panels break
+_FAR_STEPS = np.array([0, -3, 3, -15, 15, -50, 50])  # and more, for heavy tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,8 +164,8 @@ class GivenEffect(_OverAngle):
         t = np.tan(theta)
         scale = self._scale(t, at)
         z = ((x[:, None] - self.origin[at]) - self.slope[at] * t) / scale * side[:, None]
-        total, pdf = weights.sum(axis=1), np.exp(log_t_pdf(z, self.df)) / scale
-        return np.vecdot(weights, _t_cdf(z, self.df)) / total, np.vecdot(weights, pdf) / total
+        (cdf, pdf), total = _t_cdf_and_pdf(z, self.df), weights.sum(axis=1)
+        return np.vecdot(weights, cdf) / total, np.vecdot(weights, pdf / scale) / total
 
     def _tail(self, x: Array, side: Array, columns: Indices) -> Array:
         return np.minimum(self._tail_and_pdf(x, side, columns)[0], 1)
@@ -193,11 +193,10 @@ class GivenEffect(_OverAngle):
         return np.asarray(self.origin + self.slope * t + noise)
 
 
-def _t_cdf(z: Array, df: float) -> Array:
-    """The t cdf; for large df by Hill's (1970) normalising series, which is ten times quicker."""
+def _t_cdf_and_pdf(z: Array, df: float) -> tuple[Array, Array]:
+    """For large df the cdf is by Hill's (1970) normalising series, which is ten times quicker."""
     if df < _NEARLY_NORMAL:
-        return t_cdf(z, df)
-    y = (df - 0.5) * np.log1p(z * z / df)
-    return np.asarray(
-        special.ndtr(np.copysign(np.sqrt(y), z) * (1 + (y + 3) / 48 / (df - 0.5) ** 2))
-    )
+        return t_cdf(z, df), np.exp(log_t_pdf(z, df))
+    y, b = (df - 0.5) * np.log1p(z * z / df), 48 * (df - 0.5) ** 2
+    pdf = np.exp(log_t_pdf(0.0, df) - (df + 1) / (2 * df - 1) * y)
+    return special.ndtr(np.copysign(np.sqrt(y), z) * (y / b + (1 + 3 / b))), pdf

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import CANCELLATION
-from bayesreg.distributions.base import Distribution, Stacked, existing_spread
+from bayesreg.distributions.base import CENTRAL, Distribution, Stacked, existing_spread
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.student import StudentMixture, t_variance
 from bayesreg.instruments.marginals import Effect, GivenEffect
@@ -77,11 +77,19 @@ class GivenEffects:
 
 
 class SideBySide(Stacked):
-    """Marginals that find both ends of their intervals in one search."""
+    """The marginals of the coefficients. One search finds all the quantiles that a table shows."""
+
+    @cached_property
+    def _usual(self) -> Array:
+        return super().ppf(np.append(CENTRAL, [0.025, 0.975])[:, None])
+
+    def ppf(self, q: Array) -> Array:
+        return self._usual[:3].copy() if np.array_equal(q, CENTRAL) else super().ppf(q)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        ends = self._join(lambda part, _: np.array(part.interval(alpha)), np.zeros((2, 1)))
-        return ends[0], ends[1]
+        if alpha != 0.05:
+            return super().interval(alpha)
+        return self._usual[3].copy(), self._usual[4].copy()
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from bayesreg.design import InstrumentedDesign
 from bayesreg.exceptions import DataError, IdentificationError, listing
 from bayesreg.inference.identification import normalise
 from bayesreg.linalg.affine import AffineMap
-from bayesreg.linalg.least_squares import LeastSquares, is_perfect
+from bayesreg.linalg.least_squares import LeastSquares
 from bayesreg.linalg.triangular import inverse, triangle
 
 #: Of a variate of length 1, what the instruments must leave unexplained to count as anything.
@@ -118,7 +118,8 @@ def reduced_form(design: InstrumentedDesign) -> ReducedForm:
 
 
 def _fit_on(design: InstrumentedDesign, columns: list[int]) -> tuple[LeastSquares, Mask]:
-    chosen = np.isin(np.arange(len(design.whole.names)), columns)
+    chosen = np.zeros(len(design.whole.names), bool)
+    chosen[columns] = True
     return design.whole.statistic.ols_on(chosen), chosen
 
 
@@ -181,8 +182,7 @@ def _check_residuals(design: InstrumentedDesign, form: ReducedForm) -> None:
             "Put it among the controls in place of an endogenous regressor and an instrument, and "
             "use bayes_ols if no endogenous regressor is left."
         )
-    residual, norms = abs(form.R[-1, -1]), np.append(fit.lengths, np.linalg.norm(form.R[:, -1]))
-    if is_perfect(residual, fit.b, norms) or residual < _LEAST_RESIDUAL * net[m]:
+    if fit.sse == 0 or form.R[-1, -1] < _LEAST_RESIDUAL * net[m]:
         raise IdentificationError(
             f"The regressors and instruments fit {design.whole.response} exactly, which leaves no "
             "error to model. Drop the term that is computed from the response."

@@ -107,7 +107,7 @@ def sandwich_covariance(design: Design, form: ReducedForm, kind: str) -> Covaria
     _check_regular(root, lone, unit, form)
     # Where a few clusters carry the first stage, each of the G counts for less than one.
     share = min(effective / G, 1)
-    return Covariance(root, meat.at_ols, G * share, G * share, k * share, lone, description)
+    return Covariance(root, meat.at_ols, G * share, G * share - 1, k * share, lone, description)
 
 
 def _columns(design: Design, form: ReducedForm) -> tuple[Array, Array]:

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_count, check_probability, generator
-from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.base import CENTRAL, Distribution
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import PriorError, listing
@@ -43,7 +42,7 @@ def locate(marginals: Distribution, medians: bool) -> tuple[Array, Array]:
     """The mean and sd; or the median and the spread, half the central 68.3% interval's width."""
     if not medians:
         return marginals.mean(), marginals.std()
-    lower, median, upper = marginals.ppf(special.ndtr(np.array([[-1.0], [0.0], [1.0]])))
+    lower, median, upper = marginals.ppf(CENTRAL)
     return median, (upper - lower) / 2
 
 

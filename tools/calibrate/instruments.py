@@ -28,7 +28,7 @@ def covers(Z, u, V, concentrations, data=(), **options):
     xs, zs = [f"x{j}" for j in range(m)], [f"z{j}" for j in range(k)]
     frame = dict(zip([*xs, *zs], [*X.T, *Z.T], strict=True), y=X.sum(axis=1) + u, **dict(data))
     formula = f"y ~ [{' + '.join(xs)} ~ {' + '.join(zs)}]"
-    fit = br.bayes_iv(formula, frame, draws=500, progress=False, **options)
+    fit = br.bayes_iv(formula, frame, draws=1000, progress=False, **options)
     return [0.025 < fit.prob(f"{x} < 1") < 0.975 for x in xs]
 
 
@@ -56,22 +56,30 @@ def clustered(rng, G, sizes, k, concentration):
     return covers(Z, u, V, concentrations, {"g": g}, cluster="g")
 
 
+RUNS = {0: 200, 1: 200, 10: 400, 100: 800}  # more where coverage is nearer 95%
 ONE = list(itertools.product((1, 4, 30, 180), (0, 1, 10, 100), (0.3, 0.9)))
 TWO = [(k, (1000, weak), 0.9) for k in (4, 30) for weak in (0, 10)] + [(4, (1000, 1000), 0.9)]
-CLUSTERS = [(10, "equal", 1), (20, "unequal", 1), (50, "unequal", 4), (50, "equal", 12)]
+CLUSTERS = [
+    (10, "equal", 1),
+    (20, "unequal", 1),
+    (50, "unequal", 4),
+    (50, "equal", 12),
+    (36, "unequal", 12),
+]
+STRENGTHS = [(0, 100), (20, 200), (1000, 400)]  # with their runs
 #: Each study's title, its function, the names of its arguments, and (runs, arguments) pairs.
 STUDIES = [
     (
         "One endogenous regressor",
         independent,
         ["instruments", "concentration", "correlation"],
-        [(60 if cell[0] == 180 else 600 if cell[1] == 100 else 150, cell) for cell in ONE],
+        [(RUNS[cell[1]] // (3 if cell[0] == 180 else 1), cell) for cell in ONE],
     ),
     (
         "Two endogenous regressors",
         independent,
         ["instruments", "concentrations", "correlation"],
-        [(200, cell) for cell in TWO],
+        [(300 if cell[1][1] else 150, cell) for cell in TWO],
     ),
     (
         "Robust errors",
@@ -83,7 +91,7 @@ STUDIES = [
         "Clusters",
         clustered,
         ["clusters", "sizes", "instruments", "concentration"],
-        [(150, (*cell, strength)) for cell in CLUSTERS for strength in (0, 20, 1000)]
+        [(runs, (*cell, strength)) for cell in CLUSTERS for strength, runs in STRENGTHS]
         + [(150, (50, "equal", 4, (1000, 10)))],
     ),
 ]

@@ -22,7 +22,7 @@ from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.instruments.quadrature import Angle, wrapped
 
 _NODES, _WEIGHTS = gauss_legendre(7)
-_CLOSE = 5e-3  # in a quantile's probit; Newton's last step squares it
+_CLOSE = 3e-3  # in a quantile's probit; Newton's last step squares it
 _NEARLY_NORMAL = 100  # degrees of freedom
 _STEPS = np.array([-1.5, 1.5, -5.5, 5.5])  # values of T at which panels break
 _FAR_STEPS = np.array([0, -3, 3, -15, 15, -50, 50])  # and more, for heavy tails

@@ -56,7 +56,6 @@ def clustered(rng, G, sizes, k, concentration):
     return covers(Z, u, V, concentrations, {"g": g}, cluster="g")
 
 
-RUNS = {0: 200, 1: 200, 10: 400, 100: 800}  # more where coverage is nearer 95%
 ONE = list(itertools.product((1, 4, 30, 180), (0, 1, 10, 100), (0.3, 0.9)))
 TWO = [(k, (1000, weak), 0.9) for k in (4, 30) for weak in (0, 10)] + [(4, (1000, 1000), 0.9)]
 CLUSTERS = [
@@ -73,13 +72,13 @@ STUDIES = [
         "One endogenous regressor",
         independent,
         ["instruments", "concentration", "correlation"],
-        [(RUNS[cell[1]] // (3 if cell[0] == 180 else 1), cell) for cell in ONE],
+        [(60 if cell[0] == 180 else 600 if cell[1] == 100 else 150, cell) for cell in ONE],
     ),
     (
         "Two endogenous regressors",
         independent,
         ["instruments", "concentrations", "correlation"],
-        [(300 if cell[1][1] else 150, cell) for cell in TWO],
+        [({0: 150, 10: 300, 1000: 700}[cell[1][1]], cell) for cell in TWO],
     ),
     (
         "Robust errors",

@@ -54,7 +54,7 @@ def split_instruments(formula: str) -> InstrumentedFormula | None:
     placed = not depth or (
         depth == 1 and before in ("~", "+", "|") and after in ("+", "-", "|", "")
     )
-    if len(tildes) > 2 or late or not placed:
+    if len(tildes) > 2 or late or not placed or tilde in (first + 1, last - 1):
         raise fault(
             formula,
             tokens[tildes[-1]].start,

@@ -3,6 +3,9 @@
 import math
 from itertools import combinations
 
+import numpy as np
+
+from bayesreg._util.arrays import Array
 from bayesreg.hypotheses.bounds import Bounds
 from bayesreg.hypotheses.meaning import Quantity
 from bayesreg.hypotheses.tree import Call, Sum, Variable
@@ -23,6 +26,16 @@ def moment_tail_index(quantity: Quantity, tail_index: float) -> float:
     if degree == math.inf:
         return 0.0
     return tail_index / degree if degree else math.inf
+
+
+def exponents(quantity: Quantity) -> list[Array]:
+    """The coefficients' weights in each exponential, unless the quantity is bounded anyway."""
+    if not _degree(quantity.tree, Bounds(quantity.names.positive), light=True) >= 1:
+        return []
+    calls = (node for node in quantity.tree.walk() if isinstance(node, Call))
+    sums = (call.arguments[0].terms for call in calls if call.function in ("exp", "expm1"))
+    k = len(quantity.names.coefficients)
+    return [np.array([terms.get(j, 0.0) for j in range(k)]) for terms in sums]
 
 
 def _degree(tree: Sum, bounds: Bounds, light: bool) -> float:

@@ -15,13 +15,14 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import TINY_BLOCK
-from bayesreg.inference.mcmc.density import Density
+from bayesreg.inference.mcmc.density import Density, newton
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.linalg.triangular import add_rows, inverse_if_regular
 
 _ROWS = 1024  # that are summed in single precision
 _TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
 _TRIALS = 6
+_RUNAWAY = 1e3  # how many times an sd grows at the least, where Newton's method finds no mode
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,19 @@ class Squares(Contributions):
 
     def constants(self) -> float:
         return -0.5 * float(np.log(2 * np.pi))
+
+
+class Linear(Contributions):
+    """f = u, which tilts a density by eᵘ."""
+
+    def values(self, u: Array) -> Array:
+        return np.asarray(u[0])
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        return [np.ones_like(u[0])]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        return [[np.zeros_like(u[0])]]
 
 
 def _single(values: Array) -> Array:
@@ -166,6 +180,13 @@ class IndexDensity(Density):
                 rows.append(a.T[first[largest]])
         chosen = np.vstack(rows)[np.argsort(np.concatenate(sizes))[-most:]]
         return np.vstack([self.basis, chosen[chosen.any(axis=1)]])
+
+    def has_exponential_moment(self, weights: Array, mode: Mode) -> bool:
+        """Whether exp(weights'parameters) has a mean, which is when tilting by it leaves a mode."""
+        a = weights @ self.basis
+        tilt = Linear(np.append(a, 0)[None, :, None], np.ones(1))
+        tilted = newton(replace(self, parts=[*self.parts, tilt]), mode.centre)
+        return bool(np.linalg.norm(a @ tilted.root) <= _RUNAWAY * np.linalg.norm(a @ mode.root))
 
     def near(self, mode: Mode) -> Density:
         """In single precision, as deviations from the mode, if a trial shows that to be enough."""

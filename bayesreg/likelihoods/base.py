@@ -121,6 +121,10 @@ class Likelihood(ABC):
         """Joint prior draws of those parameters."""
         return {name: d.rvs(size, rng)[:, 0] for name, d in self.prior_parameters().items()}
 
+    def exponential_tail_index(self, regression: Regression, weights: Array) -> float:
+        """The order below which exp(weights'β) has moments, where β itself has them all."""
+        return np.inf
+
     def needs_data(self, prior: BoundPrior) -> Mask:
         """The coefficients that the data must identify; a g-prior borrows its shape from them."""
         return prior.flat | prior.zellner

@@ -71,6 +71,10 @@ class Problem:
         """Rows, less the rank of the design under the equalities, absorbed effects included."""
         return self.likelihood.design.statistic.free_rows - self.regression.statistic.ols.rank
 
+    def exponential_tail_index(self, weights: Array) -> float:
+        """The order below which exp(weights'β) has posterior moments, where β has them all."""
+        return self.likelihood.exponential_tail_index(self.regression, weights)
+
     def require(self, call: str) -> None:
         """Refuse a call that this likelihood cannot serve."""
         if (reason := self.likelihood.refusals.get(call)) is not None:

@@ -631,7 +631,8 @@ class PosteriorResults:
             at their commonest levels.
         adjust : bool
             Whether to move each point to where it would be at the held values (its partial
-            residual), so that the bands apply to it. With one column there is nothing to move.
+            residual), so that the bands apply to it. With one column there is nothing to move,
+            and only a linear model's points are moved.
 
         Examples
         --------

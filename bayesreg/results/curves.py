@@ -13,8 +13,9 @@ from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.design import Design, Rows, subsample
 from bayesreg.exceptions import BayesRegError, IdentificationError, listing
 from bayesreg.likelihoods.error_model import ErrorModel
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Solution
-from bayesreg.report.plots.data import Curve, plot_replicates, plot_statistic
+from bayesreg.report.plots.data import Curve, plot_replicates, plot_shares, plot_statistic
 from bayesreg.report.plots.figures import Figure, short
 from bayesreg.results.margins.request import check_variable
 from bayesreg.results.prediction import PredictionResults
@@ -54,7 +55,9 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
             f"The data do not identify the curve at {listing(_shown(design, held), 6)}. Use at= to "
             "hold those columns at values that occur together."
         )
-    y, adjust = rows.y, adjust and bool(_shown(design, held))
+    # A residual added to another prediction is no longer a count or a level.
+    additive = solution.problem.likelihood.kind == "continuous"
+    y, adjust = rows.y, adjust and additive and bool(_shown(design, held))
     if adjust:
         on_curve = _expected(solution, design.rows_with(held, raw), held)
         y = y - _expected(solution, rows, held) + on_curve
@@ -66,7 +69,27 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     if levels is not None:  # levels are drawn at 0, 1, ...
         positions = pd.Index(grid).get_indexer(points)
         grid, points, y = np.arange(len(levels)), positions[positions >= 0], y[positions >= 0]
-    return Curve(x, design.response, grid, levels, table, points, y, label, note)
+    outcomes = _levels(solution)
+    if outcomes is not None and design.response_levels is None:
+        outcomes = {}  # numbers keep their own axis
+    return Curve(x, design.response, grid, levels, table, points, y, label, note, outcomes)
+
+
+def _levels(solution: Solution) -> dict[float, str] | None:
+    """The label of each value of a binary or ordered response."""
+    likelihood = solution.problem.likelihood
+    if not isinstance(likelihood, OutcomeLikelihood) or likelihood.outcome.levels is None:
+        return None
+    coding, values = likelihood.design.response_levels, likelihood.outcome.levels.tolist()
+    return {v: f"{v:g}" if coding is None else str(coding.labels[int(v)]) for v in values}
+
+
+def _outcomes(solution: Solution, y: Array) -> dict[float, str] | None:
+    """Those, or the small counts, with the last standing for the rest."""
+    most = int(np.quantile(y, 0.995)) + 1
+    if solution.problem.likelihood.kind != "count" or most > _MOST_LEVELS:
+        return _levels(solution)
+    return {float(count): str(count) for count in range(most)} | {float(most): f"{most}+"}
 
 
 def _commonest_cell(design: Design, rows: Rows) -> dict[str, Any]:
@@ -160,6 +183,8 @@ def predictive_check(
     )
     simulated, note = (y for block in blocks for y in block), _count(len(rows.y), design)
     if statistic is None:
+        if outcomes := _outcomes(solution, rows.y):
+            return plot_shares(rows.y, simulated, outcomes, design.response, ax, note)
         return plot_replicates(rows.y, simulated, design.response, ax, note)
     value, values = _apply(statistic, rows.y), np.array([_apply(statistic, y) for y in simulated])
     name = getattr(statistic, "__name__", "statistic").replace("<lambda>", "statistic")

@@ -11,10 +11,34 @@ import pandas as pd
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.report.plots.figures import Figure
+from bayesreg.report.plots.predictions import plot_rows
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.mle import MaximumLikelihood
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.statsmodels_fit import discrete_fit
+
+
+class OutcomePredictions(PredictionResults):
+    """Predictions of one quantity, `which`, and the predictive distribution of new responses."""
+
+    @property
+    def _which(self) -> Hashable:
+        return cast(OutcomeLikelihood, self._likelihood).which
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The quantity's mean, sd and interval. Beside an expected response is a new one's."""
+        if self._which == "mean":
+            return super().summary_frame(alpha)
+        columns = np.column_stack([self.predicted_mean, self.se_mean, self.conf_int(False, alpha)])
+        return pd.DataFrame(
+            columns, self.row_labels.view(), ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        )
+
+    def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:
+        """Each row's intervals."""
+        name = self._name if self._which == "mean" else f"{self._name}: {self._which}"
+        return plot_rows(self.summary_frame(alpha), name, alpha, ax)
 
 
 class OutcomeResults(PosteriorResults):
@@ -154,7 +178,7 @@ class OutcomeResults(PosteriorResults):
             )
         problem = replace(self.problem, likelihood=self._outcome.predicting(which))
         solution = replace(self.solution, problem=problem)
-        return PredictionResults(solution, rows, fitted=exog is None, exog=exog)
+        return OutcomePredictions(solution, rows, fitted=exog is None, exog=exog)
 
     def _rows(self, exog: Any, offset: Any, exposure: Any) -> Rows:
         design, given = self.model.design, {"offset": offset, "exposure": exposure}

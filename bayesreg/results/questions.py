@@ -1,6 +1,6 @@
 """Answers `marginal` and `prob` for any joint distribution: exactly if possible, else by draws."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, Self
@@ -22,7 +22,7 @@ from bayesreg.hypotheses import (
     parse_quantity,
     parse_statement,
 )
-from bayesreg.hypotheses.growth import moment_tail_index
+from bayesreg.hypotheses.growth import exponents, moment_tail_index
 from bayesreg.hypotheses.meaning import OPERATORS
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.posterior.base import Estimate, Posterior, Region, Sample
@@ -56,6 +56,9 @@ class _Threshold(NamedTuple):
 
 class Questions:
     """The marginals and probabilities of expressions in one joint distribution's parameters."""
+
+    #: The order below which exp(a'β) has moments, given a, where the tails may be exponential.
+    exponential_tail_index: Callable[[Array], float] | None = None
 
     def __init__(
         self, joint: Posterior, problem: Problem, names: Sequence[str] | None = None
@@ -130,7 +133,10 @@ class Questions:
         if quantity.coefficients:
             involved = self.joint.linear(np.eye(self._k)[list(quantity.coefficients)])
             tail_indices.append(np.min(involved.tail_index))
-        return moment_tail_index(quantity, float(min(tail_indices, default=np.inf)))
+        index = moment_tail_index(quantity, float(min(tail_indices, default=np.inf)))
+        if index < np.inf or self.exponential_tail_index is None:
+            return index
+        return min(map(self.exponential_tail_index, exponents(quantity)), default=index)
 
     def has_mass(self, difference: Quantity) -> bool:
         """Whether the quantity is a known constant, or exactly zero with some probability."""

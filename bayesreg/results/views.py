@@ -170,6 +170,12 @@ class PosteriorView(View):
     def __repr__(self) -> str:
         return f"Posterior\n{self.summary()}"
 
+    @cached_property
+    def questions(self) -> Questions:
+        questions, problem = Questions(self.joint, self.problem), self.problem
+        questions.exponential_tail_index = problem.exponential_tail_index
+        return questions
+
     def standardised_means(self) -> Array:
         """Each coefficient's mean over its sd; NaN if it has no sd, or a restriction pins it."""
         pinned = self.problem.restriction.pins(self.problem.substitution)

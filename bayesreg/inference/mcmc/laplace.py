@@ -26,6 +26,7 @@ from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.posterior.base import Estimate, Sample
 
+_INDEPENDENCE = "independence Metropolis"
 _PILOT = 200
 _LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
 _PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
@@ -49,27 +50,36 @@ def sample_density(
     simulation: Simulation,
 ) -> Sampled:
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws."""
-    modes = Proposal.at(list(modes)).modes
-    normal_tails = all(falls_quickly(density, mode) for mode in modes)
-    centres = tuple(towards_mean(density, mode) for mode in modes)
-    quick = density.near(modes[0]) if len(modes) == 1 else density
-    rng, d = simulation.rng("chains"), len(modes[0].centre)
-    chains = Independence(quick, Proposal(centres, df=4 * d + 20), rng, _PILOT, refits=0)
-    if normal_tails and chains.efficiency > _LEAST_EFFICIENCY:
+    modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
+    if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
+        chains = Independence(density, Proposal(modes), rng)
+        _, sample, checks = run(chains, report, simulation, thin=2)
+        return Sampled(sample, _if_mixed(checks, Known(*chains.log_integral())), _INDEPENDENCE)
+    (mode,), d = modes, len(modes[0].centre)
+    quick, proposal = density.near(mode), Proposal((towards_mean(density, mode),), df=4 * d + 20)
+    chains = Independence(quick, proposal, rng, _PILOT, refits=0)
+    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode):
         if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
             sample = report(draw(chains, simulation).reshape(-1, d))
         else:
             sample = run(chains, report, simulation, thin=2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
-            return Sampled(sample, Known(*chains.log_integral()), "independence Metropolis")
-    hamiltonian = Hamiltonian(quick, centres[0], chains.states, rng)
+            return Sampled(sample, Known(*chains.log_integral()), _INDEPENDENCE)
+    hamiltonian = Hamiltonian(quick, proposal.modes[0], chains.states, rng)
     points, sample, checks = run(hamiltonian, report, simulation)
-    guess = Proposal((hamiltonian.mode,), df=4 * d + 20)
-    evidence: Callable[[], Estimate] = Bridge(quick.log_density, points, 0.0, simulation, guess)
-    if (problem := poor(*checks)) is not None:
-        warn(problem)
-        evidence = Unreliable("the chains have not mixed well")
-    return Sampled(sample, evidence, "Hamiltonian Monte Carlo")
+    guess = Proposal((hamiltonian.mode,), proposal.df)
+    bridge = Bridge(quick.log_density, points, 0.0, simulation, guess)
+    return Sampled(sample, _if_mixed(checks, bridge), "Hamiltonian Monte Carlo")
+
+
+def _if_mixed(
+    checks: tuple[Array, Array], evidence: Callable[[], Estimate]
+) -> Callable[[], Estimate]:
+    """The evidence, unless the chains cannot be trusted, which gives a warning."""
+    if (problem := poor(*checks)) is None:
+        return evidence
+    warn(problem)
+    return Unreliable("the chains have not mixed well")
 
 
 def towards_mean(density: Density, mode: Mode) -> Mode:

@@ -23,6 +23,7 @@ class Binary(Family):
 
     link: Link
     labels: tuple[Hashable, ...] = (0, 1)
+    codes: tuple[int, int] = (0, 1)  # that stand for them in the design's rows
     kind, labelled = "binary", True
 
     @property
@@ -48,15 +49,23 @@ class Binary(Family):
                 f"{design.response} is {levels.labels[0]!r} in every row used, so it is unknown "
                 "whether that is success or failure. Code it as 0 or 1."
             )
-        return replace(self, labels=levels.labels)
+        if len(levels.labels) == 2:
+            return replace(self, labels=levels.labels)
+        # The fit will be refused. Take the two commonest levels to be the ones that were meant.
+        rows = design.rows(ordered=False, expand=False)
+        counts = np.bincount(rows.y.astype(int), rows.counts, len(levels.labels))
+        first, second = sorted(np.argsort(-counts, kind="stable")[:2].tolist())
+        return replace(
+            self, labels=(levels.labels[first], levels.labels[second]), codes=(first, second)
+        )
 
     def possible(self, y: Array) -> Mask:
-        return np.asarray((y == 0) | (y == 1))
+        return np.asarray((y == self.codes[0]) | (y == self.codes[1]))
 
     def complaint(self, response: str, found: str) -> str:
         return (
             f"A {self.name} needs a response of two values, but beside "
-            f"{listing([repr(label) for label in self.labels[:2]])}, {response} is {found}. Recode "
+            f"{listing([repr(label) for label in self.labels])}, {response} is {found}. Recode "
             f"it, or say what success is, as in I(y == {self.labels[1]!r}) ~ x."
         )
 

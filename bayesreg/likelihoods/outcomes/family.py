@@ -112,6 +112,10 @@ class Family(ABC):
     def start(self, data: Observations) -> Array:
         """Working parameters at which the likelihood is not zero."""
 
+    def other_starts(self, data: Observations, prior: BoundPrior) -> list[Array]:
+        """Working parameters near any further modes that the prior may give."""
+        return []
+
     def log_prior(self, prior: BoundPrior) -> tuple[list[Contributions], float]:
         """The log prior of the working parameters: its contributions and a constant.
 

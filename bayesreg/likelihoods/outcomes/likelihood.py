@@ -113,7 +113,9 @@ class OutcomeLikelihood(Likelihood):
         if not len(mode.centre):  # a restriction has fixed everything
             fixed = Sample(np.zeros((regression.simulation.draws, 0)), {})
             return Inference(Draws(fixed), Known(mode.log_mass))
-        sample, evidence, method = sample_density(density, [mode], report, regression.simulation)
+        starts = (solve(density.basis, start) for start in family.other_starts(data, prior))
+        modes = [mode, *(newton(density, start) for start in starts)]
+        sample, evidence, method = sample_density(density, modes, report, regression.simulation)
         return Inference(Draws(sample, *family.tail_indices(data, prior)), evidence, method)
 
     def maximise(
@@ -135,6 +137,22 @@ class OutcomeLikelihood(Likelihood):
         spreads[slopes] = data.X.std(axis=0)[slopes[: data.X.shape[1]]]
         return Cone(parts).separating(spreads, slopes)[: data.X.shape[1]]
 
+    def exponential_tail_index(self, regression: Regression, weights: Array) -> float:
+        """Under a flat prior the tails may be only exponential, as in a cell with one failure."""
+        if not regression.prior.flat.any():
+            return np.inf
+        space = regression.substitution
+        data = observations(self.design.rows(ordered=False, expand=False), space)
+        found = self.maximise(data, self.outcome.log_prior(regression.prior)[0])
+        assert found is not None
+        free = np.pad(
+            weights if space is None else weights @ space.basis, (0, len(self.parameters))
+        )
+        lacking = (
+            c for c in (1, 2) if not found.density.has_exponential_moment(c * free, found.mode)
+        )
+        return next(lacking, np.inf)
+
     def _unidentified(self, regression: Regression) -> IdentificationError:
         cause = f"there are only {regression.statistic.n} rows"
         if self.flat_parameters and regression.statistic.n > len(regression.prior.flat):
@@ -149,12 +167,15 @@ class OutcomeLikelihood(Likelihood):
         self, data: Observations, names: tuple[str, ...], separated: Mask
     ) -> IdentificationError:
         named = [names[j] for j in np.flatnonzero(separated)]
-        # A move across a column's range changes the index by about 2.5, which is a large effect.
-        ranges = np.ptp(data.X[:, separated], axis=0)
-        size = data.y.std() if self.outcome.has_variance else 1.0
-        sds = 2.5 * size / np.where(ranges > 0, ranges, 1)
-        example = {name: (0, float(f"{sd:.2g}")) for name, sd in zip(named, sds, strict=True)}
-        prior = example if len(named) <= _MOST_NAMED else f"Normal(0, sd={sds.max():.2g})"
+        # A dummy, or two sds of a number, then moves the index by about 2.5 (Gelman et al. 2008).
+        X, size = data.X[:, separated], data.y.std() if self.outcome.has_variance else 1.0
+        ranges = np.ptp(X, axis=0)
+        dummies = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
+        sds = 2.5 * size / np.where(ranges > 0, np.where(dummies, ranges, 2 * X.std(axis=0)), 1)
+        prior = str({name: (0, float(f"{sd:.2g}")) for name, sd in zip(named, sds, strict=True)})
+        if len(named) > _MOST_NAMED:
+            has_level = self.design.intercept is not None or self.outcome.cut_points
+            prior = '"g"' if has_level and ranges.all() else f"Normal(0, sd={sds.max():.2g})"
         return IdentificationError(
             f"The rows are separated by {listing(named)}: some responses are predicted perfectly, "
             "and the likelihood keeps rising as a coefficient goes to infinity. Under a flat prior "
@@ -176,6 +197,11 @@ class OutcomeLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def _predicted(self, rows: Rows, sample: Sample, part: slice) -> Array:
         return self.outcome.predictions[self.which](*self.indices(rows, sample, part))
+
+    def simulate_mean(
+        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
+    ) -> Array:
+        return self._predicted(rows, sample, slice(None))
 
     def response_and_slope(self, rows: Rows, sample: Sample) -> tuple[Array, Array]:
         """The usual prediction and its derivative in the index, (outcomes, S, m) each."""

@@ -129,6 +129,16 @@ class Tobit(Family):
     def start(self, data: Observations) -> Array:
         return np.append(data.coefficients(data.y) / self.s, 1.0)
 
+    def other_starts(self, data: Observations, prior: BoundPrior) -> list[Array]:
+        """A large σ can explain the data away, and leave β at a prior mean that they contradict."""
+        if prior.scaled:
+            return []
+        beta, offset = prior.mean.copy(), data.offset + data.X @ prior.mean
+        rest = data._replace(X=data.X[:, prior.flat], offset=offset)
+        beta[prior.flat] = rest.coefficients(data.y)
+        sigma = np.sqrt(np.mean((data.y - data.offset - data.X @ beta) ** 2)) or self.s
+        return [np.append(beta, self.s) / sigma]
+
     def log_prior(self, prior: BoundPrior) -> tuple[list[Contributions], float]:
         root, k, p, nu = prior.rows(), len(prior.flat), len(prior.root), prior.nu
         gaps = index(root, -(root @ prior.mean)[None] / self.s)  # root (β − mean)/σ

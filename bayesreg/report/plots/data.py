@@ -1,6 +1,6 @@
 """Plots that set a fit against its data: the fitted curve, and replicated responses."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ class Curve(NamedTuple):
     y: Array
     data_label: str
     note: str
+    outcomes: Mapping[float, str] | None = None  # of a binary or ordered response, if labelled
 
 
 def plot_prediction(curve: Curve, alpha: float, ax: Any) -> Figure:
@@ -52,7 +53,12 @@ def plot_prediction(curve: Curve, alpha: float, ax: Any) -> Figure:
     canvas.key("posterior mean", line)
     canvas.key(curve.data_label, pyplot().Line2D([], [], color=ink(), marker=".", linestyle=""))
     canvas.key(f"{percent(alpha)} credible band", credible)
-    canvas.key(f"{percent(alpha)} predictive band", predictive)
+    if curve.outcomes is None:
+        canvas.key(f"{percent(alpha)} predictive band", predictive)
+    else:  # that band would span nearly all of them
+        predictive.remove()
+        if curve.outcomes:
+            ax.set_yticks(list(curve.outcomes), [plain(v, 20) for v in curve.outcomes.values()])
     ax.set_xlabel(plain(curve.variable, 56, 2))
     ax.set_ylabel(plain(curve.response, 36, 2))
     return canvas.finish(curve.note)
@@ -94,6 +100,33 @@ def plot_replicates(
     canvas.key(f"{len(replicated):,} replicates from the fit", opaque)
     ax.set(xlabel=plain(response, 56, 2), ylabel="density")
     ax.set_ylim(bottom=0)
+    return canvas.finish(note)
+
+
+def plot_shares(
+    y: Array,
+    simulated: Iterable[Array],
+    outcomes: Mapping[float, str],
+    response: str,
+    ax: Any,
+    note: str,
+) -> Figure:
+    """The share of each outcome in the data and in data sets simulated from the fit.
+
+    The last outcome stands for all larger ones too.
+    """
+    values, canvas = np.array(list(outcomes)), Canvas.single(ax)
+    observed, *replicated = (
+        np.bincount(np.searchsorted(values[:-1], each), minlength=len(values)) / len(y)
+        for each in chain([y], simulated)
+    )
+    ax, at = canvas.ax, np.arange(len(values))
+    canvas.key("data", ax.bar(at, observed, 0.8, color=ink(), alpha=0.25)[0])
+    spread = at + np.linspace(-0.3, 0.3, len(replicated))[:, None]
+    dots = ax.scatter(spread, replicated, s=6, color="C0", linewidths=0, zorder=3)
+    canvas.key(f"{len(replicated):,} replicates from the fit", dots)
+    _label_levels(ax, list(outcomes.values()))
+    ax.set(xlabel=plain(response, 56, 2), ylabel="share of rows")
     return canvas.finish(note)
 
 

@@ -23,12 +23,14 @@ class Fan(NamedTuple):
 def _parts(table: pd.DataFrame) -> tuple[str, Any, Any, Any]:
     """The name of the centre, its values, and the ends of the inner and the outer interval."""
     values = table.to_numpy().T
+    if "obs_ci_lower" not in table:
+        values = np.vstack([values, np.full((2, len(table)), np.nan)])
     return str(table.columns[0]), values[0], values[-4:-2], values[-2:]
 
 
 def _finish(canvas: Canvas, centre: str, marks: Sequence[Any], alpha: float, note: str) -> Figure:
     names = centre, f"{percent(alpha)} for the {centre}", f"{percent(alpha)} for a new response"
-    for name, mark in zip(names, marks, strict=True):
+    for name, mark in zip(names, marks, strict=False):
         canvas.key(name, mark)
     return canvas.finish(note)
 
@@ -60,7 +62,7 @@ def plot_rows(table: pd.DataFrame, response: str, alpha: float, ax: Any) -> Figu
         (point,) = ax.plot(centre, at, color="C0")
         ax.set_ylabel(f"rows, sorted by their {name}")
     ax.set_xlabel(plain(response, 56, 2))
-    return _finish(canvas, name, [point, narrow, wide], alpha, "")
+    return _finish(canvas, name, [point, narrow, *[wide] * ("obs_ci_lower" in table)], alpha, "")
 
 
 def plot_fans(fans: Sequence[Fan], response: str, alpha: float, ax: Any, note: str) -> Figure:

@@ -165,7 +165,7 @@ def test_odds_have_only_the_moments_of_a_beta_prime():
 
 def test_a_prior_that_conflicts_with_a_tobit_gives_two_modes():
     y = stats.norm.ppf((np.arange(20) + 0.5) / 20)
-    prior = {"Intercept": (22, 2.17)}
+    prior = {"Intercept": (22, 2.03)}
     exact = br.bayes_ols("y ~ 1", {"y": y}, prior).prob("Intercept > 5")
     found = br.bayes_tobit("y ~ 1", {"y": y}, prior, left=-9).prob("Intercept > 5")
     assert 0.1 < exact < 0.9

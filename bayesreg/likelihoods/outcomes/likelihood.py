@@ -198,11 +198,6 @@ class OutcomeLikelihood(Likelihood):
     def _predicted(self, rows: Rows, sample: Sample, part: slice) -> Array:
         return self.outcome.predictions[self.which](*self.indices(rows, sample, part))
 
-    def simulate_mean(
-        self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
-    ) -> Array:
-        return self._predicted(rows, sample, slice(None))
-
     def response_and_slope(self, rows: Rows, sample: Sample) -> tuple[Array, Array]:
         """The usual prediction and its derivative in the index, (outcomes, S, m) each."""
         return self.outcome.response_and_slope(*self.indices(rows, sample))

@@ -50,10 +50,10 @@ def ours(formula, data, **options):
     )
 
 
-def nuts(model, columns, **options):
+def nuts(model, columns, stored=None, **options):
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(model)
+    compiled = nutpie.compile_pymc_model(model, var_names=stored)
     start = time.perf_counter()
     trace = nutpie.sample(compiled, chains=4, seed=0, progress_bar=False, **options)
     seconds = time.perf_counter() - start

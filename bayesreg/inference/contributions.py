@@ -17,7 +17,7 @@ from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import TINY_BLOCK
 from bayesreg.inference.mcmc.density import Density, newton
 from bayesreg.inference.mcmc.proposal import Mode
-from bayesreg.linalg.triangular import add_rows, inverse_if_regular
+from bayesreg.linalg.triangular import add_rows, compress, inverse_if_regular
 
 _ROWS = 1024  # that are summed in single precision
 _TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
@@ -57,6 +57,10 @@ class Contributions(ABC):
         """The way each index can go to infinity without f going to −∞: 1, −1, or 0 for neither."""
         return 0.0
 
+    def compressed(self) -> Self:
+        """Fewer rows with the same sum of `values`, if there are such."""
+        return self
+
     def take(self, rows: slice) -> Self:
         y = None if self.y is None else self.y[rows]
         return replace(self, indices=self.indices[:, :, rows], weights=self.weights[rows], y=y)
@@ -80,6 +84,12 @@ class Squares(Contributions):
 
     def constants(self) -> float:
         return -0.5 * float(np.log(2 * np.pi))
+
+    def compressed(self) -> Self:
+        if len(self.indices) > 1:
+            return self
+        R = compress((self.indices[0] * np.sqrt(self.weights)).T)
+        return replace(self, indices=np.ascontiguousarray(R.T)[None], weights=np.ones(len(R)))
 
 
 class Linear(Contributions):
@@ -191,7 +201,7 @@ class IndexDensity(Density):
     def near(self, mode: Mode) -> Density:
         """In single precision, as deviations from the mode, if a trial shows that to be enough."""
         parts = []
-        for part in self.parts:
+        for part in (part.compressed() for part in self.parts):
             indices = _single(part.indices)
             indices[:, -1] = part.at((mode.centre - self.origin)[None])[:, 0]
             y = None if part.y is None else _single(part.y)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.design import Design, Rows
 from bayesreg.design.data.diagnosis import name_rows, samples
 from bayesreg.exceptions import DataError, PriorError, warn
@@ -48,15 +49,18 @@ class OutcomeModel(DesignModel):
 
     def __init__(self, design: Design, family: Family, prior: Prior) -> None:
         check_units(design)
-        self.design, self.specification, self.family = design, prior, family.for_design(design)
-        self._check_responses()
+        few = not design.streamed and design.statistic.n * (len(design.names) + 1) <= SMALL_BLOCK
+        kept = design.rows(expand=False) if few else None
+        self.design, self.specification = design, prior
+        self.family = family.for_design(design, kept)
+        self._check_responses(kept)
         if isinstance(prior, GPrior) and not family.cut_points:
             self._check_intercept()
         bound = prior.bind(self._columns)
         if isinstance(prior, GPrior):
             bound = bound.widened(family.unit)
         self.bound_prior = bound if family.has_variance else replace(bound, scaled=False)
-        self.likelihood = OutcomeLikelihood(design, self.family)
+        self.likelihood = OutcomeLikelihood(design, self.family, kept=kept)
 
     @property
     def _columns(self) -> Columns:
@@ -72,14 +76,18 @@ class OutcomeModel(DesignModel):
         """The prior as the summary describes it."""
         return self.family.describe_prior(super().prior_in_words)
 
-    def _check_responses(self) -> None:
+    def _check_responses(self, kept: Rows | None) -> None:
         """Refuse responses that the family cannot produce, and name their rows."""
 
         def impossible(rows: Rows) -> "list[pd.Series[float]]":
             flagged = ~self.family.possible(rows.y)
             return [pd.Series(rows.y[flagged], rows.index[flagged])] if flagged.any() else []
 
-        if blocks := self.design.fold_rows(impossible, list.__add__, ordered=False, expand=False):
+        if kept:
+            blocks = impossible(kept)
+        else:
+            blocks = self.design.fold_rows(impossible, list.__add__, ordered=False, expand=False)
+        if blocks:
             found, levels = pd.concat(blocks), self.design.response_levels
             values = [int(v) if v.is_integer() else v for v in found.unique()[:4].tolist()]
             shown = samples(values if levels is None else [levels.labels[v] for v in values])

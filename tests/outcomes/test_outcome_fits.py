@@ -189,7 +189,8 @@ def test_text_boolean_and_categorical_responses_say_what_success_is():
 
 @pytest.mark.parametrize(
     ("model", "value"),
-    [("probit", 2), ("logit", "zero"), ("poisson", -1), ("negbin", 0.5), ("tobit", -3), ("tobit", 6000)],
+    [("probit", 2), ("logit", "zero"), ("poisson", -1), ("negbin", 0.5),
+     ("tobit", -3), ("tobit", 6000)],
 )  # fmt: skip
 def test_a_response_that_does_not_suit_is_refused_with_its_rows(model, value):
     response = MODELS[model][0]

@@ -106,9 +106,10 @@ def test_cells_of_a_flat_logit_are_logits_of_betas(cells):
     fit = br.bayes_logit("y ~ 0 + C(g)", pd.DataFrame(rows, columns=["g", "y"]))
     assert ("Hamiltonian" in str(fit.summary())) == (np.min(cells) < 3)
     for g, (s, f) in enumerate(cells):
-        found = fit.marginal(f"C(g)[{g}]")
-        assert abs(found.mean() - special.digamma(s) + special.digamma(f)) < 4 * found.mcse
-        assert found.std() == pytest.approx(np.sqrt(special.polygamma(1, [s, f]).sum()), rel=0.08)
+        mean, variance = special.digamma([s, f]) @ [1, -1], special.polygamma(1, [s, f]).sum()
+        for moment, exact in ((f"C(g)[{g}]", mean), (f"(C(g)[{g}] - {mean})^2", variance)):
+            found = fit.marginal(moment)
+            assert abs(found.mean() - exact) < 4 * found.mcse < 0.4 * found.std()
         assert_follows(fit, f"C(g)[{g}]", stats.beta(s, f), special.logit)
 
 

@@ -14,9 +14,9 @@ from bayesreg.inference.mcmc.driver import CHAINS, Kernel, Tick
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 
 _COPIES = 8  # chains that are laid end to end in each reported one, so that they move as a matrix
-_PATH = 1.5  # nearly a quarter turn, after which a normal has forgotten its start
+_PATH = 1.8  # a normal forgets its start in a quarter turn, and heavier tails take a little longer
 _MOST_STEPS = 32
-_ACCEPTANCE = 0.85
+_ACCEPTANCE = 0.9
 _ROUND = 10  # iterations of the warm-up between changes of coordinates
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 12
 _SETTLED = 1.3  # the largest change of an sd between rounds

@@ -31,8 +31,9 @@ class Independence(Kernel):
         rng: np.random.Generator,
         pilot: int = 1000,
         refits: int = 4,
+        batch: int = 250,  # steps of each chain that are weighed at once
     ) -> None:
-        self._target, self._rng = target, rng
+        self._target, self._rng, self._batch = target, rng, batch
         for _ in range(max(refits, 1)):
             self._proposal = proposal
             self._weighed: list[Array] = []  # every log weight since
@@ -72,7 +73,7 @@ class Independence(Kernel):
         return points, self._weighed[-1], states
 
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
-        steps, kept = max(250 // thin, 1), []
+        steps, kept = max(self._batch // thin, 1), []
         for start in range(0, count, steps):
             kept.append(self._run(min(steps, count - start) * thin)[:, thin - 1 :: thin])
             tick(kept[-1].shape[1])

@@ -57,7 +57,7 @@ def sample_density(
         return Sampled(sample, _if_mixed(checks, Known(*chains.log_integral())), _INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
     quick, proposal = density.near(mode), Proposal((towards_mean(density, mode),), df=4 * d + 20)
-    chains = Independence(quick, proposal, rng, _PILOT, refits=0)
+    chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
     if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode):
         if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
             sample = report(draw(chains, simulation).reshape(-1, d))

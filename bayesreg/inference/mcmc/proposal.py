@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Mode(NamedTuple):
 
     def distances(self, points: Array) -> Array:
         """Squared Mahalanobis distances from the mode."""
-        return np.asarray((((points - self.centre) @ np.linalg.inv(self.root).T) ** 2).sum(axis=1))
+        z = (points - self.centre) @ np.linalg.inv(self.root).T
+        return np.asarray(np.einsum("ij,ij->i", z, z))
 
 
 @np.errstate(all="ignore")
@@ -76,7 +78,7 @@ class Proposal:
         # Heavy tails waste more draws in more dimensions.
         return self.df or 3 + len(self.modes[0].centre)
 
-    @property
+    @cached_property
     def _shares(self) -> Array:
         return np.asarray(special.softmax([mode.log_mass for mode in self.modes]))
 
@@ -84,6 +86,8 @@ class Proposal:
         points = rng.standard_normal((size, len(self.modes[0].centre)))
         points /= np.sqrt(rng.chisquare(self._df, (size, 1)) / self._df)
         which = rng.choice(len(self.modes), size, p=self._shares)
+        if len(self.modes) == 1:
+            return np.asarray(self.modes[0].centre + points @ self.modes[0].root.T)
         for j, mode in enumerate(self.modes):
             points[which == j] = mode.centre + points[which == j] @ mode.root.T
         return points
@@ -98,7 +102,8 @@ class Proposal:
         return np.asarray(constant + np.log(self._shares)[:, None] + parts)
 
     def log_density(self, points: Array) -> Array:
-        return log_sum_exp(self._log_parts(points))
+        parts = self._log_parts(points)
+        return np.asarray(parts[0]) if len(parts) == 1 else log_sum_exp(parts)
 
     def refit(self, points: Array, weights: Array) -> "Proposal":
         """Move towards the moments of weighted points, as far as their number warrants."""

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.design import Design
+from bayesreg.design import Design, Rows
 from bayesreg.exceptions import DataError, listing
 from bayesreg.inference.contributions import Contributions
 from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, index
@@ -41,7 +41,7 @@ class Binary(Family):
     def levels(self) -> Array:
         return np.array([0.0, 1.0])
 
-    def for_design(self, design: Design) -> Self:
+    def for_design(self, design: Design, kept: Rows | None) -> Self:
         if (levels := design.response_levels) is None:
             return self
         if len(levels.labels) < 2:
@@ -52,7 +52,7 @@ class Binary(Family):
         if len(levels.labels) == 2:
             return replace(self, labels=levels.labels)
         # The fit will be refused. Take the two commonest levels to be the ones that were meant.
-        rows = design.rows(ordered=False, expand=False)
+        rows = kept or design.rows(ordered=False, expand=False)
         counts = np.bincount(rows.y.astype(int), rows.counts, len(levels.labels))
         first, second = sorted(np.argsort(-counts, kind="stable")[:2].tolist())
         return replace(

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.design import Design
+from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.contributions import Contributions, Squares
 from bayesreg.linalg.triangular import log_determinant
@@ -90,8 +90,8 @@ class Family(ABC):
         """Every possible response, if they are few."""
         return None
 
-    def for_design(self, design: Design) -> Self:
-        """The family with what it learns from the response, such as its levels."""
+    def for_design(self, design: Design, kept: Rows | None) -> Self:
+        """The family with what it learns from the response. `kept` are the rows, if at hand."""
         return self
 
     @abstractmethod

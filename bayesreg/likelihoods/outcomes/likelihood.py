@@ -56,6 +56,11 @@ class OutcomeLikelihood(Likelihood):
     design: Design
     outcome: Family
     which: Hashable = "mean"
+    kept: Rows | None = None  # the design's rows, if they are few: reading costs as much as fitting
+
+    def rows(self) -> Rows:
+        """The design's rows, once each."""
+        return self.kept or self.design.rows(ordered=False, expand=False)
 
     @property
     def description(self) -> str:
@@ -98,7 +103,7 @@ class OutcomeLikelihood(Likelihood):
     def sample(self, regression: Regression) -> Inference:
         """The routine that draws from the exact posterior, with all the rows in memory."""
         family, prior = self.outcome, regression.prior
-        data = observations(self.design.rows(ordered=False, expand=False), regression.substitution)
+        data = observations(self.rows(), regression.substitution)
         family.check(data, prior)
         parts, constant = family.log_prior(prior)
         if (found := self.maximise(data, parts, constant)) is None:
@@ -142,7 +147,7 @@ class OutcomeLikelihood(Likelihood):
         if not regression.prior.flat.any():
             return np.inf
         space = regression.substitution
-        data = observations(self.design.rows(ordered=False, expand=False), space)
+        data = observations(self.rows(), space)
         found = self.maximise(data, self.outcome.log_prior(regression.prior)[0])
         assert found is not None
         free = np.pad(

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.design import Design
+from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import DataError, listing
@@ -72,10 +72,14 @@ class Ordered(Family):
     def levels(self) -> Array:
         return np.array(self.numbers)
 
-    def for_design(self, design: Design) -> Self:
-        seen = design.fold_rows(
-            lambda rows: np.unique(rows.y), np.union1d, ordered=False, expand=False
-        ).tolist()
+    def for_design(self, design: Design, kept: Rows | None) -> Self:
+        def distinct(rows: Rows) -> Array:
+            return np.unique(rows.y)
+
+        if kept:
+            seen = distinct(kept).tolist()
+        else:
+            seen = design.fold_rows(distinct, np.union1d, ordered=False, expand=False).tolist()
         name, labels = design.response, tuple(int(v) if v.is_integer() else v for v in seen)
         if (levels := design.response_levels) is not None:
             labels = tuple(levels.labels[int(code)] for code in seen)

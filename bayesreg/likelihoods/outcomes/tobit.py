@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.design import Design
+from bayesreg.design import Design, Rows
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.contributions import Contributions, Squares
 from bayesreg.inference.separation import Cone
@@ -96,7 +96,7 @@ class Tobit(Family):
     def support(self) -> tuple[float, float]:
         return self.left, self.right
 
-    def for_design(self, design: Design) -> Self:
+    def for_design(self, design: Design, kept: Rows | None) -> Self:
         statistic = design.statistic
         squares = statistic.ols.sse or statistic.total_squares(None)
         return replace(self, s=float(np.sqrt(squares / statistic.weight_sum)) or 1.0)

@@ -77,6 +77,8 @@ def bambi(model, formula, data):
     sds = data[slopes].std()
     data = data.assign(**(data[slopes] - data[slopes].mean()) / sds)
     priors = {name: bambi.Prior("Flat") for name in slopes}
+    if model == "ordered":
+        priors["threshold"] = bambi.Prior("Normal", mu=[-1, 1], sigma=100, transform="ordered")
     built = bambi.Model(formula, data, family=PEERS[model][1], link=PEERS[model][2], priors=priors)
     built.build()
 
@@ -86,7 +88,8 @@ def bambi(model, formula, data):
             found.append(draws["sigma"] ** 2 if model == "tobit" else np.diff(draws["threshold"]))
         return found
 
-    return nuts(built.backend.model, columns, stored=[])  # and not each row's mean
+    free = [variable.name for variable in built.backend.model.free_RVs]  # not each row's mean
+    return nuts(built.backend.model, columns, stored=free)
 
 
 def pymc_logit(data):

@@ -24,6 +24,7 @@ _MOST_POINTS = 5000  # in a scatter; more are a blot
 _MOST_REPLICATED = 50_000  # rows
 _GRID = 100
 _MOST_LEVELS = 60
+_MOST_COUNTS = 25  # that each get a bar
 _NEW_GROUP = "(new)"
 
 
@@ -87,7 +88,7 @@ def _levels(solution: Solution) -> dict[float, str] | None:
 def _outcomes(solution: Solution, y: Array) -> dict[float, str] | None:
     """Those, or the small counts, with the last standing for the rest."""
     most = int(np.quantile(y, 0.995)) + 1
-    if solution.problem.likelihood.kind != "count" or most > _MOST_LEVELS:
+    if solution.problem.likelihood.kind != "count" or most > _MOST_COUNTS:
         return _levels(solution)
     return {float(count): str(count) for count in range(most)} | {float(most): f"{most}+"}
 

@@ -13,13 +13,14 @@ from scipy import stats
 import bayesreg as br
 
 FAMILIES = ["logit", "probit", "poisson", "negbin", "tobit", "ordered probit", "ordered logit"]
-SIZES = [(300, 0.5, 120), (12, 1.5, 100)]  # rows, the prior's sd, and data sets
+SIZES = [(300, 0.5, 150), (12, 1.5, 100), (12, 4.0, 200)]  # rows, the prior's sd, and data sets
 LEVEL = 0.001  # of each test
+FEWEST = 25  # fits by each sampler
 
 
 def simulate(family, n, sd, rng):
-    """A fitter, data, its options, and the true value of each parameter."""
-    x, d = rng.normal(size=n), (np.arange(n) % 4 == 0) * 1.0
+    """A fitter, data, its options, and the true value of each parameter; None to draw again."""
+    x, d = rng.uniform(-1.5, 1.5, n), (np.arange(n) % 4 == 0) * 1.0
     a, b, c = rng.normal(0, sd, 3)
     truth, options = {"Intercept": a, "x": b, "d": c}, {"prior": br.Normal(0, sd=sd)}
     eta = a + b * x + c * d
@@ -36,10 +37,10 @@ def simulate(family, n, sd, rng):
         y, options["prior"] = np.maximum(eta + sigma * error, 0), br.Normal(0, sd=sd, nu=6, s2=1)
     else:
         # Flat over a range that no posterior leaves, once the data show every level.
-        cuts = np.sort(rng.uniform(-15, 15, 2))
+        cuts = np.sort(rng.uniform(-10 - 6 * sd, 10 + 6 * sd, 2))
         y = np.searchsorted(cuts, eta - a + error)
         if len(set(y)) < 3:
-            return simulate(family, n, sd, rng)
+            return None
         truth = {"x": b, "d": c, "cut1": cuts[0], "cut2": cuts[1]}
         options["link"] = family.split()[1]
     return getattr(br, f"bayes_{family.split()[0]}"), {"y": y, "x": x, "d": d}, options, truth
@@ -50,7 +51,9 @@ def positions(family):
     found, rng = defaultdict(list), np.random.default_rng(FAMILIES.index(family))
     for n, sd, count in SIZES:
         for seed in range(count):
-            fitter, data, options, truth = simulate(family, n, sd, rng)
+            while (case := simulate(family, n, sd, rng)) is None:
+                pass
+            fitter, data, options, truth = case
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", br.BayesRegWarning)  # of the few draws
                 fit = fitter("y ~ x + d", data, **options, draws=400, seed=seed, progress=False)
@@ -65,7 +68,7 @@ def main():
     failed = False
     for family in FAMILIES:
         found = positions(family)
-        failed |= len(found) < 2
+        failed |= sum(len(cdfs) >= FEWEST for cdfs in found.values()) < 2
         for method, cdfs in sorted(found.items()):
             folded = np.abs(2 * np.array(cdfs) - 1)  # uniform too, and shows a wrong spread
             least = min(stats.kstest(u, "uniform").pvalue for u in np.hstack([cdfs, folded]).T)

@@ -78,7 +78,9 @@ def bambi(model, formula, data):
     data = data.assign(**(data[slopes] - data[slopes].mean()) / sds)
     priors = {name: bambi.Prior("Flat") for name in slopes}
     if model == "ordered":
-        priors["threshold"] = bambi.Prior("Normal", mu=[-1, 1], sigma=100, transform="ordered")
+        from pymc.distributions.transforms import ordered
+
+        priors["threshold"] = bambi.Prior("Normal", mu=[-1, 1], sigma=100, transform=ordered)
     built = bambi.Model(formula, data, family=PEERS[model][1], link=PEERS[model][2], priors=priors)
     built.build()
 

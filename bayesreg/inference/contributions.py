@@ -9,19 +9,15 @@ gives the gradient Σ w f′ a and the Hessian Σ w f″ aa', so a model states 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Indices
-from bayesreg._util.tolerances import TINY_BLOCK
-from bayesreg.inference.mcmc.density import Density, newton
+from bayesreg._util.arrays import Array, Indices, single
+from bayesreg.inference.mcmc.density import Density, blocks, newton, rounding_bias
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.linalg.triangular import add_rows, compress, inverse_if_regular
 
-_ROWS = 1024  # that are summed in single precision
-_TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
-_TRIALS = 6
 _RUNAWAY = 1e3  # how many times an sd grows at the least, where Newton's method finds no mode
 
 
@@ -105,10 +101,6 @@ class Linear(Contributions):
         return [[np.zeros_like(u[0])]]
 
 
-def _single(values: Array) -> Array:
-    return cast(Array, values.astype(np.float32))
-
-
 @dataclass(frozen=True)
 class IndexDensity(Density):
     """A sum of contributions, as a density of θ. Their own parameters are `basis` (θ − `origin`).
@@ -141,15 +133,12 @@ class IndexDensity(Density):
         """Yield some of the points, some of the rows, and the indices there."""
         lifted = np.ones((len(points), points.shape[1] + 1), self.parts[0].indices.dtype)
         lifted[:, :-1] = points - self.origin
-        height = _ROWS if lifted.itemsize < 8 else max(_ROWS, TINY_BLOCK // len(points))
         for part in self.parts:
-            n = len(part.weights)
-            for first in range(0, n, height):
-                block = part if n <= height else part.take(slice(first, first + height))
-                step = max(TINY_BLOCK // len(block.weights), 1)
-                for start in range(0, len(points), step):
-                    which = slice(start, start + step)
-                    yield which, block, lifted[which] @ block.indices
+            taken, block = None, part
+            for which, rows in blocks(len(points), len(part.weights), lifted.itemsize):
+                if rows != taken and rows.stop - rows.start < len(part.weights):
+                    taken, block = rows, part.take(rows)
+                yield which, block, lifted[which] @ block.indices
 
     @np.errstate(all="ignore")
     def log_density(self, points: Array) -> Array:
@@ -202,15 +191,11 @@ class IndexDensity(Density):
         """In single precision, as deviations from the mode, if a trial shows that to be enough."""
         parts = []
         for part in (part.compressed() for part in self.parts):
-            indices = _single(part.indices)
+            indices = single(part.indices)
             indices[:, -1] = part.at((mode.centre - self.origin)[None])[:, 0]
-            y = None if part.y is None else _single(part.y)
-            parts.append(replace(part, indices=indices, weights=_single(part.weights), y=y))
-        single = replace(self, parts=parts, origin=mode.centre)
-        z = np.random.default_rng(0).standard_normal((_TRIALS, len(mode.centre)))
-        points = mode.centre + np.vstack([0 * z[0], z, -z]) @ mode.root.T
-        exact = self.log_density(points)
-        errors = (single.log_density(points) - exact)[exact > exact[0] - 20 - len(mode.centre)]
-        if not errors.std() < _TOLERANCE or len(errors) <= _TRIALS // 2:
+            y = None if part.y is None else single(part.y)
+            parts.append(replace(part, indices=indices, weights=single(part.weights), y=y))
+        quick = replace(self, parts=parts, origin=mode.centre)
+        if (bias := rounding_bias(quick, self, mode)) is None:
             return self
-        return replace(single, constant=self.constant - errors.mean())
+        return replace(quick, constant=self.constant - bias)

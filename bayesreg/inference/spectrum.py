@@ -82,7 +82,7 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
         leftover = 0.0
     else:
         noise = SINGULAR * (statistic.rank_norms[order[f:]] @ np.abs(prior_sd))
-        s, z, V, leftover = _graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
+        s, z, V, leftover = graded_svd(R[f:k, f:k] @ prior_sd, R[f:k, k], noise)
         slopes = prior_sd @ V
     loadings, unseen = R[:f, f:k] @ slopes, slopes[:, len(s) :]
     loadings[:, len(s) :] = exact_product(R[:f, f:k], unseen)
@@ -95,7 +95,7 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
     return Spectrum(origin, basis, -log_determinant(R[:f, :f]), s, z, k - f - len(s), sse)
 
 
-def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, float]:
+def graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, float]:
     """The positive singular values of M, U'y, all of V, and the squares of y that U misses.
 
     Prior sds can differ by 1e12, and a plain SVD then loses the small singular values. Pivoted QR
@@ -109,7 +109,7 @@ def _graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, 
     T[remainder <= noise[pivots]] = 0
     used, missed = T.any(axis=1), float(y[~filled] @ y[~filled])
     if not (used.any() and np.diag(T)[used].all()):  # rounding error was a pivot; it is gone now
-        s, seen, V, more = _graded_svd(np.asarray(T, float), np.asarray(z, float), noise[pivots])
+        s, seen, V, more = graded_svd(np.asarray(T, float), np.asarray(z, float), noise[pivots])
         return s, seen, V[np.argsort(pivots)], missed + more
     lengths = remainder[0][remainder[0] > 0]
     graded = lengths.max() > 1e3 * lengths.min()

@@ -3,20 +3,27 @@
 z is standardised, so σ² is the variance where z is at its mean.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array, Indices, single
 from bayesreg._util.tolerances import CANCELLATION
 from bayesreg.design import Design, ExtraColumns, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import DataError, FormulaError, PriorError, listing
 from bayesreg.inference.base import Inference, Regression
-from bayesreg.inference.mcmc.fit import sample_normal
+from bayesreg.inference.mcmc.density import differences
+from bayesreg.inference.mcmc.errors import ErrorDensity
+from bayesreg.inference.mcmc.fit import sample_posterior
+from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
+from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.error_model import IndependentErrors
@@ -106,7 +113,9 @@ class Heteroskedastic(IndependentErrors):
     def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         xy, Z = self.weighted_columns(regression, coords), self._standardised(self.rows)
         covariance = LogLinear(xy, Z, self._names, self._prior_sd, self.rows.frequencies)
-        return sample_normal(covariance, regression, coords)
+        scales = PriorVariances.of(regression.prior, regression.posterior_df)
+        target = HeteroskedasticTarget(covariance, scales, len(regression.prior.flat))
+        return sample_posterior(target, regression, coords)
 
     def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
         X, Z, weights = rows.X[part], self._standardised(rows, part), row_weights(rows)[part]
@@ -149,20 +158,76 @@ class LogLinear(ErrorCovariance):
         sd: Array,
         counts: Indices | None = None,
     ) -> None:
-        self._total = Z.sum(axis=0) if counts is None else counts @ Z
-        self._columns, self._Z, self._names = np.ascontiguousarray(rows.T), Z, names
+        self.total = Z.sum(axis=0) if counts is None else counts @ Z
+        self.columns, self.Z, self._names = np.ascontiguousarray(rows.T), Z, names
         self.size, self.height, self._sd = len(names), len(rows), sd
 
     def whiten(self, theta: Array) -> Whitened:
-        log_roots = (theta / -2) @ self._Z.T
-        columns = self._columns * np.exp(log_roots)[:, None, :]
-        return Whitened(columns.transpose(0, 2, 1), theta @ self._total / -2)
+        log_roots = (theta / -2) @ self.Z.T
+        columns = self.columns * np.exp(log_roots)[:, None, :]
+        return Whitened(columns.transpose(0, 2, 1), theta @ self.total / -2)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(-((theta / self._sd) ** 2 + np.log(2 * np.pi * self._sd**2)).sum(1) / 2)
 
     def named(self, theta: Array) -> dict[str, Array]:
         return dict(zip(self._names, theta.T, strict=True))
+
+
+@dataclass(frozen=True)
+class LogLinearDensity(ErrorDensity):
+    """log p(γ) − ½ Σ [zᵢ'γ + eᵢ² exp(−zᵢ'γ)]."""
+
+    covariance: LogLinear
+    Z: Array  # (q, n), in the precision of the columns
+
+    @property
+    def size(self) -> int:
+        return len(self.Z)
+
+    def near(self, u: Array, sigma: float) -> Self:
+        return replace(super().near(u, sigma), Z=single(self.Z))
+
+    def _weighted(self, a: Array, theta: Array) -> Iterator[tuple[slice, slice, Array, Array]]:
+        """`errors`, and those times exp(−z'γ)."""
+        negated = -theta.astype(self.Z.dtype)
+        for which, rows, e in self.errors(a):
+            logs = np.dot(negated[which], self.Z[:, rows])  # `@` is slow for a single z
+            yield which, rows, e, np.multiply(np.exp(logs, out=logs), e, out=logs)
+
+    def log_density(self, a: Array, theta: Array) -> Array:
+        total = theta @ self.covariance.total
+        for which, _, e, weighted in self._weighted(a, theta):
+            total[which] += np.vecdot(e, weighted)
+        return np.asarray(self.covariance.log_prior(theta) - total / 2 + self.rounding(a))
+
+    def gradient(self, a: Array, theta: Array) -> tuple[Array, Array]:
+        by_a = np.zeros(a.shape)
+        by_theta = differences(self.covariance.log_prior, theta) - self.covariance.total / 2
+        for which, rows, e, weighted in self._weighted(a, theta):
+            by_a[which] -= weighted @ self.columns[:, rows].T
+            by_theta[which] += np.multiply(e, weighted, out=e) @ self.Z[:, rows].T / 2
+        return by_a, by_theta
+
+
+class HeteroskedasticTarget(SmoothTarget):
+    """The posterior under these errors. Integrating u out costs k times as much as keeping it."""
+
+    covariance: LogLinear
+
+    def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
+        covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
+        system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.Z.T)
+        errors = LogLinearDensity(covariance.columns, covariance, Z)
+        joint = Joint(errors, self.scales, system.data.rows[0])
+        # This bounds the variance of the relative change that γ makes in the precision of u.
+        variances = ((mode.root[: self.theta_size].T @ Z) ** 2).sum(axis=0)
+        if not (joint.leverage() * np.exp(-theta[0] @ Z)) @ variances < 1:
+            return None
+        normal = system.at(self.scales.common(t))
+        sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
+        u = normal.draw(0, np.zeros(normal.width))[None]
+        return joint, joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0]
 
 
 def _refuse_response(design: Design) -> None:

@@ -1,34 +1,38 @@
 """Student t errors: εᵢ = σ tᵢ/√wᵢ, where tᵢ has `df` degrees of freedom.
 
 A t error is a normal one whose precision is multiplied by a χ²(df)/df weight (Geweke 1993). The
-Gibbs sampler draws those weights, and independence Metropolis uses the t density itself.
+Gibbs sampler draws those weights, and the other samplers use the t density itself.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from bayesreg._util.arrays import Array, Mask
-from bayesreg._util.tolerances import BLOCK, TINY_BLOCK
+from bayesreg._util.arrays import Array, Mask, row_sums
+from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression
+from bayesreg.inference.mcmc.density import differences
+from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
-from bayesreg.inference.mcmc.gaussian import System, Tall
+from bayesreg.inference.mcmc.gaussian import System
+from bayesreg.inference.mcmc.joint import Joint, LocalJoint, SmoothTarget
 from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
-from bayesreg.inference.mcmc.target import State, Target
+from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.inference.whitening import Independent, Whitened
 from bayesreg.likelihoods.error_model import PROPER_SIGMA, IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.least_squares import least_squares
-from bayesreg.linalg.triangular import factor, triangle
+from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import mask_covariance
@@ -40,6 +44,8 @@ LEAST_DF = 2.0
 _DF_RATE = 0.1
 _ROUNDING = 1e-8  # a relative size that is taken for zero
 _FULL_LEVERAGE = 1 - 1e-12
+#: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
+_LOW_LEVERAGE = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,13 +146,48 @@ def log_df_prior(theta: Array) -> Array:
     return np.asarray(2 * (theta + np.log(_DF_RATE)) - _DF_RATE * np.exp(theta))
 
 
-class StudentTarget(Target):
-    """The posterior density under Student t errors.
+@dataclass(frozen=True)
+class StudentDensity(ErrorDensity):
+    """log p(θ) + Σ [c(df) − ½(df + 1) log(1 + eᵢ²/df)], with θ = log(df − 2) unless df is fixed."""
 
-    A point is (θ, t, log local variances, log σ² unless t is that, z).
+    fixed_df: float | None
 
-    z is u standardised by a normal approximation given the rest, so it is nearly N(0, I).
-    """
+    @property
+    def size(self) -> int:
+        return int(self.fixed_df is None)
+
+    def df(self, theta: Array) -> Array:
+        """(J, 1) degrees of freedom."""
+        if self.fixed_df is None:
+            return np.asarray(LEAST_DF + np.exp(theta))
+        return np.full((len(theta), 1), self.fixed_df)
+
+    def log_prior(self, theta: Array) -> Array:
+        return np.asarray(log_df_prior(theta).sum(axis=1))
+
+    def log_density(self, a: Array, theta: Array) -> Array:
+        df, total = self.df(theta)[:, 0], np.zeros(len(a))
+        scaled = a / np.sqrt(df)[:, None]
+        for which, _, e in self.errors(scaled):
+            total[which] += row_sums(np.log1p(np.square(e, out=e), out=e))
+        constant = self.columns.shape[1] * np.log(special.poch(df / 2, 0.5) / np.sqrt(df / 2))
+        prior = self.log_prior(theta)
+        return np.asarray(constant - (df + 1) / 2 * total + prior + self.rounding(scaled))
+
+    def gradient(self, a: Array, theta: Array) -> tuple[Array, Array]:
+        df, total, by_a = self.df(theta), np.zeros((len(a), 1)), np.zeros(a.shape)
+        for which, rows, e in self.errors(a / np.sqrt(df)):
+            squares = e * e
+            by_a[which] += np.divide(e, 1 + squares, out=e) @ self.columns[:, rows].T
+            total[which, 0] += row_sums(np.log1p(squares, out=squares))
+        by_a *= -(df + 1) / np.sqrt(df)
+        constant = special.digamma((df + 1) / 2) - special.digamma(df / 2) - 1 / df
+        by_df = (self.columns.shape[1] * constant - total - np.vecdot(by_a, a)[:, None] / df) / 2
+        return by_a, by_df * np.exp(theta) + differences(self.log_prior, theta)
+
+
+class StudentTarget(SmoothTarget):
+    """The posterior under Student t errors. Its points are those of its `joint` density."""
 
     least_efficiency = 0.25
 
@@ -155,14 +196,19 @@ class StudentTarget(Target):
     ) -> None:
         super().__init__(covariance, scales, k)
         self.columns = np.ascontiguousarray(covariance.rows.T)
-        self.fixed_df, self.theta_size = df, int(df is None)
+        self.errors = StudentDensity(self.columns, df)
+        self.theta_size = self.errors.size
         # Below this, residuals are rounding error.
         self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
-        self.reference = covariance.whiten(np.zeros((1, 0)))
+
+    @cached_property
+    def joint(self) -> Joint:
+        """The density, standardised as if the errors were normal until `modes` finds weights."""
+        return (LocalJoint if self.locals else Joint)(self.errors, self.scales, self.columns.T)
 
     @property
     def block(self) -> int:
-        return max(BLOCK // (self.k + 1) ** 2, 1)
+        return max(BLOCK // self.dimension, 1)
 
     @property
     def dimension(self) -> int:
@@ -172,14 +218,8 @@ class StudentTarget(Target):
     def walk_size(self) -> int:
         return self.theta_size + 1  # and log σ²
 
-    def df(self, theta: Array) -> Array:
-        """(J, 1) degrees of freedom."""
-        if self.fixed_df is None:
-            return np.asarray(LEAST_DF + np.exp(theta))
-        return np.full((len(theta), 1), self.fixed_df)
-
     def named(self, theta: Array) -> dict[str, Array]:
-        return {"df": self.df(theta)[:, 0]} if self.theta_size else {}
+        return {"df": self.errors.df(theta)[:, 0]} if self.theta_size else {}
 
     def weighted(self, weights: Array) -> Whitened:
         return Whitened((self.columns * np.sqrt(weights)[:, None, :]).mT)
@@ -188,49 +228,15 @@ class StudentTarget(Target):
         residuals = np.hstack([u, -np.ones((len(u), 1))]) @ self.columns
         return np.asarray(np.square(residuals, out=residuals))
 
-    def log_errors(self, u: Array, theta: Array, log_sigma2: Array) -> Array:
-        """log p(θ) + Σ log t(residual / σ)."""
-        df, n = self.df(theta)[:, 0], self.covariance.height
-        scaled = np.hstack([u, -np.ones((len(u), 1))]) * np.sqrt(np.exp(-log_sigma2) / df)[:, None]
-        total, block = np.empty(len(df)), max(TINY_BLOCK // n, 8)
-        for i in range(0, len(df), block):  # blocks that stay in the cache
-            terms = scaled[i : i + block] @ self.columns
-            total[i : i + block] = np.log1p(np.square(terms, out=terms), out=terms).sum(axis=1)
-        constant = np.log(special.poch(df / 2, 0.5) / np.sqrt(df * np.pi))
-        prior = log_df_prior(theta).sum(axis=1)
-        return np.asarray(n * constant - (df + 1) / 2 * total + prior)
-
-    def _approximation(self, t: Array, local: Array) -> tuple[Tall, Array]:
-        local = local if self.locals else np.ones((1, self.scales.p))
-        variances = local * self.scales.common(t)[:, None]
-        return Tall(self.reference, variances, self.scales.squares), variances
-
     def points(self, state: State) -> Array:
-        parts = [super().points(state), np.log(state.sigma2)][: 1 + self.scales.scaled]
-        z = np.empty_like(state.u)
-        for i in range(0, len(z), self.block):
-            rows = slice(i, i + self.block)
-            tall, _ = self._approximation(state.t[rows], state.local[rows])
-            z[rows] = tall.standardise(state.u[rows])
-        return np.hstack([*parts, z / np.sqrt(state.sigma2)])
+        return self.joint.points(state)
 
     def _evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
-        scales = self.scales
-        ends = np.cumsum([self.theta_size, scales.size, self.locals, scales.scaled])
-        theta, t, logs, own, z = np.split(points, ends, axis=1)
-        log_sigma2 = own if scales.scaled else t
-        tall, variances = self._approximation(t, np.exp(logs))
-        u = tall.draw_many(z * np.exp(log_sigma2 / 2))
-        squares = scales.squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
-        values = (
-            self.log_errors(u, theta, log_sigma2[:, 0])
-            + (self.covariance.height - self.k) / 2 * np.log(2 * np.pi)
-            + tall.log_height
-            + scales.log_variance(log_sigma2[:, 0], squares)
-            + scales.log_prior(t)
-            + self._log_local(logs)
-        )
-        return values, np.hstack([theta, t, np.exp(log_sigma2), u, np.exp(logs)])
+        states = points[:, :0] if rng is None else np.hstack(self.joint.state(points))
+        return self.joint.log_density(points), states
+
+    def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
+        return (self.joint, mode.centre) if self.joint.leverage().max() < _LOW_LEVERAGE else None
 
     def augmented(
         self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
@@ -244,7 +250,7 @@ class StudentTarget(Target):
             df, squares = df + scales.p, squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
 
         def log_f(x: Array, chains: slice = slice(None)) -> Array:
-            errors = self.log_errors(u[chains], x[:, 1:], x[:, 0])
+            errors = self.errors.log_density(self.errors.multipliers(u[chains], x[:, 0]), x[:, 1:])
             return np.asarray(errors - (df * x[:, 0] + squares[chains] * np.exp(-x[:, 0])) / 2)
 
         x = np.hstack([np.log(sigma2), theta])
@@ -254,7 +260,7 @@ class StudentTarget(Target):
         sigma2[:], theta[:] = np.exp(x[:, :1]), x[:, 1:]
         if not scales.scaled:
             t[:] = x[:, :1]
-        nu = self.df(theta)
+        nu = self.errors.df(theta)
         system = self.system(theta, local)
         weights = rng.chisquare(nu + 1, residuals.shape) / (nu + residuals / sigma2)
         system.data = self.weighted(weights)
@@ -286,7 +292,7 @@ class StudentTarget(Target):
         """Iterate weighted least squares towards a mode; return it and its weights."""
         scales, local = self.scales, np.ones((1, self.scales.p))
         theta, before = np.zeros((1, self.theta_size)), np.zeros((1, 1))
-        df = self.df(theta)
+        df = self.errors.df(theta)
         for _ in range(300):
             gaussian = System(self.weighted(weights), local, scales.squares).at(scales.common(t))
             u = gaussian.draw(0, np.zeros(gaussian.width))[None]
@@ -327,15 +333,14 @@ class StudentTarget(Target):
         for mode, own in found:
             if mode is not best and mode.log_mass > best.log_mass - 20:
                 self._refer_to(own)
-                others.append((mode, self.evaluate(mode.centre[None], None)[1]))
+                others.append((mode, self.joint.state(mode.centre[None])))
         self._refer_to(weights)
-        moved = [mode._replace(centre=self.points(self.split(flat))[0]) for mode, flat in others]
+        moved = [mode._replace(centre=self.points(state)[0]) for mode, state in others]
         return [best, *moved]
 
     def _refer_to(self, weights: Array) -> None:
         """Base the normal approximation on the weights at a mode."""
-        rows = self.weighted(weights).rows[0]
-        self.reference = Whitened(factor(rows)[None])
+        self.joint = Joint(self.errors, self.scales, self.weighted(weights).rows[0])
 
     def _mode(self, state: State, weights: Array) -> Mode:
         """The mode near a reweighted fit. Only the few numbers besides z need a search."""
@@ -343,7 +348,7 @@ class StudentTarget(Target):
         start = self.points(state)[0]
         few = len(start) - self.k
         mode = find_mode(lambda x: self.log_density(np.pad(x, [(0, 0), (0, self.k)])), start[:few])
-        df = self.df(mode.centre[None, : self.theta_size]).item()
+        df = self.errors.df(mode.centre[None, : self.theta_size]).item()
         root = np.eye(len(start)) * np.sqrt((df + 3) / (df + 1))  # weights overstate information
         root[:few, :few] = mode.root
         return Mode(np.r_[mode.centre, np.zeros(self.k)], root, mode.log_mass)

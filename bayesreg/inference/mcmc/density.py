@@ -1,16 +1,21 @@
 """A smooth log density with its gradient, and its mode by Newton's method."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import TINY_BLOCK
 from bayesreg.inference.mcmc.proposal import Mode
 
 _DIFFERENCE = 1e-5  # the step of finite differences
 _CONVERGED = 1e-10  # the squared length of Newton's step, in sds
 _ROUNDING = 1e-14  # of a log density, or of a curvature beside the largest
 _MOST_STEPS, _MOST_HALVINGS = 200, 60
+_ROWS = 1024  # that are summed in single precision
+_TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
+_TRIALS = 6
 
 
 class Density(ABC):
@@ -47,6 +52,34 @@ class Density(ABC):
     def evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         """The log density at each point, and the state of a chain there, which is the point."""
         return self.log_density(points), points
+
+
+def blocks(points: int, rows: int, itemsize: int) -> Iterator[tuple[slice, slice]]:
+    """Yield some of the points and some of the rows, few enough to stay in the cache."""
+    height = _ROWS if itemsize < 8 else max(_ROWS, TINY_BLOCK // points)
+    for first in range(0, rows, height):
+        step = max(TINY_BLOCK // min(height, rows - first), 1)
+        for start in range(0, points, step):
+            yield slice(start, start + step), slice(first, first + height)
+
+
+def rounding_bias(rounded: Density, exact: Density, mode: Mode) -> float | None:
+    """The mean error of a log density around its mode; None if the error varies too much."""
+    z = np.random.default_rng(0).standard_normal((_TRIALS, len(mode.centre)))
+    points = mode.centre + np.vstack([0 * z[0], z, -z]) @ mode.root.T
+    values = exact.log_density(points)
+    errors = (rounded.log_density(points) - values)[values > values[0] - 20 - len(mode.centre)]
+    return (
+        float(errors.mean()) if len(errors) > _TRIALS // 2 and errors.std() < _TOLERANCE else None
+    )
+
+
+def differences(f: Callable[[Array], Array | float], points: Array) -> Array:
+    """The (S, d) gradients of a cheap function, such as a prior's, by central differences."""
+    slopes = np.empty(points.shape)
+    for j, step in enumerate(np.eye(points.shape[1]) * _DIFFERENCE):
+        slopes[:, j] = (f(points + step) - f(points - step)) / (2 * _DIFFERENCE)
+    return slopes
 
 
 def covariance_root(hessian: Array) -> Array:

@@ -1,6 +1,12 @@
-"""Samples a posterior: independence Metropolis where a proposal fits it, and Gibbs elsewhere."""
+"""Chooses the sampler for a linear model, and runs it.
+
+1. A smooth posterior with one mode and normal tails goes to `laplace`.
+2. Any other gets independence Metropolis with heavy tails, where such a proposal fits it.
+3. Gibbs sampling takes the rest, and every lasso and horseshoe.
+"""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -12,17 +18,20 @@ from bayesreg.exceptions import warn
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
+from bayesreg.inference.mcmc.density import newton
 from bayesreg.inference.mcmc.diagnostics import poor
 from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
-from bayesreg.inference.mcmc.proposal import Proposal
+from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
+from bayesreg.inference.mcmc.laplace import falls_quickly, sample_density
+from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
-from bayesreg.inference.mcmc.target import Target
+from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Independent
-from bayesreg.posterior.base import Sample
+from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
 
 
@@ -57,14 +66,14 @@ def sample_posterior(
     tail_indices: Mapping[str, float] | None = None,
 ) -> Inference:
     """Draw from `target`. Parameters of the errors have moments below their `tail_indices`."""
-    statistic, prior, simulation = regression.statistic, regression.prior, regression.simulation
+    statistic, prior = regression.statistic, regression.prior
 
-    def report(states: Array) -> Sample:
-        theta, t, sigma2, u, _ = target.split(states)
-        named = {"sigma2": sigma2[:, 0].copy(), **target.scales.named(t), **target.named(theta)}
+    def report(state: State) -> Sample:
+        theta, t, sigma2, u, _ = state
+        named = {"sigma2": sigma2[:, 0], **target.scales.named(t), **target.named(theta)}
         return Sample(coords(u), {n: v.copy() for n, v in named.items()}, CHAINS)
 
-    states, sample, checks = _draw(target, report, simulation)
+    sample, log_integral = _sample(target, report, regression.simulation)
     scales, tail_indices = target.scales, {"sigma2": target.scales.df / 2, **(tail_indices or {})}
     if (hyper := scales.hyper) is not None:
         # The likelihood is level as the slopes' variance vanishes. It falls as that grows, unless
@@ -74,30 +83,67 @@ def sample_posterior(
         tail_indices[hyper.name] = tail / abs(hyper.power)
     bounded = not (scales.scaled or prior.flat.any())
     posterior = Draws(sample, np.inf if bounded else scales.df, tail_indices)
-    if (problem := poor(*checks)) is not None:
-        warn(problem)
-        return Inference(posterior, Unreliable("the chains have not mixed well"))
-    if (dimension := target.dimension) * DRAWS_A_DIMENSION > len(states):
-        return Inference(posterior, Unreliable(f"it is an integral in {dimension:,} dimensions"))
     # The target's density lacks only what multiplies its kernel of σ², whatever the residuals.
     sse = 0.0 if scales.squares else 1.0
     ratio = log_variance_integral(regression, sse) - scales.log_integral(scales.squares + sse)
-    constant = float(ratio) + coords.log_jacobian
-    points = target.points(target.split(states))
-    return Inference(posterior, Bridge(target.log_density, points, constant, simulation))
+    return Inference(posterior, _Shifted(log_integral, float(ratio) + coords.log_jacobian))
+
+
+@dataclass(frozen=True)
+class _Shifted:
+    """A log integral plus a constant."""
+
+    log_integral: Callable[[], Estimate]
+    constant: float
+
+    def __call__(self) -> Estimate:
+        value, error = self.log_integral()
+        return Estimate(value + self.constant, error)
 
 
 @one_blas_thread()
 @np.errstate(all="ignore")
+def _sample(
+    target: Target, report: Callable[[State], Sample], simulation: Simulation
+) -> tuple[Sample, Callable[[], Estimate]]:
+    """The draws, and the log integral of the target's density."""
+    proposal = None if target.locals else Proposal.at(target.modes())
+    if proposal and (found := _nearly_normal(target, proposal)):
+        joint, mode = found
+        target.check(joint.state(mode.centre[None]))
+        sampled = sample_density(joint, [mode], lambda x: report(joint.state(x)), simulation, 2)
+        return sampled.sample, sampled.log_evidence
+    states, sample, checks = _draw(target, proposal, lambda x: report(target.split(x)), simulation)
+    if (problem := poor(*checks)) is not None:
+        warn(problem)
+        return sample, Unreliable("the chains have not mixed well")
+    if (dimension := target.dimension) * DRAWS_A_DIMENSION > len(states):
+        return sample, Unreliable(f"it is an integral in {dimension:,} dimensions")
+    return sample, Bridge(target.log_density, target.points(target.split(states)), 0.0, simulation)
+
+
+def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | None:
+    """The joint density and its mode, if that is the only one and the tails are short."""
+    if not isinstance(target, SmoothTarget) or len(proposal.modes) > 1:
+        return None
+    if (found := target.smooth(proposal.modes[0])) is None:
+        return None
+    joint, mode = found[0], newton(*found)
+    return (joint, mode) if falls_quickly(joint, mode) else None
+
+
 def _draw(
-    target: Target, report: Callable[[Array], Sample], simulation: Simulation
+    target: Target,
+    proposal: Proposal | None,
+    report: Callable[[Array], Sample],
+    simulation: Simulation,
 ) -> tuple[Array, Sample, tuple[Array, Array]]:
-    """Independence Metropolis where a proposal fits the posterior, and Gibbs elsewhere."""
+    """Independence Metropolis where the proposal fits the posterior, and Gibbs elsewhere."""
     rng = simulation.rng("chains")
-    if target.locals:
+    if proposal is None:
         start = target.dispersed(CHAINS, rng)
     else:
-        quick = Independence(target, Proposal.at(target.modes()), rng)
+        quick = Independence(target, proposal, rng)
         start = target.split(quick.states.copy())
         target.check(start)
         if quick.efficiency > target.least_efficiency:

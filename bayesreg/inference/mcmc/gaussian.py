@@ -68,13 +68,6 @@ class Tall(Gaussian):
     def draw(self, j: int, noise: Array) -> Array:
         return _back_substitute(self.roots[j].T, noise)
 
-    def draw_many(self, noise: Array) -> Array:
-        """A draw for each row of noise, from one problem for all or one for each."""
-        if len(self.roots) > 1:
-            return np.array([self.draw(j, row) for j, row in enumerate(noise)])
-        R = self.roots[0].T
-        return np.asarray((noise + R[:-1, -1]) @ np.linalg.inv(R[:-1, :-1]).T)
-
     def standardise(self, u: Array) -> Array:
         """The noise that gives each row of u."""
         return np.asarray((u[:, None, :] @ self.roots[:, :-1, :-1])[:, 0] - self.roots[:, -1, :-1])

@@ -48,8 +48,12 @@ def sample_density(
     modes: Sequence[Mode],
     report: Callable[[Array], Sample],
     simulation: Simulation,
+    thin: int = 1,
 ) -> Sampled:
-    """Draw from a proper density, given its `modes` from `newton`. `report` names the draws."""
+    """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
+
+    Independence Metropolis makes at least `thin` proposals for each draw.
+    """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
         chains = Independence(density, Proposal(modes), rng)
@@ -60,7 +64,7 @@ def sample_density(
     chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
     if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode):
         if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
-            sample = report(draw(chains, simulation).reshape(-1, d))
+            sample = report(draw(chains, simulation, thin).reshape(-1, d))
         else:
             sample = run(chains, report, simulation, thin=2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:

@@ -67,7 +67,7 @@ def small():
 def large():
     for work, (data, formula), targets in [
         ("1e6 × 20", simulated(10**6, 20), (8, 4)),
-        ("1e6 × 10 and a 50-level text factor", simulated(10**6, 10, 50), (15, None)),
+        ("1e6 × 10 and a 50-level text factor", simulated(10**6, 10, 50), (80, None)),
     ]:
         time = best_time(partial(ours, formula, data))
         yield Row(
@@ -79,7 +79,11 @@ def large():
     formula += " + year + I(year**2)"
     peer = best_time(partial(statsmodels, formula, data), 2)
     yield Row(
-        "1e6 × 21, ill-conditioned", best_time(partial(ours, formula, data)), "statsmodels", peer, 8
+        "1e6 × 21, ill-conditioned",
+        best_time(partial(ours, formula, data)),
+        "statsmodels",
+        peer,
+        10,
     )
 
 

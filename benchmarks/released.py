@@ -86,6 +86,19 @@ def shrinkage(n, k, prior):
     return lambda: br.bayes_ols("y ~ .", data, prior)
 
 
+@case("60,000 rows with a 1,500-level C(firm)", 10)
+def many_dummies():
+    formula, data = regression(60_000, 5)
+    data["firm"] = np.random.default_rng(1).integers(1500, size=len(data))
+
+    def call():
+        fit = br.bayes_ols(formula + " + C(firm)", data)
+        return fit.params, fit.bse, fit.conf_int()
+
+    br.bayes_ols(formula, data[:200]).conf_int()  # imports
+    return call
+
+
 def measure(name):
     """Print the seconds that a row takes, the process's peak MB, and the fewest effective draws."""
     warnings.simplefilter("ignore")

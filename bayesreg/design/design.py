@@ -331,7 +331,7 @@ class Design:
     def statistic(self) -> Statistic:
         """The triangular factor of [X y] and the sums beside it."""
         totals, moments = self.totals, self.totals.moments
-        assert moments is not None
+        assert isinstance(moments, Pooled | Within | Crossed)
         if isinstance(moments, Within):
             R, groups = moments.varying_part(), moments.groups(self._level_order)
         elif isinstance(moments, Crossed):
@@ -533,7 +533,7 @@ class Design:
             chosen.add(by_name[name])
         layout, ones = self.layout.only(chosen), int(self.layout.has_intercept)
         kept = [j - ones for term in layout.columns if term for j in self.layout.columns[term]]
-        assert self.totals.moments is not None
+        assert isinstance(self.totals.moments, Pooled | Within | Crossed)
         totals = replace(self.totals, moments=self.totals.moments.select(kept))
         formula = None if self.formula is None else self._formula_of(layout)
         return replace(self, formula=formula, layout=layout, totals=totals)

@@ -4,6 +4,7 @@ Columns are held less a shift near their mean, which keeps the digits that a lar
 cost. The shift is undone once, at the end.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -21,12 +22,14 @@ from bayesreg.linalg.statistic import AbsorbedEffects
 from bayesreg.linalg.triangular import (
     add_rows,
     merge_triangles,
+    precondition,
+    preconditioner,
     triangle,
     triangle_if_well_conditioned,
 )
 
 NO_CODES = np.arange(0)
-_FEW_ROWS = 4096  # below this, reflections take no time worth saving
+FEW_ROWS = 4096  # below this, reflections take no time worth saving
 
 
 class Block(NamedTuple):
@@ -53,7 +56,13 @@ def block_rows(cells: int, width: int) -> int:
     return max(1024, cells // width)
 
 
-def _typical(block: Block) -> Array:
+def row_slices(n: int, cells: int, width: int) -> Iterator[slice]:
+    """Cut `n` rows into equal blocks of about so many cells."""
+    step = math.ceil(n / max(1, round(n / block_rows(cells, width))))
+    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+
+def typical(block: Block) -> Array:
     """Return a value near each column's mean; the value itself for a constant column."""
     columns = block.columns
     if block.weights is None:
@@ -65,7 +74,7 @@ def _typical(block: Block) -> Array:
 
 def first_shift(blocks: Blocks) -> Array:
     """Return a value near each column's mean in the first rows."""
-    return _typical(next(blocks(_REFLECTION_CELLS)))
+    return typical(next(blocks(_REFLECTION_CELLS)))
 
 
 def factor_of(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
@@ -78,7 +87,7 @@ def factor_of(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
                 np.multiply(block.columns, np.sqrt(block.weights), out=block.columns)
             yield block.columns
 
-    R = _from_products(prepared(PRODUCT_CELLS)) if n >= _FEW_ROWS else None
+    R = _from_products(prepared(PRODUCT_CELLS)) if n >= FEW_ROWS else None
     if R is None:
         for columns in prepared(_REFLECTION_CELLS):
             R = np.zeros((len(columns),) * 2, order="F") if R is None else R
@@ -89,22 +98,35 @@ def factor_of(blocks: Blocks, centre: Callable[[Block], None], n: int) -> Array:
 
 def _from_products(blocks: Iterator[Array]) -> Array | None:
     """Take the quick way to the factor, five times faster, or return None where it is not safe."""
-    total = np.zeros((1, 1))
+    total, U = np.zeros((1, 1)), None
     for count, columns in enumerate(blocks):
         width, rows = columns.shape
-        # Narrow products are cut too short for BLAS to start threads, which would slow them.
-        step = _UNTHREADED_PRODUCTS // width**2 if width < 64 else rows + 1
-        whole = rows - rows % step
-        products = columns[:, whole:] @ columns[:, whole:].T
-        if whole:
-            runs = columns[:, :whole].reshape(width, -1, step).swapaxes(0, 1)
-            products += (runs @ runs.mT).sum(axis=0)
+        fair_sample = count == 0 and rows > 20 * width
+        if fair_sample:
+            U = preconditioner(_products(columns[:, :: max(1, rows // (256 + 8 * width))].copy()))
+        if U is not None:
+            precondition(columns, U)
+        products = _products(columns)
         if (tiny := products.diagonal() < _UNDERFLOW).any() and columns[tiny].any():
             return None  # its squares underflow
-        if count == 0 and rows > 20 * width and triangle_if_well_conditioned(products) is None:
-            return None  # a fair sample already fails, so spare the other rows the attempt
+        if fair_sample and triangle_if_well_conditioned(products) is None:
+            return None  # spare the other rows the attempt
         total = total + products
-    return triangle_if_well_conditioned(total)
+    R = triangle_if_well_conditioned(total)
+    return R if R is None or U is None else np.asfortranarray(R @ U)
+
+
+def _products(columns: Array) -> Array:
+    """Return the cross products of (width, rows) columns."""
+    width, rows = columns.shape
+    # Narrow products are cut too short for BLAS to start threads, which would slow them.
+    step = _UNTHREADED_PRODUCTS // width**2 if width < 64 else rows + 1
+    whole = rows - rows % step
+    products: Array = columns[:, whole:] @ columns[:, whole:].T
+    if whole:
+        runs = columns[:, :whole].reshape(width, -1, step).swapaxes(0, 1)
+        products += (runs @ runs.mT).sum(axis=0)
+    return products
 
 
 @dataclass(frozen=True)
@@ -121,13 +143,14 @@ class Pooled:
 
         def centre(block: Block) -> None:
             if not shifts:
-                shifts.append(_typical(block))
+                shifts.append(typical(block))
                 shifts[0][0] = 0.0
             np.subtract(block.columns, shifts[0][:, None], out=block.columns)
 
         return cls(factor_of(blocks, centre, n), shifts[0])
 
-    def _less(self, shift: Array | float) -> Array:
+    def less(self, shift: Array | float) -> Array:
+        """Return the factor of the columns less another shift."""
         R = self.R.copy(order="F")
         R[0] += R[0, 0] * (self.shift - shift)
         return R
@@ -135,7 +158,7 @@ class Pooled:
     def merge(self, other: Self) -> Self:
         """Pool with other rows, keeping the shift of the side with more weight."""
         light, heavy = sorted([self, other], key=lambda side: abs(side.R[0, 0]))
-        return replace(heavy, R=merge_triangles(heavy.R, light._less(heavy.shift)))
+        return replace(heavy, R=merge_triangles(heavy.R, light.less(heavy.shift)))
 
     def select(self, columns: list[int]) -> Self:
         """Keep the ones, some of the columns that follow them, and y."""
@@ -144,7 +167,7 @@ class Pooled:
 
     def factor(self, with_ones: bool) -> Array:
         """Return the factor of the columns as they were given."""
-        R = self._less(0.0)
+        R = self.less(0.0)
         return R if with_ones else triangle(R[:, 1:])
 
 
@@ -245,8 +268,8 @@ class Within(Demeaned):
 
 
 def _cut(columns: Array, cells: int) -> Iterator[Block]:
-    step = block_rows(cells, len(columns))
-    return (Block(columns[:, i : i + step], None) for i in range(0, columns.shape[1], step))
+    width, n = columns.shape
+    return (Block(columns[:, rows].copy(), None) for rows in row_slices(n, cells, width))
 
 
 def add_by_group(sums: Array, codes: Indices, columns: Array) -> None:

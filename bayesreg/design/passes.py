@@ -5,7 +5,6 @@ levels or transforms are still unknown, the piece is surveyed instead, and anoth
 So plain numeric columns take one pass, with no look ahead.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.progress import Progress
 from bayesreg._util.threads import threads_for
+from bayesreg.design.cells import ByCell, Cells
 from bayesreg.design.crossed import Crossed
 from bayesreg.design.data.checksum import NO_ROWS, Checksum, table_checksum
 from bayesreg.design.data.precision import merge_samples, sample_floats
@@ -32,7 +32,7 @@ from bayesreg.design.formula.levels import Coding, FactorSummary, join
 from bayesreg.design.formula.locality import reads_other_rows, refuse_nonlocal
 from bayesreg.design.formula.operations import Call, Column
 from bayesreg.design.formula.transforms import TransformState, state_of
-from bayesreg.design.moments import NO_CODES, Block, Blocks, Pooled, Within, block_rows
+from bayesreg.design.moments import NO_CODES, Block, Blocks, Pooled, Within, row_slices
 from bayesreg.design.recipe import Piece, Pieces, Recipe
 from bayesreg.design.reread import Part
 from bayesreg.exceptions import DataError, FormulaError, listing
@@ -52,7 +52,7 @@ class Totals:
     log_weight_sum: float = 0.0
     fingerprint: Checksum = NO_ROWS  # of which positions are dropped, and of the responses
     missing_counts: Counter[str] = field(default_factory=Counter)  # rows that lack each factor
-    moments: Pooled | Within | Crossed | None = None  # None if some rows could not be factored yet
+    moments: Pooled | ByCell | Within | Crossed | None = None  # None until all rows can be factored
     labels: dict[Role, pd.Index] = field(default_factory=dict)  # of each role that is not absorbed
 
     def merge(self, other: Self, compatible: bool = True) -> Self:
@@ -173,7 +173,7 @@ class _Pass:
 
         def findings() -> Iterator[Findings]:
             for piece in pieces:
-                yield self._examine(piece)
+                yield self._examine(piece, len(table))
                 for role, count in counts.items():
                     np.add.at(count, piece.kept(piece.table.coded(role)[0]), 1)
                 if absorbed is not None:
@@ -183,6 +183,9 @@ class _Pass:
 
         found = merge_all(findings(), Findings.merge) or Findings()
         moments = found.totals.moments
+        if isinstance(moments, ByCell):
+            with threads_for(moments.cells.count, len(moments.cells.layout.names)):
+                moments = moments.pooled()
         if absorbed and found.totals.n and (codings := self._codings(found)) is not None:
             with threads_for(found.totals.n, len(self.layout(codings).names)):
                 moments = absorbed.moments(partial(self._blocks, pieces, codings))
@@ -192,7 +195,7 @@ class _Pass:
         sizes, samples = (len(table),), sample_floats(table)
         return replace(found, totals=totals, sizes=sizes, checksum=checksum, samples=samples)
 
-    def _examine(self, piece: Piece) -> Findings:
+    def _examine(self, piece: Piece, table_rows: int) -> Findings:
         """Survey a piece, and factor its rows if their columns are known."""
         found = self._survey(piece)
         codings = self._codings(found) if piece.n else None
@@ -205,8 +208,7 @@ class _Pass:
         y = np.zeros(piece.n) if codings is None else piece.response(codings)
         moments = None
         if codings is not None and not self._recipe.absorbs:
-            with threads_for(piece.n, len(self.layout(codings).names)):
-                moments = Pooled.of(partial(self._blocks, [piece], codings), piece.n)
+            moments = self._factor(piece, codings, table_rows)
         n, weight, log_weight = piece.nobs, float(piece.nobs), 0.0
         if piece.weights is not None:
             each = 1 if piece.frequencies is None else piece.frequencies
@@ -215,6 +217,19 @@ class _Pass:
         counts, fingerprint = piece.missing_counts, _fingerprint(piece, y)
         totals = Totals(n, piece.n_dropped, weight, log_weight, fingerprint, counts, moments)
         return replace(found, totals=totals)
+
+    def _factor(self, piece: Piece, codings: dict[str, Coding], table_rows: int) -> Pooled | ByCell:
+        """Factor a piece's rows, in the same way as the other pieces of its table."""
+        layout = self.layout(codings)
+        cells = Cells.quickest(layout, codings, table_rows)
+        if cells is None:
+            with threads_for(piece.n, len(layout.names)):
+                return Pooled.of(partial(self._blocks, [piece], codings), piece.n)
+        codes = cells.codes(piece.encode(codings, cells.sizes))
+        order = np.argsort(codes, kind="stable")
+        blocks = partial(self._filled, piece, codings, cells.varying, codes, order=order)
+        with threads_for(piece.n, len(cells.varying.names)):
+            return ByCell.of(cells, blocks, piece.n)
 
     def _survey(self, piece: Piece) -> Findings:
         """Find the levels of a piece's factors, and the states of its unfitted transforms."""
@@ -251,19 +266,30 @@ class _Pass:
         """Yield blocks of [X y] with their first absorbed levels, or else of [1 X y]."""
         layout, absorbed = self.layout(codings), self._recipe.absorbed
         lead = int(not (absorbed or layout.has_intercept))
-        width = lead + len(layout.names) + 1
         for piece in (piece for piece in pieces if piece.n):
-            values, y = piece.encode(codings, layout.factors), piece.response(codings)
             codes = piece.kept(piece.table.crossed(absorbed[0])[0]) if absorbed else NO_CODES
-            blocks = max(1, round(piece.n / block_rows(cells, width)))
-            step = math.ceil(piece.n / blocks)
-            for start in range(0, piece.n, step):
-                rows = slice(start, start + step)
-                columns = self._workspace(width, min(step, piece.n - start))
-                columns[:lead], columns[-1] = 1.0, y[rows]
-                layout.fill(values, rows, columns[lead:-1])
-                weights = None if piece.total_weights is None else piece.total_weights[rows]
-                yield Block(columns, weights, codes[rows])
+            yield from self._filled(piece, codings, layout, codes, cells, lead)
+
+    def _filled(
+        self,
+        piece: Piece,
+        codings: dict[str, Coding],
+        layout: Layout,
+        codes: Indices,
+        cells: int,
+        lead: int = 0,
+        order: Indices | None = None,
+    ) -> Iterator[Block]:
+        """Yield blocks of `lead` columns of ones, a layout's columns and y, in any given order."""
+        values, y = piece.encode(codings, layout.factors), piece.response(codings)
+        width = lead + len(layout.names) + 1
+        for part in row_slices(piece.n, cells, width):
+            rows = part if order is None else order[part]
+            columns = self._workspace(width, part.stop - part.start)
+            columns[:lead], columns[-1] = 1.0, y[rows]
+            layout.fill(values, rows, columns[lead:-1])
+            weights = None if piece.total_weights is None else piece.total_weights[rows]
+            yield Block(columns, weights, codes[rows])
 
     def _workspace(self, width: int, rows: int) -> Array:
         """Lend a thread one array again and again: fresh memory costs more than filling it."""

@@ -1,14 +1,20 @@
 """Triangular factors: R with R'R = A'A, which stands in for the rows of A in least squares.
 
 Forming A'A squares the condition number, which can lose half the digits. So R comes from
-Householder reflections, unless the columns prove far from collinear.
+Householder reflections, unless the columns prove far from collinear, as they are or once a
+preconditioner has made them so.
 """
 
+import math
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import SINGULAR
+
+_COLLINEAR = 0.05  # a column with less of its squares left by those before it is preconditioned
+_RIDGE = 1e-14  # lets the Cholesky factor of a singular sample exist
 
 
 def triangle(rows: Array) -> Array:
@@ -37,6 +43,30 @@ def _inner_block(R: Array) -> int:
     return min(len(R), 8 if len(R) < 128 else 32)
 
 
+def triangle_if_sparse(rows: Array) -> Array | None:
+    """Return the triangular factor of rows such as [1 I X], or None if many full columns lead.
+
+    Each row is placed so that its first entry in a sparse column is on the diagonal. Only the full
+    columns then reach below it, and Givens rotations clear each of those in O(k²).
+    """
+    width, nonzero = rows.shape[1], rows != 0
+    full = np.count_nonzero(nonzero, axis=0) > len(rows) / 4
+    nonzero[:, full] = False
+    able = np.flatnonzero(nonzero.any(axis=1))
+    places, first = np.unique(nonzero.argmax(axis=1)[able], return_index=True)
+    leading = np.flatnonzero(full[: places.max(initial=0)])
+    if len(places) < width / 2 or len(leading) > width / 100:
+        return None
+    R = np.zeros((width, width))
+    R[places] = rows[able[first]]
+    for j in leading:  # row j starts empty and fills from the right, so the others keep their zeros
+        for i in j + 1 + np.flatnonzero(R[j + 1 :, j])[::-1]:
+            length = math.hypot(R[j, j], R[i, j])
+            R[j], R[i] = blas.drot(R[j], R[i], R[j, j] / length, R[i, j] / length)
+            R[i, j] = 0.0
+    return add_rows(R, np.delete(rows, able[first], axis=0), overwrite=True)
+
+
 def triangle_if_well_conditioned(products: Array) -> Array | None:
     """Return the triangular factor from cross products, or None if it could keep under 12 digits.
 
@@ -54,6 +84,38 @@ def triangle_if_well_conditioned(products: Array) -> Array | None:
     return R
 
 
+def preconditioner(products: Array) -> Array | None:
+    """Return a unit triangle U that should leave Z = AU⁻¹ well conditioned, or None if A seems so.
+
+    `products` are those of a sample of A's rows. Z differs from A only in the columns that earlier
+    ones nearly explain, which become residuals. If Z then proves well conditioned, its factor
+    times U is a factor of A as accurate as Householder's, however poor the sample. This is
+    CholeskyQR2 (Yamamoto et al. 2015) with its first step taken on the sample.
+    """
+    norms = np.sqrt(products.diagonal())
+    norms[norms == 0] = 1.0
+    correlations = products / norms / norms[:, None]
+    np.fill_diagonal(correlations, 1 + _RIDGE * len(norms))
+    R, failed = lapack.dpotrf(correlations)
+    collinear = R.diagonal() ** 2 < _COLLINEAR
+    if failed or not collinear.any() or not np.isfinite(R).all():
+        return None
+    # In the sample Z has the factor S, in which a residual is orthogonal to the columns before it.
+    S = np.where(collinear, np.diag(R.diagonal()), R)
+    U = np.where(collinear, solve(S, R), np.eye(len(R)))
+    return np.asarray(U * norms / norms[:, None])
+
+
+def precondition(columns: Array, U: Array) -> None:
+    """Turn A into AU⁻¹ in place, by substitution. `columns` is A', of shape (width, rows)."""
+    changed = np.flatnonzero(np.count_nonzero(U, axis=0) > 1)
+    if len(changed) > 6:
+        columns[:] = blas.dtrsm(1.0, U, columns.T, side=1, diag=1, overwrite_b=1).T
+        return
+    for j in changed:
+        columns[j] -= U[:j, j] @ columns[:j]
+
+
 def inverse(R: Array) -> Array:
     """R⁻¹ for a nonsingular upper triangle: the root of a covariance, as R is of a precision."""
     return np.asarray(lapack.dtrtri(R)[0]) if len(R) else R
@@ -65,7 +127,8 @@ def inverse_if_regular(R: Array, lengths: Array) -> Array | None:
         return None
     basis = inverse(R)
     with np.errstate(over="ignore", invalid="ignore"):
-        return basis if np.linalg.norm(basis * lengths[:, None]) < 1 / SINGULAR else None
+        row_norms = np.sqrt(np.einsum("ij,ij->i", basis, basis))
+        return basis if np.linalg.norm(row_norms * lengths) < 1 / SINGULAR else None
 
 
 def solve(R: Array, right: Array) -> Array:

@@ -44,9 +44,15 @@ class Components(NamedTuple):
 
     def project(self, quantities: LinearPredictive) -> tuple[Array, Array]:
         """The location and squared scale, (J, m) each, of the quantities."""
-        variance = apply((quantities.A @ self.basis) ** 2, self.scales**2)
+        variance = apply(self._directions(quantities.A) ** 2, self.scales**2)
         loc = apply(quantities.A, self.mean) + quantities.shift
         return loc, variance + self.s2[:, None] * quantities.noise
+
+    def _directions(self, A: Array) -> Array:
+        """A basis, sparing a wide model the k³ product when A only asks for each coefficient."""
+        k = A.shape[1]
+        identity = len(A) == k > 100 and (A.diagonal() == 1).all() and np.count_nonzero(A) == k
+        return self.basis if identity else A @ self.basis
 
     def draw(self, z: Array, radius: Array) -> tuple[Array, Array]:
         """β and σ² from standard t draws z = normal / radius; one component, or one a draw."""

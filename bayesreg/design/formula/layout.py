@@ -15,7 +15,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.design.data.values import Values
 from bayesreg.design.formula.levels import Coding, Levels
 from bayesreg.design.formula.patsy_internals import (
@@ -64,7 +64,7 @@ class _Product:
         combinations = itertools.product(*(part.names for part in reversed(self.parts)))
         return [":".join(reversed(names)) or "Intercept" for names in combinations]
 
-    def fill(self, values: _Encoded, rows: slice, out: Array) -> None:
+    def fill(self, values: _Encoded, rows: slice | Indices, out: Array) -> None:
         if not self.parts:
             out[:] = 1.0
             return
@@ -156,7 +156,7 @@ class Layout:
         """Return the other terms, each coded as it is here."""
         return type(self)(tuple(product for product in self.products if product.term))
 
-    def fill(self, values: _Encoded, rows: slice, out: Array) -> None:
+    def fill(self, values: _Encoded, rows: slice | Indices, out: Array) -> None:
         """Write some rows of the design, transposed, given each factor's numbers or codes."""
         for product, span in zip(self.products, self.spans, strict=True):
             if product.names:

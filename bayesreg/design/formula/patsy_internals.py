@@ -38,7 +38,9 @@ def spell(tokens: Iterable[tuple[str, str, int]]) -> str:
 
 def sorted_levels(labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
     """Sort labels as patsy does, even if their types differ."""
-    return tuple(sorted(labels, key=SortAnythingKey))
+    labels = list(labels)
+    plain = set(map(type, labels)) in ({int}, {float}, {str})  # patsy's key is slow
+    return tuple(sorted(labels, key=None if plain else SortAnythingKey))  # type: ignore[type-var]
 
 
 def full_rank_choices(

@@ -26,6 +26,7 @@ from bayesreg.models import arguments
 from bayesreg.models.design_model import DesignModel, check_units
 from bayesreg.models.families import FlatModel
 from bayesreg.priors.normal import Flat, Normal
+from bayesreg.priors.values import stated_belief
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.unanswered import refuse_plain_terms, unanswered_notes
 
@@ -140,7 +141,7 @@ class InstrumentedModel(DesignModel):
         else:
             words += f", times {self.specification.describe(self._columns).split('; p(')[0]}"
         names, doubted = self.likelihood.columns.whole.names, np.flatnonzero(np.abs(mean) + sd)
-        direct = [f"{names[j]} = {mean[j]:.4g} +/- {sd[j]:.4g}" for j in doubted]
+        direct = [stated_belief(names[j], mean[j], sd[j]) for j in doubted]
         return f"{words}; direct effect of {listing(direct)}" if direct else words
 
 

@@ -11,7 +11,7 @@ from bayesreg._util.tolerances import LARGEST
 from bayesreg.exceptions import PriorError, listing
 from bayesreg.linalg.triangular import triangle
 from bayesreg.priors.base import BoundPrior, Columns, Prior, flat_prior
-from bayesreg.priors.values import ByName, by_column, entries, freeze, number
+from bayesreg.priors.values import ByName, by_column, entries, freeze, number, stated_belief
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -125,7 +125,7 @@ class _NormalCoefficients(Prior):
             if self.sd is not None:
                 sd = dict(zip(*by_column("sd", self.sd, columns.spellings), strict=True))
                 proper = np.flatnonzero(~bound.flat).tolist()
-                stated = [f"{bound.names[j]} = {bound.mean[j]:.4g} +/- {sd[j]:.4g}" for j in proper]
+                stated = [stated_belief(bound.names[j], bound.mean[j], sd[j]) for j in proper]
             rest = ", flat on the rest" if bound.flat.any() else ""
             coefficients = f"{family} on {listing(stated, 4)}{rest}"
         if self.s2 is None:

@@ -165,3 +165,8 @@ def _look_up(argument: str, labels: Sequence[str], names: Names) -> dict[int, in
             )
         found |= dict.fromkeys(columns, i)
     return found
+
+
+def stated_belief(name: str, mean: float, sd: float) -> str:
+    """One coefficient's prior in words. "+/-" is kept for Monte Carlo errors."""
+    return f"{name} (mean {mean:.4g}, sd {sd:.4g})"

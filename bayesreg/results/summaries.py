@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
 
 _FEW_DF = 4  # at which a t's sd is √2 times its scale
+_UNDEFINED_NOTE = '"undefined": a flat or other improper prior has no marginal likelihood.'
 
 
 class Shown(NamedTuple):
@@ -69,15 +70,18 @@ def summarise(
     if draws is not None and draws.chains:
         notes += _add_convergence(posterior, *frames)
     frames[0] = frames[0].iloc[shown.rows]
+    evidence = _evidence(fit.solution)
     facts = [
         *data_facts(model.design),
         ("Df Residuals", f"{problem.df_resid}"),
         ("Method", "exact" if draws is None else f"{len(draws.beta):,} draws"),
         *measures,
-        ("Log marginal likelihood", _evidence(fit.solution)),
+        ("Log marginal likelihood", evidence),
         ("Df Model", f"{fit.df_model}"),
     ]
     lines, notes = model_lines(model, problem), [*notes, *missing_moments, *remarks]
+    if evidence == "undefined":
+        notes.append(_UNDEFINED_NOTE)
     return build_summary("Bayesian Regression Results", facts, lines, frames, notes)
 
 

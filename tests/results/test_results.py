@@ -144,9 +144,24 @@ def test_summary(wages):
     fit = br.bayes_ols("log(wage) ~ educ + I(feduc * 1e9)", wages, {"educ": (0.5, 0.02)})
     text = fit.summary().as_text()
     assert max(map(len, text.splitlines())) <= 80
-    for words in ("educ = 0.5 +/- 0.02", "741", "194", "sigma", "e-1", "disagree sharply about"):
+    for words in (
+        "educ (mean 0.5, sd 0.02)",
+        "741",
+        "194",
+        "sigma",
+        "e-1",
+        "disagree sharply about",
+    ):
         assert words in " ".join(text.split())
     assert "<table" in fit._repr_html_()
+
+
+def test_summary_explains_an_undefined_marginal_likelihood(wages):
+    proper = br.Conjugate(0, sd=10, nu=5, s2=1)
+    for prior, improper in (("flat", True), ("g", True), (proper, False)):
+        text = br.bayes_ols("log(wage) ~ educ", wages, prior).summary().as_text()
+        assert text.count("undefined") == 2 * improper
+        assert ("improper prior has no marginal likelihood" in text) == improper
 
 
 def test_levels_and_alphas_that_look_swapped(fit):

@@ -35,6 +35,7 @@ def bayes_ols(
     cluster: Any = None,
     cov_type: str = "nonrobust",
     cov_kwds: Any = None,
+    method: str = "auto",
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -76,6 +77,10 @@ def bayes_ols(
         One of statsmodels' sandwiches. Like `cluster`, it needs the flat or `Normal` prior.
     cov_kwds : dict, optional
         As in statsmodels: ``{"groups": "firm"}`` or ``{"maxlags": 4}``.
+    method : {"auto", "gibbs"}
+        "auto" is exact wherever it can be. "gibbs" runs the textbook sampler, which draws β given
+        σ² and σ² given β in turn, to set beside the exact answer. It keeps every sweep of four
+        chains after their first 100. The marginal likelihood and `loo` stay exact.
     draws : int
         The number kept over all chains, where sampling is needed.
     seed : int, Generator or None
@@ -105,6 +110,7 @@ def bayes_ols(
     covariance = read_cov_type(cov_type, cov_kwds, cluster)
     arguments.check_cov_type(covariance, specification, error_model)
     simulation = arguments.read_simulation(draws, seed, progress)
+    simulation = arguments.with_method(simulation, method, specification, error_model, covariance)
     clusters = ExtraColumns(covariance.keywords.get("groups"))
     options = RowOptions(weights, subset, missing, absorb, time, unit, clusters, freq_weights)
     options = arguments.with_errors(options, error_model)

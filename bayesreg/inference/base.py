@@ -22,6 +22,7 @@ class Simulation:
     draws: int = 4000
     seed: int = 0
     progress: Progress = "auto"
+    gibbs: bool = False  # sample by the textbook's two blocks, although the answer is exact
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that no answer depends on what came before."""

@@ -16,6 +16,7 @@ from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Spectrum, decompose
 from bayesreg.linalg.statistic import Statistic
+from bayesreg.linalg.triangular import inverse
 from bayesreg.posterior.mixture import Components, HeavyTails, LogMixing, Mixture
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.hyper import Hyperprior
@@ -72,6 +73,16 @@ def independent_normal(regression: Regression) -> Inference:
     of_residuals = log_variance_integral(regression, spectrum.sse) + spectrum.log_jacobian
     log_evidence = of_residuals + grid.log_integral - _log_peak_width(df / 2)
     return Inference(posterior, Known(float(log_evidence)))
+
+
+def normal_prior(prior: BoundPrior) -> Mixture:
+    """A proper `Normal` prior as such a mixture: its posterior given no rows."""
+    k, nu, none = len(prior.flat), prior.nu, np.zeros(0)
+    spectrum = Spectrum(prior.mean, inverse(prior.root), 0.0, none, none, k, 0.0)
+    given, mode = _GivenVariance(spectrum, nu, nu * prior.s2), math.log(prior.s2)
+    grid = Grid(given.log_density, (mode, mode), min(0.25, nu**-0.5), (1.0,) if nu > 2 else ())
+    heavy = HeavyTails(nu, np.zeros(k, dtype=bool), noise=True)
+    return Mixture(given, LogMixing("sigma2", grid, (np.inf, nu / 2)), heavy)
 
 
 @dataclass(frozen=True)

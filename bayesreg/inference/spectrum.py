@@ -95,6 +95,15 @@ def decompose(statistic: Statistic, prior: BoundPrior) -> Spectrum:
     return Spectrum(origin, basis, -log_determinant(R[:f, :f]), s, z, k - f - len(s), sse)
 
 
+def spectrum_of(statistic: Statistic, prior: BoundPrior) -> Spectrum:
+    """`decompose`, also for a prior that leaves every coefficient flat."""
+    if not prior.flat.all():
+        return decompose(statistic, prior)
+    flat, none = coordinates(statistic, prior), np.zeros(0)
+    sse = float(statistic.R[-1, -1] ** 2)
+    return Spectrum(flat.origin, flat.basis, flat.log_jacobian, none, none, 0, sse)
+
+
 def graded_svd(M: Array, y: Array, noise: Array) -> tuple[Array, Array, Array, float]:
     """The positive singular values of M, U'y, all of V, and the squares of y that U misses.
 

@@ -6,9 +6,10 @@ autocorrelations, since the process is stationary for any θ.
 
 import numbers
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -129,6 +130,11 @@ class AR(ErrorModel):
         known = np.append(np.minimum(lengths, self.order), 0)
         latest = rows.X[last], rows.y[last], periods[last[:, 0]], known
         return _Series(timed, units, periods, by_time, steps, *latest)
+
+    def before_data(self) -> Self:
+        unseen = copy(self)  # with no error known, a series starts from its stationary distribution
+        vars(unseen)["_series"] = self._series._replace(known=0 * self._series.known)
+        return unseen
 
     def _refuse_broken(self) -> None:
         if self.order > 1 and len(gaps := np.flatnonzero(self._series.steps > 1)):

@@ -5,7 +5,7 @@ A likelihood fits the posterior of the free coefficients, and owns the distribut
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from typing import Protocol, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -124,6 +124,10 @@ class Likelihood(ABC):
     def exponential_tail_index(self, regression: Regression, weights: Array) -> float:
         """The order below which exp(weights'β) has moments, where β itself has them all."""
         return np.inf
+
+    def before_data(self) -> Self:
+        """The likelihood whose predictions learn nothing from the observed responses."""
+        return self
 
     def needs_data(self, prior: BoundPrior) -> Mask:
         """The coefficients that the data must identify; a g-prior borrows its shape from them."""

@@ -15,6 +15,7 @@ from bayesreg.design import Design, Rows, statistic_of
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine, Simulation
 from bayesreg.inference.loo import LeaveOneOut
+from bayesreg.inference.mcmc.two_blocks import sample_two_blocks
 from bayesreg.inference.restriction import Substitution
 from bayesreg.likelihoods.linear import (
     LinearLikelihood,
@@ -42,7 +43,8 @@ class NormalErrors(LinearLikelihood):
         return "independent normal errors"
 
     def infer(self, regression: Regression, routine: Routine) -> Inference:
-        return infer_normal(regression, routine)
+        exact = infer_normal(regression, routine)
+        return sample_two_blocks(regression, exact) if regression.simulation.gibbs else exact
 
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, m) values of log p(yᵢ | the other rows, β, σ²); NaN for a singleton."""

@@ -5,8 +5,10 @@ weight W, put s = τ²W/(1 + τ²W). Given the parameters, its effect is N(s(ȳ 
 """
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -119,6 +121,11 @@ class RandomIntercept(ErrorModel):
         """Each group's mean of [X y], with such a last entry."""
         assert self._within.absorbed is not None
         return np.pad(self._within.absorbed.means, [(0, 1), (0, 0)])
+
+    def before_data(self) -> Self:
+        unseen = copy(self)  # a group of no weight is as good as new
+        vars(unseen)["_totals"] = 0 * self._totals
+        return unseen
 
     def _codes(self, rows: Rows) -> Indices:
         """Each row's group, where all new groups share the last place."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg._util.checks import check_count, generator
+from bayesreg._util.checks import check_choice, check_count, generator
 from bayesreg._util.progress import check_progress
 from bayesreg.design import RowOptions
 from bayesreg.exceptions import PriorError, suggest
@@ -17,7 +17,7 @@ from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.likelihoods.student import StudentT
 from bayesreg.priors.base import Prior
 from bayesreg.priors.g import GPrior, HyperG, HyperGN, ZellnerSiow
-from bayesreg.priors.normal import Flat, Normal
+from bayesreg.priors.normal import Conjugate, Flat, Normal
 from bayesreg.priors.shrinkage import Horseshoe, Lasso, Ridge
 
 _BY_WORD: dict[str, Prior] = {
@@ -122,6 +122,27 @@ def check_cov_type(covariance: CovType, prior: Prior, errors: ErrorModel | None)
             f"{argument} takes the errors' variance from the residuals, so the prior's nu "
             f"and s2 would have no effect. Leave them out, or fit without {argument}."
         )
+
+
+def with_method(
+    simulation: Simulation,
+    method: Any,
+    prior: Prior,
+    errors: ErrorModel | None,
+    covariance: CovType,
+) -> Simulation:
+    """Add the choice of `method`, and refuse a model that two Gibbs blocks do not cover."""
+    check_choice("method", method, ("auto", "gibbs"))
+    if method == "auto":
+        return simulation
+    plain = errors is None and covariance.kind == "nonrobust"
+    if not (plain and isinstance(prior, Flat | Conjugate | Normal | GPrior)):
+        raise PriorError(
+            'method="gibbs" alternates between beta and sigma^2 alone, so it needs the Flat, '
+            "Conjugate, Normal or GPrior prior, normal errors, and no cluster or cov_type. Leave "
+            "method out: a model that has no exact answer is sampled anyway."
+        )
+    return replace(simulation, gibbs=True)
 
 
 def with_errors(options: RowOptions, errors: ErrorModel | None) -> RowOptions:

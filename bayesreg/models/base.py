@@ -117,6 +117,7 @@ class BayesModel(DesignModel):
         cov_kwds: Any = None,
         *,
         cluster: Any = None,
+        method: str = "auto",
         draws: int = 4000,
         seed: Any = 0,
         progress: Progress = "auto",
@@ -125,6 +126,9 @@ class BayesModel(DesignModel):
         simulation = arguments.read_simulation(draws, seed, progress)
         covariance = read_cov_type(cov_type, cov_kwds, cluster)
         arguments.check_cov_type(covariance, self.specification, self.errors)
+        simulation = arguments.with_method(
+            simulation, method, self.specification, self.errors, covariance
+        )
         model = self
         if "groups" in covariance.keywords:
             design = self.design.with_clusters(covariance.keywords["groups"])

@@ -10,9 +10,10 @@ from bayesreg._util.tolerances import LARGEST
 from bayesreg.design import Design
 from bayesreg.exceptions import DataError, PriorError, listing
 from bayesreg.inference.base import Simulation
-from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.least_squares import least_squares
 from bayesreg.priors.base import Columns, Prior
+from bayesreg.results.base import PosteriorResults
 from bayesreg.results.views import PriorView
 
 
@@ -25,6 +26,10 @@ class DesignModel(ABC):
     @abstractmethod
     def problem(self, simulation: Simulation) -> Problem:
         """The likelihood and the prior with its routine, before any restriction."""
+
+    def results(self, solution: Solution) -> PosteriorResults:
+        """A solution with labels on it."""
+        return PosteriorResults(self, solution)
 
     def _check_intercept(self) -> None:
         """These priors shrink towards zero, which must not be done to the level of y."""

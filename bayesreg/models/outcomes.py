@@ -14,7 +14,7 @@ from bayesreg.inference.base import Simulation
 from bayesreg.inference.restriction import Restriction
 from bayesreg.likelihoods.outcomes.family import Family
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
-from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.models.arguments import read_prior
 from bayesreg.models.design_model import DesignModel, check_units
 from bayesreg.priors.base import Columns, Prior
@@ -99,11 +99,14 @@ class OutcomeModel(DesignModel):
         free = Restriction.none(len(self.design.names))
         return Problem(self.likelihood, self.bound_prior, self.likelihood.sample, free, simulation)
 
+    def results(self, solution: Solution) -> OutcomeResults:
+        return OutcomeResults(self, solution)
+
     def solve(self, simulation: Simulation) -> OutcomeResults:
         """Compute the posterior."""
         problem = self.problem(simulation)
         refuse_plain_terms(problem)
-        results = OutcomeResults(self, problem.solve())
+        results = self.results(problem.solve())
         if notes := unanswered_notes(problem):
             warn(" ".join(notes))
         return results

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
+from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.likelihoods.base import Likelihood, Pointwise
 from bayesreg.posterior.base import Sample
@@ -29,11 +30,19 @@ def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> An
     unanswered = np.array(problem.prior.names)[problem.unanswered[1]]
     draws = posterior.labelled(sample).drop(columns=unanswered)
     groups = {"posterior": _variables(posterior, draws, sample.chains)}
+    before = None
     with suppress(PriorError):
-        groups["prior"] = _variables(prior, prior.sample(len(draws), rng), 1)
+        prior.sample(1, seed=0)  # refuses an improper prior
+        before = prior.joint.sample(len(draws), rng)
+        groups["prior"] = _variables(prior, prior.labelled(before), 1)
     tree = arviz.from_dict(groups, sample_dims=_DRAWS)
     if pointwise:
         tree.update(_by_row(problem.likelihood, sample, rng))
+    if pointwise and before is not None and problem.likelihood.design.absorbed is None:
+        unseen = problem.likelihood.before_data()
+        rows = unseen.design.rows()
+        simulated = unseen.simulate(rows, before, rng, fitted=True)[None]
+        tree.update(_row_tree(unseen.design, rows, {"prior_predictive": simulated}))
     return tree
 
 
@@ -48,7 +57,7 @@ def _variables(view: View, draws: pd.DataFrame, chains: int) -> dict[str, Array]
 def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) -> Any:
     """A tree of the observed responses, their replicates, and any log likelihood of each."""
     design, draws = likelihood.design, len(sample.beta)
-    n, response = design.statistic.n, _variable(design.response)
+    n = design.statistic.n
     if draws * n > _MOST_CELLS:
         raise BayesRegError(
             f"{draws:,} draws for each of {n:,} rows would take "
@@ -62,6 +71,11 @@ def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) ->
         values = likelihood.log_likelihood(sample, rows)
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
+    return _row_tree(design, rows, groups)
+
+
+def _row_tree(design: Design, rows: Rows, groups: dict[str, Array]) -> Any:
+    response, n = _variable(design.response), len(rows.y)
     usable = rows.index.is_unique and rows.index.nlevels == 1
     data = {group: {response: values} for group, values in groups.items()}
     labels = {_ROWS: rows.index.to_numpy() if usable else range(n)}

@@ -23,7 +23,7 @@ from bayesreg.report import etable
 from bayesreg.report.plots.data import plot_prediction
 from bayesreg.report.plots.estimates import plot_sensitivity
 from bayesreg.report.plots.figures import Figure
-from bayesreg.results import arviz, comparison, curves, labels, plotting, summaries, wald
+from bayesreg.results import arviz, checks, comparison, curves, labels, plotting, summaries, wald
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
 from bayesreg.results.loo import LooResults, leave_one_out
@@ -538,6 +538,38 @@ class PosteriorResults:
         """
         return leave_one_out(self.solution)
 
+    def predictive_pvalue(
+        self, statistic: Callable[..., float], *, replicates: int = 2000, seed: Any = 0
+    ) -> Probability:
+        """The probability that data simulated from the fit have a statistic at least the data's.
+
+        A value near 0 or 1 says that the model does not reproduce that feature of the data. The
+        result is a float, with its Monte Carlo error in `mcse`.
+
+        Parameters
+        ----------
+        statistic : function
+            ``statistic(y)`` gives one number for an array of responses, in the order of
+            ``model.endog``. ``statistic(y, theta)`` also gets a draw of the parameters, as a
+            Series with the labels of `sample`.
+        replicates : int
+            How many data sets to simulate.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("log(price) ~ lotsize", br.datasets.load("houses"))
+        >>> fit.predictive_pvalue(min) < 0.5
+        True
+        >>> X = fit.model.exog
+        >>> def largest_error(y, theta):
+        ...     return abs(y - X @ theta[fit.params.index]).max() / theta["sigma2"] ** 0.5
+        >>> 0.05 < fit.predictive_pvalue(largest_error, replicates=200) < 0.95
+        True
+        """
+        self.problem.require("replicate")
+        return checks.predictive_pvalue(self.solution, self.posterior, statistic, replicates, seed)
+
     # Plots and exports
 
     def plot(
@@ -646,7 +678,7 @@ class PosteriorResults:
 
     def plot_predictive_check(
         self,
-        statistic: Callable[[Array], float] | None = None,
+        statistic: Callable[..., float] | None = None,
         *,
         replicates: int | None = None,
         seed: Any = 0,
@@ -657,7 +689,7 @@ class PosteriorResults:
         Parameters
         ----------
         statistic : function, optional
-            Compare this function of the responses instead, such as ``np.min``.
+            Compare this function of the responses instead, as in `predictive_pvalue`.
         replicates : int, optional
             How many data sets to simulate: 40 by default, or 500 for a statistic.
 
@@ -669,7 +701,9 @@ class PosteriorResults:
         '0.0% of replicates are at least as large'
         """
         self.problem.require("replicate")
-        return curves.predictive_check(self.solution, statistic, replicates, seed, ax)
+        return checks.predictive_check(
+            self.solution, self.posterior, statistic, replicates, seed, ax
+        )
 
     def plot_sensitivity(
         self,
@@ -722,8 +756,9 @@ class PosteriorResults:
         """The fit as an ArviZ 1.x `DataTree`. It needs Python 3.12 and the `arviz` extra.
 
         The groups are `posterior`, `posterior_predictive`, `observed_data`, `log_likelihood`
-        unless the fit has none for single rows, and `prior` if that is proper. A sampler gives its
-        own chains; an exact fit gives `draws` independent draws, as four chains.
+        unless the fit has none for single rows, and `prior` and `prior_predictive` if the prior is
+        proper. A sampler gives its own chains; an exact fit gives `draws` independent draws, as
+        four chains.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""Plots of a fit over its data: predictions along one variable, and the predictive check."""
+"""A fit over its data: predictions along one variable."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,27 +8,25 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
-from bayesreg._util.checks import check_count, generator
-from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.design import Design, Rows, subsample
 from bayesreg.exceptions import BayesRegError, IdentificationError, listing
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Solution
-from bayesreg.report.plots.data import Curve, plot_replicates, plot_shares, plot_statistic
-from bayesreg.report.plots.figures import Figure, short
+from bayesreg.report.plots.data import Curve
+from bayesreg.report.plots.figures import short
 from bayesreg.results.margins.request import check_variable
 from bayesreg.results.prediction import PredictionResults
 
 _MOST_POINTS = 5000  # in a scatter; more are a blot
-_MOST_REPLICATED = 50_000  # rows
 _GRID = 100
 _MOST_LEVELS = 60
 _MOST_COUNTS = 25  # that each get a bar
 _NEW_GROUP = "(new)"
 
 
-def _count(shown: int, design: Design) -> str:
+def rows_shown(shown: int, design: Design) -> str:
+    """A note for a plot that leaves rows out."""
     return "" if shown == design.statistic.n else f"{shown:,} of {design.statistic.n:,} rows"
 
 
@@ -65,7 +63,7 @@ def prediction_curve(solution: Solution, x: Any, at: Any, adjust: bool, alpha: f
     label = "adjusted data" if adjust else "data"
     shown = _shown(design, held) + (["the mean weight"] if design.weighted else [])
     where = f"at {listing(shown, 6)}" if shown else ""
-    note = "; ".join(filter(None, [_count(len(y), design), where]))
+    note = "; ".join(filter(None, [rows_shown(len(y), design), where]))
     points = raw[x]
     if levels is not None:  # levels are drawn at 0, 1, ...
         positions = pd.Index(grid).get_indexer(points)
@@ -85,7 +83,7 @@ def _levels(solution: Solution) -> dict[float, str] | None:
     return {v: f"{v:g}" if coding is None else str(coding.labels[int(v)]) for v in values}
 
 
-def _outcomes(solution: Solution, y: Array) -> dict[float, str] | None:
+def outcome_labels(solution: Solution, y: Array) -> dict[float, str] | None:
     """Those, or the small counts, with the last standing for the rest."""
     most = int(np.quantile(y, 0.995)) + 1
     if solution.problem.likelihood.kind != "count" or most > _MOST_COUNTS:
@@ -164,39 +162,3 @@ def _expected(solution: Solution, rows: Rows, held: Mapping[str, Any]) -> Array:
     if isinstance(likelihood, ErrorModel) and not one_group:
         return rows.X @ solution.posterior.centre()
     return likelihood.point_prediction(rows, solution.posterior, fitted=True)
-
-
-def predictive_check(
-    solution: Solution, statistic: Any, replicates: int | None, seed: Any, ax: Any
-) -> Figure:
-    """The responses, or a statistic of them, against data simulated from the fit."""
-    usual = 40 if statistic is None else 500
-    count = check_count("replicates", usual if replicates is None else replicates)
-    rng = generator(seed)
-    likelihood, design = solution.problem.likelihood, solution.problem.likelihood.design
-    # An error model may tie rows to each other, and holds them all in memory anyway.
-    whole = isinstance(likelihood, ErrorModel)
-    rows = design.rows() if whole else subsample(design, _MOST_REPLICATED)[0]
-    sample, step = solution.posterior.sample(count, rng), max(LARGE_BLOCK // len(rows.y), 1)
-    blocks = (
-        likelihood.simulate(rows, sample.take(slice(start, start + step)), rng, fitted=True)
-        for start in range(0, count, step)
-    )
-    simulated, note = (y for block in blocks for y in block), _count(len(rows.y), design)
-    if statistic is None:
-        if outcomes := _outcomes(solution, rows.y):
-            return plot_shares(rows.y, simulated, outcomes, design.response, ax, note)
-        return plot_replicates(rows.y, simulated, design.response, ax, note)
-    value, values = _apply(statistic, rows.y), np.array([_apply(statistic, y) for y in simulated])
-    name = getattr(statistic, "__name__", "statistic").replace("<lambda>", "statistic")
-    return plot_statistic(value, values, f"{name} of {design.response}", ax, note)
-
-
-def _apply(statistic: Any, y: Array) -> float:
-    value = statistic(y) if callable(statistic) else None
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "fiub" or not np.isfinite(value):  # type: ignore[arg-type]
-        raise BayesRegError(
-            "statistic must be a function that turns an array of responses into one finite "
-            "number, such as np.min or scipy.stats.skew."
-        )
-    return float(value)  # type: ignore[arg-type]

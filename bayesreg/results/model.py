@@ -1,6 +1,6 @@
 """The interfaces of a model and of a fit, for the code that lies below their classes."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from bayesreg._util.arrays import Array
 from bayesreg.design import Design
@@ -13,6 +13,9 @@ class Model(Protocol):
 
     design: Design
     specification: Prior
+
+    def results(self, solution: Solution) -> Any:
+        """The `PosteriorResults` of a solution."""
 
     @property
     def prior_in_words(self) -> str: ...

@@ -1,9 +1,9 @@
 """`fit.posterior` and `fit.prior`: a joint distribution with the coefficients' names on it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,17 @@ from bayesreg.distributions.student import StudentMixture
 from bayesreg.exceptions import PriorError, listing
 from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.hypotheses.tree import Call
-from bayesreg.likelihoods.problem import Problem
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.triangular import inverse
 from bayesreg.posterior.base import Posterior, Sample
 from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.inequalities import truncate
-from bayesreg.priors.base import Prior
+from bayesreg.priors.base import BoundPrior, Prior
 from bayesreg.priors.normal import Conjugate
 from bayesreg.report.plots.densities import Subplot, plot_densities
 from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params, short
 from bayesreg.results.model import Model
+from bayesreg.results.prior_predictive import before_data
 from bayesreg.results.questions import SIGMA_POWERS, Probability, Questions
 from bayesreg.results.shading import add_shade, shaded_parameter
 
@@ -195,7 +196,7 @@ class PosteriorView(View):
         raise PriorError(
             "mean, V, nu, s2 and as_prior() describe a normal-inverse gamma posterior, which needs "
             "the Flat, Conjugate or GPrior prior, normal errors, every coefficient identified, and "
-            "no cov_type or restriction. Use fit.params and fit.cov_params()."
+            "no cov_type, restriction or sampler. Use fit.params and fit.cov_params()."
         )
 
     @property
@@ -292,6 +293,95 @@ class PriorView(View):
                 "Conjugate(mean, sd=..., nu=..., s2=...) or Normal(mean, sd=..., nu=..., s2=...). "
                 "With cov_type, use Normal(mean, sd=...) and ask about the coefficients."
             )
+
+    def _stated(self, *, scaled: bool) -> BoundPrior:
+        """The prior's own numbers, where they describe it."""
+        prior = self.problem.prior
+        conjugate = prior.conjugate and self.problem.has_variance
+        if self.problem.restriction.texts or (scaled and not conjugate):
+            raise PriorError(
+                "mean describes a prior with no restriction, and V, nu and s2 one that is also "
+                f"normal-inverse gamma, as Conjugate and GPrior are ({self!r}). Use summary() for "
+                "this prior's means and sds."
+            )
+        return prior
+
+    @property
+    def mean(self) -> "pd.Series[float]":
+        """The prior's centre μ₀; NaN for a flat coefficient."""
+        prior = self._stated(scaled=False)
+        return pd.Series(np.where(prior.flat, np.nan, prior.mean), list(self._names))
+
+    @property
+    def V(self) -> pd.DataFrame:
+        """The scale matrix V₀, where β | σ² ~ N(μ₀, σ²V₀). A flat coefficient's entry is inf."""
+        prior = self._stated(scaled=True)
+        V, basis = np.diag(np.where(prior.flat, np.inf, 0)), inverse(prior.root)
+        V[np.ix_(~prior.flat, ~prior.flat)] = basis @ basis.T
+        return pd.DataFrame(V, list(self._names), list(self._names))
+
+    @property
+    def nu(self) -> float:
+        """The degrees of freedom ν₀, which are 0 under p(σ²) ∝ 1/σ²."""
+        return self._stated(scaled=True).nu
+
+    @property
+    def s2(self) -> float:
+        """The variance scale s₀², where σ² ~ scaled inverse χ²(ν₀, s₀²)."""
+        return self._stated(scaled=True).s2
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The prior in a posterior's place, from which to predict."""
+        self.problem.require("replicate")
+        if (absorbed := self._model.design.absorbed) is not None:
+            raise PriorError(
+                f"The absorbed effects of {absorbed} have a flat prior, so the prior predicts "
+                "nothing. Put the factor in the formula as C(...), under a proper prior."
+            )
+        if self.problem.likelihood.flat_parameters:
+            raise PriorError(
+                "The cut points have a flat prior, so the prior predicts nothing. Check the prior "
+                "on a bayes_probit or bayes_logit of whether the response is above one level."
+            )
+        self._require(None)
+        return before_data(self.problem, self.joint)
+
+    def get_prediction(self, exog: Any = None, *args: Any, **options: Any) -> Any:
+        """The prior predictive distribution, with the arguments of a fit's `get_prediction`.
+
+        It is exact for normal errors with no inequality, and otherwise simulated.
+
+        Raises
+        ------
+        PriorError
+            If any part of the prior is improper.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> prior = br.Conjugate([0, 10], sd=[10_000, 5], nu=5, s2=5000**2)
+        >>> houses = br.datasets.load("houses")
+        >>> model = br.ConjugateModel.from_formula("price ~ lotsize", houses, prior)
+        >>> model.prior.get_prediction({"lotsize": [5000]}).conf_int(obs=True).round(-3)
+        array([[ -5000., 105000.]])
+        """
+        return self._model.results(self.solution).get_prediction(exog, *args, **options)
+
+    def predictive_pvalue(self, statistic: Callable[..., float], **options: Any) -> Probability:
+        """A fit's `predictive_pvalue`, for data simulated from the prior (Box 1980)."""
+        unfitted = self._model.results(self.solution)
+        return cast(Probability, unfitted.predictive_pvalue(statistic, **options))
+
+    def plot_predictive_check(
+        self, statistic: Callable[..., float] | None = None, **options: Any
+    ) -> Figure:
+        """The responses, or a statistic of them, against data sets simulated from the prior.
+
+        It takes the arguments of a fit's `plot_predictive_check`.
+        """
+        unfitted = self._model.results(self.solution)
+        return cast(Figure, unfitted.plot_predictive_check(statistic, **options))
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Mean, sd, interval and Pr(>0) of each parameter; NaN where the prior is improper."""

@@ -12,6 +12,7 @@ from bayesreg.distributions.empirical import log_kernel_density, silverman_bandw
 from bayesreg.report.plots.figures import Canvas, Figure, ink, percent, plain, pyplot
 
 _BINS = 400
+_COLOURS = {"fit": "C0", "prior": "C1"}
 
 
 class Curve(NamedTuple):
@@ -110,8 +111,9 @@ def plot_shares(
     response: str,
     ax: Any,
     note: str,
+    source: str,
 ) -> Figure:
-    """The share of each outcome in the data and in data sets simulated from the fit.
+    """The share of each outcome in the data and in data sets from the "fit" or "prior".
 
     The last outcome stands for all larger ones too.
     """
@@ -123,20 +125,22 @@ def plot_shares(
     ax, at = canvas.ax, np.arange(len(values))
     canvas.key("data", ax.bar(at, observed, 0.8, color=ink(), alpha=0.25)[0])
     spread = at + np.linspace(-0.3, 0.3, len(replicated))[:, None]
-    dots = ax.scatter(spread, replicated, s=6, color="C0", linewidths=0, zorder=3)
-    canvas.key(f"{len(replicated):,} replicates from the fit", dots)
+    dots = ax.scatter(spread, replicated, s=6, color=_COLOURS[source], linewidths=0, zorder=3)
+    canvas.key(f"{len(replicated):,} replicates from the {source}", dots)
     _label_levels(ax, list(outcomes.values()))
     ax.set(xlabel=plain(response, 56, 2), ylabel="share of rows")
     return canvas.finish(note)
 
 
-def plot_statistic(observed: float, replicated: Array, name: str, ax: Any, note: str) -> Figure:
-    """A statistic of the data against its values in data simulated from the fit."""
+def plot_statistic(
+    observed: float, replicated: Array, name: str, ax: Any, note: str, source: str
+) -> Figure:
+    """A statistic of the data against its values in data simulated from the "fit" or "prior"."""
     canvas = Canvas.single(ax)
     ax, share = canvas.ax, np.mean(replicated >= observed)
     canvas.key("data", ax.axvline(observed, color=ink(), linewidth=2.2))
-    bars: Any = ax.hist(replicated, bins=30, color="C0", alpha=0.6)[2]
-    canvas.key("replicates from the fit", bars[0])
+    bars: Any = ax.hist(replicated, bins=30, color=_COLOURS[source], alpha=0.6)[2]
+    canvas.key(f"replicates from the {source}", bars[0])
     ax.set(xlabel=plain(name, 56, 2), ylabel="replicates")
     ax.set_title(plain(f"{share:.1%} of replicates are at least as large", 56), fontsize="medium")
     return canvas.finish(note)

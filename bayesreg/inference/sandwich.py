@@ -37,26 +37,14 @@ class Sandwich:
 
     def df_of(self, A: Array) -> Array:
         """The degrees of freedom of each row of Aβ: under CR2, the least over the ways."""
-        df, Z = np.full(len(A), self.df), A @ self.basis
-        varies = Z.any(axis=1) & ~self.lone_directions.hides_orthonormal(Z)
-        if self.ways and varies.any():
-            each = np.min([way.each(Z[varies].T) for way in self.ways], axis=0)
-            df[varies] = each.round(10).clip(1)  # so that rounding cannot give 2 df a variance
-        return df
+        return carried_df(self.ways, self.lone_directions, A @ self.basis, self.df)
 
     def hotelling(self, A: Array) -> tuple[float, float]:
         """The df, and the factor on Σ̂, of the t whose ellipsoid tests the q rows of Aβ together.
 
         If Σ̂ is Wishart on η df, the Wald statistic times (η − q + 1)/ηq is F(q, η − q + 1).
         """
-        eta = min(way.joint((A @ self.basis).T) for way in self.ways)
-        if (df := round(eta - len(A) + 1, 10)) <= 0:
-            raise IdentificationError(
-                f"Too few clusters carry these {len(A)} restrictions to test them together: their "
-                f"covariance has only {eta:.3g} degrees of freedom. Test fewer at a time, or test "
-                "their sum."
-            )
-        return df, eta / df
+        return hotelling(self.ways, A @ self.basis)
 
     def df_involving(self, involved: Mask) -> float:
         """The least degrees of freedom among these coefficients."""
@@ -100,3 +88,27 @@ class Sandwich:
             "clusters, so it cannot carry a joint prior or Bayes factor on them. Involve fewer "
             "coefficients, or use finer clusters or cov_type='HC1'."
         )
+
+
+def carried_df(
+    ways: tuple[Satterthwaite, ...], lone: LoneDirections, Z: Array, usual: float
+) -> Array:
+    """The df of each row of weights on the orthonormal columns; `usual` if it has no variance."""
+    df = np.full(len(Z), usual)
+    varies = Z.any(axis=1) & ~lone.hides_orthonormal(Z)
+    if ways and varies.any():
+        each = np.min([way.each(Z[varies].T) for way in ways], axis=0)
+        df[varies] = each.round(10).clip(1)  # so that rounding cannot give 2 df a variance
+    return df
+
+
+def hotelling(ways: tuple[Satterthwaite, ...], Z: Array) -> tuple[float, float]:
+    """`Sandwich.hotelling`, for independent rows of weights on the orthonormal columns."""
+    eta = min(way.joint(Z.T) for way in ways)
+    if (df := round(eta - len(Z) + 1, 10)) <= 0:
+        raise IdentificationError(
+            f"Too few clusters carry these {len(Z)} restrictions to test them together: their "
+            f"covariance has only {eta:.3g} degrees of freedom. Test fewer at a time, or test "
+            "their sum."
+        )
+    return df, eta / df

@@ -15,6 +15,7 @@ first stage for strength. Everything but β and g integrates out in closed form.
     sandwich        the covariance that the formula needs for robust and clustered errors
     quadrature      integrates it for one endogenous regressor; `sampler` draws for several
     posterior       the controls and σ² given β; `marginals` mixes them over β
+                    `degrees_of_freedom` gives each control its own, under clustering
     likelihood      puts those together; `evidence` has the Bayes factors
     results         what users get back; `classical` has the statistics beside the posterior
 """

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.exceptions import ComparisonError, listing
+from bayesreg.hypotheses import Statement
 from bayesreg.inference.restriction import Restriction, solve_equalities
 from bayesreg.instruments.integration import Effects
 from bayesreg.instruments.likelihood import InstrumentedLikelihood
@@ -24,12 +25,30 @@ def _ratio(top: Estimate, bottom: Estimate) -> Estimate:
 
 def over_exogenous(problem: Problem) -> Estimate:
     """The log Bayes factor over the model whose regressors are all exogenous."""
+    if problem.restriction.texts:
+        raise ComparisonError(
+            "The model with exogenous regressors has no restriction. Call endogeneity() on the fit "
+            "before it is restricted."
+        )
     likelihood, effects = _effects(problem)
     return _ratio(effects.log_evidence(), Estimate(likelihood.density.log_exogenous()))
 
 
-def over_restriction(problem: Problem, restriction: Restriction) -> Estimate:
-    """The log Bayes factor over linear equalities, or inequalities, in the effects."""
+def over_restriction(problem: Problem, statement: Statement) -> Estimate:
+    """The log Bayes factor over linear equalities, or inequalities, in the effects.
+
+    A restricted fit is weighed against the part of it that satisfies the statement, or against
+    a point, which may lie on its boundary.
+    """
+    free, own = problem.unrestricted, problem.restriction
+    alone = free.restriction.also(statement)
+    if not own.texts:
+        return _free_over(free, alone)
+    point = np.linalg.matrix_rank(alone.equalities[:, :-1]) == len(_effects(free)[0].endogenous)
+    return _ratio(_free_over(free, alone if point else own.also(statement)), _free_over(free, own))
+
+
+def _free_over(problem: Problem, restriction: Restriction) -> Estimate:
     likelihood, effects = _effects(problem)
     rows, own = np.vstack([restriction.equalities, restriction.inequalities]), likelihood.endogenous
     involved = np.flatnonzero(rows[:, :-1].any(axis=0)).tolist()
@@ -55,17 +74,13 @@ def over_restriction(problem: Problem, restriction: Restriction) -> Estimate:
 def _log_share(effects: Effects, rows: Array, text: str) -> Estimate:
     """The log probability that rows ω ≥ 0."""
     if effects.single:
-        points, rising = np.arctan(rows[:, 1] / rows[:, 0]), rows[:, 0] < 0
-        ends = np.array(
-            [points[rising].max(initial=-np.pi / 2), points[~rising].min(initial=np.pi / 2)]
-        )
-        below, above = (effects.angle.tail(ends, np.full(2, side)) for side in (1.0, -1.0))
-        share, error = below[1] - below[0] if below[1] < above[0] else above[0] - above[1], 0.0
+        log_share, error = effects.angle.given(rows)[1], 0.0
     else:
         size = effects.simulation.draws
         t = effects.sample(size, effects.simulation.rng("regions"))
         share = np.mean((rows[:, -1] >= t @ rows[:, :-1].T).all(axis=1))
         error = float(np.sqrt((1 - share) / max(share * size, 1)))
-    if share <= 0:
+        log_share = np.log(share) if share else -np.inf
+    if log_share == -np.inf:
         raise ComparisonError(f"The probability of {text!r} is zero, or too small to measure.")
-    return Estimate(float(np.log(share)), error)
+    return Estimate(float(log_share), error)

@@ -1,7 +1,7 @@
 """The model with instruments, as a likelihood that results can use like any other."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import Design, InstrumentedDesign
 from bayesreg.inference.base import Inference, Regression, Routine, Simulation
 from bayesreg.inference.identification import Estimability, LoneDirections, Normalisation
+from bayesreg.instruments.degrees_of_freedom import ControlsDf
 from bayesreg.instruments.density import Density, NormalDensity, SandwichDensity
 from bayesreg.instruments.integration import Effects
 from bayesreg.instruments.posterior import GivenEffects, OneEffect, SeveralEffects
@@ -18,14 +19,11 @@ from bayesreg.instruments.sandwich import Covariance, classical_covariance, sand
 from bayesreg.likelihoods.linear import LinearLikelihood, needs_old_rows
 from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.linalg.triangular import inverse
+from bayesreg.posterior.adjusted import Adjusted
 from bayesreg.posterior.base import Posterior
 from bayesreg.priors.base import BoundPrior
 
 _REFUSALS = {
-    "restrict": (
-        "restrict is not available with instruments. Use prob('x > 0') for an inequality, and "
-        "bayes_factor('x = 0') or f_test('x = 0') for an equality."
-    ),
     "sensitivity": (
         "sensitivity is not available with instruments. Fit again with other sds in prior= or "
         "direct_effect=, and set the fits side by side with plot_coefficients."
@@ -132,16 +130,19 @@ class InstrumentedLikelihood(LinearLikelihood):
         simulation = regression.simulation
         effects = self.effects(regression.prior, simulation)
         tail_index = np.inf if len(effects.belief) == len(self.form.endogenous) else 1.0
-        posterior: Posterior
         if effects.single:
-            t = np.tan(effects.angle.rough_quantile(np.array([0.5])))
-            given = GivenEffects.of(self.form, self.covariance, t)
-            posterior = OneEffect(effects.angle, given, tail_index, simulation.seed)
+            t = np.tan(effects.angle.rough_quantile(np.array([[0.5]])))
         else:
-            rng = simulation.rng("effects")
-            t = effects.sample(simulation.draws, rng)
-            given = GivenEffects.of(self.form, self.covariance, np.median(t, axis=0))
-            posterior = SeveralEffects.of(t, given, tail_index, rng)
+            t = effects.sample(simulation.draws, simulation.rng("effects"))
+        typical = t[0] if effects.single else np.median(t, axis=0)
+        given = GivenEffects.of(self.form, self.covariance, typical)
+        of = partial(_posterior, effects, t, given, tail_index)
+        if self.covariance is None or not self.covariance.ways:
+            return Inference(of(given.df, 1.0), effects.log_evidence)
+        free = sorted(map(self._regressors.index, self.form.controls + self.form.endogenous))
+        lone = self._lone._replace(basis=self._lone.basis[free])  # without redundant dummies
+        df = ControlsDf(given.df, lone, self.covariance.ways)
+        posterior = Adjusted(of, df, np.eye(len(given.mean)), given.df, student=False)
         return Inference(posterior, effects.log_evidence)
 
     def needs_data(self, prior: BoundPrior) -> Mask:
@@ -151,10 +152,24 @@ class InstrumentedLikelihood(LinearLikelihood):
         """A control that rests on one cluster has an estimate, but no interval."""
         if self.covariance is None or not len(self.covariance.lone):
             return normalisation.estimability
-        p, unit = len(self.form.controls), "cluster" if self.design.clusters else "row"
-        basis = np.zeros((len(prior.flat), p))
-        basis[[self._regressors.index(j) for j in self.form.controls]] = inverse(
-            self.form.R[:p, :p]
-        )
-        lone = LoneDirections(basis, self.covariance.lone[:, :p].T, np.eye(p), unit)
-        return replace(normalisation.estimability, lone_directions=lone)
+        return replace(normalisation.estimability, lone_directions=self._lone)
+
+    @cached_property
+    def _lone(self) -> LoneDirections:
+        """The sandwich's directions that rest on one cluster, among the columns of [W Z]."""
+        assert self.covariance is not None
+        (p, k, _), unit = self.form.sizes, "cluster" if self.design.clusters else "row"
+        basis = np.zeros((len(self.design.names), p + k))
+        controls = [self._regressors.index(j) for j in self.form.controls]
+        basis[controls, :p] = inverse(self.form.R[:p, :p])
+        return LoneDirections(basis, self.covariance.lone.T, np.eye(p + k), unit)
+
+
+def _posterior(
+    effects: Effects, t: Array, given: GivenEffects, tail_index: float, df: float, factor: float
+) -> Posterior:
+    """The posterior whose controls have these df. With several effects, `t` holds their draws."""
+    given, simulation = given.on(df, factor), effects.simulation
+    if effects.single:
+        return OneEffect(effects.angle, given, tail_index, simulation.seed)
+    return SeveralEffects.of(t, given, tail_index, simulation.rng("controls"))

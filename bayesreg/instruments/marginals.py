@@ -76,7 +76,12 @@ class _OverAngle(Distribution):
         """Solve in the nearer tail, where probabilities keep their digits."""
         q, side = np.minimum(q, 1 - q), np.where(q > 0.5, -side, side)
         found = self._each("_quantile", np.where(q == 0, np.nan, q), side, (0.0, 0.0))
-        return np.where(q == 0, -side * np.inf, found)
+        return (
+            np.where(q == 0, np.where(side > 0, *self._support()), found) if not q.all() else found
+        )
+
+    def _support(self) -> Array:
+        return np.array([-np.inf, np.inf])
 
     def ppf(self, q: Array) -> Array:
         return self._quantiles(q, 1.0)
@@ -102,6 +107,9 @@ class _OverAngle(Distribution):
 class Effect(_OverAngle):
     """origin + slope t."""
 
+    def _support(self) -> Array:
+        return np.sort(self.origin + self.slope * self.angle.support[:, None], axis=0)
+
     def _t(self, x: Array, columns: Indices) -> Array:
         return np.asarray((x - self.origin[columns]) / self.slope[columns])
 
@@ -115,7 +123,8 @@ class Effect(_OverAngle):
     def _logpdf(self, x: Array, side: Array, columns: Indices) -> Array:
         t = self._t(x, columns)
         jacobian = 2 * np.log(np.hypot(1, t)) + np.log(np.abs(self.slope[columns]))
-        return np.asarray(self.angle.logpdf(np.arctan(t)) - jacobian)
+        low, high = self._support()[:, columns]
+        return np.where((x < low) | (x > high), -np.inf, self.angle.logpdf(np.arctan(t)) - jacobian)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self.origin + self.slope * np.tan(self.angle.rough_quantile(rng.random((size, 1))))

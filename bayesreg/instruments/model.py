@@ -122,7 +122,7 @@ class InstrumentedModel(DesignModel):
     def solve(self, simulation: Simulation) -> InstrumentedResults:
         """Compute the posterior."""
         problem = self.problem(simulation)
-        refuse_plain_terms(problem)
+        refuse_plain_terms(problem, takes_priors=False)
         results = InstrumentedResults(self, problem.solve())
         if notes := unanswered_notes(problem):
             warn(" ".join(notes))

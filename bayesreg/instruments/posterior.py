@@ -4,12 +4,12 @@ Given β, this is the flat regression of y − Xβ on W. So α is a Student t ab
 which is linear in ω = (−t, 1), and σ² = ‖y − Xβ net of W‖² / χ²(N).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import CANCELLATION
 from bayesreg.distributions.base import CENTRAL, Distribution, Stacked, existing_spread
 from bayesreg.distributions.empirical import Empirical
@@ -19,7 +19,7 @@ from bayesreg.instruments.quadrature import Angle
 from bayesreg.instruments.reduced_form import ReducedForm
 from bayesreg.instruments.sandwich import Covariance
 from bayesreg.linalg.triangular import inverse
-from bayesreg.posterior.base import Conditional, Posterior, Sample
+from bayesreg.posterior.base import Conditional, Estimate, Posterior, Region, Sample
 from bayesreg.posterior.draws import Draws
 
 _VARIANCE_DRAWS = 100_000
@@ -38,6 +38,7 @@ class GivenEffects:
     df: float
     residual_length: float
     N: int
+    effects: Indices  # their positions among the coefficients
 
     @classmethod
     def of(cls, form: ReducedForm, covariance: Covariance | None, t: Array) -> "GivenEffects":
@@ -57,7 +58,13 @@ class GivenEffects:
         effects = np.column_stack([-form.effects.basis, form.effects.origin])
         mean = np.vstack([to_alpha @ mean, effects])[order]
         root = np.concatenate([to_alpha @ root, np.zeros((m + 1, m, root.shape[2]))], axis=1)
-        return cls(mean, root[:, order], df, form.residual_length, form.N)
+        return cls(
+            mean, root[:, order], df, form.residual_length, form.N, np.flatnonzero(order >= p)
+        )
+
+    def on(self, df: float, factor: float) -> "GivenEffects":
+        """The same with other degrees of freedom, and a factor on the variance."""
+        return replace(self, df=df, root=self.root * np.sqrt(factor))
 
     def variance(self, t: Array, rng: np.random.Generator) -> Array:
         """A draw of σ² for each row of t."""
@@ -113,6 +120,12 @@ class OneEffect(Posterior):
         """The median effect, and the controls' coefficients that go with it."""
         return np.asarray(self.given.mean @ _omega(self._median))
 
+    def truncated(self, region: Region) -> tuple[Posterior, Estimate]:
+        """The region has only lower bounds, and involves only the effect."""
+        rows = region.A @ self.given.mean - np.outer(region.lower, [0, 1])
+        angle, log_region = self.angle.given(rows)
+        return replace(self, angle=angle), Estimate(log_region)
+
     def cov(self) -> Array:
         (t, weights), given = self.angle.rule, self.given
         omega = _omega(t[:, None])
@@ -161,19 +174,20 @@ class OneEffect(Posterior):
 class SeveralEffects(Draws):
     """The posterior for several endogenous regressors, as independent draws."""
 
-    median: Array = field(default_factory=lambda: np.zeros(0))
+    given: GivenEffects = field(kw_only=True)
 
     @classmethod
     def of(
         cls, t: Array, given: GivenEffects, tail_index: float, rng: np.random.Generator
     ) -> "SeveralEffects":
-        median = given.mean @ _omega(np.median(t, axis=0))
         variance = {"sigma2": min(tail_index, given.N) / 2}
-        return cls(given.sample(t, rng), min(tail_index, given.df), variance, median)
+        return cls(given.sample(t, rng), min(tail_index, given.df), variance, given=given)
 
     def centre(self) -> Array:
         """The median effects, and the controls' coefficients that go with them."""
-        return self.median
+        mean, own = self.given.mean, self.given.effects
+        medians = Empirical(self.draws.beta[:, own]).ppf(np.array([0.5]))
+        return np.asarray(mean @ _omega(np.linalg.solve(mean[own, :-1], mean[own, -1] - medians)))
 
     def predictive(self, conditional: Conditional) -> Distribution:
         """The draws' own predictions. `Draws` would move them to their mean, which is unstable."""

@@ -21,6 +21,7 @@ _TO_TABLE = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, _BINS + 1)[1:],
 _ROUGH = 1e-7  # a panel's last Legendre terms over the whole; the integral's error is far less
 _CLOSE = 1e-4  # in a quantile's probit; Newton's last step squares it
 _MOST_HALVINGS = 45
+_WHOLE = np.array([-np.pi / 2, np.pi / 2])
 _NEGLIGIBLE = 1e-18  # a panel's probability
 
 
@@ -29,14 +30,14 @@ class Angle:
     """A density of θ, with Gauss–Legendre panels that integrate it."""
 
     log_f: Callable[[Array], Array]  # of a column of values of t, up to a constant
-    edges: Array  # (P + 1,) from −π/2 to π/2
+    edges: Array  # (P + 1,) from −π/2 to π/2, unless inequalities narrow that
     heights: Array  # (P, 16) the density at each panel's nodes
     log_integral: float
 
     @classmethod
-    def of(cls, log_f: Callable[[Array], Array], breaks: Array) -> "Angle":
+    def of(cls, log_f: Callable[[Array], Array], breaks: Array, ends: Array = _WHOLE) -> "Angle":
         """Start from panels between the `breaks`, and halve each until it is smooth."""
-        edges = np.unique(np.append(breaks, [-np.pi / 2, np.pi / 2]))
+        edges = np.unique(np.append(breaks.clip(*ends), ends))
         left, width = edges[:-1], np.diff(edges)
         logs = _on_panels(log_f, left, width)
         for _ in range(_MOST_HALVINGS):
@@ -50,8 +51,24 @@ class Angle:
             left, width = np.append(left[~rough], starts), np.append(width[~rough], halves)
         order, top = np.argsort(left), logs.max()
         log_integral = float(top + np.log(np.exp(logs - top) @ _WEIGHTS @ width))
-        edges = np.append(left[order], np.pi / 2)
+        edges = np.append(left[order], ends[1])
         return cls(log_f, edges, np.exp(logs[order] - log_integral), log_integral)
+
+    def given(self, rows: Array) -> tuple["Angle", float]:
+        """The density given rows ω ≥ 0, where ω = (−t, 1), and the log probability of that."""
+        points, rising = np.arctan(rows[:, 1] / rows[:, 0]), rows[:, 0] < 0
+        low = points[rising].max(initial=self.edges[0])
+        high = points[~rising].min(initial=self.edges[-1])
+        if low >= high:
+            return self, -np.inf
+        inside = Angle.of(self.log_f, self.edges, np.array([low, high]))
+        return inside, min(inside.log_integral - self.log_integral, 0.0)
+
+    @property
+    def support(self) -> Array:
+        """The least and greatest t."""
+        ends = self.edges[[0, -1]]
+        return np.where(ends == _WHOLE, _WHOLE * np.inf, np.tan(ends))
 
     @cached_property
     def _masses(self) -> Array:
@@ -68,7 +85,7 @@ class Angle:
         return self.log_f(np.tan(theta).reshape(-1, 1)).reshape(theta.shape) - self.log_integral
 
     def _tail_and_pdf(self, theta: Array, side: Array) -> tuple[Array, Array]:
-        masses = self._masses
+        masses, theta = self._masses, theta.clip(self.edges[0], self.edges[-1])
         panel = (np.searchsorted(self.edges, theta) - 1).clip(0, len(masses) - 1)
         below = np.append(0, masses.cumsum())[panel]
         above = np.append(masses[::-1].cumsum()[::-1], 0)[panel + 1]
@@ -88,14 +105,16 @@ class Angle:
         def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
             return self._tail_and_pdf(side[which] * x, side[which])
 
-        start, end = side * self.rough_quantile(np.where(side > 0, q, 1 - q)), np.pi / 2 + 0 * q
-        return side * invert(cdf_and_pdf, q, (-end, end), start, self.width + 0 * q, _CLOSE)
+        start = side * self.rough_quantile(np.where(side > 0, q, 1 - q))
+        low, high = np.sort(side * self.edges[[0, -1], None], axis=0)
+        return side * invert(cdf_and_pdf, q, (low, high), start, self.width + 0 * q, _CLOSE)
 
     @cached_property
     def _table(self) -> tuple[Array, Array, Array]:
         """θ, its density and its cdf, at points so close that straight lines join them."""
         steps = np.arange(1, _BINS + 1) / _BINS
-        theta = np.append(-np.pi / 2, self.edges[:-1, None] + np.diff(self.edges)[:, None] * steps)
+        theta = self.edges[:-1, None] + np.diff(self.edges)[:, None] * steps
+        theta = np.append(self.edges[0], theta)
         pdf = np.maximum(self.heights @ _TO_TABLE, 0).ravel()
         pdf = np.append(pdf[0], pdf)
         cdf = np.append(0, np.cumsum((pdf[1:] + pdf[:-1]) * np.diff(theta)))

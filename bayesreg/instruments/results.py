@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg.distributions.marginal import Marginal
-from bayesreg.exceptions import BayesRegError, listing
+from bayesreg.exceptions import BayesRegError, listing, warn
 from bayesreg.hypotheses import parse_statement
 from bayesreg.instruments import classical, evidence
 from bayesreg.instruments.likelihood import InstrumentedLikelihood
@@ -19,6 +19,7 @@ from bayesreg.results import labels, plotting
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.model import Model
+from bayesreg.results.prediction import PredictionResults
 from bayesreg.results.regression import BayesRegressionResults
 from bayesreg.results.shading import shaded_parameter
 
@@ -89,6 +90,45 @@ class InstrumentedResults(PosteriorResults):
         stages = dict(self._first_stages)
         return stages if len(stages) > 1 else stages.popitem()[1]
 
+    def restrict(self, expr: str) -> Self:
+        """The fit given linear inequalities in the effects, which truncate the posterior.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_iv("log(wage) ~ exper + [educ ~ sibs]", br.datasets.load("wages"))
+        >>> fit.restrict("educ > 0.15").conf_int().loc["educ", 0].item() > 0.15
+        True
+        """
+        statement = parse_statement(expr, self.posterior.questions.linear_names)
+        stated, own = self.problem.restriction.also(statement), self._likelihood.endogenous
+        if len(stated.equalities) or np.delete(stated.inequalities[:, :-1], own, axis=1).any():
+            raise BayesRegError(
+                f"With instruments, restrict takes only inequalities in the effects, such as "
+                f"'x > 0', and not {expr!r}. Use f_test for an equality, or prob for a control."
+            )
+        return super().restrict(expr)
+
+    def _warn_of_direct_effect(self) -> None:
+        names, mean = self._likelihood.columns.whole.names, self._likelihood.direct.mean
+        if direct := [names[j] for j in np.flatnonzero(mean)]:
+            warn(
+                f"Predictions leave out the direct effect, so they are for {listing(direct)} at 0, "
+                "and residuals include it."
+            )
+
+    @cached_property
+    def _fitted(self) -> tuple[pd.Index, Array, Array]:
+        self._warn_of_direct_effect()
+        return super()._fitted
+
+    def get_prediction(
+        self, exog: Any = None, weights: Any = None, *, original_scale: bool = False
+    ) -> PredictionResults:
+        """Predictive distributions for regressors that are set from outside; see `bayes_ols`."""
+        self._warn_of_direct_effect()
+        return super().get_prediction(exog, weights, original_scale=original_scale)
+
     def bayes_factor(self, other: PosteriorResults | str, method: str = "exact") -> BayesFactor:
         """The Bayes factor of this fit over a restriction on the effects, such as ``"x = 0"``.
 
@@ -98,7 +138,7 @@ class InstrumentedResults(PosteriorResults):
         if not isinstance(other, str) or method != "exact":
             self.problem.require("compare")
         statement = parse_statement(cast(str, other), self.posterior.questions.linear_names)
-        log = evidence.over_restriction(self.problem, self.problem.restriction.also(statement))
+        log = evidence.over_restriction(self.problem, statement)
         return BayesFactor(*log, labels.label(self), f"{labels.label(self)} with {other}")
 
     def endogeneity(self) -> BayesFactor:
@@ -177,7 +217,8 @@ class InstrumentedResults(PosteriorResults):
 
     @cached_property
     def _overidentification(self) -> tuple[float, float]:
-        draws = self.solution.posterior.sample(200, self.problem.simulation.rng("start")).beta
+        rng = self.problem.simulation.rng("start")
+        draws = self.solution.inference.posterior.sample(200, rng).beta
         return classical.overidentification(self._likelihood, draws[:, self._likelihood.endogenous])
 
     def _remarks(self) -> list[str]:

@@ -17,6 +17,7 @@ from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.threads import one_blas_thread
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import IdentificationError
+from bayesreg.inference.satterthwaite import Satterthwaite
 from bayesreg.instruments.reduced_form import ReducedForm
 from bayesreg.likelihoods.linear import given_effects, row_weights
 from bayesreg.likelihoods.sandwich.cells import Cells, batches, combined, read_cells
@@ -41,6 +42,7 @@ class Covariance:
     step: float
     lone: Array  # (q, p + k) directions that rest on one row or cluster
     description: str
+    ways: tuple[Satterthwaite, ...] = ()  # one for each way of clustering
 
     def with_direct_effect(self, form: ReducedForm, sd: Array) -> "Covariance":
         """Add a direct effect Zδ on y, with these prior sds (Conley, Hansen and Rossi 2012)."""
@@ -91,11 +93,12 @@ def sandwich_covariance(design: Design, form: ReducedForm, kind: str) -> Covaria
         G, unit = min(len(labels) for _, labels in design.clusters), "cluster"
         _check_count(G, unit, form)
         with one_blas_thread():
-            meat, lone, effective = _by_cluster(read_cells(design, b, basis), form, directions)
+            meat, lone, ways = _by_cluster(read_cells(design, b, basis), form)
+            effective = 1 + min(float(way.each(directions).min()) for way in ways)
         by = " and ".join(f"{name} ({len(labels):,})" for name, labels in design.clusters)
         description = f"errors clustered by {by}, CR2"
     else:
-        G, unit, description = form.N, "row", f"robust errors ({kind})"
+        G, unit, description, ways = form.N, "row", f"robust errors ({kind})", ()
         _check_count(G, unit, form)
         block = partial(_by_row, form, basis, b, directions, design.statistic.absorbed, kind)
         meat, lone, fourths = design.fold_rows(block, _merge_rows, ordered=False)
@@ -107,7 +110,8 @@ def sandwich_covariance(design: Design, form: ReducedForm, kind: str) -> Covaria
     _check_regular(root, lone, unit, form)
     # Where a few clusters carry the first stage, each of the G counts for less than one.
     share = min(effective / G, 1)
-    return Covariance(root, meat.at_ols, G * share, G * share - 1, k * share, lone, description)
+    df = G * share
+    return Covariance(root, meat.at_ols, df, df - 1, k * share, lone, description, ways)
 
 
 def _columns(design: Design, form: ReducedForm) -> tuple[Array, Array]:
@@ -155,16 +159,15 @@ def _merge_rows(
     return a[0].plus(b[0]), np.vstack([a[1], b[1]]), a[2] + b[2]
 
 
-def _by_cluster(cells: Cells, form: ReducedForm, directions: Array) -> tuple[Meat, Array, float]:
-    """The meat, the directions that rest on one cluster, and the effective number of clusters."""
-    columns = [*range(len(directions)), -1]
+def _by_cluster(cells: Cells, form: ReducedForm) -> tuple[Meat, Array, tuple[Satterthwaite, ...]]:
+    """The meat, the directions that rest on one cluster, and the df in each way of clustering."""
+    columns = [*range(sum(form.sizes[:2])), -1]
     _, lone, ways = cr2(cells._replace(values=cells.values[:, columns]))
-    effective = 1 + min(float(way.each(directions).min()) for way in ways)
     meat, *other = (_one_way(cells, clusters, form) for clusters in cells.clusters.T)
     if other:
         both = _one_way(cells, combined(cells.clusters), form)
         meat = Meat(*map(_two_ways, meat, other[0], both))
-    return meat, lone, effective
+    return meat, lone, ways
 
 
 def _one_way(cells: Cells, clusters: Indices, form: ReducedForm) -> Meat:

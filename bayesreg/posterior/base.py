@@ -119,6 +119,10 @@ class Posterior(ABC):
         """The draws behind the estimates, or None if those are exact."""
         return None
 
+    def truncated(self, region: Region) -> "tuple[Posterior, Estimate] | None":
+        """Itself given the region, and log Pr(region), if it has a way of its own to find them."""
+        return None
+
     def about(self, coefficients: Mask) -> "Posterior":
         """The posterior whose draws answer a question that involves these coefficients."""
         return self

@@ -123,7 +123,7 @@ def estimate_tables(
     if posterior.medians:
         notes.append(SPREAD_NOTE)
     notes += problem.likelihood.cautions(problem.substitution, ~problem.unanswered[1])
-    if isinstance(posterior.joint, Adjusted):
+    if isinstance(posterior.joint, Adjusted) and not posterior.medians:  # those are no t's
         no_df = problem.unanswered[1] | (values[:, 1] == 0)
         frames[0]["df"] = df = np.where(no_df, np.nan, posterior.joint.coefficient_df)
         notes += _few_df(frames[0].index[df <= _FEW_DF].tolist())

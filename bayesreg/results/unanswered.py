@@ -6,7 +6,7 @@ from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.likelihoods.problem import Problem
 
 
-def refuse_plain_terms(problem: Problem) -> None:
+def refuse_plain_terms(problem: Problem, takes_priors: bool = True) -> None:
     """Refuse a numeric term, in no interaction, that the data do not identify.
 
     Redundant dummies are a by-product of how factors are coded. A redundant number is a mistake.
@@ -26,7 +26,7 @@ def refuse_plain_terms(problem: Problem) -> None:
     elif design.statistic.coarseness is not None:
         cause += ", to the precision in which they were stored"
     advice = "Drop a term"
-    if problem.likelihood.cov_type == "nonrobust" and len(plain) <= 8:
+    if takes_priors and problem.likelihood.cov_type == "nonrobust" and len(plain) <= 8:
         example = dict.fromkeys(plain, (0, 1))
         advice += f", or state a belief such as prior={example} with numbers that suit your units"
     raise IdentificationError(f"The data cannot identify {listing(plain)}: {cause}. {advice}.")

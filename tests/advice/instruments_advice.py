@@ -79,9 +79,14 @@ CASES = [
         lambda: iv(direct_effect={"z": (0, 1)}),
     ),
     case(
-        "restrict is not available with instruments",
-        lambda: FIT.restrict("x > 0"),
-        lambda: [FIT.prob("x > 0"), FIT.bayes_factor("x = 0"), FIT.f_test("x = 0").pvalue],
+        "restrict takes only inequalities in the effects",
+        lambda: FIT.restrict("w > 0"),
+        lambda: [FIT.restrict("x > 0"), FIT.prob("w > 0"), FIT.f_test("x = 0").pvalue],
+    ),
+    case(
+        "before it is restricted",
+        lambda: FIT.restrict("x > 0").endogeneity(),
+        FIT.endogeneity,
     ),
     case(
         "sensitivity is not available with instruments",

@@ -39,6 +39,8 @@ def truncate(
     posterior: Posterior, region: Region, size: int, rng: np.random.Generator
 ) -> tuple[Posterior, Estimate]:
     """The posterior given the region, of `size` draws if need be, and log Pr(region)."""
+    if (own := posterior.truncated(region)) is not None:
+        return own
     if isinstance(posterior, Adjusted):
         df, seed = _df_of(posterior, region), int(rng.integers(2**63))
         each = posterior.then(partial(_truncated, region, size, seed))

@@ -21,10 +21,11 @@ else:
     # Names load on first use, as SciPy's do, so a Dask worker imports only the layers it runs.
 
     def __getattr__(name: str) -> Any:
-        public = importlib.import_module("bayesreg.public")
-        if name != "__all__" and name not in public.__all__:
-            raise no_attribute("bayesreg", name, public.__all__)
-        globals()[name] = getattr(public, name)
+        alone = name == "bayes_ols"  # it needs none of the other models
+        module = importlib.import_module("bayesreg.api" if alone else "bayesreg.public")
+        if not alone and name != "__all__" and name not in module.__all__:
+            raise no_attribute("bayesreg", name, module.__all__)
+        globals()[name] = getattr(module, name)
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -67,7 +67,7 @@ def typical(block: Block) -> Array:
     columns = block.columns
     if block.weights is None:
         sample = columns[:, :: max(1, columns.shape[1] // 128)]
-        return np.asarray(sample[:, 0] + (sample - sample[:, :1]).mean(axis=1))
+        return np.asarray(sample[:, 0] + (sample - sample[:, :1]).sum(axis=1) / sample.shape[1])
     shares = block.weights / block.weights.sum()
     return np.asarray(columns[:, 0] + np.einsum("ij,j->i", columns - columns[:, :1], shares))
 

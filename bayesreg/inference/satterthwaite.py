@@ -20,7 +20,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import BLOCK, LARGE_BLOCK
@@ -169,7 +169,7 @@ def _table(t: Array, shared: SharedLevels) -> "_Dense | _Sparse":
         return _Dense(t)
     rows, columns = np.divmod(np.arange(G * p), p)
     at = np.append(rows, shared.clusters), np.append(columns, p + shared.levels)
-    places = sparse.csr_array((np.arange(len(at[0])), at), shape=(G, p + shared.width))
+    places = scipy.sparse.csr_array((np.arange(len(at[0])), at), shape=(G, p + shared.width))
     return _Sparse(places, np.vstack([t.reshape(-1, q), shared.values]))
 
 
@@ -230,4 +230,4 @@ class _Sparse(NamedTuple):
         """The values in these places, as blocks of one row (axis 1) or one column (axis 2)."""
         places, blocks = places.tocsr(), np.expand_dims(self.values[places.tocsr().data], axis)
         shape = tuple(np.multiply(places.shape, blocks.shape[1:]))
-        return sparse.bsr_array((blocks, places.indices, places.indptr), shape=shape)
+        return scipy.sparse.bsr_array((blocks, places.indices, places.indptr), shape=shape)

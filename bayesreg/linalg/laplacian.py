@@ -14,10 +14,9 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy
+from scipy import linalg
 from scipy.linalg.blas import dnrm2
-from scipy.sparse import csgraph
-from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from bayesreg._util.arrays import Array, Indices
 
@@ -37,7 +36,7 @@ def cross_table(
     size, weights = shape[0] * shape[1], np.ones(len(rows)) if weights is None else weights
     if size <= 4 * len(rows):
         return np.bincount(rows * shape[1] + columns, weights, size).reshape(shape)
-    return sparse.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+    return scipy.sparse.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape)
 
 
 def dense(matrix: Matrix) -> Array:
@@ -50,20 +49,20 @@ def row_shares(table: Matrix, totals: Array) -> Matrix:
     if isinstance(table, np.ndarray):
         return table / totals[:, None]
     shares = table.data / np.repeat(totals, np.diff(table.indptr))
-    return sparse.csr_array((shares, table.indices, table.indptr), table.shape)
+    return scipy.sparse.csr_array((shares, table.indices, table.indptr), table.shape)
 
 
 def components(table: Matrix) -> Indices:
     """The connected component of each column of a cross table, whose rows link their columns."""
-    table = sparse.csr_array(table)
+    table = scipy.sparse.csr_array(table)
     firsts = table.indices[table.indptr[:-1]].repeat(np.diff(table.indptr))
     component = np.arange(table.shape[1])
     # A sample of the links usually joins nearly all, and leaves few others to look at.
     for step in (max(1, table.nnz // (10 * table.shape[1])), 1):
         left, right = component.take(firsts[::step]), component.take(table.indices[::step])
         new = np.flatnonzero(left != right)
-        graph = sparse.csr_array((np.ones(len(new)), (left[new], right[new])), component.shape * 2)
-        component = csgraph.connected_components(graph, directed=False)[1][component].astype(int)
+        graph = scipy.sparse.csr_array((np.ones(len(new)), (left[new], right[new])), component.shape * 2)
+        component = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][component].astype(int)
     return np.unique(component, return_inverse=True)[1]
 
 
@@ -83,8 +82,8 @@ def conjugate_gradients(
         product *= scales
         return product.ravel()
 
-    S = LinearOperator((B.size, B.size), scaled, dtype=float)
-    x, failed = cg(S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)
+    S = scipy.sparse.linalg.LinearOperator((B.size, B.size), scaled, dtype=float)
+    x, failed = scipy.sparse.linalg.cg(S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)
     return None if failed else np.asarray(x.reshape(B.shape) * scales * lengths)
 
 
@@ -94,7 +93,7 @@ def _dense_factor(L: Matrix) -> _Factor:
 
 
 def _sparse_factor(L: Matrix) -> _Factor:
-    lu = splu(L.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    lu = scipy.sparse.linalg.splu(L.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     return lu.solve, np.abs(lu.U.diagonal())
 
 
@@ -121,9 +120,9 @@ class Laplacian:
     @cached_property
     def _matrix(self) -> Matrix:
         """L. Its diagonal comes from the sums of its rows, which are zero, so nothing cancels."""
-        links = sparse.csr_array(self._table.T @ self._shares)
-        links = links - sparse.diags_array(links.diagonal())
-        return sparse.csr_array(sparse.diags_array(links.sum(axis=1)) - links)
+        links = scipy.sparse.csr_array(self._table.T @ self._shares)
+        links = links - scipy.sparse.diags_array(links.diagonal())
+        return scipy.sparse.csr_array(scipy.sparse.diags_array(links.sum(axis=1)) - links)
 
     @cached_property
     def _shares(self) -> Matrix:
@@ -151,7 +150,7 @@ class Laplacian:
     def _narrow(self) -> bool:
         """Whether moves are local, as on a ring: then a factor is sparse, and iterating is slow."""
         L = self._matrix
-        place = np.argsort(csgraph.reverse_cuthill_mckee(L, symmetric_mode=True))
+        place = np.argsort(scipy.sparse.csgraph.reverse_cuthill_mckee(L, symmetric_mode=True))
         linked = np.flatnonzero(np.diff(L.indptr))
         widths = place[linked] - np.minimum.reduceat(place[L.indices], L.indptr[linked])
         return bool(np.square(widths, dtype=float).sum() <= _FACTOR_STEPS)
@@ -165,7 +164,7 @@ class Laplacian:
         try:
             return factor(L)
         except (linalg.LinAlgError, RuntimeError):  # some link is lighter than rounding error
-            return factor(L + sparse.diags_array(_TOLERANCE * L.diagonal()))
+            return factor(L + scipy.sparse.diags_array(_TOLERANCE * L.diagonal()))
 
     @property
     def log_determinant(self) -> float:

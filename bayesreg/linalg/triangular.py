@@ -123,7 +123,7 @@ def inverse(R: Array) -> Array:
 
 def inverse_if_regular(R: Array, lengths: Array) -> Array | None:
     """R⁻¹ if its norm proves full rank, which spares nearly every fit an SVD."""
-    if (np.abs(np.diag(R)) <= SINGULAR * lengths).any():
+    if (np.abs(R.diagonal()) <= SINGULAR * lengths).any():
         return None
     basis = inverse(R)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -138,7 +138,7 @@ def solve(R: Array, right: Array) -> Array:
 
 def log_determinant(R: Array) -> float:
     """log |det R|."""
-    return float(np.log(np.abs(np.diag(R))).sum())
+    return float(np.log(np.abs(R.diagonal())).sum())
 
 
 def factor(rows: Array) -> Array:

@@ -28,6 +28,7 @@ from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
 from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
+from bayesreg.results.labels import index_of
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.questions import Probability
@@ -73,7 +74,7 @@ class PosteriorResults:
 
     @cached_property
     def _index(self) -> pd.Index:
-        return pd.Index(self.model.design.names)
+        return index_of(self.model.design.names).copy(deep=True)
 
     def _series(self, values: Array, unknown: Mask) -> "pd.Series[float]":
         return pd.Series(np.where(unknown, np.nan, values), self._index.view(), copy=False)

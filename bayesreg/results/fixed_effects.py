@@ -6,7 +6,7 @@ has its first level at zero, in every connected part of the panel, and the first
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import BLOCK
@@ -31,7 +31,7 @@ def _contrasts(design: Design) -> dict[str, tuple[pd.Index, Matrix]]:
     """Each factor's sorted levels, and their effects as combinations of any one solution's."""
     dummies, factors = absorbed_effects(design).dummies, design.absorbed_levels
     orders = [sorting(levels) for levels in factors.values()]
-    identity = sparse.eye_array(sum(dummies.sizes), format="csr")
+    identity = scipy.sparse.eye_array(sum(dummies.sizes), format="csr")
     rows = [identity[span] for span in dummies.spans]
     for f in range(1, len(rows)):
         own, of_first = dummies.components(0, f), np.empty(dummies.sizes[0], np.intp)

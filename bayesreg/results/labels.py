@@ -1,10 +1,19 @@
 """Names for fits, in Bayes factors, comparison tables and legends."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+
+import pandas as pd
 
 from bayesreg.results.model import Fit
 
 _LONGEST_PRIOR = 60  # characters in a legend; a longer prior goes by its class
+
+
+@lru_cache(maxsize=16)
+def index_of(names: tuple[str, ...]) -> pd.Index:
+    """The coefficients' names as an index, which pandas is slow to build. Copy it before use."""
+    return pd.Index(names)
 
 
 def _formula(fit: Fit) -> str:

@@ -46,7 +46,7 @@ def _sum_runs(column: Array, out: Array) -> float:
     """
     whole = len(column) // _RUN
     tail = column[whole * _RUN :]
-    out[whole], squares = _WAVES[:, : len(tail)] @ tail, tail @ tail
+    out[whole], squares = _WAVES[:, : len(tail)].dot(tail), tail.dot(tail)
     if whole:
         runs = column[: whole * _RUN].reshape(whole, _RUN)
         out[:whole, 0], out[:whole, 1] = runs @ _WAVES[0], runs @ _WAVES[1]
@@ -93,7 +93,8 @@ class Checksum:
                 at_missing = response[~ordinary].sum() if missing[j] else 0.0
                 products[j] = _dot(column, response), _dot(column, before), at_missing
                 before = column
-        waves = (sums.view(complex)[..., 0] * _phase(starts)).sum(axis=1)
+        runs = sums.view(complex)[..., 0]
+        waves = (runs * _phase(starts)).sum(axis=1) if len(starts) > 1 else runs[:, 0]
         return cls(rows, waves, squares, missing, products)
 
     def merge(self, other: Self) -> Self:

@@ -20,6 +20,7 @@ from bayesreg.exceptions import DataError
 
 Values: TypeAlias = Any  # a NumPy array or a pandas extension array, as `clean` returns it
 
+_LABELLED = (pd.Series, pd.Index)
 _TIMES = (datetime.datetime, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -30,8 +31,10 @@ def library(value: object) -> str:
 
 def clean(values: object) -> Values:
     """Return the plain form of a column."""
-    if isinstance(values, pd.Series | pd.Index):
-        values = values.values if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, _LABELLED):
+        if type(plain := values.values) is np.ndarray and plain.dtype.kind == "f":
+            return plain
+        values = plain if isinstance(values.dtype, np.dtype) else values.array
     elif library(values) == "pyarrow":
         return _from_arrow(values)
     elif library(values) == "polars":

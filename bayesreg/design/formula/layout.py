@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Number
 from typing import Self, TypeAlias
 
@@ -86,8 +86,20 @@ class Layout:
     products: tuple[_Product, ...]
 
     @classmethod
-    def of(cls, terms: Sequence[Term], codings: Mapping[str, Coding]) -> Self:
+    def of(cls, terms: Sequence[Term], codings: Mapping[str, Coding]) -> "Layout":
         """Lay out terms as patsy would, counting columns before any contrast is built."""
+        if all(isinstance(coding, int) for coding in codings.values()):
+            return cls._numeric(tuple(terms), tuple(codings.items()))
+        return cls._built(terms, codings)
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def _numeric(terms: tuple[Term, ...], widths: tuple[tuple[str, Coding], ...]) -> "Layout":
+        """A layout that no levels or contrasts enter, kept for loops that refit one formula."""
+        return Layout._built(terms, dict(widths))
+
+    @classmethod
+    def _built(cls, terms: Sequence[Term], codings: Mapping[str, Coding]) -> Self:
         plans, total = [], 0
         for term, ranks in _plans(terms, codings):
             total += math.prod(_width(codings[name], full) for name, full in ranks.items())

@@ -4,7 +4,8 @@ The tests hold these to arviz-stats, which takes longer to run than most sampler
 """
 
 import numpy as np
-from scipy import fft, special
+import scipy
+from scipy import special
 
 from bayesreg._util.arrays import Array
 from bayesreg.posterior.base import Sample
@@ -44,9 +45,9 @@ def _rhat(chains: Array) -> Array:
 def _ess(chains: Array) -> Array:
     """The effective sample size, by Geyer's initial monotone sequence."""
     _, count, n = chains.shape
-    means, length = chains.mean(axis=2, keepdims=True), fft.next_fast_len(2 * n, real=True)
-    spectrum = fft.rfft(chains - means, length)
-    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), length)[:, :n] / n
+    means, length = chains.mean(axis=2, keepdims=True), scipy.fft.next_fast_len(2 * n, real=True)
+    spectrum = scipy.fft.rfft(chains - means, length)
+    covariance = scipy.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), length)[:, :n] / n
     total = covariance[:, :1] + means.var(axis=1, ddof=1)
     rho = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / total
     rho[:, 0] = 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
@@ -105,7 +105,7 @@ class Split(NamedTuple):
         rows = np.flatnonzero(roots)
         cell = pd.factorize(combined(labels[rows]))[0]
         sizes = np.sqrt(np.bincount(cell, roots[rows] ** 2))
-        means = sparse.csr_array(
+        means = scipy.sparse.csr_array(
             (roots[rows] / sizes[cell], (cell, rows)), shape=(len(sizes), len(roots))
         )
         first, alone = means.indices[means.indptr[:-1]], np.diff(means.indptr) == 1
@@ -116,14 +116,14 @@ class Split(NamedTuple):
         """Dense or sparse columns on the new rows."""
         means = self.means @ columns
         parts = [columns[self.kept] - self.means.T.tocsr()[self.kept] @ means, means]
-        return sparse.vstack(parts, format="csr") if sparse.issparse(columns) else np.vstack(parts)
+        return scipy.sparse.vstack(parts, format="csr") if scipy.sparse.issparse(columns) else np.vstack(parts)
 
 
 def batches(keys: Indices, width: int) -> Iterator[Indices]:
     """The rows of clusters of similar size, as (clusters, rows) tables that are padded with −1."""
     if not len(keys):
         return
-    table = sparse.csr_array((np.ones(len(keys), bool), (keys, np.arange(len(keys)))))
+    table = scipy.sparse.csr_array((np.ones(len(keys), bool), (keys, np.arange(len(keys)))))
     sizes = np.diff(table.indptr)
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     while len(order):

@@ -12,7 +12,7 @@ mean and deviations, S's part of a cluster's block is diagonal: its share of the
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.exceptions import DataError
@@ -94,13 +94,13 @@ def _shared(levels: Indices, clusters: Indices, roots: Array) -> Mask:
 
 
 def _dummies(levels: Indices, roots: Array) -> Any:
-    return sparse.csr_array((roots, levels, np.arange(len(roots) + 1)), copy=True)
+    return scipy.sparse.csr_array((roots, levels, np.arange(len(roots) + 1)), copy=True)
 
 
 def _other_effects(
     S: Any, weights: Array, factors: list[Indices], cells: Cells, clusters: Indices
 ) -> OtherEffects:
-    D = sparse.hstack([_dummies(levels, cells.roots) for levels in factors], format="csr")
+    D = scipy.sparse.hstack([_dummies(levels, cells.roots) for levels in factors], format="csr")
     m, sizes = D.shape[1], np.bincount(clusters)
     held = max(sizes.max(), np.minimum(sizes, len(cells.values.T)).sum())
     if m > _MOST_LEVELS or m * held > _MOST_NUMBERS:
@@ -111,7 +111,7 @@ def _other_effects(
             "many clusters of similar size carry each coefficient."
         )
     sums, products = S.T @ D, (D.T @ D).toarray()
-    means = sparse.csr_array(sparse.diags_array(1 / weights) @ sums)
+    means = scipy.sparse.csr_array(scipy.sparse.diags_array(1 / weights) @ sums)
     lengths = np.sqrt(products.diagonal())
     left = (products - (sums.T @ means).toarray()) / np.outer(lengths, lengths)
     values, vectors = np.linalg.eigh(left)

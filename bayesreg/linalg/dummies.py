@@ -154,7 +154,9 @@ class Dummies:
         tables = [self.cross_table(self._order[0], f) for f in self._order[1:]]
         if len(tables) == 1:
             return tables[0]
-        return scipy.sparse.hstack([scipy.sparse.csr_array(table) for table in tables], format="csr")
+        return scipy.sparse.hstack(
+            [scipy.sparse.csr_array(table) for table in tables], format="csr"
+        )
 
     @cached_property
     def _system(self) -> Laplacian | AsColumns | Iterated | None:
@@ -162,7 +164,12 @@ class Dummies:
         if len(others) < 2:
             return Laplacian(self._table, self._totals) if others else None
         E, size = self.rows(self.cells.T)[:, self._others], self.sizes[others[0]]
-        parts = self._table, self._totals, scipy.sparse.csr_array(E.T @ (E * self.weights[:, None])), size
+        parts = (
+            self._table,
+            self._totals,
+            scipy.sparse.csr_array(E.T @ (E * self.weights[:, None])),
+            size,
+        )
         further = len(self._others) - size
         quick = size <= DENSE_LEVELS or further * self.cells.shape[1] <= _FEW_STEPS
         if further > _FEW_LEVELS and not (quick and further <= 2 * DENSE_LEVELS):
@@ -261,7 +268,11 @@ class Dummies:
         """
         assert self._system is not None
         distinct = ~self._index(self.cells).duplicated()
-        cells, size, P = self.cells[:, distinct], len(self._others), scipy.sparse.csr_array(self._shares)
+        cells, size, P = (
+            self.cells[:, distinct],
+            len(self._others),
+            scipy.sparse.csr_array(self._shares),
+        )
         first, E = cells[self._order[0]], self.rows(cells.T)[:, self._others]
         own, by_level, E_by_level = E.indices.reshape(len(first), -1), P.tocsc(), E.tocsc()
         of_levels, of_cells = 1 / self._totals, np.zeros(len(first))

@@ -36,7 +36,9 @@ def cross_table(
     size, weights = shape[0] * shape[1], np.ones(len(rows)) if weights is None else weights
     if size <= 4 * len(rows):
         return np.bincount(rows * shape[1] + columns, weights, size).reshape(shape)
-    return scipy.sparse.csr_array((weights, (rows.astype(np.int32), columns.astype(np.int32))), shape)
+    return scipy.sparse.csr_array(
+        (weights, (rows.astype(np.int32), columns.astype(np.int32))), shape
+    )
 
 
 def dense(matrix: Matrix) -> Array:
@@ -61,8 +63,12 @@ def components(table: Matrix) -> Indices:
     for step in (max(1, table.nnz // (10 * table.shape[1])), 1):
         left, right = component.take(firsts[::step]), component.take(table.indices[::step])
         new = np.flatnonzero(left != right)
-        graph = scipy.sparse.csr_array((np.ones(len(new)), (left[new], right[new])), component.shape * 2)
-        component = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][component].astype(int)
+        graph = scipy.sparse.csr_array(
+            (np.ones(len(new)), (left[new], right[new])), component.shape * 2
+        )
+        component = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][
+            component
+        ].astype(int)
     return np.unique(component, return_inverse=True)[1]
 
 
@@ -83,7 +89,9 @@ def conjugate_gradients(
         return product.ravel()
 
     S = scipy.sparse.linalg.LinearOperator((B.size, B.size), scaled, dtype=float)
-    x, failed = scipy.sparse.linalg.cg(S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS)
+    x, failed = scipy.sparse.linalg.cg(
+        S, (B * scales / lengths).ravel(), rtol=_TOLERANCE, maxiter=_MOST_ITERATIONS
+    )
     return None if failed else np.asarray(x.reshape(B.shape) * scales * lengths)
 
 

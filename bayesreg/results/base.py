@@ -26,9 +26,9 @@ from bayesreg.report.plots.figures import Figure
 from bayesreg.results import arviz, checks, comparison, curves, labels, plotting, summaries, wald
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
+from bayesreg.results.labels import index_of
 from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
-from bayesreg.results.labels import index_of
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.questions import Probability

@@ -47,7 +47,9 @@ def _ess(chains: Array) -> Array:
     _, count, n = chains.shape
     means, length = chains.mean(axis=2, keepdims=True), scipy.fft.next_fast_len(2 * n, real=True)
     spectrum = scipy.fft.rfft(chains - means, length)
-    covariance = scipy.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), length)[:, :n] / n
+    covariance = (
+        scipy.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), length)[:, :n] / n
+    )
     total = covariance[:, :1] + means.var(axis=1, ddof=1)
     rho = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / total
     rho[:, 0] = 1

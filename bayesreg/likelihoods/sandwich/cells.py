@@ -116,7 +116,11 @@ class Split(NamedTuple):
         """Dense or sparse columns on the new rows."""
         means = self.means @ columns
         parts = [columns[self.kept] - self.means.T.tocsr()[self.kept] @ means, means]
-        return scipy.sparse.vstack(parts, format="csr") if scipy.sparse.issparse(columns) else np.vstack(parts)
+        return (
+            scipy.sparse.vstack(parts, format="csr")
+            if scipy.sparse.issparse(columns)
+            else np.vstack(parts)
+        )
 
 
 def batches(keys: Indices, width: int) -> Iterator[Indices]:

@@ -111,9 +111,7 @@ class Design:
         if nonlocals or lags is not None:
             check_row_order(recipe, source, nonlocals, lags)
         design = cls(formula, recipe, layout, totals, (part,), nonlocals, arrays, progress, lags)
-        with np.errstate(all="ignore"):
-            near = precision.may_be_rounding(design.statistic.R, design.statistic.column_norms)
-        if near and (rounding := precision.rounding_errors(found.samples)):
+        if rounding := precision.rounding_that_matters(design.statistic, found.samples):
             return replace(design, rounding=rounding)
         return design
 

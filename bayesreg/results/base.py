@@ -26,7 +26,6 @@ from bayesreg.report.plots.figures import Figure
 from bayesreg.results import arviz, checks, comparison, curves, labels, plotting, summaries, wald
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
-from bayesreg.results.labels import index_of
 from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
 from bayesreg.results.model import Model
@@ -74,7 +73,7 @@ class PosteriorResults:
 
     @cached_property
     def _index(self) -> pd.Index:
-        return index_of(self.model.design.names).copy(deep=True)
+        return labels.index_of(self.model.design.names).copy(deep=True)
 
     def _series(self, values: Array, unknown: Mask) -> "pd.Series[float]":
         return pd.Series(np.where(unknown, np.nan, values), self._index.view(), copy=False)

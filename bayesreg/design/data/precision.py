@@ -15,6 +15,7 @@ import numpy as np
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import SINGULAR
 from bayesreg.design.data.table import Table
+from bayesreg.linalg.statistic import Statistic
 from bayesreg.linalg.triangular import inverse_if_regular
 
 _SAMPLE = 256  # values of each column that are looked at
@@ -39,6 +40,15 @@ def merge_samples(left: Array, right: Array) -> Array:
     """Two samples of a column, thinned to about the size of one."""
     both = np.append(left, right)
     return both[:: max(len(both) // _SAMPLE, 1)]
+
+
+@np.errstate(all="ignore")
+def rounding_that_matters(statistic: Statistic, samples: Mapping[str, Array]) -> dict[str, float]:
+    """The columns' rounding errors, or none if the rank of X cannot depend on them."""
+    R = statistic.R
+    if len(R) > 100 + 10 * len(samples) and not rounding_errors(samples):
+        return {}  # beside many dummies, that is the quicker test
+    return rounding_errors(samples) if may_be_rounding(R, statistic.column_norms) else {}
 
 
 def may_be_rounding(R: Array, norms: Array) -> bool:

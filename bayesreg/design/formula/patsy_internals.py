@@ -14,7 +14,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 import patsy
-from patsy.contrasts import code_contrast_matrix
+from patsy.contrasts import _name_levels, code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 from patsy.tokens import pretty_untokenize
 from patsy.util import SortAnythingKey, no_pickling
@@ -58,6 +58,8 @@ def contrast_matrix(
     contrast: Contrast, labels: Sequence[Hashable], full_rank: bool
 ) -> tuple[Array, list[str]]:
     """Return a contrast's matrix, of shape (columns, levels), and its columns' suffixes."""
+    if contrast is None and not full_rank:  # patsy would build this matrix three times over
+        return np.eye(len(labels) - 1, len(labels), 1), _name_levels("T.", labels[1:])
     coded = code_contrast_matrix(full_rank, labels, contrast, default=patsy.Treatment)
     return np.ascontiguousarray(coded.matrix.T, dtype=float), coded.column_suffixes
 

@@ -32,9 +32,10 @@ def library(value: object) -> str:
 def clean(values: object) -> Values:
     """Return the plain form of a column."""
     if isinstance(values, _LABELLED):
-        if type(plain := values.values) is np.ndarray and plain.dtype.kind == "f":
-            return plain
-        values = plain if isinstance(values.dtype, np.dtype) else values.array
+        dtype = values.dtype
+        values = values.values if isinstance(dtype, np.dtype) else values.array
+        if isinstance(dtype, np.dtype) and dtype.kind == "f":
+            return values
     elif library(values) == "pyarrow":
         return _from_arrow(values)
     elif library(values) == "polars":

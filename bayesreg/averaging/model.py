@@ -282,6 +282,7 @@ class _Averaging(LinearLikelihood):
     redundant: Estimability
 
     description = "normal errors, averaged over models"
+    averaged = True
 
     @property
     def refusals(self) -> dict[str, str]:

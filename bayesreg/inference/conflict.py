@@ -10,6 +10,7 @@ from bayesreg.inference.conjugate import stack_prior
 from bayesreg.linalg.triangular import inverse
 
 _SURPRISE = 1e-3  # a prior predictive tail area
+_CERTAIN = 1e9  # degrees of freedom at which an F is the χ² of a known σ², for these tails
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ def find_conflict(regression: Regression) -> Conflict:
     statistic, prior = regression.statistic, regression.prior
     fit = statistic.ols
     df = statistic.free_rows - fit.rank
+    prior = replace(prior, nu=min(prior.nu, _CERTAIN))
     variance = False
     if prior.nu > 0 and df > 0:
         tail = special.fdtr(df, prior.nu, fit.sse / df / prior.s2)

@@ -28,10 +28,11 @@ def conjugate(regression: Regression) -> Inference:
     mean = prior.mean + solve(R, stacked[:-1, -1])  # μ₁
     if prior.nu == 0 and is_perfect(residual, mean, statistic.column_norms):
         raise perfect_fit(statistic, prior)
-    nu, squares = regression.posterior_df, prior.nu * prior.s2 + residual**2  # ν₁ and ν₁s₁²
+    nu = regression.posterior_df  # ν₁
+    s2 = prior.s2 if nu == np.inf else (prior.nu * prior.s2 + residual**2) / nu  # s₁²
     log_determinants = log_determinant(prior.root) - log_determinant(R)
     log_evidence = log_determinants + float(log_variance_integral(regression, residual**2))
-    return Inference(closed_form(mean, inverse(R), squares / nu, nu), Known(log_evidence))
+    return Inference(closed_form(mean, inverse(R), s2, nu), Known(log_evidence))
 
 
 def stack_prior(R: Array, prior: BoundPrior) -> Array:
@@ -54,6 +55,9 @@ def log_variance_integral(regression: Regression, sse: Array | float) -> Array:
     """
     statistic, prior = regression.statistic, regression.prior
     m, stated = statistic.free_rows - int(prior.flat.sum()), prior.nu * prior.s2
+    if prior.nu == np.inf:  # σ² is known
+        kernel = m * np.log(2 * np.pi * prior.s2) + sse / prior.s2
+        return np.asarray(statistic.log_jacobian - kernel / 2)
     value = statistic.log_jacobian - m / 2 * np.log(np.pi * (stated + sse))
     if m > 0:
         value += special.gammaln(m / 2)

@@ -37,6 +37,10 @@ _REFUSALS = {
         "improper priors, so it compares with no other fit. Use its own bayes_factor('x = 0') and "
         "endogeneity()."
     ),
+    "loglike": (
+        "The likelihood with instruments is that of the response and the endogenous regressors "
+        "together, so the coefficients alone give it no value. Use fit.plot(likelihood=True)."
+    ),
     "replicate": (
         "The error of a fit with instruments is correlated with the regressors, so responses "
         "cannot be simulated from the regressors alone. Use first_stage.plot_predictive_check(), "

@@ -21,7 +21,7 @@ from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults
 from bayesreg.results.regression import BayesRegressionResults
-from bayesreg.results.shading import shaded_parameter
+from bayesreg.results.shading import of_kind, shaded_parameter
 
 _WEAK = 10  # Staiger and Stock's rule of thumb for the first-stage F
 _PREFIXES = {"OLS": "ols", "2SLS": "tsls", "LIML": "liml"}
@@ -181,7 +181,9 @@ class InstrumentedResults(PosteriorResults):
         params: str | Sequence[str] | None = None,
         *,
         shade: Any = None,
+        kind: str = "equal-tailed",
         prior: bool = True,
+        likelihood: bool = False,
         ols: bool = True,
         ax: Any = None,
     ) -> Figure:
@@ -190,7 +192,8 @@ class InstrumentedResults(PosteriorResults):
         if params is None and shaded_parameter(shade, questions) is None:
             params = self._endogenous
         against = self.prior if prior and not self.problem.prior.flat.all() else None
-        subplots, note = plotting.density_subplots(self.posterior, against, params, shade, ols)
+        asked = params, of_kind(shade, kind), ols, likelihood
+        subplots, note = plotting.density_subplots(self.posterior, against, *asked)
         tsls = self._placed(classical.KClass(self._likelihood.observed, 1.0).estimates())
         for subplot in subplots if ols else ():
             if not (quantity := questions.quantity(subplot.name)).parameters:

@@ -4,15 +4,17 @@ The likelihood is exact and uses all n rows. Samplers work with θ = atanh φ, w
 autocorrelations, since the process is stationary for any θ.
 """
 
+import functools
 import numbers
 from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design import Design, Role, Rows, absent_role, periods_of
@@ -39,11 +41,13 @@ from bayesreg.posterior.base import (
     Sample,
 )
 from bayesreg.posterior.mixture import CorrelationMixing, Mixture
+from bayesreg.priors.values import number
 
 _ROWS_AT_ONCE = 1024
 _FORGOTTEN = 1e-10  # a weight on a past error that no forecast would show
 _PRIOR_DRAWS = 100_000
 _HIGHEST_ORDER = 24
+_SHAPES = 2.0, 2.0
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
 EDGE = 17.0
 
@@ -68,12 +72,15 @@ class AR(ErrorModel):
     """Stationary errors εₜ = ρ₁εₜ₋₁ + … + uₜ. σ² is the variance of uₜ.
 
     The errors follow `time=` within each `unit=`, and otherwise the order of the rows.
-    Each partial autocorrelation φ has prior density ∝ 1 − φ².
+    Each partial autocorrelation φ, which for AR(1) is ρ, has the prior (1 + φ)/2 ~ beta(a, b).
 
     Parameters
     ----------
     order : int
         The number of lags, at most 24.
+    a, b : float, optional
+        The shapes of that prior, whose mean for φ is (a − b)/(a + b). Each is at least 2, and by
+        default 2, which gives the density ∝ 1 − φ².
 
     Examples
     --------
@@ -85,6 +92,9 @@ class AR(ErrorModel):
     """
 
     order: int = 1
+    _: KW_ONLY
+    a: float | None = None
+    b: float | None = None
 
     def __post_init__(self) -> None:
         whole = isinstance(self.order, numbers.Integral) and not isinstance(self.order, bool)
@@ -94,10 +104,23 @@ class AR(ErrorModel):
                 'For no autocorrelation use errors="normal".'
             )
         self._store("order", int(self.order))
+        for name in ("a", "b"):
+            if (shape := getattr(self, name)) is not None:
+                self._store(name, number(name, shape, most=1e6))
+        if min(self._shapes) < _SHAPES[0]:
+            raise PriorError(
+                "a and b must be at least 2: a prior with more weight near a unit root can leave "
+                "the intercept without a variance. For persistent errors, use AR(1, a=8, b=2)."
+            )
+
+    @property
+    def _shapes(self) -> tuple[float, float]:
+        return self.a or _SHAPES[0], self.b or _SHAPES[1]
 
     @property
     def description(self) -> str:
-        return f"AR({self.order}) errors"
+        prior = " (beta({:g}, {:g}) prior)".format(*self._shapes) if self.a or self.b else ""
+        return f"AR({self.order}) errors{prior}"
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -153,7 +176,7 @@ class AR(ErrorModel):
 
     def solve(self, regression: Regression, coords: Coordinates) -> Inference:
         columns = self.weighted_columns(regression, coords)[self._series.by_time]
-        covariance = Autoregression(columns, self.order, self._series.steps)
+        covariance = Autoregression(columns, self.order, self._series.steps, self._shapes)
         if regression.prior.nu == 0:
             covariance.refuse_exact_cycle()
         if self.order > 1 or not regression.prior.conjugate:
@@ -163,6 +186,11 @@ class AR(ErrorModel):
         covariance.check(scan[None, [given.log_density(scan).argmax()]])
         given, grid = given.on_grid((0.0, 0.0))
         return Inference(Mixture(given, CorrelationMixing("rho1", grid)), Known(grid.log_integral))
+
+    def joint_log_likelihood(self, sample: Sample) -> float:
+        covariance = Autoregression(self.xy[self._series.by_time], self.order, self._series.steps)
+        theta = np.arctanh(partials(self._rho(sample.parameters)))
+        return self.whitened_log_likelihood(covariance.whiten(theta), sample)
 
     def _rho(self, given: Mapping[str, Array]) -> Array:
         return np.column_stack([given[name] for name in rho_names(self.order)])
@@ -287,14 +315,17 @@ class AR(ErrorModel):
         return standard * scale, scale
 
     def sample_prior(self, size: int, rng: np.random.Generator) -> Mapping[str, Array]:
-        *_, rho = predictors(2 * rng.beta(2, 2, (size, self.order)) - 1)
+        *_, rho = predictors(2 * rng.beta(*self._shapes, (size, self.order)) - 1)
         return dict(zip(rho_names(self.order), rho.T, strict=True))
 
     def prior_parameters(self) -> Mapping[str, Distribution]:
         *earlier, last = rho_names(self.order)
         draws = self.sample_prior(_PRIOR_DRAWS * bool(earlier), np.random.default_rng(0))
         marginals: dict[str, Distribution] = {n: Empirical(draws[n][:, None]) for n in earlier}
-        return marginals | {last: Bounded(Grid(log_partial_prior, (0.0, 0.0), 0.2))}
+        a, b = self._shapes
+        mode, step = float(np.log(a / b)) / 2, 0.2 * (1 / a + 1 / b) ** 0.5
+        grid = Grid(functools.partial(log_partial_prior, a=a, b=b), (mode, mode), step)
+        return marginals | {last: Bounded(grid)}
 
 
 def rho_names(order: int) -> list[str]:
@@ -306,9 +337,10 @@ def _log_unexplained(theta: Array) -> Array:
     return np.asarray(2 * (np.log(2) - np.logaddexp(theta, -theta)))
 
 
-def log_partial_prior(theta: Array) -> Array:
-    """The log density of θ when that of φ is ¾(1 − φ²)."""
-    return np.where(np.abs(theta) < EDGE, np.log(0.75) + 2 * _log_unexplained(theta), -np.inf)
+def log_partial_prior(theta: Array, a: float, b: float) -> Array:
+    """The log density of θ when (1 + φ)/2, which is expit 2θ, is beta(a, b)."""
+    kernel = a * special.log_expit(2 * theta) + b * special.log_expit(-2 * theta)
+    return np.where(np.abs(theta) < EDGE, kernel + np.log(2) - special.betaln(a, b), -np.inf)
 
 
 def predictors(partial: Array) -> Iterator[Array]:
@@ -358,7 +390,14 @@ class Autoregression(ErrorCovariance):
     AR(1) may have steps above 1. By default the rows are one unbroken series.
     """
 
-    def __init__(self, rows: Array, order: int, steps: Indices | None = None) -> None:
+    def __init__(
+        self,
+        rows: Array,
+        order: int,
+        steps: Indices | None = None,
+        shapes: tuple[float, float] = _SHAPES,
+    ) -> None:
+        self._shapes = shapes
         at = np.arange(len(rows))
         steps = np.minimum(at, 1) if steps is None else steps
         known = np.minimum(at - np.maximum.accumulate(at * (steps == 0)), order)
@@ -386,7 +425,7 @@ class Autoregression(ErrorCovariance):
         return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
 
     def log_prior(self, theta: Array) -> Array:
-        return np.asarray(log_partial_prior(theta).sum(axis=1))
+        return np.asarray(log_partial_prior(theta, *self._shapes).sum(axis=1))
 
     def named(self, theta: Array) -> dict[str, Array]:
         *_, rho = predictors(np.tanh(theta))

@@ -31,6 +31,8 @@ class Likelihood(ABC):
     iid_normal = False
     #: Whether results report medians, since the tails may be too heavy for a mean.
     medians = False
+    #: Whether it stands for an average over subsets of the design's columns.
+    averaged = False
     cov_type = "nonrobust"
     #: Under `cov_type`, unrestricted least squares with its sandwich covariance.
     full_sandwich: Sandwich | None = None
@@ -72,7 +74,7 @@ class Likelihood(ABC):
 
     @property
     def refusals(self) -> dict[str, str]:
-        """Why it cannot "restrict", "update", "compare", "replicate", "loo" or "sensitivity"."""
+        """Why it cannot serve a call, by a name such as "restrict", "replicate" or "loo"."""
         return {}
 
     def cautions(self, substitution: Substitution | None, shown: Mask) -> list[str]:
@@ -124,6 +126,12 @@ class Likelihood(ABC):
     def exponential_tail_index(self, regression: Regression, weights: Array) -> float:
         """The order below which exp(weights'β) has moments, where β itself has them all."""
         return np.inf
+
+    def joint_log_likelihood(self, sample: Sample) -> float:
+        """log p(y | parameters) at one draw. This is the sum over independent rows."""
+        assert isinstance(self, Pointwise)
+        rows = self.design.rows(expand=False)
+        return float(self.log_likelihood(sample, rows)[0] @ rows.counts)
 
     def before_data(self) -> Self:
         """The likelihood whose predictions learn nothing from the observed responses."""

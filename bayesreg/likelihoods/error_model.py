@@ -20,7 +20,14 @@ from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
-from bayesreg.likelihoods.linear import LinearLikelihood, infer_normal, needs_old_rows, row_weights
+from bayesreg.inference.whitening import Whitened
+from bayesreg.likelihoods.linear import (
+    LinearLikelihood,
+    infer_normal,
+    needs_old_rows,
+    normal_log_likelihood,
+    row_weights,
+)
 from bayesreg.posterior.base import Posterior, Sample
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.values import Value
@@ -85,6 +92,11 @@ class ErrorModel(Value, LinearLikelihood):
         """√w [X y], on the free coefficients and in the prior's coordinates."""
         xy = coords.columns(regression.columns(self.xy))
         return np.asarray(xy * np.sqrt(row_weights(self.rows) * self.rows.counts)[:, None])
+
+    def whitened_log_likelihood(self, whitened: Whitened, sample: Sample) -> float:
+        """`joint_log_likelihood`, for normal errors with covariance σ²Ω."""
+        value = normal_log_likelihood(self.design.statistic, whitened.rows[0], sample)
+        return value + float(np.sum(whitened.log_jacobian))
 
     def fitted(self, posterior: Posterior) -> tuple[pd.Index, Array, Array]:
         rows = self.design.rows(expand=False) if self.design.counted else self.rows

@@ -16,7 +16,7 @@ from bayesreg.distributions.base import Distribution
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.conjugate import conjugate
 from bayesreg.likelihoods.base import Likelihood
-from bayesreg.linalg.statistic import AbsorbedEffects
+from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter, Posterior, Sample
 
 SIGMA2 = Parameter("sigma2", (0, np.inf))
@@ -77,9 +77,17 @@ class LinearLikelihood(Likelihood):
         return regression
 
 
+def normal_log_likelihood(statistic: Statistic, rows: Array, sample: Sample) -> float:
+    """The log density of n independent normal errors, whose [X y] has the squares of `rows`."""
+    residuals, sigma2 = rows @ np.append(sample.beta[0], -1), sample.parameters["sigma2"][0]
+    kernel = statistic.n * np.log(2 * np.pi * sigma2) + residuals @ residuals / sigma2
+    return float(statistic.log_weight_sum - kernel) / 2
+
+
 def infer_normal(regression: Regression, routine: Routine) -> Inference:
     """The posterior under independent normal errors. Any prior that is left flat is conjugate."""
-    return conjugate(regression) if regression.prior.flat.all() else routine(regression)
+    closed = regression.prior.flat.all() or regression.prior.nu == np.inf
+    return conjugate(regression) if closed else routine(regression)
 
 
 def expected_response(

@@ -21,6 +21,7 @@ from bayesreg.likelihoods.linear import (
     LinearLikelihood,
     expected_response,
     infer_normal,
+    normal_log_likelihood,
     row_weights,
 )
 from bayesreg.linalg.statistic import AbsorbedEffects
@@ -54,6 +55,9 @@ class NormalErrors(LinearLikelihood):
         variance = sample.parameters["sigma2"][:, None] / (weights * left)
         errors = (rows.y - mean.shift - sample.beta @ mean.A.T) / left
         return np.asarray(-(errors**2 / variance + np.log(2 * np.pi * variance)) / 2)
+
+    def joint_log_likelihood(self, sample: Sample) -> float:
+        return normal_log_likelihood(self.design.statistic, self.design.statistic.R, sample)
 
     def _singletons(self, rows: Rows) -> Mask:
         """The rows that the absorbed effects fit exactly, which nothing else can predict.

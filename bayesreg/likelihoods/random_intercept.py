@@ -41,18 +41,21 @@ from bayesreg.posterior.base import (
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import LogMixing, Mixture, mask_covariance
 from bayesreg.priors.hyper import HalfCauchyDensity
+from bayesreg.priors.values import number
 
 _GROUPS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RandomIntercept(ErrorModel):
-    """An effect ~ N(0, σ²τ²) shared by the rows of each group, with τ half-Cauchy(0, 1).
+    """An effect ~ N(0, σ²τ²) shared by the rows of each group, with τ half-Cauchy(0, scale).
 
     Parameters
     ----------
     groups : str
         The column that holds each row's group.
+    scale : float, optional
+        The prior median of τ, the ratio of the effects' sd to the errors'. By default 1.
 
     Examples
     --------
@@ -64,9 +67,12 @@ class RandomIntercept(ErrorModel):
     """
 
     groups: str
+    scale: float | None = None
     reads_frequencies = True
 
     def __post_init__(self) -> None:
+        if self.scale is not None:
+            self._store("scale", number("scale", self.scale, above=1e-6, most=1e6))
         if not isinstance(self.groups, str) or not self.groups.strip():
             raise PriorError(
                 'RandomIntercept takes the name of one column, such as "firm", not '
@@ -79,7 +85,12 @@ class RandomIntercept(ErrorModel):
 
     @property
     def description(self) -> str:
-        return f"random intercepts by {self.groups}"
+        prior = f" (tau ~ half-Cauchy(0, {self.scale:.4g}))" if self.scale else ""
+        return f"random intercepts by {self.groups}{prior}"
+
+    @property
+    def _hyper(self) -> HalfCauchyDensity:
+        return HalfCauchyDensity(2 * float(np.log(self.scale or 1)))
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -144,7 +155,7 @@ class RandomIntercept(ErrorModel):
         tail_index = 1.0 if self._sigma_can_vanish(regression) else spread
         split = self._within
         split = split if regression.substitution is None else split.through(regression.substitution)
-        covariance = Grouped(split.through(coords), name)
+        covariance = Grouped(split.through(coords), name, self._hyper)
         if regression.prior.conjugate:
             return _integrate_tau(covariance, regression, coords, tail_index)
         found = sample_normal(covariance, regression, coords, {name: tail_index})
@@ -259,8 +270,12 @@ class RandomIntercept(ErrorModel):
         values -= errors
         return np.asarray(values.T)
 
+    def joint_log_likelihood(self, sample: Sample) -> float:
+        theta = 2 * np.log(sample.parameters[self._name])[:, None]
+        return self.whitened_log_likelihood(Grouped(self._within, self._name).whiten(theta), sample)
+
     def prior_parameters(self) -> Mapping[str, Distribution]:
-        density = HalfCauchyDensity()
+        density = self._hyper
         return {self._name: BetaPrime(density.tail_indices, density.log_scale, density.power)}
 
 
@@ -273,7 +288,10 @@ class Grouped(ErrorCovariance):
 
     size = 1
 
-    def __init__(self, statistic: Statistic, name: str) -> None:
+    def __init__(
+        self, statistic: Statistic, name: str, hyper: HalfCauchyDensity | None = None
+    ) -> None:
+        self.hyper = hyper or HalfCauchyDensity()
         groups, within = statistic.absorbed, statistic.R
         assert groups is not None
         self.name, self._within = name, within.T
@@ -297,7 +315,7 @@ class Grouped(ErrorCovariance):
         return Whitened(columns.mT, np.log(inflation) @ (self._counts / -2))
 
     def log_prior(self, theta: Array) -> Array:
-        return HalfCauchyDensity().log_density(theta[:, 0])
+        return self.hyper.log_density(theta[:, 0])
 
     def named(self, theta: Array) -> dict[str, Array]:
         return {self.name: np.exp(theta[:, 0] / 2)}
@@ -363,8 +381,9 @@ def _integrate_tau(
     """The exact posterior, by quadrature over t = log τ². τ has moments below `tail_index`."""
     given = ConjugateGiven(covariance, coords, regression, ceiling=np.inf)
     low, high = covariance.starts()[:, 0]
-    scan = np.arange(min(low, 0) - 10, max(high, 0) + 50)
-    span = min(low, 0), max(high, 0, scan[given.log_density(scan).argmax()])
+    low, high = min(low, covariance.hyper.log_scale), max(high, covariance.hyper.log_scale)
+    scan = np.arange(low - 10, high + 50)
+    span = low, max(high, scan[given.log_density(scan).argmax()])
     given = replace(given, ceiling=span[1] + 36, slope=tail_index / 2)
     given, grid = given.on_grid(span, (1.0,) if tail_index > 2 else ())
     mixing = LogMixing(covariance.name, grid, (0.5, tail_index / 2), 0.5)

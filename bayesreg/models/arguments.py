@@ -106,6 +106,8 @@ def read_simulation(draws: Any, seed: Any, progress: Any) -> Simulation:
 def check_cov_type(covariance: CovType, prior: Prior, errors: ErrorModel | None) -> None:
     """Refuse what a sandwich cannot be combined with."""
     kind, argument = covariance.kind, covariance.argument
+    if kind != "nonrobust":
+        refuse_known_variance(prior, argument)
     if kind != "nonrobust" and errors is not None:
         raise PriorError(
             f"{argument} corrects for errors that are not modelled, and errors={errors!r} "
@@ -121,6 +123,15 @@ def check_cov_type(covariance: CovType, prior: Prior, errors: ErrorModel | None)
         raise PriorError(
             f"{argument} takes the errors' variance from the residuals, so the prior's nu "
             f"and s2 would have no effect. Leave them out, or fit without {argument}."
+        )
+
+
+def refuse_known_variance(prior: Prior, setting: str) -> None:
+    """Refuse `sigma2=` in a `setting` where σ² is always learnt."""
+    if isinstance(prior, Conjugate | Normal) and prior.sigma2 is not None:
+        raise PriorError(
+            f"A known sigma2 is for the exact linear model with normal errors, not for {setting}. "
+            "Leave it out or, where sigma^2 takes a prior, hold it nearly fixed with nu=1e6 and s2."
         )
 
 
@@ -142,6 +153,7 @@ def with_method(
             "Conjugate, Normal or GPrior prior, normal errors, and no cluster or cov_type. Leave "
             "method out: a model that has no exact answer is sampled anyway."
         )
+    refuse_known_variance(prior, 'method="gibbs"')
     return replace(simulation, gibbs=True)
 
 

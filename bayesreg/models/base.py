@@ -91,6 +91,8 @@ class BayesModel(DesignModel):
     def _join(self, design: Design, prior: Prior, errors: ErrorModel | None) -> None:
         self.design, self.specification, self.errors = design, prior, errors
         check_units(design)
+        if errors is not None:
+            arguments.refuse_known_variance(prior, f"errors={errors!r}")
         if isinstance(prior, ZellnerPrior | ShrinkagePrior):
             self._check_intercept()
         self.bound_prior = prior.bind(self._columns)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.least_squares import least_squares
 from bayesreg.priors.base import Columns, Prior
 from bayesreg.results.base import PosteriorResults
+from bayesreg.results.likelihood import loglike
 from bayesreg.results.views import PriorView
 
 
@@ -67,6 +69,35 @@ class DesignModel(ABC):
     def prior(self) -> PriorView:
         """The prior on this model's columns, which can be questioned before fitting."""
         return PriorView(self.problem(Simulation()), self)
+
+    def loglike(self, params: Any, scale: float | None = None, **others: float) -> float:
+        """The log likelihood, log p(y | parameters), whatever the prior.
+
+        Absorbed effects are at their least squares given β, and random intercepts are integrated
+        out.
+
+        Parameters
+        ----------
+        params : sequence, dict or Series
+            The coefficients. A dict or Series may hold the other parameters too, as a row of a
+            fit's `sample` does.
+        scale : float, optional
+            σ². With normal errors the default is the value that is likeliest given β, as in
+            statsmodels.
+        **others : float
+            The other parameters by name, such as `sigma2`, `df`, `rho1` or `alpha`.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"))
+        >>> round(fit.model.loglike(fit.params) - fit.llf, 6) == 0
+        True
+        """
+        problem = self.problem(Simulation())
+        problem.require("loglike")
+        given = others if scale is None else {"sigma2": scale, **others}
+        return loglike(problem.likelihood, params, given)
 
     @property
     def formula(self) -> str | None:

@@ -15,7 +15,7 @@ from bayesreg.inference.restriction import Restriction
 from bayesreg.likelihoods.outcomes.family import Family
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Problem, Solution
-from bayesreg.models.arguments import read_prior
+from bayesreg.models.arguments import read_prior, refuse_known_variance
 from bayesreg.models.design_model import DesignModel, check_units
 from bayesreg.priors.base import Columns, Prior
 from bayesreg.priors.g import GPrior
@@ -27,6 +27,7 @@ from bayesreg.results.unanswered import refuse_plain_terms, unanswered_notes
 def read_outcome_prior(given: Any, family: Family) -> Prior:
     """The prior that a `prior=` argument stands for, if this family takes it."""
     prior = read_prior(given)
+    refuse_known_variance(prior, f"bayes_{family.name}")
     if not isinstance(prior, Flat | Normal | GPrior):
         raise PriorError(
             f'bayes_{family.name} takes prior="flat", "g", a dict such as {{"x": (mean, sd)}}, or '

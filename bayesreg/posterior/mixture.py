@@ -166,6 +166,9 @@ class Mixture(Posterior):
         if self.mixing is not None and name == self.mixing.name:
             return self.mixing.marginal(power)
         shape = self.components.df / 2
+        if shape == np.inf:  # σ² is known
+            value = self.components.s2[:, None] ** power
+            return StudentMixture(self.weights, value, 0 * value, np.inf)
         limits = (self.precision_tail_index, np.inf)
         return InverseGammaMixture(self.weights, shape, shape * self.components.s2, power, limits)
 

@@ -19,7 +19,8 @@ class BoundPrior:
 
     root (β − mean) ~ N(0, v I) on the columns that are not flat; σ² ~ scaled inverse χ²(nu, s2).
     v is 1 unless `scaled`. Then it is σ², times λ (g or τ²) if there is a `hyper`, and times a
-    variance of each coefficient's own if the prior is `local`. `nu = 0` stands for 1/σ².
+    variance of each coefficient's own if the prior is `local`. `nu = 0` stands for 1/σ², and
+    `nu = inf` for a σ² that is known to be `s2`.
     """
 
     names: tuple[str, ...]
@@ -43,6 +44,11 @@ class BoundPrior:
         rows = np.zeros((len(self.root), len(self.flat)))
         rows[:, ~self.flat] = self.root
         return rows
+
+    def given(self, sigma2: float) -> "BoundPrior":
+        """The prior of β given σ², which is conjugate whether or not it was scaled."""
+        root = self.root if self.scaled else self.root * np.sqrt(sigma2)
+        return replace(self, root=root, nu=np.inf, s2=sigma2, scaled=True)
 
     def widened(self, scale: float) -> "BoundPrior":
         """The same prior with every sd multiplied by `scale`."""

@@ -42,12 +42,13 @@ class _NormalCoefficients(Prior):
     sd: Any = None
     nu: float = 0.0
     s2: float | None = None
+    sigma2: float | None = None
     # The root of a matrix's inverse. A posterior passes on its own, which inverting would blur.
     _root: Array | None = field(default=None, init=False, repr=False)
 
     def _arguments(self) -> dict[str, Any]:
         given = super()._arguments()
-        order = ("mean", "V", "cov", "sd", "nu", "s2")
+        order = ("mean", "V", "cov", "sd", *(["sigma2"] if self.sigma2 else ["nu", "s2"]))
         return {name: given[name] for name in order if name in given}
 
     def _validate(self, matrix: str) -> None:
@@ -68,6 +69,16 @@ class _NormalCoefficients(Prior):
         self._validate_variance()
 
     def _validate_variance(self) -> None:
+        if self.sigma2 is not None:
+            if self.s2 is not None or np.any(self.nu):
+                raise PriorError(
+                    "sigma2 says that the error variance is known, and nu and s2 give it a prior. "
+                    "Give sigma2 alone, or leave it out."
+                )
+            self._store("sigma2", number("sigma2", self.sigma2))
+            self._store("s2", self.sigma2)
+            self._store("nu", np.inf)  # a guess that no data can move
+            return
         if self.nu is None or (np.ndim(self.nu) == 0 and self.nu == 0):
             if self.s2 is not None:
                 raise PriorError(
@@ -96,7 +107,8 @@ class _NormalCoefficients(Prior):
             root = np.diag(1 / sd[sd < np.inf])
         flat = sd == np.inf
         mean = self._bind_mean(columns, flat, argument)
-        return BoundPrior(names, flat, mean, root, self.nu, self.s2 or 0.0, scaled or flat.all())
+        bound = BoundPrior(names, flat, mean, root, self.nu, self.s2 or 0.0, scaled or flat.all())
+        return bound if self.sigma2 is None else bound.given(self.sigma2)
 
     def _bind_mean(self, columns: Columns, flat: Mask, spread: str) -> Array:
         mean = np.zeros(len(flat))
@@ -128,6 +140,8 @@ class _NormalCoefficients(Prior):
                 stated = [stated_belief(bound.names[j], bound.mean[j], sd[j]) for j in proper]
             rest = ", flat on the rest" if bound.flat.any() else ""
             coefficients = f"{family} on {listing(stated, 4)}{rest}"
+        if self.sigma2 is not None:
+            return f"{coefficients}; sigma^2 = {self.sigma2:.4g}, known"
         if self.s2 is None:
             return f"{coefficients}; p(sigma^2) ~ 1/sigma^2"
         variance = f"scaled inverse chi^2(nu = {self.nu:.4g}, s2 = {self.s2:.4g})"
@@ -192,6 +206,8 @@ class Conjugate(_NormalCoefficients):
         How many observations the guess `s2` is worth. 0 means p(σ²) ∝ 1/σ².
     s2 : float, optional
         The prior guess of σ².
+    sigma2 : float, optional
+        In place of `nu` and `s2`: the value of σ², taken as known. The posterior is then normal.
 
     Examples
     --------
@@ -253,7 +269,7 @@ class Conjugate(_NormalCoefficients):
 
     def bind(self, columns: Columns) -> BoundPrior:
         # Var(β) = E(σ²) V, and E(σ²) = nu s2 / (nu − 2).
-        unit = np.sqrt(self.nu * self.s2 / (self.nu - 2)) if self.s2 and self.nu > 2 else 1.0
+        unit = np.sqrt(self.s2 / (1 - 2 / self.nu)) if self.s2 and self.nu > 2 else 1.0
         return self._bind(columns, "V", unit, scaled=True)
 
     def describe(self, columns: Columns) -> str:
@@ -261,7 +277,8 @@ class Conjugate(_NormalCoefficients):
 
     @classmethod
     def _from_posterior(cls, mean: Any, V: Any, root: Array, nu: float, s2: float) -> Self:
-        prior = cls(mean, V=np.diag(V), nu=nu, s2=s2)
+        variance: Any = {"sigma2": s2} if nu == np.inf else {"nu": nu, "s2": s2}
+        prior = cls(mean, V=np.diag(V), **variance)
         prior._store("V", freeze("V", V, matrix=True))
         prior._store("_root", root)
         return prior
@@ -279,8 +296,8 @@ class Normal(_NormalCoefficients):
         One for all, one a column, or by name. Coefficients left out of `sd` are flat.
     cov : matrix or labelled frame, optional
         In place of `sd`, for correlated beliefs.
-    nu, s2 : float
-        The prior on σ², as in `Conjugate`.
+    nu, s2, sigma2 : float
+        The prior on σ², or its known value, as in `Conjugate`.
 
     Examples
     --------

@@ -21,17 +21,21 @@ from bayesreg.hypotheses import parse_statement
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report import etable
 from bayesreg.report.plots.data import plot_prediction
+from bayesreg.report.plots.densities import plot_densities
 from bayesreg.report.plots.estimates import plot_sensitivity
 from bayesreg.report.plots.figures import Figure
+from bayesreg.report.plots.joint import plot_regions
 from bayesreg.results import arviz, checks, comparison, curves, labels, plotting, summaries, wald
 from bayesreg.results.bayes_factor import BayesFactor
 from bayesreg.results.contrasts import JointTest, SeparateTests, TermTests
+from bayesreg.results.joint import joint_regions
 from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.questions import Probability
 from bayesreg.results.sensitivity import SCALES, sensitivity
+from bayesreg.results.shading import of_kind
 from bayesreg.results.views import PosteriorView, PriorView, columns
 
 if TYPE_CHECKING:
@@ -577,7 +581,9 @@ class PosteriorResults:
         params: str | Sequence[str] | None = None,
         *,
         shade: Any = None,
+        kind: str = "equal-tailed",
         prior: bool = True,
+        likelihood: bool = False,
         ols: bool = False,
         ax: Any = None,
     ) -> Figure:
@@ -590,8 +596,13 @@ class PosteriorResults:
         shade : float, str or pair, optional
             A credible level such as 0.95, a statement such as ``"educ < 0.1"``, or limits such
             as ``(0, None)``.
+        kind : {"equal-tailed", "hpd"}
+            "hpd" shades the shortest interval, by default that of level 0.95.
         prior, ols : bool
             Whether to draw the prior, and to mark the OLS estimate.
+        likelihood : bool
+            Whether to draw the likelihood, with the other parameters integrated out and scaled to
+            area 1. That is the posterior under the flat prior, with no restriction.
 
         Examples
         --------
@@ -601,7 +612,33 @@ class PosteriorResults:
         'Pr(lotsize > 6) = 0.920'
         """
         against = self.prior if prior else None
-        return plotting.densities(self.posterior, against, params, shade, ols, ax)
+        asked = params, of_kind(shade, kind), ols, likelihood
+        subplots, note = plotting.density_subplots(self.posterior, against, *asked)
+        return plot_densities(subplots, ax, note)
+
+    def plot_joint(
+        self, a: str, b: str, *, levels: float | Sequence[float] = (0.5, 0.95), ax: Any = None
+    ) -> Figure:
+        """Joint credible regions of two parameters, beside each one's own interval.
+
+        Each region is the smallest that holds its probability. It is an exact ellipse where the
+        posterior is a t, and is otherwise estimated from draws.
+
+        Parameters
+        ----------
+        a, b : str
+            Anything that `marginal` takes, for the horizontal and the vertical axis.
+        levels : float or list of float
+            The probability of each region.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ bedrooms + stories", br.datasets.load("houses"))
+        >>> fit.plot_joint("bedrooms", "stories").axes[0].get_ylabel()
+        'stories'
+        """
+        return plot_regions(joint_regions(self.posterior, a, b, levels), ax)
 
     def plot_coefficients(
         self,

@@ -10,11 +10,12 @@ from bayesreg._util.arrays import Mask
 from bayesreg._util.checks import check_choice
 from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, suggest
 from bayesreg.hypotheses import parse_quantity
-from bayesreg.report.plots.densities import Subplot, plot_densities
+from bayesreg.report.plots.densities import Subplot
 from bayesreg.report.plots.estimates import plot_intervals, plot_trace
 from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params
 from bayesreg.results.event_study import full_name, levels_of
 from bayesreg.results.labels import legend_labels
+from bayesreg.results.likelihood import add_likelihood
 from bayesreg.results.model import Fit
 from bayesreg.results.ols import ols_estimate, ols_table
 from bayesreg.results.questions import Questions
@@ -22,18 +23,15 @@ from bayesreg.results.shading import add_shade, shaded_parameter
 from bayesreg.results.views import PosteriorView, PriorView
 
 
-def densities(
-    posterior: PosteriorView, prior: PriorView | None, params: Any, shade: Any, ols: bool, ax: Any
-) -> Figure:
-    """Each parameter's posterior density, against its prior if that is given."""
-    subplots, note = density_subplots(posterior, prior, params, shade, ols)
-    return plot_densities(subplots, ax, note)
-
-
 def density_subplots(
-    posterior: PosteriorView, prior: PriorView | None, params: Any, shade: Any, ols: bool
+    posterior: PosteriorView,
+    prior: PriorView | None,
+    params: Any,
+    shade: Any,
+    ols: bool,
+    likelihood: bool,
 ) -> tuple[list[Subplot], str]:
-    """What `densities` draws, and a note on any parameters that it leaves out."""
+    """Each parameter's posterior, and any prior and likelihood; and a note on those left out."""
     shaded = shaded_parameter(shade, posterior.questions)
     names, note = _chosen_params(posterior, shaded if params is None else params)
     subplots = [Subplot(name, {"posterior": posterior.marginal(name)}) for name in names]
@@ -46,6 +44,8 @@ def density_subplots(
         if ols:
             quantity = posterior.questions.quantity(subplot.name)
             subplot.marks["OLS estimate"] = ols_estimate(posterior.problem, quantity)
+    if likelihood:
+        add_likelihood(subplots, posterior)
     add_shade(subplots, shade, posterior.questions, posterior.prob)
     return subplots, note
 

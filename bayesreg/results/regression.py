@@ -20,6 +20,7 @@ from bayesreg.results.base import PosteriorResults
 from bayesreg.results.fixed_effects import effect_means, effect_table
 from bayesreg.results.model import Model
 from bayesreg.results.ols import SD_NOTE, OlsComparison, maximum_likelihood, ols_table
+from bayesreg.results.outliers import robustness_weights
 from bayesreg.results.statsmodels_fit import to_statsmodels
 from bayesreg.results.views import COLUMNS, describe
 
@@ -203,6 +204,21 @@ class BayesRegressionResults(PosteriorResults):
         True
         """
         return to_statsmodels(self.problem, classical)
+
+    @property
+    def robustness_weights(self) -> "pd.Series[float]":
+        """Each row's weight under Student t errors: about 1 on average, and near 0 for an outlier.
+
+        It is the posterior mean of the factor λᵢ ~ χ²(df)/df on the precision of the row's error.
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"), errors="t")
+        >>> bool(fit.robustness_weights.idxmin() == fit.resid.abs().idxmax())
+        True
+        """
+        return robustness_weights(self.solution)
 
     @property
     def random_effects(self) -> pd.DataFrame:

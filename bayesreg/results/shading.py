@@ -2,17 +2,35 @@
 
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg._util.checks import check_probability
+from bayesreg._util.checks import check_choice, check_probability
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import BayesRegError
 from bayesreg.report.plots.densities import Shade, Subplot
 from bayesreg.report.plots.figures import short
 from bayesreg.results.questions import Questions
+
+
+class Shortest(NamedTuple):
+    """The level of a highest posterior density interval."""
+
+    level: float
+
+
+def of_kind(shade: Any, kind: str) -> Any:
+    """`shade`, marked if it asks for the shortest interval."""
+    check_choice("kind", kind, ("equal-tailed", "hpd"))
+    if kind != "hpd":
+        return shade
+    if not isinstance(shade, numbers.Real | None):
+        raise BayesRegError(
+            'kind="hpd" shades the shortest interval. Give its level as shade=0.95.'
+        )
+    return Shortest(check_probability("shade", 0.95 if shade is None else shade))
 
 
 def shaded_parameter(shade: Any, questions: Questions) -> str | None:
@@ -52,7 +70,10 @@ def add_shade(
 
 
 def _shade_interval(marginal: Marginal, shade: Any) -> Shade:
-    if isinstance(shade, numbers.Real):
+    if isinstance(shade, Shortest):
+        lower, upper = marginal.hpd(shade.level)
+        remark = f"{100 * shade.level:g}% HPD [{short(lower)}, {short(upper)}]"
+    elif isinstance(shade, numbers.Real):
         lower, upper = marginal.interval(check_probability("shade", shade))
         remark = f"{100 * float(shade):g}% in [{short(lower)}, {short(upper)}]"
     else:

@@ -23,6 +23,7 @@ from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.inequalities import truncate
 from bayesreg.priors.base import BoundPrior, Prior
 from bayesreg.priors.normal import Conjugate
+from bayesreg.priors.values import number
 from bayesreg.report.plots.densities import Subplot, plot_densities
 from bayesreg.report.plots.figures import MOST_SUBPLOTS, Figure, read_params, short
 from bayesreg.results.model import Model
@@ -220,6 +221,27 @@ class PosteriorView(View):
         """The variance scale s₁², where σ² | y ~ scaled inverse χ²(ν₁, s₁²)."""
         return float(self._closed_form.s2[0])
 
+    def given(self, sigma2: float) -> "PosteriorView":
+        """The posterior of the coefficients given σ², which is normal: N(`mean`, σ² `V`).
+
+        Examples
+        --------
+        >>> import bayesreg as br
+        >>> fit = br.bayes_ols("price ~ lotsize", br.datasets.load("houses"))
+        >>> [round(fit.posterior.given(s**2).marginal("lotsize").std(), 2) for s in (1e4, 2e4)]
+        [0.2, 0.4]
+        """
+        problem = self.problem
+        if not problem.likelihood.iid_normal or problem.prior.hyper is not None:
+            raise PriorError(
+                "The coefficients are normal given sigma^2 only under the Flat, Conjugate, Normal "
+                "or GPrior prior, with normal errors and no cluster or cov_type. Use sample(size) "
+                "for joint draws of the parameters."
+            )
+        prior = problem.prior.given(number("sigma2", sigma2))
+        known = replace(problem, prior=prior, simulation=replace(problem.simulation, gibbs=False))
+        return PosteriorView(known, known.solve().posterior)
+
     def as_prior(self) -> Conjugate:
         """This posterior as the prior for further data."""
         root = inverse(self._closed_form.basis)
@@ -297,6 +319,8 @@ class PriorView(View):
     def _stated(self, *, scaled: bool) -> BoundPrior:
         """The prior's own numbers, where they describe it."""
         prior = self.problem.prior
+        if scaled and self.problem.likelihood.averaged:
+            self._require(None)
         conjugate = prior.conjugate and self.problem.has_variance
         if self.problem.restriction.texts or (scaled and not conjugate):
             raise PriorError(
@@ -413,7 +437,11 @@ class PriorView(View):
         for subplot in subplots:
             # Not knowing σ² turns a conjugate coefficient's normal into a wider t.
             student = subplot.curves["prior"].distribution
-            if prior.scaled and isinstance(student, StudentMixture) and student.df == prior.nu:
+            if (
+                prior.scaled
+                and isinstance(student, StudentMixture)
+                and student.df == prior.nu < np.inf
+            ):
                 normal = Marginal(subplot.name, replace(student, df=np.inf))
                 subplot.curves[f"prior if σ² were known to be {short(prior.s2)}"] = normal
         add_shade(subplots, shade, self.questions, self.prob)

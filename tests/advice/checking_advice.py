@@ -1,7 +1,7 @@
-"""The advice of predictive checks, of the prior's own numbers, and of `method=`."""
+"""The advice of predictive checks, known parameters, the likelihood and `method=`."""
 
 import numpy as np
-from advice import PANEL, case, having, ols
+from advice import PANEL, WIDE, bma, case, having, ols
 
 import bayesreg as br
 
@@ -11,6 +11,10 @@ COUNTS = having(n=[0, 1, 2], far=PANEL.x * 1000)
 
 def pvalue(fit):
     return fit.prior.predictive_pvalue(np.mean, replicates=50)
+
+
+def instrumented():
+    return br.bayes_iv("y ~ [x ~ v]", having(v=PANEL.x + PANEL.z))
 
 
 CASES = [
@@ -39,4 +43,47 @@ CASES = [
         lambda: ols(errors="t", method="gibbs"),
         lambda: ols(errors="t").diagnostics(),
     ),
+    case(
+        "Give sigma2 alone",
+        lambda: br.Normal(sigma2=1, nu=5, s2=1),
+        lambda: ols(prior=br.Normal(sigma2=1)),
+        lambda: ols(prior=br.Normal(nu=5, s2=1)),
+    ),
+    case(
+        "A known sigma2 is for",
+        lambda: ols(prior=br.Normal(sigma2=2), errors="t"),
+        lambda: abs(ols(prior=br.Normal(nu=1e6, s2=2), errors="t").sigma2.mean() - 2) < 0.01,
+    ),
+    case(
+        "normal given sigma^2 only",
+        lambda: ols(prior="ridge").posterior.given(1),
+        lambda: ols(prior="ridge").sample(5),
+    ),
+    case(
+        "shades the shortest interval",
+        lambda: ols().plot(shade="x > 0", kind="hpd"),
+        lambda: ols().plot(shade=0.95, kind="hpd"),
+    ),
+    case(
+        "loglike takes a finite number",
+        lambda: ols(errors="t").model.loglike([1, 2]),
+        lambda: ols(errors="t").model.loglike(ols(errors="t").sample(1).iloc[0]),
+    ),
+    case(
+        "The likelihood with instruments",
+        lambda: instrumented().model.loglike([1, 2]),
+        lambda: instrumented().plot(likelihood=True),
+    ),
+    case(
+        "cannot be scaled to a density",
+        lambda: ols("y ~ .", WIDE, "ridge").plot("x1", likelihood=True),
+        lambda: ols("y ~ .", WIDE, "ridge").plot("x1"),
+    ),
+    case("have no joint density", lambda: bma().plot_joint("x", "z"), lambda: bma().plot("z")),
+    case(
+        "weigh rows by their residuals",
+        lambda: ols().robustness_weights,
+        lambda: ols(errors="t").robustness_weights,
+    ),
+    case("a and b must be", lambda: br.AR(1, a=1), lambda: ols(errors=br.AR(1, a=8, b=2))),
 ]

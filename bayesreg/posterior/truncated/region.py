@@ -157,7 +157,9 @@ class TruncatedDraws(Draws):
         mixture = truncation.mixture
         k = mixture.components.mean.shape[1]
         tail_index = float(np.min(mixture.linear(np.eye(k)).tail_index))
-        others = {name: float(mixture.parameter(name).tail_index) for name in mixture.parameters}
+        others = {
+            name: float(np.min(mixture.parameter(name).tail_index)) for name in mixture.parameters
+        }
         draws = truncation.sample(size, truncation.rng)
         return cls(draws, tail_index, others, truncation=truncation)
 

@@ -145,7 +145,8 @@ class TruncatedT(Posterior):
 
     def parameter(self, name: str, power: float = 1.0) -> Distribution:
         mixture, parts = self.truncation.tilted, self._parts
-        if mixture.mixing is not None and name == mixture.mixing.name:
+        known = mixture.mixing is None and parts.df == np.inf
+        if known or (mixture.mixing is not None and name == mixture.mixing.name):
             return mixture.parameter(name, power)
         T, weights = self._rule()
         scales = (parts.s2[:, None] * (parts.df + T**2) / 2).ravel()

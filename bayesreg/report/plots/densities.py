@@ -11,6 +11,7 @@ from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.report.plots.figures import DASHES, Axes, Canvas, Figure, few_ticks, ink, plain, short
 
+LIKELIHOOD = "likelihood, scaled to area 1"
 _POINTS = 200
 _LEAST_ATOM = 0.02  # away from zero; anything smaller is a sampler's repeated draw
 _LEAST_SPIKE = 5e-4  # a smaller mass prints as 0.000
@@ -69,7 +70,12 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     remarks, spikes = list(subplot.remarks), 0
     curves = zip(subplot.curves, marginals, shapes, strict=True)
     for i, (label, marginal, shape) in enumerate(curves):
-        style: dict[str, Any] = {"color": f"C{i}", "linestyle": DASHES[i], "zorder": 3 - i / 10}
+        look = 2 if label == LIKELIHOOD else i  # the same with or without a prior's curve
+        style: dict[str, Any] = {
+            "color": f"C{look}",
+            "linestyle": DASHES[look],
+            "zorder": 3 - i / 10,
+        }
         x = np.exp(_grid(shape, left, right)) if log else _grid(shape, left, right)
         density = _density(marginal, x, log) if shape.mass < 1 else np.nan * x
         canvas.key(label, ax.plot(x, density, label=label, **style)[0])

@@ -23,6 +23,8 @@ from bayesreg.instruments.quadrature import Angle, wrapped
 
 _NODES, _WEIGHTS = gauss_legendre(7)
 _CLOSE = 3e-3  # in a quantile's probit; Newton's last step squares it
+_REACH = 0.3  # in units of T: how far a point may move from the one that its nodes were cut for
+_SPACED = (np.arange(15) + 0.5) / 15  # levels of the effect that stand in for its distribution
 _NEARLY_NORMAL = 100  # degrees of freedom
 _STEPS = np.array([-1.5, 1.5, -5.5, 5.5])  # values of T at which panels break
 _FAR_STEPS = np.array([0, -3, 3, -15, 15, -50, 50])  # and more, for heavy tails
@@ -151,10 +153,13 @@ class GivenEffect(_OverAngle):
         scales = self._scale(t[:, None], np.arange(len(self.origin)))
         return np.asarray(weights @ scales**2 * t_variance(self.df))
 
+    @property
+    def _steps(self) -> Array:
+        return _STEPS if self.df >= _NEARLY_NORMAL else np.append(_STEPS, _FAR_STEPS)
+
     def _breaks(self, x: Array, columns: Indices) -> Array:
         """The angles at which T must take each of some round values, for the quantity to be x."""
-        steps = _STEPS if self.df >= _NEARLY_NORMAL else np.append(_STEPS, _FAR_STEPS)
-        at = columns[:, None]
+        at, steps = columns[:, None], self._steps
         unit = np.sqrt(self.floor[at] / self.growth[at])
         # With t = centre + unit tan φ, solve gap cos φ − rise sin φ = √floor T.
         gap = x[:, None] - self.origin[at] - self.slope[at] * self.centre[at]
@@ -163,18 +168,26 @@ class GivenEffect(_OverAngle):
         phi = wrapped(np.arctan2(gap, rise) - np.arcsin(sines.clip(-1, 1)))
         return np.asarray(np.arctan(self.centre[at] + unit * np.tan(phi)))
 
-    def _tail_and_pdf(self, x: Array, side: Array, columns: Indices) -> tuple[Array, Array]:
-        body = self.angle.body
-        breaks = self._breaks(x, columns).clip(body[0], body[-1])
-        edges = np.sort(np.hstack([breaks, np.broadcast_to(body, (len(x), len(body)))]), axis=1)
-        width, at = np.diff(edges)[:, :, None], columns[:, None]
-        theta = (edges[:, :-1, None] + width * _NODES).reshape(len(x), -1)
+    def _mixture(self, x: Array, columns: Indices) -> Array:
+        """Weights, means less the origin, and inverse scales, at nodes of θ that suit each x."""
+        body, at = self.angle.body, columns[:, None]
+        edges = np.empty((len(x), len(body) + len(self._steps)))
+        edges[:, : len(body)], edges[:, len(body) :] = body, self._breaks(x, columns)
+        edges = np.sort(np.minimum(np.maximum(edges, body[0]), body[-1]))[:, :, None]
+        width = edges[:, 1:] - edges[:, :-1]
+        theta = (edges[:, :-1] + width * _NODES).reshape(len(x), -1)
         weights = self.angle.rough_pdf(theta) * (width * _WEIGHTS).reshape(len(x), -1)
         t = np.tan(theta)
-        scale = self._scale(t, at)
-        z = ((x[:, None] - self.origin[at]) - self.slope[at] * t) / scale * side[:, None]
-        (cdf, pdf), total = _t_cdf_and_pdf(z, self.df), weights.sum(axis=1)
-        return np.vecdot(weights, cdf) / total, np.vecdot(weights, pdf / scale) / total
+        weights /= weights.sum(axis=1, keepdims=True)
+        return np.array([weights, self.slope[at] * t, 1 / self._scale(t, at)])
+
+    def _tail_and_pdf(
+        self, x: Array, side: Array, columns: Indices, mixture: Array | None = None
+    ) -> tuple[Array, Array]:
+        weights, means, inverse = self._mixture(x, columns) if mixture is None else mixture
+        z = ((x - self.origin[columns])[:, None] - means) * inverse * side[:, None]
+        cdf, pdf = _t_cdf_and_pdf(z, self.df)
+        return np.vecdot(weights, cdf), np.vecdot(weights, pdf * inverse)
 
     def _tail(self, x: Array, side: Array, columns: Indices) -> Array:
         return np.minimum(self._tail_and_pdf(x, side, columns)[0], 1)
@@ -184,17 +197,31 @@ class GivenEffect(_OverAngle):
             return np.log(self._tail_and_pdf(x, side, columns)[1])
 
     def _quantile(self, q: Array, side: Array, columns: Indices) -> Array:
-        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
-            return self._tail_and_pdf(side[which] * x, side[which], columns[which])
+        start, unit = self._guess(q, side, columns)
+        suited = side * start
+        mixture, reach = self._mixture(suited, columns), _REACH * np.sqrt(self.floor[columns])
 
-        slope, middle = self.slope[columns], np.tan(self.angle.rough_quantile(np.array([0.5])))
-        levels = np.where(side * slope > 0, q, 1 - q).clip(1e-9, 1 - 1e-9)
-        own, scale = np.tan(self.angle.rough_quantile(levels)), self._scale(middle, columns)
-        median = side * (self.origin[columns] + slope * middle)
-        start = median - np.hypot(slope * (own - middle), scale * t_ppf(q, self.df))
-        unit = np.hypot(slope * self.angle.width * (1 + middle**2), scale)
+        def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
+            x = side[which] * x
+            if (far := np.abs(x - suited[which]) > reach[which]).any():
+                at = which[far]
+                suited[at], mixture[:, at] = x[far], self._mixture(x[far], columns[at])
+            return self._tail_and_pdf(x, side[which], columns[which], mixture[:, which])
+
         bracket = start - 1e18 * unit, start + 1e18 * unit
         return side * invert(cdf_and_pdf, q, bracket, start, unit, _CLOSE)
+
+    def _guess(self, q: Array, side: Array, columns: Indices) -> tuple[Array, Array]:
+        """Roughly each quantile of side times the quantity, and the quantity's width."""
+        slope = self.slope[columns]
+        levels = np.where(side * slope > 0, q, 1 - q).clip(1e-9, 1 - 1e-9)
+        t = np.tan(self.angle.rough_quantile(np.concatenate([levels, _SPACED])))
+        own, spaced = t[: len(q)], t[len(q) :]
+        middle = spaced[len(spaced) // 2]
+        scale = self._scale(spaced[:, None], columns).mean(axis=0)
+        median = side * (self.origin[columns] + slope * middle)
+        start = median - np.hypot(slope * (own - middle), scale * t_ppf(q, self.df))
+        return start, np.hypot(slope * (spaced[-4] - spaced[3]), scale)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         t = np.tan(self.angle.rough_quantile(rng.random((size, 1))))

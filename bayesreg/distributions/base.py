@@ -135,10 +135,13 @@ def invert(
             newton = at - gap * np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * pdf)
             a = low[which] = np.where(gap < 0, at, low[which])
             b = high[which] = np.where(gap < 0, high[which], at)
+            close, inside = np.abs(gap) < tolerance, (newton >= a) & (newton <= b)
+            if close.all():
+                x[which] = np.where(inside, newton, at)
+                break
             middle = (np.arcsinh((a - centre) / width) + np.arcsinh((b - centre) / width)) / 2
             halfway = centre + width * np.sinh(middle)
-        close = np.abs(gap) < tolerance
-        trusted = (newton >= a) & (newton <= b) & (close | (attempt < 6) | (attempt % 2 == 0))
+        trusted = inside & (close | (attempt < 6) | (attempt % 2 == 0))
         x[which] = np.where(trusted, newton, np.where(close, at, halfway))
         which = which[~close & (halfway > a) & (halfway < b) & (b - a > _COLLAPSED * width)]
     return x

@@ -23,7 +23,7 @@ from bayesreg.instruments.quadrature import Angle, wrapped
 
 _NODES, _WEIGHTS = gauss_legendre(7)
 _CLOSE = 3e-3  # in a quantile's probit; Newton's last step squares it
-_REACH = 0.3  # in units of T: how far a point may move from the one that its nodes were cut for
+_REACH = 0.25  # in units of T: how far a point may move from the one that its nodes were cut for
 _SPACED = (np.arange(15) + 0.5) / 15  # levels of the effect that stand in for its distribution
 _NEARLY_NORMAL = 100  # degrees of freedom
 _STEPS = np.array([-1.5, 1.5, -5.5, 5.5])  # values of T at which panels break
@@ -53,12 +53,13 @@ class _OverAngle(Distribution):
 
     def _each(self, method: str, x: Array, side: Array | float, ends: tuple[float, float]) -> Array:
         """A method at finite x, in blocks, and the `ends` where side · x is −∞ and ∞."""
-        x, side, columns = np.broadcast_arrays(x, side, np.arange(len(self.origin)))
-        values = np.where(np.isnan(x), np.nan, np.where(side * x < 0, *ends))
+        zeros = np.zeros(np.broadcast(x, side, self.origin).shape, dtype=np.intp)
+        x, sides, columns = x + zeros, np.add(side, zeros), np.arange(len(self.origin)) + zeros
+        values = np.where(np.isnan(x), np.nan, np.where(sides * x < 0, *ends))
         finite, step = np.flatnonzero(np.isfinite(x)), max(BLOCK // self.pieces, 1)
         for start in range(0, len(finite), step):
             at = finite[start : start + step]
-            values.flat[at] = getattr(self, method)(x.flat[at], side.flat[at], columns.flat[at])
+            values.flat[at] = getattr(self, method)(x.flat[at], sides.flat[at], columns.flat[at])
         return values
 
     @property
@@ -234,5 +235,6 @@ def _t_cdf_and_pdf(z: Array, df: float) -> tuple[Array, Array]:
     if df < _NEARLY_NORMAL:
         return t_cdf(z, df), np.exp(log_t_pdf(z, df))
     y, b = (df - 0.5) * np.log1p(z * z / df), 48 * (df - 0.5) ** 2
-    pdf = np.exp(log_t_pdf(0.0, df) - (df + 1) / (2 * df - 1) * y)
+    top = special.poch(df / 2, 0.5) / np.sqrt(df * np.pi)
+    pdf = top * np.exp(-(df + 1) / (2 * df - 1) * y)
     return special.ndtr(np.copysign(np.sqrt(y), z) * (y / b + (1 + 3 / b))), pdf

@@ -157,9 +157,11 @@ def _read_prior(given: object) -> Flat | Normal:
 
 def _read_direct_effect(given: object, design: InstrumentedDesign) -> DirectEffect:
     """The mean and sd for each column of the design. A term's name stands for all its columns."""
-    whole, instruments = design.whole, design.columns(design.instruments)
-    values, names = np.zeros((2, len(whole.names))), Names(whole.names, terms=whole.terms)
-    pairs = {} if given is None else given if isinstance(given, Mapping) else {"": ()}
+    whole, values = design.whole, np.zeros((2, len(design.whole.names)))
+    if given is None:
+        return DirectEffect(*values)
+    instruments, names = design.columns(design.instruments), Names(whole.names, terms=whole.terms)
+    pairs = given if isinstance(given, Mapping) else {"": ()}
     for name, pair in pairs.items():
         try:
             mean, sd = np.asarray(pair, dtype=float).tolist()

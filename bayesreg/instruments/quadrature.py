@@ -15,9 +15,11 @@ from bayesreg.distributions.base import invert
 from bayesreg.distributions.rules import gauss_legendre
 
 _NODES, _WEIGHTS = gauss_legendre(16)
+_NODES_AND_END = np.append(_NODES, 1)
 _TO_LEGENDRE = np.linalg.inv(legendre.legvander(2 * _NODES - 1, 15)).T
 _BINS = 512  # to a panel, in the table that serves draws and mixtures
-_TO_TABLE = _TO_LEGENDRE @ legendre.legvander(np.linspace(-1, 1, _BINS + 1)[1:], 15).T
+_BIN_ENDS = np.arange(1, _BINS + 1) / _BINS
+_TO_TABLE = _TO_LEGENDRE @ legendre.legvander(2 * _BIN_ENDS - 1, 15).T
 _ROUGH = 1e-7  # a panel's last Legendre terms over the whole; the integral's error is far less
 _CLOSE = 1e-4  # in a quantile's probit; Newton's last step squares it
 _MOST_HALVINGS = 45
@@ -37,7 +39,7 @@ class Angle:
     @classmethod
     def of(cls, log_f: Callable[[Array], Array], breaks: Array, ends: Array = _WHOLE) -> "Angle":
         """Start from panels between the `breaks`, and halve each until it is smooth."""
-        edges = np.unique(np.append(breaks.clip(*ends), ends))
+        edges = np.array(sorted({*ends, *breaks[(breaks > ends[0]) & (breaks < ends[1])]}))
         left, width = edges[:-1], np.diff(edges)
         logs = _on_panels(log_f, left, width)
         for _ in range(_MOST_HALVINGS):
@@ -84,16 +86,21 @@ class Angle:
     def logpdf(self, theta: Array) -> Array:
         return self.log_f(np.tan(theta).reshape(-1, 1)).reshape(theta.shape) - self.log_integral
 
+    @cached_property
+    def _beyond(self) -> tuple[Array, Array]:
+        """The probability below each panel, and that above it."""
+        below, above = np.zeros((2, len(self._masses)))
+        below[1:], above[:-1] = self._masses[:-1].cumsum(), self._masses[:0:-1].cumsum()[::-1]
+        return below, above
+
     def _tail_and_pdf(self, theta: Array, side: Array) -> tuple[Array, Array]:
-        masses, theta = self._masses, theta.clip(self.edges[0], self.edges[-1])
-        panel = (np.searchsorted(self.edges, theta) - 1).clip(0, len(masses) - 1)
-        below = np.append(0, masses.cumsum())[panel]
-        above = np.append(masses[::-1].cumsum()[::-1], 0)[panel + 1]
+        theta = np.minimum(np.maximum(theta, self.edges[0]), self.edges[-1])
+        panel, (below, above) = self.edges[1:-1].searchsorted(theta), self._beyond
         start = self.edges[panel + (side < 0)]
-        points = start[:, None] + (theta - start)[:, None] * np.append(_NODES, 1)
+        points = start[:, None] + (theta - start)[:, None] * _NODES_AND_END
         pdf = np.exp(self.logpdf(points))
         inside = pdf[:, :-1] @ _WEIGHTS * np.abs(theta - start)
-        return np.minimum(np.where(side > 0, below, above) + inside, 1), pdf[:, -1]
+        return np.minimum(np.where(side > 0, below[panel], above[panel]) + inside, 1), pdf[:, -1]
 
     def tail(self, theta: Array, side: Array) -> Array:
         """The probability below each θ where `side` is 1, and above it where `side` is −1."""
@@ -112,17 +119,21 @@ class Angle:
     @cached_property
     def _table(self) -> tuple[Array, Array, Array]:
         """θ, its density and its cdf, at points so close that straight lines join them."""
-        steps = np.arange(1, _BINS + 1) / _BINS
-        theta = self.edges[:-1, None] + np.diff(self.edges)[:, None] * steps
-        theta = np.append(self.edges[0], theta)
-        pdf = np.maximum(self.heights @ _TO_TABLE, 0).ravel()
-        pdf = np.append(pdf[0], pdf)
-        cdf = np.append(0, np.cumsum((pdf[1:] + pdf[:-1]) * np.diff(theta)))
+        width = (self.edges[1:] - self.edges[:-1])[:, None]
+        theta, pdf, cdf = np.zeros((3, len(width) * _BINS + 1))
+        theta[0], theta[1:] = self.edges[0], (self.edges[:-1, None] + width * _BIN_ENDS).ravel()
+        pdf[1:] = np.maximum(self.heights @ _TO_TABLE, 0).ravel()
+        pdf[0] = pdf[1]
+        cdf[1:] = ((pdf[1:] + pdf[:-1]).reshape(-1, _BINS) * width).cumsum()
         return theta, pdf, cdf / cdf[-1]
 
     def rough_pdf(self, theta: Array) -> Array:
         """The density, to about six digits."""
-        return np.interp(theta, self._table[0], self._table[1])
+        # Bins are even within a panel, which spares a search of the whole table.
+        position = np.interp(theta, self.edges, _BINS * np.arange(len(self.edges)))
+        pdf = self._table[1]
+        bins = np.minimum(position.astype(np.intp), len(pdf) - 2)
+        return np.asarray(pdf[bins] + (position - bins) * (pdf[1:] - pdf[:-1])[bins])
 
     def rough_quantile(self, q: Array) -> Array:
         """Quantiles, to about five digits."""
@@ -131,7 +142,8 @@ class Angle:
     @cached_property
     def width(self) -> float:
         """The interquartile range."""
-        return float(np.ptp(self.rough_quantile(np.array([0.25, 0.75]))))
+        lower, upper = self.rough_quantile(np.array([0.25, 0.75]))
+        return float(upper - lower)
 
     @cached_property
     def body(self) -> Array:

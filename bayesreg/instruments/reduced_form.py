@@ -52,7 +52,7 @@ class ReducedForm:
         p, k, m = self.sizes
         T = inverse(_positive(triangle(self.R[p:, p + k :])))
         residuals = self.R[p + k :, p + k :] @ T
-        rotation = np.linalg.svd(residuals[:, :m])[2].T
+        rotation = np.linalg.svd(residuals[:, :m])[2].T if m > 1 else np.ones((1, 1))
         rotation *= np.copysign(1, residuals[:, m] @ residuals[:, :m] @ rotation)
         return np.column_stack([T[:, :m] @ rotation, T[:, m]])
 
@@ -88,7 +88,7 @@ class ReducedForm:
 
 
 def _positive(R: Array) -> Array:
-    return np.asarray(R * np.copysign(1, np.diag(R))[:, None])
+    return np.asarray(R * np.copysign(1, R.diagonal())[:, None])
 
 
 def reduced_form(design: InstrumentedDesign) -> ReducedForm:
@@ -173,8 +173,10 @@ def _check_residuals(design: InstrumentedDesign, form: ReducedForm) -> None:
     p, k, m = form.sizes
     fit, _ = _fit_on(design, form.controls + form.instruments + form.endogenous)
     net = np.linalg.norm(form.R[p:, p + k :], axis=0)
-    _, singular, directions = np.linalg.svd(form.R[p + k :, p + k : -1] / net[:m])
-    if fit.row_space is not None or singular[-1] < _LEAST_RESIDUAL:
+    left = form.R[p + k :, p + k : -1] / net[:m]
+    least = left[0, 0] if m == 1 else np.linalg.svdvals(left)[-1]
+    if fit.row_space is not None or least < _LEAST_RESIDUAL:
+        directions = np.linalg.svd(left)[2]
         exact = np.array(form.endogenous)[np.abs(directions[-1]) > 1e-4].tolist()
         what = "a combination of " * (len(exact) > 1) + _names(design, exact)
         raise IdentificationError(

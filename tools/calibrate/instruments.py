@@ -56,6 +56,18 @@ def clustered(rng, G, sizes, k, concentration):
     return covers(Z, u, V, concentrations, {"g": g}, cluster="g")
 
 
+def controls(rng, G, carrying, concentration):
+    """The intercept, a control that varies within clusters, and a dummy for a few of them."""
+    g = np.repeat(np.arange(G), 20)
+    own, common = (errors(rng, n, 0.5) for n in (len(g), G))
+    u, V = (a + b[g] for a, b in zip(own, common, strict=True))
+    z, w = rng.normal(size=(2, len(g)))
+    x = z * np.sqrt(2 * concentration / len(g)) + V[:, 0] + w + 1
+    data = {"y": x + u, "x": x, "z": z, "w": w, "d": 1.0 * (g < carrying), "g": g}
+    fit = br.bayes_iv("y ~ w + d + [x ~ z]", data, cluster="g", progress=False)
+    return [0.025 < fit.prob(f"{name} < 0") < 0.975 for name in ("Intercept", "w", "d")]
+
+
 ONE = list(itertools.product((1, 4, 30, 180), (0, 1, 10, 100), (0.3, 0.9)))
 TWO = [(k, (1000, weak), 0.9) for k in (4, 30) for weak in (0, 10)] + [(4, (1000, 1000), 0.9)]
 CLUSTERS = [
@@ -92,6 +104,12 @@ STUDIES = [
         ["clusters", "sizes", "instruments", "concentration"],
         [(runs, (*cell, strength)) for cell in CLUSTERS for strength, runs in STRENGTHS]
         + [(150, (50, "equal", 4, (1000, 10)))],
+    ),
+    (
+        "Controls with clusters",
+        controls,
+        ["clusters", "with the dummy", "concentration"],
+        [(300, cell) for cell in [(20, 2, 200), (40, 4, 10), (10, 5, 200)]],
     ),
 ]
 

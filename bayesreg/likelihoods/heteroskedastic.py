@@ -215,6 +215,9 @@ class HeteroskedasticTarget(SmoothTarget):
 
     covariance: LogLinear
 
+    def under(self, scales: PriorVariances) -> SmoothTarget:
+        return HeteroskedasticTarget(self.covariance, scales, self.k)
+
     def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
         covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
         system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.Z.T)

@@ -235,6 +235,9 @@ class StudentTarget(SmoothTarget):
         states = points[:, :0] if rng is None else np.hstack(self.joint.state(points))
         return self.joint.log_density(points), states
 
+    def under(self, scales: PriorVariances) -> SmoothTarget:
+        return StudentTarget(Independent(self.columns.T), scales, self.k, self.errors.fixed_df)
+
     def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
         return (self.joint, mode.centre) if self.joint.leverage().max() < _LOW_LEVERAGE else None
 

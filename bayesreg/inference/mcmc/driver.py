@@ -13,6 +13,7 @@ from bayesreg.inference.mcmc.diagnostics import worst
 from bayesreg.posterior.base import Sample
 
 CHAINS = 4
+COPIES = 8  # chains that are laid end to end in each reported one, so that they move as a matrix
 Tick: TypeAlias = Callable[[float], object]
 
 
@@ -24,6 +25,15 @@ class Kernel(ABC):
     @abstractmethod
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
         """(chains, count, ·) states, `thin` steps apart."""
+
+
+def end_to_end(step: Callable[[], Array], count: int, tick: Tick) -> Array:
+    """(chains, count, ·) states, from a `step` that moves all the copies and returns theirs."""
+    kept = []
+    for done in range(0, count, COPIES):
+        kept.append(step())
+        tick(min(COPIES, count - done))
+    return np.stack(kept, axis=1).reshape(CHAINS, -1, kept[0].shape[1])[:, :count]
 
 
 def draw(kernel: Kernel, simulation: Simulation, thin: int = 1, have: int = 0) -> Array:

@@ -2,7 +2,8 @@
 
 1. A smooth posterior with one mode and normal tails goes to `laplace`.
 2. Any other gets independence Metropolis with heavy tails, where such a proposal fits it.
-3. Gibbs sampling takes the rest, and every lasso and horseshoe.
+3. A lasso or horseshoe whose likelihood is nearly normal gets surrogate transitions.
+4. Gibbs sampling takes the rest.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from scipy import linalg
 from bayesreg._util.arrays import Array
 from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
-from bayesreg.exceptions import warn
+from bayesreg.exceptions import IdentificationError, warn
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
@@ -24,15 +25,20 @@ from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
-from bayesreg.inference.mcmc.laplace import falls_quickly, sample_density
+from bayesreg.inference.mcmc.laplace import falls_quickly, sample_density, towards_mean
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateGibbs
+from bayesreg.linalg.triangular import inverse_if_regular, triangle
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Independent
 from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
+
+_LEAST_ACCEPTANCE = 0.4  # of surrogate transitions
+_ROWS_A_COLUMN = 5  # with fewer, no likelihood is near enough to normal
 
 
 def sample_shrinkage(regression: Regression) -> Inference:
@@ -132,15 +138,43 @@ def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | N
     return (joint, mode) if falls_quickly(joint, mode) else None
 
 
+def _surrogate(target: Target) -> Surrogate | None:
+    """A normal stand-in for the likelihood, if the rows alone give a nearly normal posterior."""
+    covariance = target.covariance
+    if not isinstance(target, SmoothTarget) or covariance.height < _ROWS_A_COLUMN * (target.k + 1):
+        return None
+    R = triangle(covariance.whiten(covariance.starts()).rows[0])
+    if inverse_if_regular(R, np.linalg.norm(R, axis=0)) is None:
+        return None
+    flat = target.under(target.scales.flattened())
+    try:
+        found = _nearly_normal(flat, Proposal.at(flat.modes()))
+    except IdentificationError:  # the true prior may still make the posterior proper
+        return None
+    return found and Surrogate(found[0].near(found[1]), towards_mean(*found), target.scales)
+
+
+def _warm_up(gibbs: Gibbs, simulation: Simulation) -> None:
+    with progress_bar(simulation.progress, "Warming up", WARM_UP + 1, "draw") as tick:
+        gibbs.warm_up(tick)
+
+
 def _draw(
     target: Target,
     proposal: Proposal | None,
     report: Callable[[Array], Sample],
     simulation: Simulation,
 ) -> tuple[Array, Sample, tuple[Array, Array]]:
-    """Independence Metropolis where the proposal fits the posterior, and Gibbs elsewhere."""
+    """Independence Metropolis or surrogate transitions where they work, and Gibbs elsewhere."""
     rng = simulation.rng("chains")
     if proposal is None:
+        if (surrogate := _surrogate(target)) is not None:
+            chains = SurrogateGibbs(surrogate, surrogate.target.dispersed(CHAINS, rng), rng)
+            _warm_up(chains, simulation)
+            if chains.pilot() > _LEAST_ACCEPTANCE:
+                outcome = run(chains, report, simulation, thin=2)
+                if poor(*outcome[2]) is None or simulation.draws < 1000:
+                    return outcome
         start = target.dispersed(CHAINS, rng)
     else:
         quick = Independence(target, proposal, rng)
@@ -151,7 +185,6 @@ def _draw(
             if poor(*outcome[2]) is None or simulation.draws < 1000:
                 return outcome
     gibbs = Gibbs(target, start, rng)
-    with progress_bar(simulation.progress, "Warming up", WARM_UP + 1, "draw") as tick:
-        gibbs.warm_up(tick)
+    _warm_up(gibbs, simulation)
     target.check(gibbs.state)
     return run(gibbs, report, simulation)

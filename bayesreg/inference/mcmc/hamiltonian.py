@@ -10,10 +10,9 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.inference.mcmc.density import Density
-from bayesreg.inference.mcmc.driver import CHAINS, Kernel, Tick
+from bayesreg.inference.mcmc.driver import COPIES, Kernel, Tick, end_to_end
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 
-_COPIES = 8  # chains that are laid end to end in each reported one, so that they move as a matrix
 _PATH = 1.8  # a normal forgets its start in a quarter turn, and heavier tails take a little longer
 _MOST_STEPS = 32
 _ACCEPTANCE = 0.9
@@ -31,7 +30,7 @@ class Hamiltonian(Kernel):
         self, density: Density, mode: Mode, starts: Array, rng: np.random.Generator
     ) -> None:
         self._density, self.mode, self._rng, self._step = density, mode, rng, _PATH / 3
-        self._points = np.repeat(starts, _COPIES, axis=0)
+        self._points = np.repeat(starts, COPIES, axis=0)
         self._values = density.log_density(self._points)
         self._gradients = density.gradient(self._points)
         self._whitener = np.linalg.inv(mode.root).T
@@ -85,10 +84,9 @@ class Hamiltonian(Kernel):
         return float(probability.mean())
 
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
-        kept = []
-        for done in range(0, count, _COPIES):
+        def step() -> Array:
             for _ in range(thin):
                 self._move()
-            kept.append(self._points)
-            tick(min(_COPIES, count - done))
-        return np.stack(kept, axis=1).reshape(CHAINS, -1, self._points.shape[1])[:, :count]
+            return self._points
+
+        return end_to_end(step, count, tick)

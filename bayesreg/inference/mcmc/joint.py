@@ -188,3 +188,7 @@ class SmoothTarget(Target, ABC):
     @abstractmethod
     def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
         """That density and a point near the only mode; None if a few rows could bend it."""
+
+    @abstractmethod
+    def under(self, scales: PriorVariances) -> "SmoothTarget":
+        """The same errors under another prior."""

@@ -99,6 +99,26 @@ def many_dummies():
     return call
 
 
+VARIANCE = br.Heteroskedastic("x0 + x1")
+
+
+@case("Student-t with the horseshoe, 5,000 x 20", 5, n=5000, k=20, errors="t", prior="horseshoe")
+@case("heteroskedastic errors, 50,000 x 10", 10, n=50_000, k=10, errors=VARIANCE)
+@case("heteroskedastic errors, 5,000 x 100", 10, n=5000, k=100, errors=VARIANCE)
+@case("Student-t errors, 50,000 x 10", 8, n=50_000, k=10, errors="t")
+@case("Student-t errors, 5,000 x 100", 20, n=5000, k=100, errors="t")
+def other_errors(n, k, **options):
+    formula, data = regression(n, k, signals=10)
+    br.bayes_ols("y ~ x0 + x1", data[:200], errors=options["errors"]).conf_int()  # imports
+
+    def call():
+        fit = br.bayes_ols(formula, data, **options)
+        fit.params, fit.bse, fit.conf_int()
+        return fit
+
+    return call
+
+
 def measure(name):
     """Print the seconds that a row takes, the process's peak MB, and the fewest effective draws."""
     warnings.simplefilter("ignore")

@@ -19,7 +19,7 @@ from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression
-from bayesreg.inference.mcmc.density import differences
+from bayesreg.inference.mcmc.density import differences, newton
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.gaussian import System
@@ -151,6 +151,7 @@ class StudentDensity(ErrorDensity):
     """log p(θ) + Σ [c(df) − ½(df + 1) log(1 + eᵢ²/df)], with θ = log(df − 2) unless df is fixed."""
 
     fixed_df: float | None
+    skewed = True  # towards df = 2
 
     @property
     def size(self) -> int:
@@ -328,9 +329,10 @@ class StudentTarget(SmoothTarget):
         return modes
 
     def modes(self) -> list[Mode]:
-        found = [(self._mode(state, weights), weights) for state, weights in self.reweighted_fits()]
-        if len(found) == 1:
-            return [found[0][0]]
+        fits = self.reweighted_fits()
+        if len(fits) == 1:
+            return [self._only_mode(*fits[0])]
+        found = [(self._mode(state, weights), weights) for state, weights in fits]
         best, weights = max(found, key=lambda each: each[0].log_mass)
         others = []
         for mode, own in found:
@@ -344,6 +346,14 @@ class StudentTarget(SmoothTarget):
     def _refer_to(self, weights: Array) -> None:
         """Base the normal approximation on the weights at a mode."""
         self.joint = Joint(self.errors, self.scales, self.weighted(weights).rows[0])
+
+    def _only_mode(self, state: State, weights: Array) -> Mode:
+        """The mode by Newton's method, whose Hessian serves unless a few rows could bend it."""
+        self._refer_to(weights)
+        mode = newton(self.joint, self.points(state)[0])
+        if self.smooth(mode) is not None:
+            return mode
+        return self._mode(state, weights)._replace(centre=mode.centre)
 
     def _mode(self, state: State, weights: Array) -> Mode:
         """The mode near a reweighted fit. Only the few numbers besides z need a search."""

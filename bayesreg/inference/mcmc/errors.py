@@ -7,7 +7,7 @@ them at many points, and a model of the errors needs to know nothing of the prio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class ErrorDensity(ABC):
     columns: Array  # (k + 1, n): [X, (y − X origin)/unit] transposed
     origin: Array | float = field(default=0.0, kw_only=True)
     unit: float = field(default=1.0, kw_only=True)
+    #: Whether θ often has a long tail that is harmless, since the rest hardly change along it.
+    skewed: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -38,7 +40,7 @@ class ErrorDensity(ABC):
 
     def multipliers(self, u: Array, log_sigma2: Array) -> Array:
         """The a that turns the columns into standardised errors."""
-        a = np.empty((len(u), len(self.columns)))
+        a = np.empty((len(u), len(self.columns)), order="F")
         a[:, :-1], a[:, -1] = u - self.origin, -self.unit
         return np.asarray(a * np.exp(-log_sigma2 / 2)[:, None])
 
@@ -50,7 +52,7 @@ class ErrorDensity(ABC):
 
     def errors(self, a: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Yield some of the points, some of the rows, and the standardised errors there."""
-        a = a.astype(self.columns.dtype)
+        a = a.astype(self.columns.dtype, order="C")
         for which, rows in blocks(len(a), self.columns.shape[1], a.itemsize):
             yield which, rows, a[which] @ self.columns[:, rows]
 

@@ -117,7 +117,8 @@ def _sample(
     if proposal and (found := _nearly_normal(target, proposal)):
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
-        sampled = sample_density(joint, [mode], lambda x: report(joint.state(x)), simulation, 2)
+        sampled = sample_density(
+ joint, [mode], lambda x: report(joint.state(x)), simulation, skewed=True)
         return sampled.sample, sampled.log_evidence
     states, sample, checks = _draw(target, proposal, lambda x: report(target.split(x)), simulation)
     if (problem := poor(*checks)) is not None:

@@ -10,6 +10,8 @@ from bayesreg.inference.mcmc.driver import CHAINS, Kernel, Tick
 from bayesreg.inference.mcmc.proposal import Proposal
 from bayesreg.posterior.base import Estimate
 
+_COVERED = 0.9  # the share of the posterior that rejection sampling alone draws correctly
+
 
 class Weighable(Protocol):
     """A log density, and the state of a chain at each point."""
@@ -34,6 +36,7 @@ class Independence(Kernel):
         batch: int = 250,  # steps of each chain that are weighed at once
     ) -> None:
         self._target, self._rng, self._batch = target, rng, batch
+        self._log_bound, self._passing = -np.inf, 1.0
         for _ in range(max(refits, 1)):
             self._proposal = proposal
             self._weighed: list[Array] = []  # every log weight since
@@ -61,6 +64,16 @@ class Independence(Kernel):
         error = weights.std() / weights.mean() / np.sqrt(len(weights))
         return Estimate(float(logs.max() + np.log(weights.mean())), float(error))
 
+    def add_rejection(self) -> None:
+        """Pass the proposals through rejection sampling first (Tierney 1994, section 2.3.4).
+
+        Its bound need not cover every weight, since the Metropolis step corrects for those above
+        it. Few draws are then repeats, at less cost than by thinning.
+        """
+        logs = np.sort(np.concatenate(self._weighed))
+        self._log_bound = logs[np.cumsum(special.softmax(logs)).searchsorted(_COVERED)]
+        self._passing = float(np.exp(np.minimum(logs - self._log_bound, 0)).mean())
+
     def start(self, points: Array, states: Array) -> None:
         """Put each chain at a point, and at the state drawn there."""
         self.states = states
@@ -72,6 +85,19 @@ class Independence(Kernel):
         self._weighed.append(values - self._proposal.log_density(points))
         return points, self._weighed[-1], states
 
+    def _candidates(self, size: int) -> tuple[Array, Array]:
+        """The log weights and states of proposals that have passed any rejection step."""
+        if self._log_bound == -np.inf:
+            return self._propose(size)[1:]
+        parts, missing = [], size
+        while missing > 0:
+            _, logs, states = self._propose(int(min(missing / self._passing, size)) + 20)
+            passed = logs + self._rng.standard_exponential(len(logs)) > self._log_bound
+            parts.append((np.maximum(logs[passed], self._log_bound), states[passed]))
+            missing -= passed.sum()
+        logs, states = map(np.concatenate, zip(*parts, strict=True))
+        return logs[:size], states[:size]
+
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
         steps, kept = max(self._batch // thin, 1), []
         for start in range(0, count, steps):
@@ -80,9 +106,9 @@ class Independence(Kernel):
         return np.concatenate(kept, axis=1)
 
     def _run(self, steps: int) -> Array:
-        _, log_weights, states = self._propose(CHAINS * steps)
+        log_weights, states = self._candidates(CHAINS * steps)
         bars = (log_weights + self._rng.standard_exponential(len(states))).tolist()
-        heights = [*log_weights.tolist(), *self._log_weights.tolist()]
+        heights = [*log_weights.tolist(), *np.maximum(self._log_weights, self._log_bound).tolist()]
         visited = []
         for chain in range(CHAINS):
             at = len(states) + chain

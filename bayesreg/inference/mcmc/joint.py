@@ -84,7 +84,8 @@ class Joint(Density):
         prior, P = self._precisions(t)
         v = self._score / P + noise / np.sqrt(P)
         determinants = np.log(prior[:, : self.scales.p]).sum(axis=1) - np.log(P).sum(axis=1)
-        return self._origin + v @ self._basis.T, np.vecdot(v * v, prior), determinants / 2
+        u = self._origin + (self._basis @ v.T).T
+        return u, (v * v * prior).sum(axis=1), determinants / 2
 
     def _noise(self, state: State) -> Array:
         """The σz that gives each u."""
@@ -107,6 +108,7 @@ class Joint(Density):
 
     @np.errstate(all="ignore")
     def log_density(self, points: Array) -> Array:
+        points = np.asfortranarray(points)  # NumPy is slow along short rows
         scales, (theta, t, logs, log_sigma2, z) = self.scales, self._split(points)
         u, squares, determinants = self._coefficients(z * np.exp(log_sigma2 / 2)[:, None], t, logs)
         values = self.errors.log_density(self.errors.multipliers(u, log_sigma2), theta)
@@ -135,6 +137,9 @@ class Joint(Density):
             return np.column_stack([by_theta, by_log_sigma2 - by_log_c, by_z])
         by_t = by_log_c + differences(scales.log_prior, t)[:, 0]
         return np.column_stack([by_theta, by_t, by_log_sigma2, by_z])
+
+    def probes(self, mode: Mode) -> Array:
+        return super().probes(mode)[self.errors.size if self.errors.skewed else 0 :]
 
     def near(self, mode: Mode) -> "Joint":
         """In single precision, if a trial shows that to be enough."""

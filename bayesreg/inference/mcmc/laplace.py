@@ -48,11 +48,13 @@ def sample_density(
     modes: Sequence[Mode],
     report: Callable[[Array], Sample],
     simulation: Simulation,
-    thin: int = 1,
+    *,
+    skewed: bool = False,
 ) -> Sampled:
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
 
-    Independence Metropolis makes at least `thin` proposals for each draw.
+    `skewed` is for a density with scale parameters, whose tails are longer than a normal's. The t
+    is then heavier, and a rejection step makes up for the draws that this wastes.
     """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
@@ -61,12 +63,16 @@ def sample_density(
         return Sampled(sample, _if_mixed(checks, Known(*chains.log_integral())), _INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
     quick, proposal = density.near(mode), Proposal((towards_mean(density, mode),), df=4 * d + 20)
-    chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
+    if skewed:
+        chains = Independence(quick, Proposal(proposal.modes), rng, 2 * _PILOT, 2, batch=1000)
+        chains.add_rejection()
+    else:
+        chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
     if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode):
         if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
-            sample = report(draw(chains, simulation, thin).reshape(-1, d))
+            sample = report(draw(chains, simulation).reshape(-1, d))
         else:
-            sample = run(chains, report, simulation, thin=2)[1]
+            sample = run(chains, report, simulation, thin=1 if skewed else 2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), _INDEPENDENCE)
     hamiltonian = Hamiltonian(quick, proposal.modes[0], chains.states, rng)

@@ -21,13 +21,13 @@ from bayesreg.inference.whitening import Independent
 from bayesreg.linalg.triangular import factor, inverse, solve
 
 _PILOT = 25  # sweeps, in which the copies of a chain also part
-_DF = 20  # of the t distribution that proposes θ
+_DF = 8  # of the t distribution that proposes θ
 
 
 class Surrogate:
     """A normal regression for u and σ², and a t for θ given them, that match a likelihood.
 
-    `flat` is the posterior under a flat prior, `mode` its approximation, and `scales` the true prior.
+    `mode` approximates `flat`, the posterior under a flat prior. `scales` is the true prior.
     """
 
     def __init__(self, flat: Joint, mode: Mode, scales: PriorVariances) -> None:

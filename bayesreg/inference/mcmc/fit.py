@@ -29,11 +29,11 @@ from bayesreg.inference.mcmc.laplace import falls_quickly, sample_density, towar
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateGibbs
-from bayesreg.linalg.triangular import inverse_if_regular, triangle
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Independent
+from bayesreg.linalg.triangular import inverse_if_regular, triangle
 from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
 
@@ -118,7 +118,8 @@ def _sample(
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
         sampled = sample_density(
- joint, [mode], lambda x: report(joint.state(x)), simulation, skewed=True)
+            joint, [mode], lambda x: report(joint.state(x)), simulation, skewed=True
+        )
         return sampled.sample, sampled.log_evidence
     states, sample, checks = _draw(target, proposal, lambda x: report(target.split(x)), simulation)
     if (problem := poor(*checks)) is not None:

@@ -38,7 +38,7 @@ class Surrogate:
         self._slopes = solve(R[: k + 1, : k + 1], R[: k + 1, k + 1 :])
         self._noise = Proposal((Mode(np.zeros(theta.shape[1]), R[k + 1 :, k + 1 :].T),), _DF)
         self._root = np.sqrt(sigma2[0]) * inverse(R[:k, :k]).T
-        df = 2 / (R[:, k] @ R[:, k])  # at which log χ² has the variance of log σ²
+        df = 2 / float(R[:, k] @ R[:, k])  # at which log χ² has the variance of log σ²
         rows = Independent(np.column_stack([self._root, self._root @ u[0]]))
         self.target = Target(rows, replace(scales, df=df + scales.p, squares=df * sigma2[0, 0]), k)
 

@@ -61,7 +61,8 @@ def test_the_gradient_is_that_of_the_density(monkeypatch, wages, prior, errors):
 )
 def test_laplace_agrees_with_the_general_samplers(monkeypatch, wages, prior, errors, hamiltonian):
     monkeypatch.setattr(laplace, "_LEAST_EFFICIENCY", 1.0 if hamiltonian else 0.5)
-    started, moved = calls(monkeypatch, fitting, "sample_density"), calls(monkeypatch, laplace, "Hamiltonian")
+    started = calls(monkeypatch, fitting, "sample_density")
+    moved = calls(monkeypatch, laplace, "Hamiltonian")
     quick = br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors])
     assert (len(started), len(moved)) == (1, hamiltonian)
     monkeypatch.setattr(fitting, "_nearly_normal", lambda *_: None)
@@ -77,7 +78,9 @@ def test_surrogate_transitions_agree_with_gibbs(monkeypatch, wages, prior, error
     quick = br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors])
     assert not plain
     monkeypatch.setattr(fitting, "_surrogate", lambda _: None)
-    assert largest_gap(quick, br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors])) < 4
+    assert (
+        largest_gap(quick, br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors], draws=2000)) < 4
+    )
 
 
 def test_the_weights_correct_a_surrogate_that_is_off_centre(monkeypatch, wages):
@@ -86,7 +89,9 @@ def test_the_weights_correct_a_surrogate_that_is_off_centre(monkeypatch, wages):
 
     centred, plain = fit(), calls(monkeypatch, fitting, "Gibbs")
     monkeypatch.setattr(
-        fitting, "towards_mean", lambda _, m: m._replace(centre=m.centre + 0.25 * m.root.sum(axis=1))
+        fitting,
+        "towards_mean",
+        lambda _, m: m._replace(centre=m.centre + m.root.sum(1) / 4),
     )
     assert largest_gap(fit(), centred) < 4
     assert not plain

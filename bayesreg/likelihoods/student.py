@@ -19,7 +19,7 @@ from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression
-from bayesreg.inference.mcmc.density import differences, newton
+from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.gaussian import System
@@ -350,7 +350,7 @@ class StudentTarget(SmoothTarget):
     def _only_mode(self, state: State, weights: Array) -> Mode:
         """The mode by Newton's method, whose Hessian serves unless a few rows could bend it."""
         self._refer_to(weights)
-        mode = newton(self.joint, self.points(state)[0])
+        mode = self.joint.mode(self.points(state)[0])
         if self.smooth(mode) is not None:
             return mode
         return self._mode(state, weights)._replace(centre=mode.centre)

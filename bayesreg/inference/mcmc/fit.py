@@ -19,7 +19,6 @@ from bayesreg.exceptions import IdentificationError, warn
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
-from bayesreg.inference.mcmc.density import newton
 from bayesreg.inference.mcmc.diagnostics import poor
 from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
@@ -136,7 +135,7 @@ def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | N
         return None
     if (found := target.smooth(proposal.modes[0])) is None:
         return None
-    joint, mode = found[0], newton(*found)
+    joint, mode = found[0], found[0].mode(found[1])
     return (joint, mode) if falls_quickly(joint, mode) else None
 
 

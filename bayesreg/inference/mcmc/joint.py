@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import BLOCK, SINGULAR
-from bayesreg.inference.mcmc.density import Density, differences, rounding_bias
+from bayesreg.inference.mcmc.density import Density, differences, newton, rounding_bias
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.gaussian import Tall
 from bayesreg.inference.mcmc.proposal import Mode
@@ -21,6 +21,7 @@ from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.spectrum import graded_svd
 from bayesreg.inference.whitening import Whitened
 from bayesreg.linalg.triangular import (
+    factor,
     inverse,
     log_determinant,
     solve,
@@ -137,6 +138,12 @@ class Joint(Density):
             return np.column_stack([by_theta, by_log_sigma2 - by_log_c, by_z])
         by_t = by_log_c + differences(scales.log_prior, t)[:, 0]
         return np.column_stack([by_theta, by_t, by_log_sigma2, by_z])
+
+    def mode(self, start: Array) -> Mode:
+        """The mode, with Cholesky's root. Rounding would turn eigenvectors, and so the draws."""
+        mode = newton(self, start)
+        R = factor(mode.root.T)
+        return mode._replace(root=R.T * np.sign(R.diagonal()))
 
     def probes(self, mode: Mode) -> Array:
         return super().probes(mode)[self.errors.size if self.errors.skewed else 0 :]

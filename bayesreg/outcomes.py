@@ -243,6 +243,11 @@ def bayes_tobit(
 
 
 def _limits(left: object, right: object) -> tuple[float, float]:
+    if any(isinstance(limit, str) or np.ndim(limit) for limit in (left, right)):  # type: ignore[arg-type]
+        raise BayesRegError(
+            "left and right are each one number, or None. Limits that differ from row to row are "
+            "not supported."
+        )
     limits = -np.inf if left is None else left, np.inf if right is None else right
     lower, upper = (float(x) if isinstance(x, numbers.Real) else np.nan for x in limits)
     if not (lower < upper and np.isfinite([lower, upper]).any()):

@@ -68,8 +68,9 @@ class Problem:
 
     @property
     def df_resid(self) -> int:
-        """Rows, less the rank of the design under the equalities, absorbed effects included."""
-        return self.likelihood.design.statistic.free_rows - self.regression.statistic.ols.rank
+        """Rows, less the rank of the design under the equalities, absorbed effects and cuts."""
+        used = self.regression.statistic.ols.rank + len(self.likelihood.flat_parameters)
+        return self.likelihood.design.statistic.free_rows - used
 
     def exponential_tail_index(self, weights: Array) -> float:
         """The order below which exp(weights'β) has posterior moments, where β has them all."""

@@ -200,13 +200,14 @@ class PosteriorResults:
 
     @property
     def df_resid(self) -> int:
-        """Rows, less the rank of the design, absorbed effects included."""
+        """Rows, less the rank of the design, absorbed effects and cut points included."""
         return self.problem.df_resid
 
     @property
     def df_model(self) -> int:
         """The rank of the design, less one for a constant."""
-        return max(self.nobs - self.df_resid - (self.model.constant is not None), 0)
+        constants = len(self.problem.likelihood.flat_parameters) or self.model.constant is not None
+        return max(self.nobs - self.df_resid - constants, 0)
 
     # Questions about the parameters
 

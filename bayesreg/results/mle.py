@@ -12,6 +12,7 @@ from bayesreg.likelihoods.problem import Problem
 from bayesreg.priors.base import flat_prior
 
 _STEP = 1e-5  # of the delta method's differences, in standard errors
+_AT_ZERO = 1e-3  # in standard errors, of an α that Newton's method was taking to zero
 _RUNAWAY = 1e3  # a standard error in orthonormal coordinates that only separation gives
 
 
@@ -76,5 +77,7 @@ class MaximumLikelihood:
             b, se, diverges = self._estimates(self._maximum)
             margin = se * special.ndtri(1 - alpha / 2)
             values[~diverges] = np.column_stack([b, se, b - margin, b + margin])[~diverges]
+            if "alpha" in dict(self._likelihood.parameters) and b[-1] < _AT_ZERO * se[-1]:
+                values[-1] = 0, np.nan, np.nan, np.nan  # the Poisson, where Wald's theory fails
             values[np.flatnonzero(self._problem.unanswered[0])] = np.nan
         return pd.DataFrame(values, labels, ["mle_coef", "mle_se", "mle_ci_lower", "mle_ci_upper"])

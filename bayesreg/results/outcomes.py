@@ -80,7 +80,8 @@ class OutcomeResults(PosteriorResults):
 
         It has the same rows and offsets, but no prior and no restriction. Its errors come from the
         observed information, as statsmodels' do. Its columns are NaN where there is no estimate,
-        as for a coefficient that separates the rows.
+        as for a coefficient that separates the rows. Without overdispersion, a negative binomial's
+        alpha is estimated at 0, and has no standard error.
 
         Examples
         --------

@@ -114,12 +114,24 @@ def discrete_fit(problem: Problem, likelihood: OutcomeLikelihood) -> Any:
     labels = pd.Index([*problem.prior.names, *(name for name, _ in family.parameters)])
     estimates = MaximumLikelihood(problem, likelihood).table(labels, 0.05)["mle_coef"].to_numpy()
     k = len(problem.prior.names)
+    if family.name == "negbin" and estimates[-1] == 0:
+        raise BayesRegError(
+            "The counts are not overdispersed, so the likelihood is highest at alpha = 0, which "
+            "statsmodels cannot fit. Use compare_mle(), or bayes_poisson."
+        )
     beta, others = estimates[:k][np.isin(problem.prior.names, design.names)], estimates[k:]
     if isinstance(family, Ordered):  # it has the first cut point, and then the log of each gap
         others = np.append(others[0], np.log(np.diff(others)))
     start = np.append(beta, others)
     options = {"start_params": start} if np.isfinite(start).all() else {}
-    return _with_formula(model, design, data).fit(method="newton", disp=False, **options)
+    try:
+        return _with_formula(model, design, data).fit(method="newton", disp=False, **options)
+    except np.linalg.LinAlgError as error:
+        raise BayesRegError(
+            "statsmodels cannot invert this model's Hessian, as happens with separation, or with "
+            "columns that are nearly collinear. Use compare_mle() for the maximum likelihood "
+            "estimates and their standard errors."
+        ) from error
 
 
 def _covariance(covariance: CovType, design: Design, data: Frames) -> tuple[str, dict[str, Any]]:

@@ -93,6 +93,17 @@ CASES = [
         lambda: logit().predict(DATA) - ols("b ~ x", DATA).predict(DATA),
     ),
     case(
+        "not overdispersed",
+        lambda: br.bayes_negbin("b ~ 1", DATA).to_statsmodels(),
+        lambda: br.bayes_negbin("b ~ 1", DATA).compare_mle().mle_coef,
+        lambda: poisson("b ~ 1").to_statsmodels(),
+    ),
+    case(
+        "cannot invert",
+        lambda: logit("b ~ x + I(0 * x)", DATA, PROPER).to_statsmodels(),
+        lambda: logit("b ~ x + I(0 * x)", DATA, PROPER).compare_mle().loc["x"],
+    ),
+    case(
         "on different scales",
         lambda: logit().bayes_factor(poisson("b ~ x")),
         lambda: br.compare(logit(), poisson("b ~ x"), method="loo"),

@@ -12,6 +12,7 @@ from bayesreg._util.arrays import Array
 from bayesreg.inference.contributions import Contributions
 
 _LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
+_LARGEST_EXPONENT = 709.0
 _LOWEST, _HIGHEST, _PER_UNIT = -40, 8, 256  # the table of log Φ, whose error is about 1e-6
 
 
@@ -37,6 +38,9 @@ class Link(ABC):
     @abstractmethod
     def log_pdf_slope(self, u: Array) -> Array:
         """f′/f."""
+
+    def cdf_and_pdf(self, u: Array) -> tuple[Array, Array]:
+        return self.cdf(u), np.exp(self.log_pdf(u))
 
     def log_cdf_slope(self, u: Array) -> Array:
         """f/F."""
@@ -87,13 +91,27 @@ class Probit(Link):
         return -u
 
 
+def _odds_against(u: Array) -> Array:
+    """e⁻ᵘ, kept finite. NumPy's exp is several times quicker than SciPy's expit."""
+    odds = np.asarray(np.negative(u, dtype=float))
+    return np.asarray(np.exp(odds.clip(None, _LARGEST_EXPONENT, out=odds), out=odds))
+
+
 class Logit(Link):
     """The logistic, 1/(1 + e⁻ᵘ)."""
 
     name, unit = "logit", 2.0
 
     def cdf(self, u: Array) -> Array:
-        return np.asarray(special.expit(u))
+        return np.asarray(1 / (1 + _odds_against(u)))
+
+    def cdf_and_pdf(self, u: Array) -> tuple[Array, Array]:
+        odds = _odds_against(u)
+        cdf = 1 + odds
+        np.divide(1, cdf, out=cdf)
+        odds *= cdf
+        odds *= cdf
+        return cdf, odds
 
     def quantile(self, p: Array) -> Array:
         return np.asarray(special.logit(p))
@@ -101,7 +119,10 @@ class Logit(Link):
     def log_cdf(self, u: Array) -> Array:
         if u.itemsize == 8:
             return np.asarray(np.minimum(u, 0) - np.log1p(np.exp(-np.abs(u))))
-        return np.asarray(-np.log(1 + np.exp(-u)))
+        values: Array = np.negative(u)
+        np.exp(values, out=values)
+        values += 1
+        return np.negative(np.log(values, out=values), out=values)
 
     def log_pdf(self, u: Array) -> Array:
         return 2 * self.log_cdf(np.abs(u)) - np.abs(u)
@@ -110,7 +131,9 @@ class Logit(Link):
         return -np.tanh(u / 2)
 
     def log_cdf_slope(self, u: Array) -> Array:
-        return np.asarray(1 / (1 + np.exp(u)))
+        values: Array = np.exp(u)
+        values += 1
+        return np.divide(1, values, out=values)
 
 
 PROBIT, LOGIT = Probit(), Logit()

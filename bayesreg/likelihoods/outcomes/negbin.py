@@ -20,12 +20,17 @@ from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.inference.contributions import Contributions
 from bayesreg.likelihoods.outcomes.family import Observations, Values, index
 from bayesreg.likelihoods.outcomes.poisson import Poisson
+from bayesreg.likelihoods.outcomes.stirling import remainder
 from bayesreg.posterior.base import Parameter, Sample
 from bayesreg.priors.base import BoundPrior
 
 
 class NegativeBinomialRows(Contributions):
-    """Counts, whose indices are log ψ and log α. Gamma functions are taken once for each count."""
+    """Counts, whose indices are u = log(μ/y), or log μ for a zero, and log α.
+
+    A row's value is that at u = 0, taken once for each distinct count, plus the change from there.
+    That keeps the digits of large counts, and of a large r.
+    """
 
     y: Array
 
@@ -34,24 +39,40 @@ class NegativeBinomialRows(Contributions):
         counts, which = np.unique(self.y, return_inverse=True)
         return np.exp(-u[1, :, :1].astype(float)), counts.astype(float), which
 
+    def _gaps(self, u: Array, r: Array) -> tuple[Array, Array]:
+        """μ, and z = (y − μ)/(r + μ)."""
+        mean = np.maximum(self.y, 1) * np.exp(u[0])
+        return mean, (self.y - mean) / (r + mean)
+
     def values(self, u: Array) -> Array:
         r, y, which = self._distinct(u)
-        ways = (-special.betaln(r, y + 1) - np.log(y + r)).astype(u.dtype)
-        failures = (self.y + r.astype(u.dtype)) * np.log1p(np.exp(u[0]))
-        return np.asarray(ways.take(which, axis=1) + self.y * u[0] - failures)
+        positive = np.maximum(y, 1)
+        at_zero = remainder(y + r) - remainder(r) - remainder(positive)
+        at_zero -= np.log(2 * np.pi * positive * (1 + y / r)) / 2
+        at_zero = np.where(y > 0, at_zero, -r * np.log1p(1 / r)).astype(u.dtype)
+        # The change is symmetric in (y, u) and (r, −u), so expand about the smaller of y and r.
+        r, size = r.astype(u.dtype), np.maximum(self.y, 1)
+        v, less = np.copysign(1, r - size) * u[0], np.minimum(size, r)
+        change = np.where(r >= size, self.y, r) * v
+        change -= (self.y + r) * np.log1p(less / (size + r) * np.expm1(v))
+        return np.asarray(at_zero.take(which, axis=1) + change)
 
     def slopes(self, u: Array) -> Sequence[Array]:
         r, y, which = self._distinct(u)
-        ways = (r * (special.digamma(r) - special.digamma(y + r))).astype(u.dtype)
-        odds, r = np.exp(u[0]), r.astype(u.dtype)
-        return [(self.y - r * odds) / (1 + odds), ways.take(which, axis=1) + r * np.log1p(odds)]
+        ways = (r * (remainder(r, 1) - remainder(y + r, 1)) - y / (y + r) / 2).astype(u.dtype)
+        r = r.astype(u.dtype)
+        mean, z = self._gaps(u, r)
+        log_ratio = np.where(z > -0.5, np.log1p(z.clip(-0.5)), np.log((self.y + r) / (mean + r)))
+        return [r * z, ways.take(which, axis=1) + r * (z - log_ratio)]
 
     def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
         r, y, which = self._distinct(u)
-        ways = r**2 * (special.polygamma(1, y + r) - special.polygamma(1, r))
-        p = special.expit(u[0])
-        in_odds = -(self.y + r) * p * special.expit(-u[0])
-        return [[in_odds, r * p], [r * p, ways.take(which, axis=1) - slopes[1]]]
+        ways = r**2 * (remainder(y + r, 2) - remainder(r, 2)) - y * (y / 2 + r) / (y + r) ** 2
+        mean = self._gaps(u, r)[0]
+        share = mean / (r + mean)
+        in_mean, cross = -(self.y + r) * share * r / (r + mean), -slopes[0] * share
+        in_alpha = ways.take(which, axis=1) + slopes[0] ** 2 / (self.y + r) - slopes[1]
+        return [[in_mean, cross], [cross, in_alpha]]
 
     def signs(self) -> Array:
         return np.outer([-1.0, 0.0], self.y == 0)
@@ -90,11 +111,15 @@ class NegativeBinomial(Poisson):
 
     def contributions(self, data: Observations) -> list[Contributions]:
         ones = np.ones((1, len(data.y)))
-        indices = np.stack([index(data.X, ones, data.offset), index(0 * data.X, ones)])
+        u = index(data.X, 0 * ones, data.offset - np.log(np.maximum(data.y, 1)))
+        indices = np.stack([u, index(0 * data.X, ones)])
         return [NegativeBinomialRows(indices, data.weights, data.y, np.arange(len(data.y)))]
 
     def start(self, data: Observations) -> Array:
-        return np.append(super().start(data), 0.0)
+        # The variance of log y is about α + 1/μ. Far above that, log α has no curvature to go by.
+        beta = super().start(data)
+        residuals = np.log(data.y + 0.5) - data.X @ beta - data.offset
+        return np.append(beta, np.log(np.mean(residuals**2) + 1 / (1 + data.y.max())))
 
     def log_prior(self, prior: BoundPrior) -> tuple[list[Contributions], float]:
         parts, constant = super().log_prior(prior)

@@ -12,6 +12,7 @@ from scipy import special
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.inference.contributions import Contributions
 from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, index
+from bayesreg.likelihoods.outcomes.stirling import remainder
 
 _LARGEST_MEAN = 1e18  # that NumPy can draw a count from
 
@@ -35,8 +36,8 @@ class PoissonRows(Contributions):
         return [[-np.maximum(self.y, 1) * np.exp(u[0])]]
 
     def constants(self) -> Array:
-        y = self.y
-        return np.asarray(special.xlogy(y, y) - np.maximum(y, 1) - special.gammaln(y + 1))
+        y = np.maximum(self.y, 1).astype(float)
+        return np.asarray(-remainder(y) - np.log(2 * np.pi * y) / 2)
 
     def signs(self) -> Array:
         return np.where(self.y == 0, -1.0, 0.0)

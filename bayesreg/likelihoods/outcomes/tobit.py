@@ -14,15 +14,17 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import Design, Rows
-from bayesreg.exceptions import IdentificationError
+from bayesreg.exceptions import IdentificationError, warn
 from bayesreg.inference.contributions import Contributions, Squares
 from bayesreg.inference.separation import Cone
 from bayesreg.likelihoods.outcomes.family import Family, Observations, Prediction, Values, index
 from bayesreg.likelihoods.outcomes.links import PROBIT, Tail
-from bayesreg.linalg.triangular import log_determinant
+from bayesreg.linalg.triangular import log_determinant, triangle
 from bayesreg.posterior.base import Parameter, Sample
 from bayesreg.priors.base import BoundPrior
 
+_PILE = 3  # rows at the least or greatest response, which a density would not give
+_CLEARLY = 1e-4  # of a column's length, that the earlier ones leave unexplained
 _FAR = 40.0  # sds, beyond which a normal has no probability in floating point
 
 
@@ -97,9 +99,32 @@ class Tobit(Family):
         return self.left, self.right
 
     def for_design(self, design: Design, kept: Rows | None) -> Self:
+        self._check_limits(design, kept)
         statistic = design.statistic
         squares = statistic.ols.sse or statistic.total_squares(None)
         return replace(self, s=float(np.sqrt(squares / statistic.weight_sum)) or 1.0)
+
+    def _check_limits(self, design: Design, kept: Rows | None) -> None:
+        """Warn if rows pile up short of a limit, as when it is mistaken, or they are rounded."""
+
+        def ends(rows: Rows) -> list[tuple[float, float]]:
+            extremes = {float(rows.y.min()), float(rows.y.max())} if len(rows.y) else set()
+            return [(y, float(rows.counts[rows.y == y].sum())) for y in extremes]
+
+        if kept:
+            found = ends(kept)
+        else:
+            found = design.fold_rows(ends, list.__add__, ordered=False, expand=False)
+        for side, limit, (end, _) in (
+            ("left", self.left, min(found)),
+            ("right", self.right, max(found)),
+        ):
+            tied = sum(count for y, count in found if y == end)
+            if np.isfinite(limit) and self.left < end < self.right and tied >= _PILE:
+                warn(
+                    f"No row is censored at {side}={limit!r}, but {design.response} stops at "
+                    f"{end!r}, in {tied:,.0f} rows. If those are censored, pass {side}={end!r}."
+                )
 
     def possible(self, y: Array) -> Mask:
         return np.asarray((y >= self.left) & (y <= self.right))
@@ -160,6 +185,12 @@ class Tobit(Family):
     def _df(self, data: Observations, prior: BoundPrior) -> float:
         return float(prior.nu + data.weights[self._uncensored(data.y)].sum() - prior.flat.sum())
 
+    def _has_residuals(self, data: Observations) -> bool:
+        """Whether the uncensored rows have full rank beside y, so that no β fits them exactly."""
+        rows = np.column_stack([data.X, data.y - data.offset])[self._uncensored(data.y)]
+        R = triangle(rows)
+        return bool((np.abs(R.diagonal()) > _CLEARLY * np.linalg.norm(R, axis=0)).all())
+
     def check(self, data: Observations, prior: BoundPrior) -> None:
         cause = None
         if self._df(data, prior) <= 0:
@@ -167,7 +198,7 @@ class Tobit(Family):
                 f"only {data.weights[self._uncensored(data.y)].sum():,.0f} rows are uncensored, "
                 f"and there must be more than the {prior.flat.sum()} flat coefficients"
             )
-        elif not prior.nu:
+        elif not (prior.nu or self._has_residuals(data)):
             # Unless it shrinks with σ, a prior on β does not stop σ going to 0 at a perfect fit.
             shrinking = self.log_prior(prior)[0] if prior.scaled else []
             if Cone([*self.contributions(data), *shrinking]).can_raise(len(prior.flat)):

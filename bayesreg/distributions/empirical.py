@@ -179,7 +179,7 @@ class LinearEmpirical(Blockwise):
         return self._whole.rvs(size, rng)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        # Single precision is quicker to order, and keeps seven digits of a distance from the centre.
+        # Single precision sorts quicker, and keeps seven digits of a distance from the centre.
         gaps, unit = self.beta.gaps, np.where(self._sd > 0, self._sd, 1)
         S, A = gaps.shape[1], self.A / unit[:, None]
         low, high = np.ceil(np.array([alpha / 2, 1 - alpha / 2]) * S).astype(int).clip(1) - 1

@@ -781,7 +781,7 @@ class PosteriorResults:
         return plot_sensitivity(table, names, other, alpha, ax, note)
 
     def plot_trace(self, params: str | Sequence[str] | None = None, *, ax: Any = None) -> Figure:
-        """Each parameter's draws, chain by chain. Chains that have converged overlap like noise.
+        """Each parameter's draws, one chain after another. Converged chains form one even band.
 
         Raises
         ------

@@ -134,6 +134,8 @@ def _grid(name: str, column: Any, categorical: bool) -> tuple[Any, list[str] | N
         raise BayesRegError(f"{name} holds several columns, so it cannot be the x axis.")
     values = column.dropna().drop_duplicates()
     ordered = column.dtype.kind in "fiuM"
+    if column.dtype.kind in "fiu" and set(values) == {0, 1}:  # a dummy has nothing in between
+        return values.sort_values(ignore_index=True), ["0", "1"]
     if ordered and not categorical and column.dtype.kind != "M":
         return np.linspace(float(values.min()), float(values.max()), _GRID), None
     mixed = column.dtype == object and len(set(map(type, values))) > 1

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Mask
 from bayesreg._util.checks import check_choice
-from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, suggest
+from bayesreg.exceptions import BayesRegError, FormulaError, PriorError, listing, suggest
 from bayesreg.hypotheses import parse_quantity
 from bayesreg.report.plots.densities import Subplot
 from bayesreg.report.plots.estimates import plot_intervals, plot_trace
@@ -35,18 +35,22 @@ def density_subplots(
     shaded = shaded_parameter(shade, posterior.questions)
     names, note = _chosen_params(posterior, shaded if params is None else params)
     subplots = [Subplot(name, {"posterior": posterior.marginal(name)}) for name in names]
+    improper = []
     for subplot in subplots:
         if prior is not None:
             try:
                 subplot.curves["prior"] = prior.marginal(subplot.name)
             except PriorError:
-                subplot.remarks.append("the prior is improper: no curve")
+                improper.append(subplot.name)
         if ols:
             quantity = posterior.questions.quantity(subplot.name)
             subplot.marks["OLS estimate"] = ols_estimate(posterior.problem, quantity)
     if likelihood:
         add_likelihood(subplots, posterior)
     add_shade(subplots, shade, posterior.questions, posterior.prob)
+    if improper:
+        which = "" if len(improper) == len(subplots) else f" of {listing(improper, 3)}"
+        note = f"{note}{'. ' * bool(note)}The prior{which} is improper, so it is not drawn"
     return subplots, note
 
 

@@ -105,7 +105,8 @@ def test_densities_are_the_exact_ones():
     assert density == pytest.approx(stats.invgamma(217 / 2, scale=reference.ssr / 2).pdf(x))
     marks = [ax.lines[-1].get_xdata()[0] for ax in (value, sigma2)]
     assert marks == pytest.approx([reference.params["value"], reference.scale])
-    assert "improper" in value.get_xlabel()
+    assert "improper" in value.figure.legends[0].get_title().get_text()
+    assert value.get_xlabel() == ""
 
 
 def test_prior_alone_shows_what_sigma_adds():
@@ -246,10 +247,48 @@ def test_trace():
     fit = fit_of("t")
     figure = fit.plot_trace()
     assert [ax.get_title() for ax in figure.axes] == [*fit.params.index, "sigma2", "df"]
-    chains = np.array([line.get_ydata() for line in figure.axes[1].lines])
+    lines = [line for line in figure.axes[1].lines if len(line.get_xdata()) > 2]
+    chains = np.array([line.get_ydata() for line in lines])
     assert len(chains) > 1
+    assert (np.diff(np.concatenate([line.get_xdata() for line in lines])) > 0).all()  # no overlap
     assert chains.mean() == pytest.approx(fit.params["value"], abs=3 * fit.bse["value"] / 20)
     assert_readable(figure)
+
+
+def test_a_curve_beside_a_spike_is_as_tall_as_its_share():
+    fit = br.bma("rating ~ .", br.datasets.load("attitude"), "g")
+    (ax,) = fit.plot("critical").axes
+    share = line(ax, "posterior")[1].max() / ax.get_ylim()[1]
+    assert share == pytest.approx(fit.inclusion_probs["critical"], rel=1e-6)
+
+
+def test_the_prior_keeps_its_colour():
+    fit = br.bayes_ols(FORMULA, FIRMS, {"value": (0, 1)})
+    alone, beside = (
+        next(each.get_color() for each in figure.axes[0].lines if each.get_label() == "prior")
+        for figure in (fit.prior.plot("value"), fit.plot("value"))
+    )
+    assert alone == beside
+
+
+def test_a_few_wild_replicates_do_not_squeeze_the_rest(houses):
+    fit = br.bayes_ols("price ~ lotsize", houses, errors=br.StudentT(1))
+    heights = [bar.get_height() for bar in fit.plot_predictive_check(np.max).axes[0].patches]
+    assert sum(heights) == 500
+    assert max(heights) < 250
+
+
+def test_a_dummy_is_drawn_as_two_levels(houses):
+    data = houses.assign(cool=(houses.aircon == "yes") * 1)
+    (ax,) = br.bayes_ols("price ~ cool + lotsize", data).plot_prediction("cool").axes
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "1"]
+
+
+def test_sensitivity_says_which_side_favours_which(houses):
+    fit = br.bayes_ols("price ~ lotsize + bedrooms", houses, "g")
+    (ax,) = fit.plot_sensitivity("bedrooms = 0", [0.5, 1]).axes
+    sides = {text.get_text(): text.xyann[1] > 0 for text in ax.texts}
+    assert sides == {"favours this fit": True, "favours bedrooms = 0": False}
 
 
 def test_two_hundred_coefficients():

@@ -82,7 +82,7 @@ class Gibbs(Kernel):
         def keep(accepted: Mask, new: Gaussian) -> list[Gaussian]:
             return [new if yes else old for yes, old in zip(accepted, holders, strict=True)]
 
-        # The sparse moves change t too, which spares a second factoring where that is the main cost.
+        # The sparse moves change t too, which spares a second factoring, the main cost.
         if scales.size and not (self._sparse and isinstance(gaussian, Tall)):
             trial = self._scale.propose(t)
             gaussian = system.at(scales.common(trial))

@@ -14,7 +14,7 @@ from bayesreg.inference.mcmc.scales import HorseshoeLocal, PriorVariances
 from bayesreg.inference.mcmc.target import State
 
 _MOST_CHOSEN = 40
-# A jump away from zero proposes a log variance, over that of the slope's estimate, from this normal.
+# A jump from zero proposes a log variance, over that of the slope's estimate, from this normal.
 _SLAB_MEAN, _SLAB_SD = 2.0, 1.5
 _CLEAR = 12.0  # a squared z-score beyond which a slope is no likelier to be chosen
 

@@ -139,7 +139,13 @@ def plot_statistic(
     canvas = Canvas.single(ax)
     ax, share = canvas.ax, np.mean(replicated >= observed)
     canvas.key("data", ax.axvline(observed, color=ink(), linewidth=2.2))
-    bars: Any = ax.hist(replicated, bins=30, color=_COLOURS[source], alpha=0.6)[2]
+    # Heavy tails would squeeze the rest into one bar, so far values join the bars at the ends.
+    lower, upper = np.quantile(replicated, [0.1, 0.9], method="nearest")
+    reach = 2 * (upper - lower) or np.inf
+    shown = replicated.clip(min(lower - reach, observed), max(upper + reach, observed))
+    if far := np.count_nonzero(shown != replicated):
+        note = f"{note}{'; ' * bool(note)}the end bars include {far:,} replicates further out"
+    bars: Any = ax.hist(shown, bins=30, color=_COLOURS[source], alpha=0.6)[2]
     canvas.key(f"replicates from the {source}", bars[0])
     ax.set(xlabel=plain(name, 56, 2), ylabel="replicates")
     ax.set_title(plain(f"{share:.1%} of replicates are at least as large", 56), fontsize="medium")

@@ -12,6 +12,7 @@ from bayesreg.distributions.marginal import Marginal
 from bayesreg.report.plots.figures import DASHES, Axes, Canvas, Figure, few_ticks, ink, plain, short
 
 LIKELIHOOD = "likelihood, scaled to area 1"
+_LOOKS = {"posterior": 0, "prior": 1, LIKELIHOOD: 2}  # each has one colour and dash in every figure
 _POINTS = 200
 _LEAST_ATOM = 0.02  # away from zero; anything smaller is a sampler's repeated draw
 _LEAST_SPIKE = 5e-4  # a smaller mass prints as 0.000
@@ -67,10 +68,10 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     left, right = _window(
         shapes, [np.log(x) if log and x > 0 else x for x in subplot.marks.values()]
     )
-    remarks, spikes = list(subplot.remarks), 0
+    remarks, spikes, heights = list(subplot.remarks), 0, []
     curves = zip(subplot.curves, marginals, shapes, strict=True)
     for i, (label, marginal, shape) in enumerate(curves):
-        look = 2 if label == LIKELIHOOD else i  # the same with or without a prior's curve
+        look = _LOOKS.get(label, len(_LOOKS))
         style: dict[str, Any] = {
             "color": f"C{look}",
             "linestyle": DASHES[look],
@@ -80,12 +81,14 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
         density = _density(marginal, x, log) if shape.mass < 1 else np.nan * x
         canvas.key(label, ax.plot(x, density, label=label, **style)[0])
         if i == 0 and subplot.shade is not None:
-            ax.fill_between(x, density, where=subplot.shade.holds(x), color="C0", alpha=0.3, lw=0)
+            inside = subplot.shade.holds(x)
+            ax.fill_between(x, density, where=inside, color=style["color"], alpha=0.3, lw=0)
             remarks.insert(0, subplot.shade.remark)
         if shape.mass > 0:  # a spike whose height is its share of the subplot's
             spike = {"marker": "os^"[i], "markevery": [1], "clip_on": False, **style}
             ax.plot([shape.atom] * 2, [0, shape.mass], transform=ax.get_xaxis_transform(), **spike)
-            if shape.mass < 1:
+            if shape.mass < 1:  # and the curve reaches no higher than the share that is left
+                heights.append(np.nanmax(density) / (1 - shape.mass))
                 remarks.append(f"{label} Pr(= {short(shape.atom)}) = {shape.mass:.3f}")
             elif not spikes:
                 remarks.append(f"fixed at {short(shape.atom)}")
@@ -99,7 +102,7 @@ def _draw(canvas: Canvas, ax: Axes, subplot: Subplot) -> None:
     else:
         ax.set_xlim(left, right)
         few_ticks(ax)
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, max([ax.get_ylim()[1], *filter(np.isfinite, heights)]))
     ax.set_title(plain(subplot.name, 28, 2), fontsize="medium")
     ax.set_xlabel("\n".join(plain(remark, 36, 2) for remark in remarks), fontsize="small")
 

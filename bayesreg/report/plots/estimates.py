@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.report.plots.figures import (
-    DASHES,
     MARKERS,
     Axes,
     Canvas,
@@ -136,8 +135,8 @@ def plot_sensitivity(
         axes.set_title(plain(name, 28, 2), fontsize="medium")
     if other is not None:
         axes = canvas.axes[-1]
-        axes.plot(scales, table["log_bayes_factor"], marker=".", color="C1")
-        axes.axhline(0, color=ink(), linewidth=0.8)
+        axes.plot(scales, table["log_bayes_factor"], marker=".", color="C0")
+        _mark_sides(axes, other)
         axes.set_ylabel("log Bayes factor")
         title = plain(f"this fit over {other}", 28 if names else 56, 2)
         axes.set_title(title, fontsize="medium")
@@ -150,14 +149,26 @@ def plot_sensitivity(
     return canvas.finish(note)
 
 
+def _mark_sides(ax: Axes, other: str) -> None:
+    """Draw the line where a log Bayes factor is zero, and say which model each side favours."""
+    ax.axhline(0, color=ink(), linewidth=0.8)
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, -0.12 * high), max(high, -0.12 * low))  # room for the words
+    for side, model, edge in ((1, "this fit", "bottom"), (-1, other, "top")):
+        place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": edge}
+        shift: dict[str, Any] = {"xytext": (4, 3 * side), "textcoords": "offset points"}
+        ax.annotate(plain(f"favours {model}", 36), (0, 0), fontsize="small", **place, **shift)
+
+
 def plot_trace(chains: Mapping[str, Array], ax: Any, note: str) -> Figure:
-    """Each parameter's draws, given as (chains, steps), in the order they were made."""
+    """Each parameter's draws, given as (chains, steps). The chains follow one another."""
     canvas = Canvas.grid(ax, len(chains))
     for (name, draws), axes in zip(chains.items(), canvas.axes, strict=True):
         steps = np.arange(0, draws.shape[1], -(-draws.shape[1] // _MOST_STEPS))
         for i, chain in enumerate(draws):
-            style = {"color": f"C{i}", "linestyle": DASHES[i % len(DASHES)]}
-            (line,) = axes.plot(steps, chain[steps], linewidth=0.6, alpha=0.8, **style)  # type: ignore[arg-type]
+            (line,) = axes.plot(i * len(chain) + steps, chain[steps], linewidth=0.5, color=f"C{i}")
+            if i:
+                axes.axvline(i * len(chain), color=ink(), linewidth=0.6)
             if 1 < len(draws) <= 8:
                 canvas.key(f"chain {i + 1}", line)
         if draws.min() > 0 and draws.max() > 30 * np.median(draws):  # or spikes hide the rest

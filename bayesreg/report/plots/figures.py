@@ -225,7 +225,8 @@ class Canvas:
             inches = legend.get_window_extent().height / self.figure.dpi
             self.figure.set_figheight(self.figure.get_figheight() + inches)
         elif labels or note:
-            self.ax.legend(handles, labels, title=title, fontsize="small")
+            title = plain(note, 30, 5) or None  # it lies over the plot
+            self.ax.legend(handles, labels, title=title, fontsize="small", title_fontsize="small")
         self.figure._repr_mimebundle_ = partial(_show_once, self.figure)  # type: ignore[attr-defined]
         return self.figure
 

@@ -151,10 +151,12 @@ class ByCell:
 
     def _rows(self, means: Block) -> Block:
         """Return the rows of [1 X y] for some cells' means."""
-        cells, n = self.cells, len(means.codes)
-        columns, dummies = np.ones((cells.width, n)), np.empty((len(cells.constant.names), n))
-        cells.constant.fill(cells.levels(means.codes), slice(None), dummies)
-        columns[cells.positions(cells.constant)] = dummies
+        cells, levels = self.cells, self.cells.levels(means.codes)
+        columns = np.empty((cells.width, len(means.codes)))
+        columns[0], X = 1.0, columns[-len(cells.layout.names) - 1 : -1]
+        for product, span in zip(cells.layout.products, cells.layout.spans, strict=True):
+            if product.names and product.term in cells.constant.columns:
+                product.fill(levels, slice(None), X[span])
         columns[[*cells.positions(cells.varying), -1]] = means.columns
         return Block(columns, means.weights)
 

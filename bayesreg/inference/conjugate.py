@@ -25,7 +25,7 @@ def conjugate(regression: Regression) -> Inference:
     # Beside a wide prior, the rounding error in a collinear column would pass for information.
     stacked = stack_prior(statistic.ols.R, prior)
     R, residual = stacked[:-1, :-1], abs(stacked[-1, -1])  # R'R = V₁⁻¹
-    mean = prior.mean + solve(R, stacked[:-1, -1])  # μ₁
+    mean = prior.mean + solve(stacked[:, :-1], stacked[:-1, -1])  # μ₁
     if prior.nu == 0 and is_perfect(residual, mean, statistic.column_norms):
         raise perfect_fit(statistic, prior)
     nu = regression.posterior_df  # ν₁

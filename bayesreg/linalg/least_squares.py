@@ -61,7 +61,7 @@ def least_squares(R: Array, norms: Array, coarseness: Array | float = 1.0) -> Le
     k, row_space = len(R) - 1, None
     lengths = np.where(norms[:k] > 0, norms[:k] * coarseness, 1.0)
     if (basis := inverse_if_regular(R[:k, :k], lengths)) is not None:
-        b, residual = solve(R[:k, :k], R[:k, k]), float(abs(R[k, k]))
+        b, residual = solve(R[:, :k], R[:k, k]), float(abs(R[k, k]))
     else:
         scaled = R[:, :k] / lengths
         used = np.linalg.norm(scaled, axis=1) > SINGULAR / 10  # with k > n most rows are empty

@@ -58,7 +58,8 @@ def triangle_if_sparse(rows: Array) -> Array | None:
     if len(places) < width / 2 or len(leading) > width / 100:
         return None
     R = np.zeros((width, width))
-    R[places] = rows[able[first]]
+    for place, row in zip(places, able[first], strict=True):
+        R[place] = rows[row]
     for j in leading:  # row j starts empty and fills from the right, so the others keep their zeros
         for i in j + 1 + np.flatnonzero(R[j + 1 :, j])[::-1]:
             length = math.hypot(R[j, j], R[i, j])
@@ -132,7 +133,7 @@ def inverse_if_regular(R: Array, lengths: Array) -> Array | None:
 
 
 def solve(R: Array, right: Array) -> Array:
-    """R⁻¹ right, for a nonsingular upper triangle."""
+    """R⁻¹ right, for a nonsingular upper triangle. Any rows under it are ignored."""
     return np.asarray(lapack.dtrtrs(R, right)[0]) if right.size else right
 
 

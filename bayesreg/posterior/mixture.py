@@ -44,7 +44,11 @@ class Components(NamedTuple):
 
     def project(self, quantities: LinearPredictive) -> tuple[Array, Array]:
         """The location and squared scale, (J, m) each, of the quantities."""
-        variance = apply(self._directions(quantities.A) ** 2, self.scales**2)
+        directions, squares = self._directions(quantities.A), self.scales**2
+        if directions is self.basis and directions.ndim == 2 and len(squares) == 1:
+            variance = np.einsum("mr,mr,jr->jm", directions, directions, squares)  # with no copy
+        else:
+            variance = apply(directions**2, squares)
         loc = apply(quantities.A, self.mean) + quantities.shift
         return loc, variance + self.s2[:, None] * quantities.noise
 

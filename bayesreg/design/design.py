@@ -429,11 +429,14 @@ class Design:
         source = panel.like_fitted(source, self.parts[0].source, self.calendar)
         return source if self.lags is None else self.lags.for_prediction(source, self.variables)
 
-    def rows_of(self, source: Memory, weights: object = None) -> Rows:
+    def rows_of(
+        self, source: Memory, weights: object = None, simulated: Indices | None = None
+    ) -> Rows:
         """`new_rows`, for what `new_source` returns."""
         given, columns = self.parts[0].source.aliases, source.head.columns
         roles = (r for r in self.recipe.effect_roles if r in given or self.roles[r] in columns)
-        rows = prediction.new_rows(self.reader, source, weights, {r: self.roles[r] for r in roles})
+        named = {role: self.roles[role] for role in roles}
+        rows = prediction.new_rows(self.reader, source, weights, named, simulated)
         if self.statistic.absorbed is not None:
             rows = prediction.without_unidentified(rows, self.statistic.absorbed.dummies)
         if weights is not None or not self.weighted:

@@ -82,6 +82,8 @@ class Dynamics:
         table = filled.table([key for key in keys if _has(filled, key)])
         dynamics = cls(design, response, table, rows.periods, calls, observed)
         dynamics._warn_if_hidden()
+        if design.recipe.absorbs:  # refuse a level that has no effect to forecast with
+            design.rows_of(source, simulated=np.flatnonzero(dynamics.horizons()))
         return dynamics
 
     def _warn_if_hidden(self) -> None:

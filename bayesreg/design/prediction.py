@@ -48,10 +48,17 @@ def new_source(exog: Any, variables: Sequence[str], positional: Sequence[str] | 
 
 
 @np.errstate(all="ignore")
-def new_rows(reader: Reader, source: Memory, weights: object, named: dict[Role, str]) -> Rows:
+def new_rows(
+    reader: Reader,
+    source: Memory,
+    weights: object,
+    named: dict[Role, str],
+    simulated: Indices | None = None,
+) -> Rows:
     """Return a row of X for each row of the source; it is NaN where an input is missing.
 
-    `named` has the columns in which to look for each row's absorbed levels or its group.
+    `named` has the columns in which to look for each row's absorbed levels or its group. The
+    levels must be known in the complete rows or, if given, in those with `simulated` lags.
     """
     recipe = _for_prediction(reader, named)
     if Role.GROUP in named and not source.head.has(named[Role.GROUP]):
@@ -85,7 +92,7 @@ def new_rows(reader: Reader, source: Memory, weights: object, named: dict[Role, 
         index=table.index,
         positions=np.arange(len(table)),
         Z=None if reader.variance is None else columns(reader.variance),
-        absorbed=_absorbed_levels(reader, table),
+        absorbed=_absorbed_levels(reader, table, complete if simulated is None else simulated),
         groups=_groups(reader, table),
         offset=offset,
     )
@@ -138,14 +145,20 @@ def _groups(reader: Reader, table: Table) -> Indices | None:
     return codes_among(levels, *table.coded(Role.GROUP), reader.recipe.roles[Role.GROUP])[0]
 
 
-def _absorbed_levels(reader: Reader, table: Table) -> Indices | None:
-    """Each row's level of each absorbed factor, or -1 if it is missing."""
+def _absorbed_levels(reader: Reader, table: Table, wanted: Indices) -> Indices | None:
+    """Each row's level of each absorbed factor, or -1 if it is missing.
+
+    Only the `wanted` rows need a known level: the first period of a model with lags has none.
+    """
     columns = []
     for factor, levels in zip(reader.recipe.absorbed, reader.absorbed, strict=True):
         name = reader.recipe.name_of(factor)
         codes, labels = codes_among(levels, *table.crossed(factor), name)
         if len(labels) > len(levels):
-            raise unseen_level(name, labels[len(levels) :], levels)
+            needed = codes[wanted]
+            if len(unseen := np.unique(needed[needed >= len(levels)])):
+                raise unseen_level(name, labels[unseen], levels)
+            codes = np.where(codes < len(levels), codes, -1)
         columns.append(codes)
     return np.column_stack(columns) if columns else None
 

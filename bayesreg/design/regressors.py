@@ -23,6 +23,14 @@ _MOST_VALUES = 65  # of a variable, kept to describe it
 _OWN_LEVELS = re.compile(rf"(C|factor)\s*\(\s*{placeholder(0)}\s*[,)]")
 
 
+def log_argument(text: str) -> str | None:
+    """The x of a factor or response that is written log(x), with no other base."""
+    found = re.fullmatch(r"(?:np\.|numpy\.)?log\((.+)\)", text)
+    if found is None or re.search("[(),]", re.sub(r"\([^()]*\)", "", found[1])):
+        return None
+    return found[1]
+
+
 @dataclass(frozen=True)
 class Regressor:
     """A variable and the terms that it moves. It has `levels`, or else a derivative."""
@@ -31,6 +39,7 @@ class Regressor:
     terms: MovedTerms
     levels: tuple[Hashable, ...] = ()  # the base first
     seen: Values = None  # some of a number's distinct values, with its extremes
+    in_logs: bool = False  # it is a lag or a difference of a logarithm
 
     @property
     def labels(self) -> list[str]:
@@ -109,7 +118,15 @@ class Regressors:
                 f"for the difference between two values, as in variables={{{name!r}: [1, 2]}}, or "
                 f"make the step a column of the data. Write a kink as np.maximum({name} - 1, 0)."
             )
-        return Regressor(name, terms, seen=values)
+        return Regressor(name, terms, seen=values, in_logs=self._in_logs(name))
+
+    def _in_logs(self, name: str) -> bool:
+        """Whether a variable such as lag(log(x)) already measures proportional changes."""
+        calls = {call.name: call for call in self._design.lags.calls} if self._design.lags else {}
+        if name not in calls:
+            return False
+        operand = calls[name].operand
+        return self._in_logs(operand.name) or log_argument(operand.name) is not None
 
     def _coded_levels(self, factors: Sequence[Factor]) -> tuple[Hashable, ...]:
         """A variable's levels with the reference first, if it is a factor in some term."""

@@ -18,8 +18,10 @@ from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded
 
-_STEPS = 100  # predictions round 1/√df up to a multiple of 1/_STEPS, so that they share refits
-_MOST_KEPT = 8  # refits, each of which may hold many draws
+# Predictions round 1/√df up to a multiple of 1/steps, so that they share refits. With fewer steps
+# an interval widens by about as much as simulation moves it.
+_STEPS, _STEPS_IF_DRAWN = 100, 32
+_FEWEST_KEPT, _MOST_NUMBERS = 8, 30_000_000  # refits, and the numbers in their draws
 
 
 class DegreesOfFreedom(Protocol):
@@ -49,12 +51,18 @@ class Adjusted(Posterior):
     student: bool
     _kept: dict[float, Posterior] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": {}}
+
     def at(self, df: float) -> Posterior:
         """The posterior on these degrees of freedom."""
         if (posterior := self._kept.get(df)) is None:
-            if len(self._kept) >= _MOST_KEPT:
+            posterior = self.given(df, 1.0)
+            draws = posterior.stored_draws()
+            size = len(self.weights) ** 2 if draws is None else draws.beta.size
+            if len(self._kept) >= np.clip(_MOST_NUMBERS // size, _FEWEST_KEPT, _STEPS):
                 self._kept.clear()
-            posterior = self._kept[df] = self.given(df, 1.0)
+            self._kept[df] = posterior
         return posterior
 
     @cached_property
@@ -124,7 +132,8 @@ class Adjusted(Posterior):
             share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df))) ** 2
             df = 1 / (share**2 / df + (1 - share) ** 2 / self.sandwich.df)
         if not self.student:
-            df = (_STEPS / np.ceil(_STEPS / np.sqrt(df))) ** 2
+            steps = _STEPS if self.central.stored_draws() is None else _STEPS_IF_DRAWN
+            df = (steps / np.ceil(steps / np.sqrt(df))) ** 2
         return self._marginals(quantities, df)
 
     def _marginals(self, quantities: LinearPredictive, df: Array) -> Distribution:

@@ -59,6 +59,9 @@ class Embedded(Posterior):
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self._embed(self.free.sample(size, rng))
 
+    def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
+        return self._embed(self.free.sample_for_prediction(size, rng))
+
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return self._embed(self.free.simulate(size, rng))
 

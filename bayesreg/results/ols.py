@@ -20,16 +20,6 @@ SD_NOTE = (
 )
 
 
-class OlsComparison(pd.DataFrame):
-    """A plain frame that prints its note underneath; whatever is made from it has none."""
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n" + SD_NOTE.replace("error times", "error\ntimes")
-
-    def _repr_html_(self) -> str:
-        return f"{self.to_html()}<p>{SD_NOTE}</p>"
-
-
 def _least_squares(problem: Problem) -> tuple[LeastSquares, float]:
     """Unrestricted least squares and its residual degrees of freedom."""
     if not problem.has_variance or problem.likelihood.kind != "continuous":

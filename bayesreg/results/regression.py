@@ -19,7 +19,8 @@ from bayesreg.results import wald
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.fixed_effects import effect_means, effect_table
 from bayesreg.results.model import Model
-from bayesreg.results.ols import SD_NOTE, OlsComparison, maximum_likelihood, ols_table
+from bayesreg.results.noted import NotedFrame
+from bayesreg.results.ols import SD_NOTE, maximum_likelihood, ols_table
 from bayesreg.results.outliers import robustness_weights
 from bayesreg.results.statsmodels_fit import to_statsmodels
 from bayesreg.results.views import COLUMNS, describe
@@ -175,7 +176,7 @@ class BayesRegressionResults(PosteriorResults):
         posterior = self.summary_frame(alpha).drop(columns="prob_positive")
         table = pd.concat([ols_table(self.problem, alpha), posterior], axis=1)
         if isinstance(self.model.specification, Flat):
-            table = OlsComparison(table)
+            table = NotedFrame(table)
             table.attrs["note"] = SD_NOTE
         return table
 

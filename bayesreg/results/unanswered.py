@@ -42,6 +42,8 @@ def unanswered_notes(problem: Problem) -> list[str]:
             reason = problem.estimability.reason(np.eye(len(flags))[flags])
             each = "for each, " if flags.sum() > 1 else ""
             notes.append(f"There is no {lack} for {names}: {each}{reason}.")
-    if notes:
+    if (no_spread & ~no_estimate).any():
+        notes[-1] += " Nor is there one for a prediction or an effect that rests on the same rows."
+    elif notes:
         notes[-1] += " The other coefficients, contrasts and predictions are not affected."
     return notes

@@ -101,9 +101,9 @@ def _changes(
     name, terms = regressor.name, regressor.terms
     if not regressor.levels:
         d = terms.slopes(table, name, regressor.seen)
-        yield _Change(
-            terms.columns, d * as_float(table.columns[name])[:, None] if elasticity else d
-        )
+        if elasticity and not regressor.in_logs:
+            d = d * as_float(table.columns[name])[:, None]
+        yield _Change(terms.columns, d)
         return
     base = terms.at(table, setting | {name: regressor.levels[0]})
     for level in regressor.levels[1:]:

@@ -1,6 +1,5 @@
 """The expected response whose changes `margins` averages, where it is not x'β itself."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.design import Rows
+from bayesreg.design.regressors import log_argument
 from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
@@ -22,11 +22,8 @@ _MOST_NEGATIVE = 0.01  # the share of draws in which a row's expected response m
 
 def logged(problem: Problem) -> str | None:
     """The y of a linear model of log(y), whose elasticities are linear in β."""
-    found = re.fullmatch(r"(?:np\.|numpy\.)?log\((.+)\)", problem.likelihood.design.response)
-    if found is None or not isinstance(problem.likelihood, LinearLikelihood):
-        return None
-    outside = re.sub(r"\([^()]*\)", "", found[1])  # it must be one call, with no other base
-    return None if re.search("[(),]", outside) else found[1]
+    linear = isinstance(problem.likelihood, LinearLikelihood)
+    return log_argument(problem.likelihood.design.response) if linear else None
 
 
 def expected_response_of(

@@ -1,38 +1,39 @@
-"""Every option with every other, and every call on the result: coherent, or refused as documented.
+"""Every option of a linear model with every other, and every call on the result.
 
-Every refused combination is tried. Of the rest, the default run takes a set in which each pair of
-options meets at least once; EVERY_CELL=1 takes all of them, which needs most of an hour.
+Each is coherent, or refused as documented. The default run takes a set of cells in which each pair
+of options meets at least once; EVERY_CELL=1 takes all of them, which needs hours.
 """
 
-import itertools
-import os
 import pickle
-import re
-from pathlib import Path
+from functools import cache, partial
 
+import combinations
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 import pytest
+from combinations import covering, documented, finite, name_of, traits
 from numpy.testing import assert_allclose
 
 import bayesreg as br
 
 pytestmark = pytest.mark.slow
 
-FORMULA = "y ~ a + b + c"
-PRIORS = {
+DATA = combinations.simulated()
+DATA = DATA.assign(Y=np.exp(DATA.y))
+SHRINKING = {
+    "GPrior": br.GPrior,
+    "HyperG": br.HyperG,
+    "HyperGN": br.HyperGN,
+    "ZellnerSiow": br.ZellnerSiow,
+    "Ridge": br.Ridge,
+    "Lasso": br.Lasso,
+    "Horseshoe": br.Horseshoe,
+    "bma": br.HyperG,
+}
+STATED = {
     "Flat": "flat",
     "Conjugate": br.Conjugate(0, V=4, nu=4, s2=1),
     "Normal": {"a": (0, 1), "b": (0, 1), "c": (0, 1)},
-    "GPrior": "g",
-    "HyperG": "hyper-g",
-    "HyperGN": "hyper-g/n",
-    "ZellnerSiow": "zellner-siow",
-    "Ridge": "ridge",
-    "Lasso": "lasso",
-    "Horseshoe": "horseshoe",
-    "bma": "hyper-g",
 }
 ERRORS = {
     "": "normal",
@@ -45,9 +46,12 @@ ERRORS = {
 COVARIANCES = {
     "": {},
     "cov_type HC3": {"cov_type": "HC3"},
-    "cov_type cluster": {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
+    "cov_type groups": {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
     "cov_type HAC": {"cov_type": "HAC", "cov_kwds": {"maxlags": 2}},
+    "cluster": {"cluster": "firm"},
+    "cluster two-way": {"cluster": ["firm", "year"]},
 }
+ABSORBED = {"": None, "absorb": "firm", "absorb two": ["firm", "year"]}
 RESTRICTIONS = {
     "": None,
     "equality": "a + b = 0.5",
@@ -55,92 +59,59 @@ RESTRICTIONS = {
     "equality inequality both": "a + b = 0.5 & a > b & c > 0",
 }
 SOURCES = ["", "polars", "chunks", "chunks Dask"]
-AXES = [PRIORS, ERRORS, ["", "weights"], ["", "absorb"], COVARIANCES, RESTRICTIONS, SOURCES]
+SWITCHES = [["", name] for name in ("weights", "freq_weights", "lag", "flat=")]
+AXES = [STATED | SHRINKING, ERRORS, COVARIANCES, ABSORBED, RESTRICTIONS, SOURCES, *SWITCHES]
+
+CLASHES = documented("Options that do not combine")
+refused_calls = partial(combinations.refused_calls, documented("Calls that a fit refuses"))
 
 
-def simulated(n=72):
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
-    data = data.assign(w=rng.uniform(0.5, 2, n), firm=np.arange(n) % 12)
-    noise = rng.normal(size=n) + 0.5 * rng.normal(size=12)[data.firm]
-    return data.assign(y=1 + 0.4 * data.a + 0.1 * data.b + 0.2 * data.c + noise)
+def impossible(cell):
+    words = traits(cell)
+    if "flat=" in words and cell[0] in STATED:  # they have no such argument
+        return True
+    restricted = words & {"equality", "inequality"}
+    return combinations.clashes(CLASHES, cell) or (restricted and "restrict" in refused_calls(cell))
 
 
-DATA = simulated()
+def in_turn(cells, axis, alike):
+    """Keep one of some options that share their code for each setting of another axis."""
+    where = next(i for i, options in enumerate(AXES) if alike[0] in options)
+    turn = {option: alike[i % len(alike)] for i, option in enumerate(AXES[axis])}
+    return [c for c in cells if c[where] not in alike or not c[axis] or c[where] == turn[c[axis]]]
 
 
-def documented(heading):
-    """The rows of a table in the manual, as sets of the words in backticks."""
-    page = (Path(__file__).parents[1] / "docs" / "support.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (`.*?) \| (.*?) \|", page.split(heading)[1].split("\n## ")[0], re.M)
-    return [[set(re.findall("`(.*?)`", cell)) for cell in row] for row in rows]
+def chosen_cells():
+    """A sampler's cell costs ten exact ones, so near relations share the error models."""
+    cells = combinations.working(AXES, impossible)
+    cells = in_turn(cells, 1, ["HyperG", "HyperGN", "ZellnerSiow"])
+    cells = in_turn(cells, 1, ["Lasso", "Horseshoe"])
+    return covering(in_turn(cells, 0, ["errors AR", "errors AR order2"]))
 
 
-CLASHES, REFUSALS = documented("do not combine"), documented("a fit refuses")
-
-
-def traits(cell):
-    return set(" ".join(cell).split())
-
-
-def clashes(cell):
-    return any(traits(cell) & first and traits(cell) & second for first, second in CLASHES)
-
-
-def refused_calls(cell):
-    return set().union(*(calls for having, calls in REFUSALS if traits(cell) & having))
-
-
-def covering(cells):
-    """Greedily, few cells in which every pair of options that can meet does."""
-    pairs = {cell: set(itertools.combinations(enumerate(cell), 2)) for cell in cells}
-    unmet, chosen = set().union(*pairs.values()), []
-    while unmet:
-        chosen.append(max(cells, key=lambda cell: len(pairs[cell] & unmet)))
-        unmet -= pairs[chosen[-1]]
-    return chosen
-
-
-CELLS = list(itertools.product(*AXES))
-WORKING = [c for c in CELLS if not clashes(c) and not (c[5] and "restrict" in refused_calls(c))]
-
-
-def source(kind):
-    if kind == "polars":
-        import polars
-
-        return polars.DataFrame(DATA.to_dict("list"))
-    if kind == "chunks Dask":
-        import dask.dataframe
-
-        return dask.dataframe.from_pandas(DATA, npartitions=2)
-    return (lambda: iter([DATA[:30], DATA[30:]])) if kind else DATA
-
-
-def fit_cell(cell, formula=FORMULA):
-    prior, errors, weights, absorb, covariance, restriction, kind = cell
-    options = {"weights": "w" if weights else None, "absorb": "firm" if absorb else None}
-    options |= {"errors": ERRORS[errors], **COVARIANCES[covariance]}
-    fit = (br.bma if prior == "bma" else br.bayes_ols)(
-        formula, source(kind), PRIORS[prior], **options
+def fit_cell(cell, terms="a + b + c"):
+    prior, errors, covariance, absorb, restriction, kind, weights, counts, lag, flat = cell
+    options = {"errors": ERRORS[errors], "absorb": ABSORBED[absorb], **COVARIANCES[covariance]}
+    options |= {"weights": "w" if weights else None, "freq_weights": "f" if counts else None}
+    options |= {"time": "t"} if lag else {}
+    formula = f"log(Y) ~ {terms}" + " + lag(log(Y))" * bool(lag)
+    stated = STATED.get(prior) or SHRINKING[prior](flat=["w"] if flat else [])
+    function = br.bma if prior == "bma" else partial(br.bayes_ols, draws=1000)
+    fit = function(
+        formula + " + w" * bool(flat), combinations.source(DATA, kind), stated, **options
     )
     return fit.restrict(RESTRICTIONS[restriction]) if restriction else fit
 
 
 def test_documented_clashes_are_refused():
-    for cell in CELLS:
-        if clashes(cell) and not cell[5] and cell[6] in ("", "chunks"):
-            with pytest.raises(br.BayesRegError):
-                fit_cell(cell)
-
-
-def finite(*values):
-    return all(np.isfinite(np.asarray(value, dtype=float)).all() for value in values)
+    for cell in combinations.lone_clashes(AXES, CLASHES):
+        with pytest.raises(br.BayesRegError):
+            fit_cell(cell)
 
 
 def check_estimates(fit, cell):
     table, draws = fit.summary_frame(0.1), fit.sample(4000, seed=1)
-    assert finite(table, draws, fit.cov_params(), fit.conf_int(kind="hpd"), fit.rsquared_adj)
+    assert finite(table, draws, fit.cov_params(), fit.rsquared_adj)
     assert finite(fit.scale, fit.precision.hpd(0.9), fit.compare_ols(), fit.df_model)
     assert finite(fit.pvalues, fit.tvalues) == ("inequality" not in traits(cell))
     assert_allclose(table, np.c_[fit.params, fit.bse, fit.conf_int(0.1), table["prob_positive"]])
@@ -169,42 +140,66 @@ def check_estimates(fit, cell):
         [summary.as_html(), summary.as_latex(), summary.as_csv(), repr(fit), repr(fit.prior)]
     )
     assert len(fit.prior.summary()) == len(fit.posterior.summary())
-    proper = "Conjugate" in cell and "absorb" not in cell
+    proper = "Conjugate" in cell and "absorb" not in traits(cell)
     assert finite(fit.log_marginal_likelihood) == proper
 
 
-def check_predictions(fit):
-    new = DATA[:3].drop(columns="y")
+def check_margins(fit, cell):
+    """c enters alone, so its effect is its coefficient, and its elasticity that times its mean."""
+    rows = DATA.loc[fit.resid.index]
+    weights = rows.w ** ("weights" in cell) * rows.f ** ("freq_weights" in cell)
+    row = fit.summary_frame().loc["c"]
+    assert_allclose(fit.margins("c").summary_frame().loc["c"], row, rtol=1e-6, atol=1e-9)
+    elasticity = fit.margins("c", elasticity=True).marginal("c").mean()
+    assert_allclose(elasticity, row["mean"] * np.average(rows.c, weights=weights), rtol=1e-6)
+
+
+def check_predictions(fit, cell):
+    """With a lag, these are forecasts."""
+    new = DATA[:3].drop(columns=["y", "Y"]).assign(t=len(DATA) + np.arange(3))
     prediction = fit.get_prediction(new)
     table, draws = prediction.summary_frame(0.2), prediction.sample(4000, seed=1)
-    assert finite(table, prediction.logpdf(DATA.y), fit.get_prediction().summary_frame())
+    assert finite(table, prediction.logpdf(DATA.y))
     assert_allclose(table["mean"], fit.predict(new))
     assert (table["mean_ci_lower"] < table["mean"]).all()
     assert (table["mean"] < table["mean_ci_upper"]).all()
     assert_allclose((draws < table["obs_ci_lower"]).mean(), 0.1, atol=0.025)
     assert_allclose((draws > table["obs_ci_upper"]).mean(), 0.1, atol=0.025)
-    assert_allclose(fit.fittedvalues + fit.resid, DATA.y)
-    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(new), table["mean"], rtol=1e-13)
+    assert_allclose(prediction.cdf(table["obs_ci_upper"]), 0.9, atol=1e-3)
+    # Quantiles of draws are solved for only as far as their simulation error warrants.
+    assert_allclose(prediction.marginal(-1).interval(0.8), table.iloc[-1, -2:], atol=0.005)
+    assert finite(fit.get_prediction().marginal(5).interval(0.9))
+    assert_allclose(fit.fittedvalues + fit.resid, DATA.y[fit.resid.index])
+    levels = pickle.loads(pickle.dumps(fit)).get_prediction(new, original_scale=True)
+    assert_allclose(np.log(levels.conf_int(True, 0.2)), table.iloc[:, -2:], atol=0.005)
 
 
 def rival(fit, cell):
     """The fit without c: by restriction, or by a refit where that is not possible."""
     if "restrict" in refused_calls(cell):
-        return fit_cell(cell, "y ~ a + b")
+        return fit_cell(cell, "a + b")
     return fit.restrict("c = 0" if "both" not in traits(cell) else "c > 0 & b > 0")
 
 
 def optional_calls(fit, cell):
-    return {
-        "restrict": lambda: fit.restrict("c > 0.1").params,
-        "bayes_factor": lambda: fit.bayes_factor(rival(fit, cell)).log,
-        "bic": lambda: fit.bayes_factor(rival(fit, cell), "bic").log,
-        "fractional": lambda: br.compare(fit, rival(fit, cell), method="fractional"),
-        "sensitivity": lambda: fit.sensitivity(scales=[1, 2])["mean"],
+    other, later = cache(lambda: rival(fit, cell)), DATA[:12].assign(t=DATA.t + len(DATA))
+    calls = {
+        "restrict": lambda: fit.restrict(f"c > {fit.params['c'] - fit.bse['c'] / 2}").params,
+        "bayes_factor": lambda: fit.bayes_factor(other()).log,
+        "bic": lambda: fit.bayes_factor(other(), "bic").log,
+        "fractional": lambda: br.compare(fit, other(), method="fractional"),
+        "sensitivity": lambda: fit.sensitivity(scales=[2])["mean"],
         "loo": lambda: fit.loo().pointwise,
-        "update": lambda: fit.update(DATA[:12]).params,
+        "update": lambda: fit.update(later).params,
         "as_prior": lambda: fit.posterior.as_prior().V,
+        "f_test": lambda: fit.f_test("a = 0.4, c = 0.2").pvalue,
+        "llf": lambda: [fit.llf, fit.aic, fit.bic],
+        "to_statsmodels": lambda: fit.to_statsmodels().bse[["a", "b", "c"]],
     }
+    if "absorb" in traits(cell):
+        assert finite(fit.fixed_effects["firm"], fit.rsquared_within)
+        calls["fixed_effects_frame"] = lambda: fit.fixed_effects_frame("firm")
+    return calls
 
 
 PLOTS = {
@@ -212,7 +207,7 @@ PLOTS = {
     "plot_coefficients": lambda fit: fit.plot_coefficients(),
     "plot_prediction": lambda fit: fit.plot_prediction("a"),
     "plot_predictive_check": lambda fit: fit.plot_predictive_check(),
-    "plot_sensitivity": lambda fit: fit.plot_sensitivity(scales=[1, 2]).axes,
+    "plot_sensitivity": lambda fit: fit.plot_sensitivity(scales=[1, 2]),
 }
 
 
@@ -220,12 +215,7 @@ def check_calls(fit, cell):
     refused = refused_calls(cell)
     if "both" in traits(cell) and cell[0] not in ("Conjugate", "Normal"):
         refused.add("bayes_factor")  # under 1/σ², a > b is off the restricted prior's mean
-    for name, call in optional_calls(fit, cell).items():
-        if name in refused:
-            with pytest.raises(br.BayesRegError):
-                call()
-        else:
-            assert finite(call()), name
+    combinations.check_calls(optional_calls(fit, cell), refused)
     if "exact" in fit.summary().tables[0].as_text() or cell[0] == "bma":
         for call in (fit.diagnostics, fit.plot_trace):
             with pytest.raises(br.BayesRegError):
@@ -236,22 +226,22 @@ def check_calls(fit, cell):
         assert finite(fit.random_effects)
 
 
+CELLS = chosen_cells()
+
+
+@pytest.mark.filterwarnings("ignore:This sandwich gives some combination")
 @pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")
-@pytest.mark.parametrize(
-    "cell",
-    WORKING if os.environ.get("EVERY_CELL") else covering(WORKING),
-    ids=lambda c: " ".join(filter(None, c)),
-)
+@pytest.mark.parametrize("cell", CELLS, ids=name_of)
 def test_cell(cell):
     fit = fit_cell(cell)
     check_estimates(fit, cell)
-    check_predictions(fit)
+    check_margins(fit, cell)
+    check_predictions(fit, cell)
     check_calls(fit, cell)
-    plt.switch_backend("Agg")
-    name = list(PLOTS)[WORKING.index(cell) % len(PLOTS)]  # plots are slow, so they take turns
-    if name in refused_calls(cell):
-        with pytest.raises(br.BayesRegError):
-            PLOTS[name](fit)
-    else:
-        assert PLOTS[name](fit)
-    plt.close("all")
+    turn, rest = divmod(CELLS.index(cell), 4)  # these are slow, so they take turns
+    if not rest:
+        assert finite(fit.conf_int(kind="hpd"))
+        plt.switch_backend("Agg")
+        name = list(PLOTS)[turn % len(PLOTS)]
+        combinations.check_calls({name: lambda: len(PLOTS[name](fit).axes)}, refused_calls(cell))
+        plt.close("all")

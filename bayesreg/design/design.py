@@ -524,7 +524,7 @@ class Design:
             )
         return column
 
-    def select(self, term_names: Iterable[str]) -> "Design":
+    def select(self, term_names: Iterable[str], formula: str | None = None) -> "Design":
         """Return the same rows with only the intercept and these terms, each coded as here."""
         by_name = {term_name(term): term for term in self.layout.columns}
         chosen = {self._constant_term}
@@ -536,7 +536,8 @@ class Design:
         kept = [j - ones for term in layout.columns if term for j in self.layout.columns[term]]
         assert isinstance(self.totals.moments, Pooled | Within | Crossed)
         totals = replace(self.totals, moments=self.totals.moments.select(kept))
-        formula = None if self.formula is None else self._formula_of(layout)
+        if formula is None and self.formula is not None:
+            formula = self._formula_of(layout)
         return replace(self, formula=formula, layout=layout, totals=totals)
 
     def explaining(self, layout: Layout, name: str) -> "Design":

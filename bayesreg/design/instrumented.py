@@ -1,6 +1,6 @@
 """The design of a regression with instruments: one set of rows, and three kinds of column."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from bayesreg._util.progress import Progress
@@ -27,15 +27,17 @@ class InstrumentedDesign:
 
     def columns(self, terms: tuple[Term, ...]) -> list[int]:
         """The positions of some terms' columns in the whole design."""
-        return sorted(j for term in terms for j in self.whole.layout.columns.get(term, ()))
+        columns = self.whole.layout.columns
+        return sorted(j for term in terms for j in columns.get(term, ()))
 
-    def _select(self, terms: tuple[Term, ...]) -> Design:
-        return self.whole.select(term_name(t) for t in terms if t in self.whole.layout.columns)
+    def _select(self, terms: tuple[Term, ...], formula: str | None = None) -> Design:
+        columns = self.whole.layout.columns
+        return self.whole.select((term_name(t) for t in terms if t in columns), formula)
 
     @cached_property
     def structural(self) -> Design:
         """The response on the controls and the endogenous regressors."""
-        return replace(self._select(self.controls + self.endogenous), formula=self.formula)
+        return self._select(self.controls + self.endogenous, self.formula)
 
     @cached_property
     def reduced_form(self) -> Design:

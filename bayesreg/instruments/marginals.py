@@ -55,6 +55,9 @@ class _OverAngle(Distribution):
         """A method at finite x, in blocks, and the `ends` where side · x is −∞ and ∞."""
         zeros = np.zeros(np.broadcast(x, side, self.origin).shape, dtype=np.intp)
         x, sides, columns = x + zeros, np.add(side, zeros), np.arange(len(self.origin)) + zeros
+        if 0 < x.size * self.pieces <= BLOCK and np.isfinite(x).all():
+            found = getattr(self, method)(x.ravel(), sides.ravel(), columns.ravel())
+            return np.asarray(found.reshape(x.shape))
         values = np.where(np.isnan(x), np.nan, np.where(sides * x < 0, *ends))
         finite, step = np.flatnonzero(np.isfinite(x)), max(BLOCK // self.pieces, 1)
         for start in range(0, len(finite), step):
@@ -221,7 +224,8 @@ class GivenEffect(_OverAngle):
         middle = spaced[len(spaced) // 2]
         scale = self._scale(spaced[:, None], columns).mean(axis=0)
         median = side * (self.origin[columns] + slope * middle)
-        start = median - np.hypot(slope * (own - middle), scale * t_ppf(q, self.df))
+        noise = t_ppf(q, self.df) if self.df < _NEARLY_NORMAL else special.ndtri(q)
+        start = median - np.hypot(slope * (own - middle), scale * noise)
         return start, np.hypot(slope * (spaced[-4] - spaced[3]), scale)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:

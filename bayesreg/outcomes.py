@@ -16,8 +16,10 @@ from bayesreg.likelihoods.outcomes.negbin import NegativeBinomial
 from bayesreg.likelihoods.outcomes.ordered import Ordered
 from bayesreg.likelihoods.outcomes.poisson import Poisson
 from bayesreg.likelihoods.outcomes.tobit import Tobit
+from bayesreg.likelihoods.sandwich.cov_type import read_cov_type
 from bayesreg.models.arguments import read_simulation
-from bayesreg.models.outcomes import OutcomeModel, read_outcome_prior
+from bayesreg.models.dependent_outcomes import outcome_model, read_dependence
+from bayesreg.models.outcomes import read_outcome_prior
 from bayesreg.results.outcomes import OutcomeResults
 
 
@@ -36,6 +38,10 @@ def _fit(
     seed: Any,
     progress: Progress,
     eval_env: Any,
+    cluster: Any,
+    cov_type: str,
+    cov_kwds: Any,
+    errors: Any = None,
     offset: Any = None,
     exposure: Any = None,
     **_: Any,
@@ -43,6 +49,8 @@ def _fit(
     """Fit a family, given the arguments of one of the functions below by name."""
     specification = read_outcome_prior(prior, family)
     simulation = read_simulation(draws, seed, progress)
+    covariance = read_cov_type(cov_type, cov_kwds, cluster)
+    extra = read_dependence(family, specification, covariance, errors)
     outcome = Outcome(family.labelled, family.cut_points, offset, exposure)
     options = RowOptions(
         None,
@@ -50,12 +58,13 @@ def _fit(
         missing,
         time=time,
         unit=unit,
+        extra=extra,
         freq_weights=freq_weights,
         errors=f"bayes_{family.name}",
         outcome=outcome,
     )
     design = from_formula(formula, data, options, capture(eval_env, 2), progress)
-    return OutcomeModel(design, family, specification).solve(simulation)
+    return outcome_model(design, family, specification, covariance).solve(simulation)
 
 
 def bayes_logit(
@@ -63,11 +72,15 @@ def bayes_logit(
     data: Any,
     prior: Any = "flat",
     *,
+    errors: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -85,6 +98,14 @@ def bayes_logit(
     prior : "flat", "g", dict or Normal
         A dict of ``{name: (mean, sd)}`` leaves the rest flat. "g" is worth one row of data, and
         needs no units.
+    errors : RandomIntercept, optional
+        An effect ~ N(0, τ²) in the index of each group. "tau" has an exponential prior, whose mean
+        is 2 for a logit, 1.25 for a probit and 1 for counts.
+    cluster : str, pair of str, or values, optional
+        The groups within which responses may be correlated. It gives the CR2 sandwich about the
+        maximum likelihood estimate, with degrees of freedom for each quantity.
+    cov_type, cov_kwds
+        "HC0", "HC1", "cluster" or "HAC", whose standard errors are statsmodels'.
     freq_weights : str or values, optional
         How many observations each row stands for.
     subset, missing, time, unit, draws, seed, progress, eval_env
@@ -114,11 +135,15 @@ def bayes_probit(
     data: Any,
     prior: Any = "flat",
     *,
+    errors: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -143,11 +168,15 @@ def bayes_poisson(
     *,
     offset: Any = None,
     exposure: Any = None,
+    errors: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -159,6 +188,8 @@ def bayes_poisson(
     ----------
     offset, exposure : str or values, optional
         The exposure is the time or the population over which each row was counted.
+    errors, cluster, cov_type, cov_kwds
+        As in `bayes_logit`.
     formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 
@@ -179,11 +210,15 @@ def bayes_negbin(
     *,
     offset: Any = None,
     exposure: Any = None,
+    errors: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -216,6 +251,9 @@ def bayes_tobit(
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -229,6 +267,8 @@ def bayes_tobit(
     ----------
     left, right : float or None
         A response at a limit is known only to lie at or beyond it. None means no limit.
+    cluster, cov_type, cov_kwds
+        As in `bayes_logit`.
     formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 
@@ -269,6 +309,9 @@ def bayes_ordered(
     missing: str = "drop",
     time: Any = None,
     unit: Any = None,
+    cluster: Any = None,
+    cov_type: str = "nonrobust",
+    cov_kwds: Any = None,
     draws: int = 4000,
     seed: Any = 0,
     progress: Progress = "auto",
@@ -282,6 +325,8 @@ def bayes_ordered(
     Parameters
     ----------
     link : {"probit", "logit"}
+    cluster, cov_type, cov_kwds
+        As in `bayes_logit`.
     formula, data, prior, freq_weights, subset, missing, time, unit, draws, seed, progress, eval_env
         As in `bayes_logit`.
 

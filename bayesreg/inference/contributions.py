@@ -57,6 +57,11 @@ class Contributions(ABC):
         """Fewer rows with the same sum of `values`, if there are such."""
         return self
 
+    def in_single(self) -> Self:
+        """The same terms in single precision."""
+        y = None if self.y is None else single(self.y)
+        return replace(self, indices=single(self.indices), weights=single(self.weights), y=y)
+
     def take(self, rows: slice) -> Self:
         y = None if self.y is None else self.y[rows]
         return replace(self, indices=self.indices[:, :, rows], weights=self.weights[rows], y=y)
@@ -191,10 +196,8 @@ class IndexDensity(Density):
         """In single precision, as deviations from the mode, if a trial shows that to be enough."""
         parts = []
         for part in (part.compressed() for part in self.parts):
-            indices = single(part.indices)
-            indices[:, -1] = part.at((mode.centre - self.origin)[None])[:, 0]
-            y = None if part.y is None else single(part.y)
-            parts.append(replace(part, indices=indices, weights=single(part.weights), y=y))
+            parts.append(part.in_single())
+            parts[-1].indices[:, -1] = part.at((mode.centre - self.origin)[None])[:, 0]
         quick = replace(self, parts=parts, origin=mode.centre)
         if (bias := rounding_bias(quick, self, mode)) is None:
             return self

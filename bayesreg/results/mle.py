@@ -7,7 +7,10 @@ import pandas as pd
 from scipy import special
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.likelihoods.outcomes.likelihood import Maximum, OutcomeLikelihood, observations
+from bayesreg.design import Rows
+from bayesreg.likelihoods.outcomes.large import Maximum
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.likelihoods.outcomes.robust import RobustOutcome
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.priors.base import flat_prior
 
@@ -21,9 +24,8 @@ class MaximumLikelihood:
 
     def __init__(self, problem: Problem, likelihood: OutcomeLikelihood) -> None:
         self._problem = replace(problem, prior=flat_prior(problem.prior.names))
-        self._likelihood, rows = likelihood, likelihood.design.rows(ordered=False, expand=False)
-        self._data = observations(rows, self._problem.substitution)
-        self._maximum: Maximum | None = likelihood.maximise(self._data, [])
+        self._likelihood = likelihood
+        self._data, self._maximum = likelihood.highest(self._problem.substitution)
 
     @property
     def separated(self) -> list[str]:
@@ -43,13 +45,17 @@ class MaximumLikelihood:
     @property
     def llf(self) -> float:
         """The log likelihood at the maximum; NaN if there is no maximum."""
+        self._problem.require("mle")
         if self._maximum is None or self._maximum.separated.any():
             return np.nan
         point = self._maximum.mode.centre[None] @ self._maximum.density.basis.T
         sample, substitution = self._likelihood.outcome.natural(point), self._problem.substitution
         sample = sample if substitution is None else sample._replace(beta=substitution(sample.beta))
-        rows = self._likelihood.design.rows(ordered=False, expand=False)
-        return float(self._likelihood.log_likelihood(sample, rows)[0] @ rows.counts)
+
+        def total(rows: Rows) -> float:
+            return float(self._likelihood.log_likelihood(sample, rows)[0] @ rows.counts)
+
+        return self._likelihood.design.fold_rows(total, float.__add__, ordered=False, expand=False)
 
     def _reported(self, points: Array) -> Array:
         """All the coefficients and the other parameters, with σ in place of σ²."""
@@ -72,9 +78,12 @@ class MaximumLikelihood:
 
     def table(self, labels: pd.Index, alpha: float) -> pd.DataFrame:
         """Estimates, standard errors and Wald intervals; NaN where there is no estimate."""
+        self._problem.require("mle")
         values = np.full((len(labels), 4), np.nan)
         if self._maximum is not None:
             b, se, diverges = self._estimates(self._maximum)
+            if isinstance(self._likelihood, RobustOutcome):
+                se = self._likelihood.standard_errors(self._problem.substitution)
             margin = se * special.ndtri(1 - alpha / 2)
             values[~diverges] = np.column_stack([b, se, b - margin, b + margin])[~diverges]
             if "alpha" in dict(self._likelihood.parameters) and b[-1] < _AT_ZERO * se[-1]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError, DataError, listing
+from bayesreg.likelihoods.outcomes.grouped import GroupedOutcome
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.report.plots.figures import Figure
 from bayesreg.report.plots.predictions import plot_rows
@@ -17,6 +18,7 @@ from bayesreg.results.base import PosteriorResults
 from bayesreg.results.mle import MaximumLikelihood
 from bayesreg.results.prediction import PredictionResults, per_row
 from bayesreg.results.statsmodels_fit import discrete_fit
+from bayesreg.results.views import COLUMNS, describe
 
 
 class OutcomePredictions(PredictionResults):
@@ -74,6 +76,18 @@ class OutcomeResults(PosteriorResults):
                 "from the prior. See sensitivity()."
             )
         return notes
+
+    @property
+    def random_effects(self) -> pd.DataFrame:
+        """Each group's effect on the index under `RandomIntercept`, as in `summary_frame`."""
+        if not isinstance(likelihood := self._outcome, GroupedOutcome):
+            raise BayesRegError(
+                'This fit has no random effects. Add errors=RandomIntercept("group").'
+            )
+        parts = [
+            describe(part, 0.05) for part in likelihood.random_effects(self.solution.posterior)
+        ]
+        return pd.DataFrame(np.vstack(parts), likelihood.levels, COLUMNS)
 
     def compare_mle(self, alpha: float = 0.05) -> pd.DataFrame:
         """Maximum likelihood's estimates, errors and intervals beside the posterior's.

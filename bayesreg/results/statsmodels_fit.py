@@ -12,6 +12,7 @@ from bayesreg.design.export import Frames, frames
 from bayesreg.exceptions import BayesRegError, DataError
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.outcomes.ordered import Ordered
+from bayesreg.likelihoods.outcomes.robust import RobustOutcome
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.likelihoods.sandwich.cov_type import CovType, read_kernel
 from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood
@@ -123,7 +124,15 @@ def discrete_fit(problem: Problem, likelihood: OutcomeLikelihood) -> Any:
     if isinstance(family, Ordered):  # it has the first cut point, and then the log of each gap
         others = np.append(others[0], np.log(np.diff(others)))
     start = np.append(beta, others)
-    options = {"start_params": start} if np.isfinite(start).all() else {}
+    options: dict[str, Any] = {"start_params": start} if np.isfinite(start).all() else {}
+    if isinstance(likelihood, RobustOutcome):
+        if (covariance := likelihood.sandwich.covariance).kind == "CR2":
+            raise BayesRegError(
+                "statsmodels has no CR2 for this model. Use compare_mle() for the estimates and "
+                "their standard errors."
+            )
+        options["cov_type"], keywords = _covariance(covariance, design, data)
+        options |= {"cov_kwds": keywords} if keywords else {}  # it warns of empty ones
     try:
         return _with_formula(model, design, data).fit(method="newton", disp=False, **options)
     except np.linalg.LinAlgError as error:

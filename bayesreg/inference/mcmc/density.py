@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +26,8 @@ class Density(ABC):
     make quicker or sharper.
     """
 
+    difference: ClassVar[float] = _DIFFERENCE
+
     @abstractmethod
     def log_density(self, points: Array) -> Array:
         """(S,) values at (S, d) points; −inf outside the support."""
@@ -36,9 +39,9 @@ class Density(ABC):
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian at one point."""
         d = len(point)
-        steps = np.vstack([np.zeros(d), np.eye(d), -np.eye(d)]) * _DIFFERENCE
+        steps = np.vstack([np.zeros(d), np.eye(d), -np.eye(d)]) * self.difference
         (gradient,), up, down = np.split(self.gradient(point + steps), [1, 1 + d])
-        hessian = (up - down) / (2 * _DIFFERENCE)
+        hessian = (up - down) / (2 * self.difference)
         return gradient, (hessian + hessian.T) / 2
 
     def near(self, mode: Mode) -> "Density":

@@ -11,6 +11,7 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.contributions import Contributions, Squares
+from bayesreg.inference.restriction import Substitution
 from bayesreg.linalg.triangular import log_determinant
 from bayesreg.posterior.base import Parameter, Sample
 from bayesreg.priors.base import BoundPrior
@@ -35,6 +36,15 @@ class Observations(NamedTuple):
         if not target.any():
             return np.zeros(self.X.shape[1])
         return np.asarray(np.linalg.lstsq(self.X, target)[0])
+
+
+def observations(rows: Rows, substitution: Substitution | None = None) -> Observations:
+    """A design's rows, on the columns of the coefficients that equalities leave free."""
+    X, n = rows.X, len(rows.X)
+    offset = np.zeros(n) if rows.offset is None else rows.offset
+    if substitution is not None:
+        X, offset = X @ substitution.basis, offset + X @ substitution.origin
+    return Observations(X, offset, rows.y, rows.counts.astype(float))
 
 
 def index(X: Array, others: Array, offset: Array | float = 0.0) -> Array:

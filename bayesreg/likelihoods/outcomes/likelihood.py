@@ -1,8 +1,8 @@
 """A family on a design's rows: its posterior, its maximum, and its predictions."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,35 +18,19 @@ from bayesreg.inference.contributions import Contributions, IndexDensity
 from bayesreg.inference.mcmc.density import newton
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.laplace import sample_density
-from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.separation import Cone, overlap_is_certain
 from bayesreg.likelihoods.base import Likelihood
-from bayesreg.likelihoods.outcomes.family import Family, Observations, Values
+from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, observations
+from bayesreg.likelihoods.outcomes.large import ManyRows, Maximum, has_many_rows
 from bayesreg.likelihoods.outcomes.predictive import Responses
 from bayesreg.linalg.triangular import solve
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.posterior.draws import Draws
+from bayesreg.priors.base import BoundPrior
 
 _PREDICTIVE_DRAWS = 1000  # each contributes a whole distribution, so this many are plenty
 _MOST_NAMED = 8  # coefficients in a prior that a message spells out
-
-
-def observations(rows: Rows, substitution: Substitution | None = None) -> Observations:
-    """A design's rows, on the columns of the coefficients that equalities leave free."""
-    X, n = rows.X, len(rows.X)
-    offset = np.zeros(n) if rows.offset is None else rows.offset
-    if substitution is not None:
-        X, offset = X @ substitution.basis, offset + X @ substitution.origin
-    return Observations(X, offset, rows.y, rows.counts.astype(float))
-
-
-class Maximum(NamedTuple):
-    """The highest point of a density, and the coefficients along which it has none."""
-
-    density: IndexDensity
-    mode: Mode
-    separated: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +85,9 @@ class OutcomeLikelihood(Likelihood):
 
     @one_blas_thread()
     def sample(self, regression: Regression) -> Inference:
-        """The routine that draws from the exact posterior, with all the rows in memory."""
+        """The routine that draws from the posterior."""
         family, prior = self.outcome, regression.prior
-        data = observations(self.rows(), regression.substitution)
-        family.check(data, prior)
-        parts, constant = family.log_prior(prior)
-        if (found := self.maximise(data, parts, constant)) is None:
-            raise self._unidentified(regression)
-        density, mode, separated = found
-        if separated.any():
-            raise self._separation(data, prior.names, separated)
+        data, (density, mode, _, rows) = self.posterior_mode(regression)
 
         def report(points: Array) -> Sample:
             return family.natural(points @ density.basis.T)._replace(chains=CHAINS)
@@ -118,10 +95,46 @@ class OutcomeLikelihood(Likelihood):
         if not len(mode.centre):  # a restriction has fixed everything
             fixed = Sample(np.zeros((regression.simulation.draws, 0)), {})
             return Inference(Draws(fixed), Known(mode.log_mass))
-        starts = (solve(density.basis, start) for start in family.other_starts(data, prior))
+        others = [] if rows else family.other_starts(data, prior)
+        starts = (solve(density.basis, start) for start in others)
         modes = [mode, *(newton(density, start) for start in starts)]
         sample, evidence, method = sample_density(density, modes, report, regression.simulation)
+        method += rows and f", with {rows}"
         return Inference(Draws(sample, *family.tail_indices(data, prior)), evidence, method)
+
+    def posterior_mode(self, regression: Regression) -> tuple[Observations, Maximum]:
+        """`highest` for a regression, which is refused if its posterior is improper."""
+        data, found = self.highest(regression.substitution, regression.prior, sampled=True)
+        if found is None:
+            raise self._unidentified(regression)
+        if found.separated.any():
+            raise self._separation(data, regression.prior.names, found.separated)
+        return data, found
+
+    @one_blas_thread()
+    def highest(
+        self, space: Substitution | None, prior: BoundPrior | None = None, *, sampled: bool = False
+    ) -> tuple[Observations, Maximum | None]:
+        """The rows, or a sample if they are many, and the likelihood's or posterior's maximum."""
+        family = self.outcome
+        parts, constant = ([], 0.0) if prior is None else family.log_prior(prior)
+        if has_many_rows(self.design):
+            many = ManyRows(self.design, family, space, parts, constant)
+            with suppress(IdentificationError):  # only all the rows can refuse a fit
+                starts = [family.start(many.sample)]
+                if prior is not None:
+                    family.check(many.sample, prior)
+                    starts += family.other_starts(many.sample, prior)
+
+                def separating(data: Observations) -> Mask:
+                    return self.separating(data, [*family.contributions(data), *parts])
+
+                if found := many.maximise(starts, separating, sampled=sampled):
+                    return found
+        data = observations(self.rows(), space)
+        if prior is not None:
+            family.check(data, prior)
+        return data, self.maximise(data, parts, constant)
 
     def maximise(
         self, data: Observations, prior: list[Contributions], constant: float = 0.0
@@ -137,7 +150,9 @@ class OutcomeLikelihood(Likelihood):
 
     def separating(self, data: Observations, parts: list[Contributions]) -> Mask:
         """The coefficients that separate the rows, by linear programming."""
-        slopes = np.append(np.ptp(data.X, axis=0) > 0, [False] * len(self.parameters)).astype(bool)
+        slopes = np.append(
+            np.ptp(data.X, axis=0) > 0, [False] * len(self.outcome.parameters)
+        ).astype(bool)
         spreads = np.ones(len(slopes))
         spreads[slopes] = data.X.std(axis=0)[slopes[: data.X.shape[1]]]
         return Cone(parts).separating(spreads, slopes)[: data.X.shape[1]]
@@ -147,11 +162,10 @@ class OutcomeLikelihood(Likelihood):
         if not regression.prior.flat.any():
             return np.inf
         space = regression.substitution
-        data = observations(self.rows(), space)
-        found = self.maximise(data, self.outcome.log_prior(regression.prior)[0])
+        found = self.highest(space, regression.prior)[1]
         assert found is not None
         free = np.pad(
-            weights if space is None else weights @ space.basis, (0, len(self.parameters))
+            weights if space is None else weights @ space.basis, (0, len(self.outcome.parameters))
         )
         lacking = (
             c for c in (1, 2) if not found.density.has_exponential_moment(c * free, found.mode)
@@ -214,10 +228,10 @@ class OutcomeLikelihood(Likelihood):
         if not obs:
             return Empirical(self._predicted(rows, sample, part), sample.chains)
         sample = sample.take(slice(None, None, max(len(sample.beta) // _PREDICTIVE_DRAWS, 1)))
-        data = observations(rows.take(part))
+        some = rows.take(part)
 
         def log_likelihood(y: Array) -> Array:
-            return self._pointwise(data._replace(y=y), sample)
+            return self.log_likelihood(sample, replace(some, y=y))
 
         return Responses(self.outcome, *self.indices(rows, sample, part), log_likelihood)
 

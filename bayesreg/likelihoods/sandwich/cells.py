@@ -5,7 +5,7 @@ mean. The deviations from those means have no part in the absorbed effects, so a
 stands for all of them in a cluster. Memory then grows with the cells, however many rows there are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,8 +35,13 @@ class Cells(NamedTuple):
 
 def read_cells(design: Design, b: Array, basis: Array) -> Cells:
     """One pass over the rows of the fit b, whose columns are made orthonormal by `basis`."""
-    width, clusters = len(basis.T) + 1, max(len(labels) for _, labels in design.clusters)
     block = partial(_block, b, basis, design.statistic.absorbed)
+    return gather_cells(design, block, len(basis.T) + 1)
+
+
+def gather_cells(design: Design, block: Callable[[Rows], list[Cells]], width: int) -> Cells:
+    """One pass that reduces the cells, of `width` values, which each block of rows gives."""
+    clusters = max((len(labels) for _, labels in design.clusters), default=0)
     merge = partial(_merge, max(BLOCK // width, 2 * clusters * width))
     return _stacked(design.fold_rows(block, merge, ordered=False, expand=False))
 

@@ -23,7 +23,7 @@ from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.sandwich import Sandwich
 from bayesreg.inference.satterthwaite import Satterthwaite
 from bayesreg.likelihoods.linear import given_effects, row_weights
-from bayesreg.likelihoods.sandwich.cells import read_cells
+from bayesreg.likelihoods.sandwich.cells import Cells, read_cells
 from bayesreg.likelihoods.sandwich.cov_type import read_kernel
 from bayesreg.likelihoods.sandwich.cr2 import cr2
 from bayesreg.likelihoods.sandwich.crossed import Nesting, lost_directions
@@ -104,7 +104,7 @@ def estimate_sandwich(
     left = statistic.free_rows - fit.rank
     residuals = Residuals(b, basis, design.statistic.absorbed, left, fit.sse / left)
     meat = estimate_meat(design, residuals, kind, keywords)
-    root, s2 = _root(meat.total), residuals.s2
+    root, s2 = meat_root(meat.total), residuals.s2
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     root, df = fit.basis @ root, float(meat.df)
     return Sandwich(
@@ -117,7 +117,7 @@ def estimate_meat(
 ) -> Meat:
     """The meat of one kind of sandwich, for these residuals and orthonormal columns."""
     if kind == "CR2":
-        return _bias_reduced(design, residuals)
+        return bias_reduced(design, partial(read_cells, design, residuals.b, residuals.basis))
     if kind == "cluster":
         return _clustered(design, residuals, keywords)
     if kind == "HAC" and design.calendar is not None:
@@ -125,12 +125,12 @@ def estimate_meat(
     return _by_row(design, residuals, kind, keywords)
 
 
-def _bias_reduced(design: Design, residuals: Residuals) -> Meat:
+def bias_reduced(design: Design, cells: Callable[[], Cells]) -> Meat:
     """CR2, in which each quantity has its own degrees of freedom."""
     counts = [len(labels) for _, labels in design.clusters]
     _require_two(min(counts))
     with one_blas_thread():
-        total, lone, ways = cr2(read_cells(design, residuals.b, residuals.basis))
+        total, lone, ways = cr2(cells())
     by = " and ".join(f"{name} ({len(labels):,})" for name, labels in design.clusters)
     return Meat(total, min(counts) - 1, lone, "cluster", f"CR2 errors, clustered by {by}", ways)
 
@@ -382,7 +382,8 @@ def _merge_suspect_blocks(a: _Suspects, b: _Suspects) -> _Suspects:
     return a[0] | b[0] | both, a[1].merge(b[1])
 
 
-def _root(meat: Array) -> Array:
+def meat_root(meat: Array) -> Array:
+    """R with RR' = meat, once any negative variance is set to zero."""
     values, vectors = np.linalg.eigh(meat)
     if values.min(initial=0) < -1e-10 * values.max(initial=0):
         warn(

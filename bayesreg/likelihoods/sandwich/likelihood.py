@@ -108,7 +108,7 @@ class SandwichLikelihood(LinearLikelihood):
         inference = fit(df, 1.0)
         if not sandwich.ways:
             return inference
-        given = partial(_centred, fit, inference.posterior.centre())
+        given = partial(centred, fit, inference.posterior.centre())
         adjusted = Adjusted(given, sandwich, np.eye(len(prior.flat)), df, bool(prior.flat.all()))
         return replace(inference, posterior=adjusted)
 
@@ -155,7 +155,7 @@ def _fit(
     return replace(inner, posterior=WithIndependent(inner.posterior, space, {"sigma2": variance}))
 
 
-def _centred(
+def centred(
     fit: Callable[[float, float], Inference], centre: Array, df: float, factor: float
 ) -> Posterior:
     """That posterior about one mean whatever the df, so that the mean of a sum is their sum."""

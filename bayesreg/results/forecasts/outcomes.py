@@ -25,6 +25,7 @@ class OutcomeForecast(Forecast):
 
     @property
     def _likelihood(self) -> OutcomeLikelihood:
+        self.solution.problem.require("forecast")
         likelihood = self.solution.problem.likelihood
         assert isinstance(likelihood, OutcomeLikelihood)
         return likelihood

@@ -14,6 +14,7 @@ from bayesreg.design import sorted_levels
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.hypotheses import Quantity, Statement
+from bayesreg.likelihoods.outcomes.robust import RobustOutcome
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.affine import AffineMap
 from bayesreg.posterior.adjusted import embed
@@ -22,6 +23,7 @@ from bayesreg.posterior.draws import Draws
 from bayesreg.report.plots.effects import plot_effects
 from bayesreg.report.plots.figures import Figure
 from bayesreg.results.margins.averages import Group, Simulated, sum_effects
+from bayesreg.results.margins.delta import DeltaMethod
 from bayesreg.results.margins.request import Request, read_request
 from bayesreg.results.margins.responses import expected_response_of, logged
 from bayesreg.results.questions import Probability, Questions
@@ -40,9 +42,11 @@ def margins(
     problem, design = solution.problem, solution.problem.likelihood.design
     request, simulated = read_request(design, variables, at, by, elasticity), None
     response, outcomes = expected_response_of(solution, request)
+    likelihood, simulation = problem.likelihood, problem.simulation
+    delta = DeltaMethod(solution, likelihood) if isinstance(likelihood, RobustOutcome) else None
     if response is not None:
-        simulation = problem.simulation
-        sample = solution.posterior.simulate(simulation.draws, simulation.rng("margins"))
+        rng = simulation.rng("margins")
+        sample = delta.sample if delta else solution.posterior.simulate(simulation.draws, rng)
         simulated = Simulated(response, sample, problem.estimability.within(_DERIVATIVE_ERROR))
     sums = sum_effects(design, request, simulated, data)
     groups = _in_order(list(sums), request, solution)
@@ -54,13 +58,19 @@ def margins(
 
     A = averages("changes").reshape(-1, len(design.names)).repeat(len(outcomes) or 1, axis=0)
     joint = embed(solution.posterior, AffineMap(np.zeros(len(A)), A))
-    if simulated is not None:
+    lone = np.zeros(len(A), dtype=bool)
+    if delta is not None:
+        joint, lone = delta.posterior(averages("draws").reshape(len(A), -1).T)
+    elif simulated is not None:
         joint = Draws(Sample(averages("draws").reshape(len(A), -1).T, {}, sample.chains))
     unidentified = (averages("unidentified") > 0).ravel().repeat(len(outcomes) or 1)
     rows = sum(each.rows for each in sums.values())
-    title, notes = _title(problem, request), _notes(problem, request, rows, simulated)
+    title, notes = (
+        _title(problem, request),
+        _notes(problem, request, rows, None if delta else simulated),
+    )
     index = _index(request, groups, outcomes)
-    return MarginalEffects(problem, joint, A, unidentified, index, title, notes)
+    return MarginalEffects(problem, joint, A, unidentified, index, title, notes, lone)
 
 
 def _in_order(groups: list[Group], request: Request, solution: Solution) -> list[Group]:
@@ -132,13 +142,14 @@ class MarginalEffects:
         index: pd.Index,
         title: str,
         notes: list[str],
+        lone: Mask,
     ) -> None:
         self._problem, self._joint, self._changes = problem, joint, changes
         self._index, self._title, self._notes = index, title, notes
         self._estimability = problem.estimability.within(_DERIVATIVE_ERROR)
-        self._unidentified = unidentified
+        self._unidentified = unidentified | lone  # the latter rest on one cluster
         self._no_estimate = unidentified | self._estimability.lacks_estimate(changes)
-        self._no_spread = unidentified | self._estimability.lacks_spread(changes)
+        self._no_spread = self._unidentified | self._estimability.lacks_spread(changes)
 
     @property
     def names(self) -> list[str]:

@@ -1,0 +1,184 @@
+"""Random intercepts for binary and count responses: the index is x'β + the group's effect.
+
+An effect is N(0, τ²), and τ is exponential, with a mean of the family's `unit`. The fit integrates
+the effects out. Whatever needs them draws each from its posterior, given each draw of the rest.
+"""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.threads import one_blas_thread
+from bayesreg.design import Rows
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.empirical import Empirical
+from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.inference.base import Inference, Regression
+from bayesreg.inference.collapse import whitened
+from bayesreg.inference.contributions import IndexDensity, Linear
+from bayesreg.inference.group_density import ROWS, GroupDensity
+from bayesreg.inference.group_integrals import Groups
+from bayesreg.inference.mcmc.driver import CHAINS
+from bayesreg.inference.mcmc.laplace import sample_density
+from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.inference.restriction import Substitution
+from bayesreg.likelihoods.outcomes.family import Observations, Values, observations
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.posterior.base import Parameter, Posterior, Sample
+from bayesreg.posterior.draws import Draws
+
+_MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn again when needed
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedOutcome(OutcomeLikelihood):
+    """A family with an effect for each of the design's groups."""
+
+    _drawn: dict[tuple[int, int], Array] = field(default_factory=dict, kw_only=True, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_drawn": {}}
+
+    @property
+    def levels(self) -> pd.Index:
+        """The groups of the fit."""
+        assert self.design.levels is not None
+        return self.design.levels
+
+    @property
+    def description(self) -> str:
+        return f"{super().description}; random intercepts by {self.design.grouping}"
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return *self.outcome.parameters, Parameter("tau", (0.0, np.inf))
+
+    @property
+    def refusals(self) -> dict[str, str]:
+        return {
+            "mle": "A fit with random intercepts has no maximum likelihood fit beside it. Fit "
+            "without errors= for that of the pooled model.",
+            "forecast": "Random intercepts have no forecast of several periods. Give each row its "
+            "lagged response, and predict one period at a time.",
+        }
+
+    def prior_parameters(self) -> Mapping[str, Distribution]:
+        # An exponential is the reciprocal of an inverse gamma with shape 1.
+        tau = InverseGammaMixture(np.ones(1), 1.0, np.array([1 / self.outcome.unit]), -1.0)
+        return {**self.outcome.prior_parameters(), "tau": tau}
+
+    def _signs(self, data: Observations) -> Array:
+        """The sign with which the index enters each row's term."""
+        (part,) = self.outcome.contributions(data._replace(X=np.ones((len(data.y), 1))))
+        return np.asarray(part.indices[0, 0])
+
+    def _groups(self, space: Substitution | None) -> Groups:
+        rows = self.rows()
+        data = observations(rows.take(np.argsort(np.asarray(rows.groups), kind="stable")), space)
+        (part,), sizes = self.outcome.contributions(data), np.bincount(np.asarray(rows.groups))
+        return Groups(part, self._signs(data), sizes, np.arange(len(sizes)), np.zeros(len(sizes)))
+
+    @one_blas_thread()
+    def sample(self, regression: Regression) -> Inference:
+        # The posterior is proper exactly when that of the pooled model is.
+        family, (pooled, start, *_) = self.outcome, self.posterior_mode(regression)[1]
+        basis, groups = pooled.basis, self._groups(regression.substitution)
+        columns, (parts, constant) = (
+            Mode(0 * start.centre, basis),
+            family.log_prior(regression.prior),
+        )
+        constant += sum(np.sum(p.weights * p.constants()) for p in [groups.part, *parts])
+        nothing = Linear(np.zeros((1, len(basis) + 1, 1)), np.ones(1))  # stands for a flat prior
+        constant += float(np.linalg.slogdet(basis)[1])
+        prior = IndexDensity(whitened([nothing, *parts], columns), constant, basis)
+        groups = replace(groups, part=whitened([groups.part], columns)[0])
+        u = groups.part.at(start.centre[None])
+        information = (
+            -groups.part.curvatures(u, groups.part.slopes(u))[0][0][0] @ groups.part.weights
+        )
+        noise = min(float(information / len(groups.sizes)) ** -0.5, family.unit)
+        density = GroupDensity(groups.split(ROWS), prior, noise, family.unit)
+        first = np.append(start.centre, np.arcsinh(np.sqrt(family.unit / 2 / noise)))
+        density, mode = density.at_mode(groups, first)
+
+        def report(points: Array) -> Sample:
+            beta, others, _ = family.natural(points[:, :-1] @ basis.T)
+            return Sample(beta, {**others, "tau": density.tau(points)}, CHAINS)
+
+        sample, evidence, method = sample_density(density, [mode], report, regression.simulation)
+        method += ", with the random intercepts integrated out by adaptive Gauss-Hermite quadrature"
+        return Inference(Draws(sample), evidence, method)
+
+    # The effects
+
+    @cached_property
+    def _runs(self) -> list[Groups]:
+        return self._groups(None).split(ROWS // 4)
+
+    @np.errstate(all="ignore")
+    def effects(self, sample: Sample, groups: Indices) -> Array:
+        """(S, m) effects of these groups. The same draws always give the same effects."""
+        tau, points = sample.parameters["tau"], self.outcome.working(sample)
+        seed, (codes, places) = zlib.crc32(tau.tobytes()), np.unique(groups, return_inverse=True)
+        values, known = np.empty((len(tau), len(codes))), (codes >= 0) & (codes < len(self.levels))
+        firsts = np.array([run.codes[0] for run in self._runs])
+        numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
+        for number in np.unique(numbers[known]).tolist():
+            if (drawn := self._drawn.get((seed, number))) is None:
+                run = self._runs[number].started_at(points[:1], tau[:1])
+                drawn = run.draw(points, tau, np.random.default_rng([seed, number]))
+                if sum(kept.size for kept in self._drawn.values()) > _MOST_KEPT:
+                    self._drawn.popitem()
+                drawn = self._drawn[seed, number] = drawn.astype(np.float32)
+            values[:, numbers == number] = drawn[:, codes[numbers == number] - firsts[number]]
+        normal = special.ndtri((np.arange(len(tau)) + 0.5) / len(tau))
+        for j in np.flatnonzero(~known):
+            rng = np.random.default_rng([seed, abs(int(codes[j])), 0, 1])
+            values[:, j] = tau * (rng.permutation(normal) if len(tau) > 1 else rng.normal())
+        return values[:, places]
+
+    def random_effects(self, posterior: Posterior) -> Iterator[Distribution]:
+        """The marginals of the effects, for a few groups at a time."""
+        sample = posterior.stored_draws()
+        assert sample is not None
+        return (Empirical(self.effects(sample, run.codes), sample.chains) for run in self._runs)
+
+    # Predicting
+
+    def indices(
+        self, rows: Rows, sample: Sample, part: slice = slice(None)
+    ) -> tuple[Array, Values]:
+        eta, values = super().indices(rows, sample, part)
+        return eta + self.effects(sample, np.asarray(rows.groups)[part]), values
+
+    def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
+        """A new group's is the average over its effect, which for a count is exp(x'β + τ²/2).
+
+        That has no posterior mean, so its median is given.
+        """
+        sample, groups = posterior.stored_draws(), np.asarray(rows.groups)
+        assert sample is not None
+        means, order = np.empty(len(groups)), np.argsort(groups)
+        for at in np.array_split(order, len(order) // 32 + 1):
+            some = rows.take(at)
+            means[at] = self._predicted(some, sample, slice(None)).mean(axis=0)
+            new = (groups[at] < 0) | (groups[at] >= len(self.levels))
+            if new.any() and self.kind == "count" and self.which == "mean":
+                eta, values = super().indices(some, sample)
+                means[at[new]] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))[new]
+        return means
+
+    @np.errstate(all="ignore")
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """(S, n) values of log p(yᵢ | parameters, the group's effect)."""
+        data = observations(rows)
+        (part,) = self.outcome.contributions(data)
+        u = part.at(self.outcome.working(sample))
+        u[0] += self._signs(data) * self.effects(sample, np.asarray(rows.groups))
+        return np.asarray(part.values(u) + part.constants())

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*/*.md")])]
 _EXAMPLE = re.compile(
     r"^(?P<indent> *)```python\n(?P<code>.*?)^ *``` *\n"
     r"(?:\s*?^ *```text\n(?P<output>.*?)^ *``` *\n)?"

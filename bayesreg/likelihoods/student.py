@@ -5,8 +5,9 @@ Gibbs sampler draws those weights, and the other samplers use the t density itse
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,7 +18,7 @@ from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
-from bayesreg.exceptions import IdentificationError
+from bayesreg.exceptions import IdentificationError, PriorError
 from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
@@ -41,11 +42,25 @@ from bayesreg.priors.values import number
 #: Responses this many interquartile ranges out would cost the others digits.
 _GROSS = 1e4
 LEAST_DF = 2.0
-_DF_RATE = 0.1
 _ROUNDING = 1e-8  # a relative size that is taken for zero
 _FULL_LEVERAGE = 1 - 1e-12
 #: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
 _LOW_LEVERAGE = 0.2
+
+
+class DfPrior(NamedTuple):
+    """The prior df − 2 ~ gamma(shape, rate)."""
+
+    shape: float
+    rate: float
+
+    def log_density(self, theta: Array) -> Array:
+        """That of θ = log(df − 2)."""
+        kernel = self.shape * (theta + np.log(self.rate)) - self.rate * np.exp(theta)
+        return np.asarray(kernel - special.gammaln(self.shape))
+
+
+_USUAL = DfPrior(2.0, 0.1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +70,10 @@ class StudentT(IndependentErrors):
     Parameters
     ----------
     df : float, optional
-        The degrees of freedom. Left out, they are learnt under the prior 2 + gamma(2, rate 0.1).
+        The degrees of freedom. Left out, they are learnt under the prior 2 + gamma(shape, rate).
+    shape, rate : float, optional
+        Those of that prior, whose mean is 2 + shape/rate. By default they are 2 and 0.1. A shape of
+        1, which is the least, makes it exponential.
 
     Examples
     --------
@@ -66,13 +84,32 @@ class StudentT(IndependentErrors):
     """
 
     df: float | None = None
+    _: KW_ONLY
+    shape: float | None = None
+    rate: float | None = None
 
     def __post_init__(self) -> None:
-        if self.df is not None:
-            self._store("df", number("df", self.df))
+        for name, value in self._arguments().items():
+            self._store(name, number(name, value))
+        if self.df is not None and (self.shape or self.rate):
+            raise PriorError(
+                "df fixes the degrees of freedom, and shape and rate give them a prior. Write "
+                "StudentT(df=4), or StudentT(shape=1, rate=0.1)."
+            )
+        if self._df_prior.shape < 1:
+            raise PriorError(
+                "A shape under 1 gives df an infinite density at 2. For a belief in heavy tails, "
+                "use StudentT(shape=1, rate=0.5)."
+            )
+
+    @property
+    def _df_prior(self) -> DfPrior:
+        return DfPrior(self.shape or _USUAL.shape, self.rate or _USUAL.rate)
 
     @property
     def description(self) -> str:
+        if self.shape or self.rate:
+            return "Student t errors (df ~ 2 + gamma({:g}, rate {:g}))".format(*self._df_prior)
         return f"Student t errors (df {'learnt' if self.df is None else f'= {self.df:g}'})"
 
     @property
@@ -84,7 +121,7 @@ class StudentT(IndependentErrors):
         coords, flat = self._recentred(regression, coords), regression.prior.flat
         rows = Independent(self.weighted_columns(regression, coords))
         scales = PriorVariances.of(regression.prior, regression.posterior_df)
-        target = StudentTarget(rows, scales, len(flat), self.df)
+        target = StudentTarget(rows, scales, len(flat), self.df, self._df_prior)
         found = sample_posterior(target, regression, coords)
         if self.df is None or self.df > 2:
             return found
@@ -138,12 +175,9 @@ class StudentT(IndependentErrors):
     def prior_parameters(self) -> Mapping[str, Distribution]:
         if self.df is not None:
             return {}
-        return {"df": Bounded(Grid(log_df_prior, (0.0, 5.0), 0.2), LEAST_DF)}
-
-
-def log_df_prior(theta: Array) -> Array:
-    """The density of θ = log(df − 2), when df − 2 is gamma(2, rate 0.1)."""
-    return np.asarray(2 * (theta + np.log(_DF_RATE)) - _DF_RATE * np.exp(theta))
+        prior = self._df_prior
+        mode, step = float(np.log(prior.shape / prior.rate)), min(0.2, prior.shape**-0.5 / 2)
+        return {"df": Bounded(Grid(prior.log_density, (mode, mode), step), LEAST_DF)}
 
 
 @dataclass(frozen=True)
@@ -151,6 +185,7 @@ class StudentDensity(ErrorDensity):
     """log p(θ) + Σ [c(df) − ½(df + 1) log(1 + eᵢ²/df)], with θ = log(df − 2) unless df is fixed."""
 
     fixed_df: float | None
+    df_prior: DfPrior = _USUAL
     skewed = True  # towards df = 2
 
     @property
@@ -164,7 +199,7 @@ class StudentDensity(ErrorDensity):
         return np.full((len(theta), 1), self.fixed_df)
 
     def log_prior(self, theta: Array) -> Array:
-        return np.asarray(log_df_prior(theta).sum(axis=1))
+        return np.asarray(self.df_prior.log_density(theta).sum(axis=1))
 
     def log_density(self, a: Array, theta: Array) -> Array:
         df, total = self.df(theta)[:, 0], np.zeros(len(a))
@@ -193,11 +228,16 @@ class StudentTarget(SmoothTarget):
     least_efficiency = 0.25
 
     def __init__(
-        self, covariance: Independent, scales: PriorVariances, k: int, df: float | None
+        self,
+        covariance: Independent,
+        scales: PriorVariances,
+        k: int,
+        df: float | None,
+        df_prior: DfPrior = _USUAL,
     ) -> None:
         super().__init__(covariance, scales, k)
         self.columns = np.ascontiguousarray(covariance.rows.T)
-        self.errors = StudentDensity(self.columns, df)
+        self.errors = StudentDensity(self.columns, df, df_prior)
         self.theta_size = self.errors.size
         # Below this, residuals are rounding error.
         self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
@@ -237,7 +277,8 @@ class StudentTarget(SmoothTarget):
         return self.joint.log_density(points), states
 
     def under(self, scales: PriorVariances) -> SmoothTarget:
-        return StudentTarget(Independent(self.columns.T), scales, self.k, self.errors.fixed_df)
+        rows, errors = Independent(self.columns.T), self.errors
+        return StudentTarget(rows, scales, self.k, errors.fixed_df, errors.df_prior)
 
     def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
         return (self.joint, mode.centre) if self.joint.leverage().max() < _LOW_LEVERAGE else None

@@ -85,5 +85,16 @@ CASES = [
         lambda: ols().robustness_weights,
         lambda: ols(errors="t").robustness_weights,
     ),
+    case(
+        "df fixes the degrees of freedom",
+        lambda: br.StudentT(4, rate=1),
+        lambda: ols(errors=br.StudentT(df=4)),
+        lambda: ols(errors=br.StudentT(shape=1, rate=0.1)),
+    ),
+    case(
+        "A shape under 1",
+        lambda: br.StudentT(shape=0.5),
+        lambda: ols(errors=br.StudentT(shape=1, rate=0.5)),
+    ),
     case("a and b must be", lambda: br.AR(1, a=1), lambda: ols(errors=br.AR(1, a=8, b=2))),
 ]

@@ -136,3 +136,20 @@ def test_a_stated_hyperprior_is_the_one_that_is_integrated(errors, name, prior, 
     assert fit.marginal(name).mean() == pytest.approx(weights @ values / weights.sum(), abs=1e-3)
     assert fit.prior.marginal(name).ppf(0.3) == pytest.approx(prior.ppf(0.3))
     assert stats.kstest(fit.prior.sample(500, 0)[name], prior.cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("shape", "rate"), [(1, 0.5), (400, 10)])
+def test_a_stated_prior_on_df_gives_the_posterior_on_a_grid(shape, rate):
+    y, prior = np.append(Y[:11], 9), stats.gamma(shape, 2, 1 / rate)
+    errors = br.StudentT(shape=shape, rate=rate)
+    fit = br.bayes_ols("y ~ 1", {"y": y}, br.Normal(0, sd=2, nu=6, s2=2), errors=errors)
+    middles = (np.arange(50) + 0.5) / 50
+    mu, t = np.linspace(-3, 5, 40), np.linspace(-3, 4, 40)  # t is log σ²
+    M, T, df = np.meshgrid(mu, t, prior.ppf(middles))
+    density = stats.t.pdf(y[:, None, None, None], df, M, np.exp(T / 2)).prod(axis=0)
+    density *= stats.norm.pdf(M, 0, 2) * stats.invgamma.pdf(np.exp(T), 3, scale=6) * np.exp(T)
+    evidence = np.log(density.sum() * (mu[1] - mu[0]) * (t[1] - t[0]) / 50)
+    assert abs(fit.log_marginal_likelihood - evidence) < 4 * fit.log_marginal_likelihood_mcse + 2e-3
+    found = fit.marginal("df")
+    assert abs(found.mean() - np.average(df, weights=density)) < 4 * found.mcse
+    assert fit.prior.marginal("df").ppf(0.3) == pytest.approx(prior.ppf(0.3))

@@ -109,14 +109,11 @@ class Independence(Kernel):
         log_weights, states = self._candidates(CHAINS * steps)
         bars = (log_weights + self._rng.standard_exponential(len(states))).tolist()
         heights = [*log_weights.tolist(), *np.maximum(self._log_weights, self._log_bound).tolist()]
-        visited = []
+        visited = np.empty((CHAINS, steps), dtype=np.intp)
         for chain in range(CHAINS):
-            at = len(states) + chain
-            for i in range(chain * steps, (chain + 1) * steps):
-                if bars[i] > heights[at]:
-                    at = i
-                visited.append(at)
+            at, offered = len(states) + chain, range(chain * steps, (chain + 1) * steps)
+            visited[chain] = [at := (i if bars[i] > heights[at] else at) for i in offered]
             self._log_weights[chain] = heights[at]
-        chains = np.vstack([states, self.states])[visited].reshape(CHAINS, steps, -1)
+        chains = np.vstack([states, self.states]).take(visited, axis=0)
         self.states = chains[:, -1]
         return chains

@@ -63,6 +63,7 @@ class Cone:
         whitener = axes[kept].T / lengths[kept]
         _, lengths, axes = np.linalg.svd(triangle(E @ whitener))
         free = whitener @ axes[lengths < _ZERO].T
+        free[np.linalg.norm(free, axis=1) < SINGULAR * np.linalg.norm(free)] = 0  # only rounding
         moves = G @ free
         self._basis = free / sizes[:, None]  # v = basis z
         self._G = _unit_rows(moves[np.linalg.norm(moves, axis=1) > _ZERO])

@@ -84,6 +84,16 @@ def test_tobit_refuses_a_limit_for_each_row():
         br.bayes_tobit("hours ~ educ", MROZ, left=MROZ.age)
 
 
+@pytest.mark.parametrize("shift", [0, 1e8])
+def test_a_dummy_that_separates_a_tobit_is_not_taken_for_a_perfect_fit(shift):
+    data, formula = MROZ.assign(y=MROZ.hours + shift), "y ~ age + inlf"
+    with pytest.raises(br.IdentificationError, match="separated by inlf"):
+        br.bayes_tobit(formula, data, left=shift)
+    fit = br.bayes_tobit(formula, data, {"inlf": (0, 2500)}, left=shift)
+    sigma = br.bayes_ols("hours ~ age", data[data.inlf == 1]).marginal("sigma")
+    assert fit.marginal("sigma").mean() == pytest.approx(sigma.mean(), rel=0.02)
+
+
 def test_cut_points_use_degrees_of_freedom():
     fit = br.bayes_ordered("kidsge6 ~ educ + age", MROZ)
     theirs = fit.to_statsmodels()

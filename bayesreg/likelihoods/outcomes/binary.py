@@ -81,7 +81,10 @@ class Binary(Family):
         return self.link.cdf(eta)
 
     def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        return self.link.cdf_and_pdf(eta[None])
+        return self.link.cdf(eta)[None], self.slope(eta, values)
+
+    def slope(self, eta: Array, values: Values) -> Array:
+        return self.link.pdf(eta)[None]
 
     def variance(self, eta: Array, values: Values) -> Array:
         return self.link.cdf(eta) * self.link.cdf(-eta)

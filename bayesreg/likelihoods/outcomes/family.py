@@ -176,6 +176,10 @@ class Family(ABC):
     def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
         """The mean, or else each of `shares`, and its derivative in the index: (·, S, m) each."""
 
+    def slope(self, eta: Array, values: Values) -> Array:
+        """That derivative alone, which may cost far less."""
+        return self.response_and_slope(eta, values)[1]
+
     @abstractmethod
     def variance(self, eta: Array, values: Values) -> Array: ...
 

@@ -221,6 +221,10 @@ class OutcomeLikelihood(Likelihood):
         """The usual prediction and its derivative in the index, (outcomes, S, m) each."""
         return self.outcome.response_and_slope(*self.indices(rows, sample))
 
+    def slope(self, rows: Rows, sample: Sample) -> Array:
+        """That derivative alone."""
+        return self.outcome.slope(*self.indices(rows, sample))
+
     def predictive(
         self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
     ) -> Distribution:

@@ -39,8 +39,9 @@ class Link(ABC):
     def log_pdf_slope(self, u: Array) -> Array:
         """f′/f."""
 
-    def cdf_and_pdf(self, u: Array) -> tuple[Array, Array]:
-        return self.cdf(u), np.exp(self.log_pdf(u))
+    def pdf(self, u: Array) -> Array:
+        logs = self.log_pdf(u)
+        return np.asarray(np.exp(logs, out=logs))
 
     def log_cdf_slope(self, u: Array) -> Array:
         """f/F."""
@@ -85,7 +86,10 @@ class Probit(Link):
         return values
 
     def log_pdf(self, u: Array) -> Array:
-        return -0.5 * u * u - _LOG_ROOT_2PI
+        logs = -0.5 * u
+        logs *= u
+        logs -= _LOG_ROOT_2PI
+        return logs
 
     def log_pdf_slope(self, u: Array) -> Array:
         return -u
@@ -105,13 +109,12 @@ class Logit(Link):
     def cdf(self, u: Array) -> Array:
         return np.asarray(1 / (1 + _odds_against(u)))
 
-    def cdf_and_pdf(self, u: Array) -> tuple[Array, Array]:
+    def pdf(self, u: Array) -> Array:
         odds = _odds_against(u)
-        cdf = 1 + odds
-        np.divide(1, cdf, out=cdf)
-        odds *= cdf
-        odds *= cdf
-        return cdf, odds
+        total = 1 + odds
+        odds /= total
+        odds /= total
+        return odds
 
     def quantile(self, p: Array) -> Array:
         return np.asarray(special.logit(p))

@@ -150,8 +150,11 @@ class Ordered(Family):
 
     def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
         shares = [self.probability(level, eta, values) for level in range(len(self.labels))]
-        densities = np.exp(self.link.log_pdf(np.array(self._cuts(values)) - eta))
-        return np.array(shares), -np.diff(densities, axis=0)
+        return np.array(shares), self.slope(eta, values)
+
+    def slope(self, eta: Array, values: Values) -> Array:
+        densities = self.link.pdf(np.array(self._cuts(values)[1:-1]) - eta)
+        return -np.diff(densities, axis=0, prepend=0, append=0)
 
     def variance(self, eta: Array, values: Values) -> Array:
         scores = self.levels - self.levels[0]

@@ -24,7 +24,7 @@ from bayesreg.posterior.base import Parameter, Sample
 from bayesreg.priors.base import BoundPrior
 
 _PILE = 3  # rows at the least or greatest response, which a density would not give
-_CLEARLY = 1e-4  # of a column's length, that the earlier ones leave unexplained
+_CLEARLY = 1e-8  # of the response's length, which rounding could not leave as a residual
 _FAR = 40.0  # sds, beyond which a normal has no probability in floating point
 
 
@@ -186,10 +186,9 @@ class Tobit(Family):
         return float(prior.nu + data.weights[self._uncensored(data.y)].sum() - prior.flat.sum())
 
     def _has_residuals(self, data: Observations) -> bool:
-        """Whether the uncensored rows have full rank beside y, so that no β fits them exactly."""
+        """Whether least squares leaves residuals in the uncensored rows, so no β fits them all."""
         rows = np.column_stack([data.X, data.y - data.offset])[self._uncensored(data.y)]
-        R = triangle(rows)
-        return bool((np.abs(R.diagonal()) > _CLEARLY * np.linalg.norm(R, axis=0)).all())
+        return bool(abs(triangle(rows)[-1, -1]) > _CLEARLY * np.linalg.norm(rows[:, -1]))
 
     def check(self, data: Observations, prior: BoundPrior) -> None:
         cause = None
@@ -237,7 +236,10 @@ class Tobit(Family):
         return self.left + sigma * (_positive_part(-a) - beyond)
 
     def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        return self.mean(eta, values)[None], self.probability(eta, values)[None]
+        return self.mean(eta, values)[None], self.slope(eta, values)
+
+    def slope(self, eta: Array, values: Values) -> Array:
+        return self.probability(eta, values)[None]
 
     def probability(self, eta: Array, values: Values) -> Array:
         """The probability of being uncensored."""

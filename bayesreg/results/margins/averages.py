@@ -26,6 +26,7 @@ from bayesreg.results.margins.request import Request
 
 #: μ and its derivative in x'β, given rows and draws: (outcomes, draws, rows) each.
 Response: TypeAlias = Callable[[Rows, Sample], tuple[Array, Array]]
+Slope: TypeAlias = Callable[[Rows, Sample], Array]
 Group: TypeAlias = tuple[Hashable, ...]
 
 
@@ -35,6 +36,7 @@ class Simulated(NamedTuple):
     response: Response
     sample: Sample
     estimability: Estimability
+    slope: Slope | None = None  # a quicker way to the response's derivative
 
 
 @dataclass(frozen=True)
@@ -162,12 +164,14 @@ def _ends(rows: Rows, change: _Change) -> tuple[Rows, Rows]:
 
 def _sum_draws(simulated: Simulated, rows: Rows, w: Array, changes: list[_Change]) -> Array:
     """(effects, outcomes, draws) sums of each effect, from a few rows at a time."""
-    response, sample, _ = simulated
+    response, sample, _, quick = simulated
     total, step = np.zeros(()), max(SMALL_BLOCK // len(sample.beta), 8)
     for start in range(0, len(w), step):
         part = slice(start, start + step)
         some, sums = rows.take(part), []
-        slope = response(some, sample)[1] if any(c.base is None for c in changes) else None
+        slope = None
+        if any(change.base is None for change in changes):
+            slope = quick(some, sample) if quick else response(some, sample)[1]
         base, at_base = None, np.zeros(())
         for whole in changes:
             change = whole.take(part)

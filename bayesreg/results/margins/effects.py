@@ -25,7 +25,7 @@ from bayesreg.report.plots.figures import Figure
 from bayesreg.results.margins.averages import Group, Simulated, sum_effects
 from bayesreg.results.margins.delta import DeltaMethod
 from bayesreg.results.margins.request import Request, read_request
-from bayesreg.results.margins.responses import expected_response_of, logged
+from bayesreg.results.margins.responses import expected_response_of, logged, slope_of
 from bayesreg.results.questions import Probability, Questions
 from bayesreg.results.views import columns, describe, linear_parts
 
@@ -47,7 +47,8 @@ def margins(
     if response is not None:
         rng = simulation.rng("margins")
         sample = delta.sample if delta else solution.posterior.simulate(simulation.draws, rng)
-        simulated = Simulated(response, sample, problem.estimability.within(_DERIVATIVE_ERROR))
+        estimability = problem.estimability.within(_DERIVATIVE_ERROR)
+        simulated = Simulated(response, sample, estimability, slope_of(problem, request))
     sums = sum_effects(design, request, simulated, data)
     groups = _in_order(list(sums), request, solution)
 

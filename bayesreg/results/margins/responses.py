@@ -14,7 +14,7 @@ from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.base import Sample
-from bayesreg.results.margins.averages import Response
+from bayesreg.results.margins.averages import Response, Slope
 from bayesreg.results.margins.request import Request
 
 _MOST_NEGATIVE = 0.01  # the share of draws in which a row's expected response may be negative
@@ -43,6 +43,13 @@ def expected_response_of(
             f"it. Use by={absorbed[0]!r}."
         )
     return partial(_in_logs, partial(_linear, design.statistic.absorbed)), ()
+
+
+def slope_of(problem: Problem, request: Request) -> Slope | None:
+    """That function's derivative, where it can be had without the function."""
+    if isinstance(problem.likelihood, OutcomeLikelihood) and not request.elasticity:
+        return problem.likelihood.slope
+    return None
 
 
 def _linear(absorbed: Any, rows: Rows, sample: Sample) -> tuple[Array, Array]:

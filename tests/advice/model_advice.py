@@ -257,8 +257,8 @@ CASES = [
     ),
     case(
         "several times as many draws",
-        lambda: ols(errors="t", draws=100),
-        lambda: ols(errors="t", draws=2000),
+        lambda: ols(prior="horseshoe", draws=100),
+        lambda: ols(prior="horseshoe", draws=4000),
     ),
     # Priors
     case(

@@ -268,9 +268,9 @@ CASES = [
     ),
     case(
         "unless the errors are AR",
-        lambda: quietly(ols, BOTH, prior="g", errors="t", draws=100).bayes_factor(G),
-        lambda: ols(BOTH, prior="g", errors="t").bayes_factor(G),
-        lambda: quietly(quietly(ols, BOTH, prior="g", errors="t", draws=100).loo),
+        lambda: quietly(ols, BOTH, prior="horseshoe", draws=100).bayes_factor(G),
+        lambda: ols(BOTH, prior="horseshoe").bayes_factor(G),
+        lambda: quietly(quietly(ols, BOTH, prior="horseshoe", draws=100).loo),
     ),
     case(
         "Drop such rows",

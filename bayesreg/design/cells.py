@@ -24,6 +24,7 @@ from bayesreg.design.formula.levels import Coding, Levels
 from bayesreg.design.moments import FEW_ROWS, Block, Blocks, Pooled, factor_of, row_slices, typical
 from bayesreg.linalg.triangular import add_rows, merge_triangles, triangle_if_sparse
 
+_STRETCH = 2**14
 _WIDE = 200  # with fewer columns, the zeros among the dummies are not worth skipping
 
 
@@ -84,6 +85,12 @@ class Cells:
             codes = codes * size + values[name]
         return np.asarray(codes, np.min_scalar_type(self.count))
 
+    def order(self, codes: Indices) -> Indices:
+        """Return the rows sorted by cell within stretches short enough to stay in the cache."""
+        step = max(_STRETCH, 2 * self.count**2)  # many cells are dear to repeat
+        starts = range(0, len(codes), step)
+        return np.concatenate([i + codes[i : i + step].argsort(kind="stable") for i in starts])
+
     def levels(self, codes: Indices) -> dict[str, Indices]:
         """Return the level of each factor in these cells."""
         positions = np.unravel_index(codes, tuple(self.sizes.values()))
@@ -102,11 +109,11 @@ class ByCell:
     cells: Cells
     R: Array
     shift: Array
-    means: Block  # a row for each cell, or more than one if blocks cut it
+    means: Block  # a row for each cell, or more if its rows came in several runs
 
     @classmethod
     def of(cls, cells: Cells, blocks: Blocks, n: int) -> Self:
-        """Factor `n` rows of the varying columns and y, which come sorted by cell."""
+        """Factor `n` rows of the varying columns and y, which come in runs of one cell."""
         shifts: list[Array] = []
 
         def shifted(size: int) -> Iterator[Block]:

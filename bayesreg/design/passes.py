@@ -226,7 +226,7 @@ class _Pass:
             with threads_for(piece.n, len(layout.names)):
                 return Pooled.of(partial(self._blocks, [piece], codings), piece.n)
         codes = cells.codes(piece.encode(codings, cells.sizes))
-        order = np.argsort(codes, kind="stable")
+        order = cells.order(codes)
         blocks = partial(self._filled, piece, codings, cells.varying, codes, order=order)
         with threads_for(piece.n, len(cells.varying.names)):
             return ByCell.of(cells, blocks, piece.n)

@@ -39,6 +39,7 @@ def calls(monkeypatch):
     note(moments, "precondition")
     note(moments, "add_rows")
     monkeypatch.setattr(table, "_SLICE_ROWS", 5000)
+    monkeypatch.setattr(cells, "_STRETCH", 2000)
     return seen
 
 

@@ -74,13 +74,13 @@ def working(axes, refused):
     return cells
 
 
-def lone_clashes(axes, table):
-    """Each pair of options that clash, with every other axis at its default."""
+def lone_clashes(axes, refused):
+    """Each refused cell that leaves all but one or two axes at their first option."""
     plain = [next(iter(axis)) for axis in axes]
     options = [(i, option) for i, axis in enumerate(axes) for option in axis]
-    for (i, first), (j, second) in itertools.combinations(options, 2):
-        if i != j and clashes(table, (first, second)):
-            yield tuple({i: first, j: second}.get(at, usual) for at, usual in enumerate(plain))
+    pairs = (dict(pair) for pair in itertools.combinations(options, 2))
+    cells = {tuple(pair.get(i, usual) for i, usual in enumerate(plain)) for pair in pairs}
+    return sorted(filter(refused, cells))
 
 
 def covering(cells):
@@ -101,11 +101,10 @@ def finite(*values):
     return all(np.isfinite(np.asarray(value, dtype=float)).all() for value in values)
 
 
-def check_calls(calls, refused):
+def check_calls(calls, refused, attributes=("llf",)):
     """Each call gives finite numbers, or else a named error exactly where the manual says so."""
     for name, call in calls.items():
-        # A table package leaves a cell empty if an attribute is absent, so that is how llf refuses.
-        error = AttributeError if name == "llf" else br.BayesRegError
+        error = AttributeError if name in attributes else br.BayesRegError
         try:
             with pytest.raises(error) if name in refused else nullcontext():
                 assert finite(call()) or name in refused

@@ -104,7 +104,7 @@ def fit_cell(cell, terms="a + b + c"):
 
 
 def test_documented_clashes_are_refused():
-    for cell in combinations.lone_clashes(AXES, CLASHES):
+    for cell in combinations.lone_clashes(AXES, partial(combinations.clashes, CLASHES)):
         with pytest.raises(br.BayesRegError):
             fit_cell(cell)
 

@@ -12,6 +12,7 @@ _INSTEAD = {
     ),
     "get_influence outlier_test": "Use to_statsmodels(), which has it.",
     "to_statsmodels": "With instruments, use compare_ols() for the classical estimates.",
+    "llf aic bic": "With instruments there is no likelihood of the response alone.",
     "save": "Keep the data and the call; pickle carries a fit within one version.",
     "get_robustcov_results HC0_se HC1_se HC2_se HC3_se": (
         'Fit with cov_type="HC3", or cluster="firm".'

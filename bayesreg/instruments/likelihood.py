@@ -16,7 +16,7 @@ from bayesreg.instruments.integration import Effects
 from bayesreg.instruments.posterior import GivenEffects, OneEffect, SeveralEffects
 from bayesreg.instruments.reduced_form import ReducedForm, reduced_form
 from bayesreg.instruments.sandwich import Covariance, classical_covariance, sandwich_covariance
-from bayesreg.likelihoods.linear import LinearLikelihood, needs_old_rows
+from bayesreg.likelihoods.linear import LinearLikelihood
 from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.linalg.triangular import inverse
 from bayesreg.posterior.adjusted import Adjusted
@@ -79,7 +79,7 @@ class InstrumentedLikelihood(LinearLikelihood):
 
     @property
     def refusals(self) -> dict[str, str]:
-        return {**_REFUSALS, "update": needs_old_rows("instruments")}
+        return _REFUSALS
 
     @cached_property
     def observed(self) -> ReducedForm:

@@ -16,8 +16,9 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.attributes import no_attribute
 from bayesreg._util.checks import check_choice, check_probability
 from bayesreg.distributions.marginal import Marginal
-from bayesreg.exceptions import ComparisonError, PriorError, warn
+from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError, warn
 from bayesreg.hypotheses import parse_statement
+from bayesreg.likelihoods.linear import needs_old_rows
 from bayesreg.likelihoods.problem import Solution
 from bayesreg.report import etable
 from bayesreg.report.plots.data import plot_prediction
@@ -425,6 +426,10 @@ class PosteriorResults:
         return margins(self.solution, variables, at, by, data, elasticity)
 
     # Restrictions and comparisons
+
+    def update(self, new_data: Any) -> Self:
+        """Refuse further rows, which only a linear fit can take without its old ones."""
+        raise BayesRegError(needs_old_rows("instruments or limited responses"))
 
     def restrict(self, expr: str) -> Self:
         """The fit under linear equalities and inequalities, on the same rows.

@@ -38,9 +38,10 @@ class OutcomePredictions(PredictionResults):
         )
 
     def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:
-        """Each row's intervals."""
-        name = self._name if self._which == "mean" else f"{self._name}: {self._which}"
-        return plot_rows(self.summary_frame(alpha), name, alpha, ax)
+        """The new responses, as for any prediction; or each row's interval for `which`."""
+        if self._which == "mean":
+            return super().plot(alpha=alpha, ax=ax)
+        return plot_rows(self.summary_frame(alpha), f"{self._name}: {self._which}", alpha, ax)
 
 
 class OutcomeResults(PosteriorResults):
@@ -114,9 +115,15 @@ class OutcomeResults(PosteriorResults):
     def llf(self) -> float:
         """The log likelihood at its maximum, whatever the prior.
 
-        It is NaN if separation leaves no maximum, or if the fit has an inequality.
+        It is NaN if separation leaves no maximum. A fit with an inequality or random intercepts
+        lacks the attribute, as a linear one does, so that table packages leave its cell empty.
         """
-        return self._mle.llf if self.problem.region is None else np.nan
+        if self.problem.region is not None or "mle" in self._outcome.refusals:
+            raise AttributeError(
+                "With an inequality or random intercepts there is no llf, aic or bic, since the "
+                "likelihood is not maximised. bayes_factor and loo compare such fits."
+            )
+        return self._mle.llf
 
     @property
     def aic(self) -> float:

@@ -60,7 +60,7 @@ class Adjusted(Posterior):
             posterior = self.given(df, 1.0)
             draws = posterior.stored_draws()
             size = len(self.weights) ** 2 if draws is None else draws.beta.size
-            if len(self._kept) >= np.clip(_MOST_NUMBERS // size, _FEWEST_KEPT, _STEPS):
+            if len(self._kept) >= np.clip(_MOST_NUMBERS // max(size, 1), _FEWEST_KEPT, _STEPS):
                 self._kept.clear()
             self._kept[df] = posterior
         return posterior

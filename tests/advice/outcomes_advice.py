@@ -93,6 +93,16 @@ CASES = [
         lambda: logit().predict(DATA) - ols("b ~ x", DATA).predict(DATA),
     ),
     case(
+        "If those are censored, pass left=5.0",
+        lambda: br.bayes_tobit("I(cut + 5) ~ x", DATA),
+        lambda: br.bayes_tobit("I(cut + 5) ~ x", DATA, left=5.0),
+    ),
+    case(
+        "each one number",
+        lambda: br.bayes_tobit("cut ~ x", DATA, left="w"),
+        lambda: br.bayes_tobit("cut ~ x", DATA, left=0),
+    ),
+    case(
         "not overdispersed",
         lambda: br.bayes_negbin("b ~ 1", DATA).to_statsmodels(),
         lambda: br.bayes_negbin("b ~ 1", DATA).compare_mle().mle_coef,

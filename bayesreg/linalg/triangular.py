@@ -27,7 +27,7 @@ def add_rows(R: Array, rows: Array, *, overwrite: bool = False) -> Array:
 
     `overwrite` lets LAPACK use both arguments as work space.
     """
-    if len(rows) == 0:
+    if rows.size == 0:
         return R
     factor: Array = lapack.dtpqrt(0, _inner_block(R), R, rows, overwrite, overwrite)[0]
     return factor

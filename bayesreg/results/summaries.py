@@ -39,7 +39,7 @@ class Shown(NamedTuple):
         k = len(names.coefficients)
         kept = range(k) if keep is None else names.select("keep", keep)
         dropped = set(names.select("drop", () if drop is None else drop))
-        if not (rows := [j for j in kept if j not in dropped]):
+        if not (rows := [j for j in kept if j not in dropped]) and k:
             raise BayesRegError("No coefficient is left by keep and drop.")
         return cls(check_probability("alpha", alpha), kind == "hpd", rows, k)
 

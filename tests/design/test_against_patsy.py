@@ -89,6 +89,8 @@ def test_chosen_formulas_with_missing_rows(formula, holed):
         "y ~ te(cr(x, df=3), cc(z, df=3), constraints='center')",
         "standardize(y) ~ center(center(x) ** 2) + scale(z, ddof=1)",
         "y ~ C(center(x) > 0) + bs(z, knots=[2, 3], degree=1)",
+        "y ~ 0 + bs(z, df=6, include_intercept=True) + bs(k, knots=[2, 3], degree=0)",
+        "y ~ bs(k, df=9) + bs(x, 5, None, 2, True)",
         "y ~ I(x - x.mean()) + z.shift(1) + z.rank() + x.groupby(g).transform('mean')",
     ],
 )

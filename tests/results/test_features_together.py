@@ -93,6 +93,21 @@ def test_new_responses_keep_their_tails_under_an_equality(states, errors):
     assert_allclose(inside.mean(), 0.95, atol=0.007)
 
 
+@pytest.mark.parametrize("prior", [br.GPrior, br.HyperG, br.ZellnerSiow, br.Ridge])
+@pytest.mark.parametrize("effects", ["", " | state + year"])
+def test_a_prior_with_nothing_left_to_shrink_is_flat(states, prior, effects):
+    formula = "log(gsp) ~ unemp" + effects
+    fit = br.bayes_ols(formula, states, prior(flat=["unemp"]))
+    assert_allclose(fit.summary_frame(), br.bayes_ols(formula, states).summary_frame(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("cluster", [None, "state"])
+def test_effects_without_slopes_have_a_summary(states, cluster):
+    fit = br.bayes_ols("log(gsp) ~ 1 | state + year", states, cluster=cluster)
+    dummies = br.bayes_ols("log(gsp) ~ state + C(year)", states)
+    assert f"{dummies.rsquared:.3f}" in fit.summary().as_text()
+
+
 def test_the_warning_foretells_predictions_without_intervals(states):
     with pytest.warns(UserWarning, match="Nor is there one for a prediction"):
         fit = br.bayes_ols("log(gsp) ~ log(emp) + state", states, cluster="state")

@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import patsy
@@ -79,6 +79,18 @@ def spline_bounds(transform: object) -> Array | None:
     """Return the outer knots of a fitted bs(), or None for another transform."""
     is_spline = type(transform) is transform_class(patsy.bs)
     return vars(transform)["_all_knots"][[0, -1]] if is_spline else None
+
+
+def spline_basis(transform: Any, x: Array, *args: object, **kwargs: object) -> Array:
+    """Return a fitted bs() within its knots. patsy evaluates one column at a time."""
+    from scipy.interpolate import BSpline  # slow to import
+
+    knots, degree = transform._all_knots, transform._degree
+    distinct = (np.diff(knots[degree : len(knots) - degree]) > 0).all()
+    if np.ndim(x) != 1 or not distinct:
+        return np.asarray(transform.transform(x, *args, **kwargs))
+    width = transform.transform(knots[:1], *args, **kwargs).shape[1]  # with or without the first
+    return np.asarray(BSpline(knots, np.eye(len(knots) - degree - 1)[:, -width:], degree)(x))
 
 
 def picklable(value: object) -> object:

@@ -17,7 +17,12 @@ import patsy
 from bayesreg._util.arrays import Array, Indices
 from bayesreg.design.data.frequencies import repeated
 from bayesreg.design.formula.operations import Function
-from bayesreg.design.formula.patsy_internals import rebuild, spline_bounds, transform_class
+from bayesreg.design.formula.patsy_internals import (
+    rebuild,
+    spline_basis,
+    spline_bounds,
+    transform_class,
+)
 from bayesreg.exceptions import DataError, FormulaError
 
 MAX_DEGREE = 30
@@ -194,7 +199,7 @@ class _Memorized:
             return transform.transform(x, *args, **kwargs)
         # A row beyond the knots is undefined, which matters only if that row is kept.
         inside = np.clip(x, *bounds)
-        basis = transform.transform(inside, *args, **kwargs)
+        basis = spline_basis(transform, inside, *args, **kwargs)
         basis[np.ravel(inside != x)] = np.nan
         return basis
 

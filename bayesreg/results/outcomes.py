@@ -83,7 +83,8 @@ class OutcomeResults(PosteriorResults):
         """Each group's effect on the index under `RandomIntercept`, as in `summary_frame`."""
         if not isinstance(likelihood := self._outcome, GroupedOutcome):
             raise BayesRegError(
-                'This fit has no random effects. Add errors=RandomIntercept("group").'
+                'This fit has no random effects. Add errors=RandomIntercept("group"), which binary '
+                "and count models take."
             )
         parts = [
             describe(part, 0.05) for part in likelihood.random_effects(self.solution.posterior)

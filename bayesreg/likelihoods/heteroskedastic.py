@@ -218,7 +218,7 @@ class HeteroskedasticTarget(SmoothTarget):
     def under(self, scales: PriorVariances) -> SmoothTarget:
         return HeteroskedasticTarget(self.covariance, scales, self.k)
 
-    def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
+    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
         covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
         system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.Z.T)
         errors = LogLinearDensity(covariance.columns, covariance, Z)
@@ -230,7 +230,7 @@ class HeteroskedasticTarget(SmoothTarget):
         normal = system.at(self.scales.common(t))
         sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
         u = normal.draw(0, np.zeros(normal.width))[None]
-        return joint, joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0]
+        return joint, joint.mode(joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0])
 
 
 def _refuse_response(design: Design) -> None:

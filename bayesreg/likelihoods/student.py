@@ -13,14 +13,14 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Mask, row_sums
-from bayesreg._util.tolerances import BLOCK
+from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import IdentificationError, PriorError
 from bayesreg.inference.base import Inference, Regression
-from bayesreg.inference.mcmc.density import differences
+from bayesreg.inference.mcmc.density import blocks, differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.gaussian import System
@@ -33,6 +33,7 @@ from bayesreg.inference.whitening import Independent, Whitened
 from bayesreg.likelihoods.error_model import PROPER_SIGMA, IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.least_squares import least_squares
+from bayesreg.linalg.triangular import inverse, triangle_if_well_conditioned
 from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.posterior.draws import Draws
@@ -46,6 +47,7 @@ _ROUNDING = 1e-8  # a relative size that is taken for zero
 _FULL_LEVERAGE = 1 - 1e-12
 #: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
 _LOW_LEVERAGE = 0.2
+_FACTORS = 8
 
 
 class DfPrior(NamedTuple):
@@ -201,11 +203,27 @@ class StudentDensity(ErrorDensity):
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(self.df_prior.log_density(theta).sum(axis=1))
 
-    def log_density(self, a: Array, theta: Array) -> Array:
-        df, total = self.df(theta)[:, 0], np.zeros(len(a))
-        scaled = a / np.sqrt(df)[:, None]
-        for which, _, e in self.errors(scaled):
+    def _sum_of_logs(self, a: Array) -> Array:
+        """Σ log(1 + e²) at each point."""
+        total, n = np.zeros(len(a)), self.columns.shape[1]
+        if self.columns.itemsize < 8:  # logs are the main cost, so take one for several rows
+            points = np.ascontiguousarray(a.T, self.columns.dtype)
+            for which, rows in blocks(len(a), n, points.itemsize, SMALL_BLOCK):
+                e = self.columns[:, rows].T @ points[:, which]
+                terms, spare = np.add(np.square(e, out=e), 1, out=e), len(e) % _FACTORS
+                products = terms[spare:].reshape(_FACTORS, -1, e.shape[1]).prod(axis=0)
+                total[which] += row_sums(np.log(np.vstack([terms[:spare], products])).T)
+            if np.isfinite(total).all():  # else outliers made a product overflow
+                return total
+        total[:] = 0
+        for which, _, e in self.errors(a):
             total[which] += row_sums(np.log1p(np.square(e, out=e), out=e))
+        return total
+
+    def log_density(self, a: Array, theta: Array) -> Array:
+        df = self.df(theta)[:, 0]
+        scaled = a / np.sqrt(df)[:, None]
+        total = self._sum_of_logs(scaled)
         constant = self.columns.shape[1] * np.log(special.poch(df / 2, 0.5) / np.sqrt(df / 2))
         prior = self.log_prior(theta)
         return np.asarray(constant - (df + 1) / 2 * total + prior + self.rounding(scaled))
@@ -280,8 +298,8 @@ class StudentTarget(SmoothTarget):
         rows, errors = Independent(self.columns.T), self.errors
         return StudentTarget(rows, scales, self.k, errors.fixed_df, errors.df_prior)
 
-    def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
-        return (self.joint, mode.centre) if self.joint.leverage().max() < _LOW_LEVERAGE else None
+    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
+        return (self.joint, mode) if self.joint.leverage().max() < _LOW_LEVERAGE else None
 
     def augmented(
         self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
@@ -322,7 +340,12 @@ class StudentTarget(SmoothTarget):
         n = self.covariance.height
         if n < 4 * (self.k + 1):
             return [np.ones((1, n))]
-        leverage = (np.linalg.qr(self.columns.T)[0] ** 2).sum(axis=1)
+        R = triangle_if_well_conditioned(self.columns @ self.columns.T)
+        if R is not None and R.diagonal().all():
+            Q = self.columns.T @ inverse(R)
+        else:
+            Q = np.linalg.qr(self.columns.T)[0]
+        leverage = np.einsum("ij,ij->i", Q, Q)
         return [np.ones((1, n)), np.where(leverage <= np.median(leverage), 1.0, 1e-3)[None]]
 
     def check(self, state: State) -> None:

@@ -57,11 +57,11 @@ class Density(ABC):
         return self.log_density(points), points
 
 
-def blocks(points: int, rows: int, itemsize: int) -> Iterator[tuple[slice, slice]]:
+def blocks(points: int, rows: int, itemsize: int, size: int = TINY_BLOCK) -> Iterator[tuple[slice, slice]]:
     """Yield some of the points and some of the rows, few enough to stay in the cache."""
-    height = _ROWS if itemsize < 8 else max(_ROWS, TINY_BLOCK // points)
+    height = _ROWS if itemsize < 8 else max(_ROWS, size // points)
     for first in range(0, rows, height):
-        step = max(TINY_BLOCK // min(height, rows - first), 1)
+        step = max(size // min(height, rows - first), 1)
         for start in range(0, points, step):
             yield slice(start, start + step), slice(first, first + height)
 
@@ -94,7 +94,7 @@ def covariance_root(hessian: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def newton(density: Density, start: Array) -> Mode:
+def newton(density: Density, start: Array, converged: float = _CONVERGED) -> Mode:
     """The mode by Newton's method with step halving, or the best point found if there is none."""
     point, root = start, np.eye(len(start))
     value = density.log_density(point[None])[0]
@@ -104,7 +104,7 @@ def newton(density: Density, start: Array) -> Mode:
             break
         root = covariance_root(hessian)
         step = root @ (gradient @ root)
-        if not gradient @ step > _CONVERGED:
+        if not gradient @ step > converged:
             break
         for _ in range(_MOST_HALVINGS):
             trial = density.log_density((point + step)[None])[0]

@@ -15,16 +15,22 @@ from scipy import linalg
 from bayesreg._util.arrays import Array
 from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
-from bayesreg.exceptions import IdentificationError, warn
+from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
-from bayesreg.inference.mcmc.diagnostics import poor
+from bayesreg.inference.mcmc.diagnostics import poor, worst
 from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
-from bayesreg.inference.mcmc.laplace import falls_quickly, sample_density, towards_mean
+from bayesreg.inference.mcmc.laplace import (
+    INDEPENDENCE,
+    falls_quickly,
+    if_mixed,
+    sample_density,
+    towards_mean,
+)
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateGibbs
@@ -37,6 +43,7 @@ from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
 
 _LEAST_ACCEPTANCE = 0.4  # of surrogate transitions
+_FEW_DRAWS = 1000  # with fewer, even a good sampler may have too few effective ones
 _ROWS_A_COLUMN = 5  # with fewer, no likelihood is near enough to normal
 
 
@@ -119,24 +126,25 @@ def _sample(
         sampled = sample_density(
             joint, [mode], lambda x: report(joint.state(x)), simulation, skewed=True
         )
+        # Hamiltonian chains are checked already, and the others are poor only if they are short.
+        if simulation.draws < _FEW_DRAWS and sampled.method == INDEPENDENCE:
+            return sampled.sample, if_mixed(worst(sampled.sample), sampled.log_evidence)
         return sampled.sample, sampled.log_evidence
     states, sample, checks = _draw(target, proposal, lambda x: report(target.split(x)), simulation)
-    if (problem := poor(*checks)) is not None:
-        warn(problem)
-        return sample, Unreliable("the chains have not mixed well")
     if (dimension := target.dimension) * DRAWS_A_DIMENSION > len(states):
-        return sample, Unreliable(f"it is an integral in {dimension:,} dimensions")
-    return sample, Bridge(target.log_density, target.points(target.split(states)), 0.0, simulation)
+        return sample, if_mixed(
+            checks, Unreliable(f"it is an integral in {dimension:,} dimensions")
+        )
+    points = target.points(target.split(states))
+    return sample, if_mixed(checks, Bridge(target.log_density, points, 0.0, simulation))
 
 
 def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | None:
     """The joint density and its mode, if that is the only one and the tails are short."""
     if not isinstance(target, SmoothTarget) or len(proposal.modes) > 1:
         return None
-    if (found := target.smooth(proposal.modes[0])) is None:
-        return None
-    joint, mode = found[0], found[0].mode(found[1])
-    return (joint, mode) if falls_quickly(joint, mode) else None
+    found = target.smooth(proposal.modes[0])
+    return found if found and falls_quickly(*found) else None
 
 
 def _surrogate(target: Target) -> Surrogate | None:
@@ -174,7 +182,7 @@ def _draw(
             _warm_up(chains, simulation)
             if chains.pilot() > _LEAST_ACCEPTANCE:
                 outcome = run(chains, report, simulation, thin=2)
-                if poor(*outcome[2]) is None or simulation.draws < 1000:
+                if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
                     return outcome
         start = target.dispersed(CHAINS, rng)
     else:
@@ -183,7 +191,7 @@ def _draw(
         target.check(start)
         if quick.efficiency > target.least_efficiency:
             outcome = run(quick, report, simulation, thin=1 if quick.efficiency > 0.8 else 2)
-            if poor(*outcome[2]) is None or simulation.draws < 1000:
+            if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
                 return outcome
     gibbs = Gibbs(target, start, rng)
     _warm_up(gibbs, simulation)

@@ -29,6 +29,8 @@ from bayesreg.linalg.triangular import (
     triangle_if_well_conditioned,
 )
 
+_CONVERGED = 1e-3  # the squared distance from the mode in sds, which matters little to a proposal
+
 
 class Joint(Density):
     """That density under a prior without local variances, on the same scale as `Target`'s.
@@ -141,7 +143,7 @@ class Joint(Density):
 
     def mode(self, start: Array) -> Mode:
         """The mode, with Cholesky's root. Rounding would turn eigenvectors, and so the draws."""
-        mode = newton(self, start)
+        mode = newton(self, start, _CONVERGED)
         R = factor(mode.root.T)
         return mode._replace(root=R.T * np.sign(R.diagonal()))
 
@@ -198,8 +200,8 @@ class SmoothTarget(Target, ABC):
     """A target that also has a `Joint` density, for samplers that start from a normal shape."""
 
     @abstractmethod
-    def smooth(self, mode: Mode) -> tuple[Joint, Array] | None:
-        """That density and a point near the only mode; None if a few rows could bend it."""
+    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
+        """That density and its mode, from the target's only one; None if a few rows could bend it."""
 
     @abstractmethod
     def under(self, scales: PriorVariances) -> "SmoothTarget":

@@ -26,10 +26,11 @@ from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.posterior.base import Estimate, Sample
 
-_INDEPENDENCE = "independence Metropolis"
+INDEPENDENCE = "independence Metropolis"
 _PILOT = 200
 _LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
 _PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
+_NORMAL_FALL = 7.2  # about that of the usual t, which then covers the tails
 _DIFFERENCE = 0.01  # in sds
 
 
@@ -54,17 +55,19 @@ def sample_density(
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
 
     `skewed` is for a density with scale parameters, whose tails are longer than a normal's. The t
-    is then heavier, and a rejection step makes up for the draws that this wastes.
+    is then heavier if need be, and a rejection step makes up for the draws that this wastes.
     """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
         chains = Independence(density, Proposal(modes), rng)
         _, sample, checks = run(chains, report, simulation, thin=2)
-        return Sampled(sample, _if_mixed(checks, Known(*chains.log_integral())), _INDEPENDENCE)
+        return Sampled(sample, if_mixed(checks, Known(*chains.log_integral())), INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
     quick, proposal = density.near(mode), Proposal((towards_mean(density, mode),), df=4 * d + 20)
     if skewed:
-        chains = Independence(quick, Proposal(proposal.modes), rng, 2 * _PILOT, 2, batch=1000)
+        normal = _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
+        heavy = proposal if normal else Proposal(proposal.modes)
+        chains = Independence(quick, heavy, rng, _PILOT if normal else 2 * _PILOT, 2, batch=1000)
         chains.add_rejection()
     else:
         chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
@@ -74,15 +77,15 @@ def sample_density(
         else:
             sample = run(chains, report, simulation, thin=1 if skewed else 2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
-            return Sampled(sample, Known(*chains.log_integral()), _INDEPENDENCE)
+            return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
     hamiltonian = Hamiltonian(quick, proposal.modes[0], chains.states, rng)
     points, sample, checks = run(hamiltonian, report, simulation)
     guess = Proposal((hamiltonian.mode,), proposal.df)
     bridge = Bridge(quick.log_density, points, 0.0, simulation, guess)
-    return Sampled(sample, _if_mixed(checks, bridge), "Hamiltonian Monte Carlo")
+    return Sampled(sample, if_mixed(checks, bridge), "Hamiltonian Monte Carlo")
 
 
-def _if_mixed(
+def if_mixed(
     checks: tuple[Array, Array], evidence: Callable[[], Estimate]
 ) -> Callable[[], Estimate]:
     """The evidence, unless the chains cannot be trusted, which gives a warning."""
@@ -109,7 +112,11 @@ def falls_quickly(density: Density, mode: Mode) -> bool:
 
     Even weights cannot show this, since a tail that the proposal misses gets no weights at all.
     """
-    directions = density.probes(mode) @ mode.root
+    return _least_fall(density, mode, density.probes(mode)) >= _LEAST_FALL
+
+
+def _least_fall(density: Density, mode: Mode, probes: Array) -> float:
+    directions = probes @ mode.root
     steps = _PROBE * directions / np.linalg.norm(directions, axis=1, keepdims=True) @ mode.root.T
     values = density.log_density(mode.centre + np.vstack([0 * mode.centre, steps, -steps]))
-    return bool((values[1:] <= values[0] - _LEAST_FALL).all())
+    return float(values[0] - values[1:].max(initial=-np.inf))

@@ -47,7 +47,7 @@ def test_the_gradient_is_that_of_the_density(monkeypatch, wages, prior, errors):
     seen = calls(monkeypatch, fitting, "_nearly_normal")
     br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors])
     target, proposal = seen[0]
-    joint, centre = target.smooth(proposal.modes[0])
+    joint, (centre, *_) = target.smooth(proposal.modes[0])
     points = centre + np.random.default_rng(0).normal(0, 0.3, (5, len(centre)))
     expected = differences(joint.log_density, points)
     assert joint.gradient(points) == pytest.approx(expected, rel=1e-6, abs=1e-6)
@@ -139,3 +139,8 @@ def test_a_coefficient_that_rests_on_two_rows_is_not_taken_for_normal(monkeypatc
     started = calls(monkeypatch, fitting, "sample_density")
     br.bayes_ols(WAGES + " + pair", wages.assign(pair=(wages.index < 2) * 1.0), errors=errors)
     assert not started
+
+
+def test_too_few_draws_get_a_warning(wages):
+    with pytest.warns(UserWarning, match="have not mixed well"):
+        br.bayes_ols(WAGES, wages, errors="t", draws=200)

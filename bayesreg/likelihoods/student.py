@@ -25,7 +25,7 @@ from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.joint import Joint, LocalJoint, SmoothTarget
-from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
+from bayesreg.inference.mcmc.proposal import Mode, Proposal, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
@@ -33,8 +33,7 @@ from bayesreg.inference.whitening import Independent, Whitened
 from bayesreg.likelihoods.error_model import PROPER_SIGMA, IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.least_squares import least_squares
-from bayesreg.linalg.triangular import inverse, triangle_if_well_conditioned
-from bayesreg.linalg.triangular import triangle
+from bayesreg.linalg.triangular import inverse, triangle, triangle_if_well_conditioned
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import mask_covariance
@@ -382,7 +381,7 @@ class StudentTarget(SmoothTarget):
         """The distinct fits that reweighting reaches from every start."""
         modes: list[tuple[State, Array]] = []
         for t in self.scale_starts():
-            for start in self._weight_starts():
+            for start in (starts := self._weight_starts()):
                 state, weights = self._reweight(start, t[None])
                 if all(
                     np.abs(weights - other).max() > 0.2
@@ -390,6 +389,9 @@ class StudentTarget(SmoothTarget):
                     for seen, other in modes
                 ):
                     modes.append((state, weights))
+                    ignored = weights < 0.1 * weights.max()
+                    if ignored.mean() > 1 / 3 and len(starts) == 2:  # they may form a second line
+                        starts.append(np.where(ignored, 1.0, 1e-3))
         return modes
 
     def modes(self) -> list[Mode]:
@@ -405,6 +407,10 @@ class StudentTarget(SmoothTarget):
                 others.append((mode, self.joint.state(mode.centre[None])))
         self._refer_to(weights)
         moved = [mode._replace(centre=self.points(state)[0]) for mode, state in others]
+        if self.smooth(best) is not None:  # fits that differ in their weights may share a mode
+            distinct = Proposal.at([self.joint.mode(mode.centre) for mode in (best, *moved)]).modes
+            if len(distinct) == 1:
+                return list(distinct)
         return [best, *moved]
 
     def _refer_to(self, weights: Array) -> None:

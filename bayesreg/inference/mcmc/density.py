@@ -57,7 +57,9 @@ class Density(ABC):
         return self.log_density(points), points
 
 
-def blocks(points: int, rows: int, itemsize: int, size: int = TINY_BLOCK) -> Iterator[tuple[slice, slice]]:
+def blocks(
+    points: int, rows: int, itemsize: int, size: int = TINY_BLOCK
+) -> Iterator[tuple[slice, slice]]:
     """Yield some of the points and some of the rows, few enough to stay in the cache."""
     height = _ROWS if itemsize < 8 else max(_ROWS, size // points)
     for first in range(0, rows, height):

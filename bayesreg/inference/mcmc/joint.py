@@ -201,7 +201,7 @@ class SmoothTarget(Target, ABC):
 
     @abstractmethod
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
-        """That density and its mode, from the target's only one; None if a few rows could bend it."""
+        """That density and its mode, given the only mode; None if a few rows could bend it."""
 
     @abstractmethod
     def under(self, scales: PriorVariances) -> "SmoothTarget":

@@ -144,3 +144,13 @@ def test_a_coefficient_that_rests_on_two_rows_is_not_taken_for_normal(monkeypatc
 def test_too_few_draws_get_a_warning(wages):
     with pytest.warns(UserWarning, match="have not mixed well"):
         br.bayes_ols(WAGES, wages, errors="t", draws=200)
+
+
+def test_two_lines_through_many_rows_keep_their_two_modes():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 30))
+    y = 3 * x + noise / 3
+    # Mirrored rows make the posterior of the slope symmetric about zero.
+    mirrored = pd.DataFrame({"x": np.r_[x, x], "y": np.r_[y, -y]})
+    fit = br.bayes_ols("y ~ x", mirrored, errors=br.StudentT(0.5))
+    assert [fit.prob("x > 1"), fit.prob("x < -1")] == pytest.approx([0.5, 0.5], abs=0.05)

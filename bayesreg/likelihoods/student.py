@@ -46,7 +46,8 @@ _ROUNDING = 1e-8  # a relative size that is taken for zero
 _FULL_LEVERAGE = 1 - 1e-12
 #: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
 _LOW_LEVERAGE = 0.2
-_FACTORS = 8
+_FACTORS = 8  # rows that share one log
+_STEP = 0.01  # of differences, in sds
 
 
 class DfPrior(NamedTuple):
@@ -329,7 +330,7 @@ class StudentTarget(SmoothTarget):
         return system
 
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
-        modes = [np.hstack(mode) for mode, _ in self.reweighted_fits()]
+        modes = [np.hstack(mode) for mode, _ in self.reweighted_fits(self._weight_starts())]
         state = self.split(np.resize(modes, (count, sum(self.widths))))
         state.t[:] = np.resize(self.scale_starts(), (count, 1))
         return state
@@ -377,11 +378,11 @@ class StudentTarget(SmoothTarget):
             before = sigma2
         return state, weights
 
-    def reweighted_fits(self) -> list[tuple[State, Array]]:
+    def reweighted_fits(self, starts: list[Array]) -> list[tuple[State, Array]]:
         """The distinct fits that reweighting reaches from every start."""
         modes: list[tuple[State, Array]] = []
         for t in self.scale_starts():
-            for start in (starts := self._weight_starts()):
+            for start in starts:
                 state, weights = self._reweight(start, t[None])
                 if all(
                     np.abs(weights - other).max() > 0.2
@@ -389,13 +390,16 @@ class StudentTarget(SmoothTarget):
                     for seen, other in modes
                 ):
                     modes.append((state, weights))
-                    ignored = weights < 0.1 * weights.max()
-                    if ignored.mean() > 1 / 3 and len(starts) == 2:  # they may form a second line
-                        starts.append(np.where(ignored, 1.0, 1e-3))
         return modes
 
     def modes(self) -> list[Mode]:
-        fits = self.reweighted_fits()
+        modes = self._modes_near(self.reweighted_fits(self._weight_starts()))
+        if len(modes) > 1:
+            return modes
+        rivals = self._rival_fits(self.joint.state(modes[0].centre[None]))
+        return self._modes_near(rivals) if len(rivals) > 1 else modes
+
+    def _modes_near(self, fits: list[tuple[State, Array]]) -> list[Mode]:
         if len(fits) == 1:
             return [self._only_mode(*fits[0])]
         found = [(self._mode(state, weights), weights) for state, weights in fits]
@@ -404,9 +408,13 @@ class StudentTarget(SmoothTarget):
         for mode, own in found:
             if mode is not best and mode.log_mass > best.log_mass - 20:
                 self._refer_to(own)
-                others.append((mode, self.joint.state(mode.centre[None])))
+                around = mode.centre + np.vstack([0 * mode.centre, _STEP * mode.root.T])
+                others.append((mode, self.joint.state(around)))
         self._refer_to(weights)
-        moved = [mode._replace(centre=self.points(state)[0]) for mode, state in others]
+        moved = []
+        for mode, states in others:  # into the best one's coordinates
+            points = self.points(states)
+            moved.append(Mode(points[0], (points[1:] - points[0]).T / _STEP, mode.log_mass))
         if self.smooth(best) is not None:  # fits that differ in their weights may share a mode
             distinct = Proposal.at([self.joint.mode(mode.centre) for mode in (best, *moved)]).modes
             if len(distinct) == 1:
@@ -416,6 +424,13 @@ class StudentTarget(SmoothTarget):
     def _refer_to(self, weights: Array) -> None:
         """Base the normal approximation on the weights at a mode."""
         self.joint = Joint(self.errors, self.scales, self.weighted(weights).rows[0])
+
+    def _rival_fits(self, state: State) -> list[tuple[State, Array]]:
+        """Where a third of the rows are outliers, the fits from them and from the rest."""
+        kept = self.squared_residuals(state.u) < 9 * self.errors.df(state.theta) * state.sigma2
+        if kept.mean() > 2 / 3:
+            return []
+        return self.reweighted_fits([np.where(rows, 1.0, 1e-3) for rows in (kept, ~kept)])
 
     def _only_mode(self, state: State, weights: Array) -> Mode:
         """The mode by Newton's method, whose Hessian serves unless a few rows could bend it."""

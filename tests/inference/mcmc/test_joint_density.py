@@ -146,11 +146,10 @@ def test_too_few_draws_get_a_warning(wages):
         br.bayes_ols(WAGES, wages, errors="t", draws=200)
 
 
-def test_two_lines_through_many_rows_keep_their_two_modes():
-    rng = np.random.default_rng(0)
-    x, noise = rng.normal(size=(2, 30))
-    y = 3 * x + noise / 3
-    # Mirrored rows make the posterior of the slope symmetric about zero.
-    mirrored = pd.DataFrame({"x": np.r_[x, x], "y": np.r_[y, -y]})
-    fit = br.bayes_ols("y ~ x", mirrored, errors=br.StudentT(0.5))
-    assert [fit.prob("x > 1"), fit.prob("x < -1")] == pytest.approx([0.5, 0.5], abs=0.05)
+@pytest.mark.parametrize("seed", [2, 5])
+def test_outliers_that_agree_get_a_mode_of_their_own(seed):
+    y = np.repeat([-3, 3], 30) + np.random.default_rng(seed).normal(size=60) / 3
+    mu, sigma = np.linspace(-4, 4, 200), np.exp(np.linspace(-3, 2, 40))
+    weights = special.softmax(stats.t.logpdf(y[:, None, None], 0.5, mu[:, None], sigma).sum(axis=0))
+    fit = br.bayes_ols("y ~ 1", pd.DataFrame({"y": y}), errors=br.StudentT(0.5))
+    assert fit.prob("Intercept > 0") == pytest.approx(weights[mu > 0].sum(), abs=0.04)

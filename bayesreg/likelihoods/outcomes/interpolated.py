@@ -1,0 +1,65 @@
+"""The mean over posterior draws of a family's cdf, from its values on a small grid.
+
+The cdf is smooth in the index, and in the log of any α or σ². Where the draws lie close together it
+is very nearly the Chebyshev polynomial through a few nodes, whose mean over the draws is a weighted
+sum of the values there. The polynomial's last coefficients show its error (Trefethen 2013,
+Approximation Theory and Approximation Practice, chapter 8).
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.likelihoods.outcomes.family import Family, Values
+
+
+@cache
+def _rule(size: int) -> tuple[Array, Array]:
+    """Nodes in (−1, 1), and the matrix that takes values there to a polynomial's coefficients."""
+    nodes = chebyshev.chebpts1(size)
+    return nodes, np.asarray(np.linalg.inv(chebyshev.chebvander(nodes, size - 1)), float)
+
+
+def _span(draws: Array, size: int) -> tuple[Array, Array]:
+    """(size, m) nodes that span each column of draws, and the draws on the scale of −1 to 1."""
+    low, high = draws.min(axis=0), draws.max(axis=0)
+    centre, radius = (low + high) / 2, (high - low) / 2
+    nodes = centre + radius * _rule(size)[0][:, None]
+    return nodes, (draws - centre) / np.where(radius > 0, radius, 1)
+
+
+@dataclass(frozen=True)
+class InterpolatedCdf:
+    """The predictive cdfs of m rows, from I indices each and J values of the other parameter."""
+
+    family: Family
+    eta: Array  # (I, 1, m)
+    values: Values  # (J, 1)
+    weights: Array  # (I, J, m)
+
+    @classmethod
+    def of(cls, family: Family, eta: Array, values: Values, sizes: tuple[int, int]) -> Self:
+        """From (S, m) draws of the indices, for a family with at most one, positive, parameter."""
+        (nodes, x), others, shares = _span(eta, sizes[0]), {}, np.ones((len(eta), 1))
+        for name, _ in family.parameters:
+            logs, z = _span(np.log(values[name]), sizes[1])
+            others[name] = np.exp(logs)
+            shares = chebyshev.chebvander(z[:, 0], sizes[1] - 1) @ _rule(sizes[1])[1]
+        moments = shares.T / len(eta) @ np.moveaxis(chebyshev.chebvander(x, sizes[0] - 1), -1, 0)
+        return cls(family, nodes[:, None], others, np.tensordot(_rule(sizes[0])[1].T, moments, 1))
+
+    def _at_nodes(self, y: Array, rows: Indices) -> Array:
+        return self.family.cdf(y, self.eta[..., rows], self.values)
+
+    def __call__(self, y: Array, rows: Indices) -> Array:
+        return np.asarray((self._at_nodes(y, rows) * self.weights[..., rows]).sum(axis=(0, 1)))
+
+    def error(self, y: Array, rows: Indices) -> Array:
+        """The sum of the coefficients of the two highest degrees, which far exceeds the error."""
+        first, second = (_rule(size)[1] for size in self.weights.shape[:2])
+        sizes = np.abs(second @ np.tensordot(first, self._at_nodes(y, rows), 1))
+        return np.asarray(sizes[-2:].sum(axis=(0, 1)) + sizes[:-2, 1:][:, -2:].sum(axis=(0, 1)))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.checks import check_count, check_probability, generator
+from bayesreg._util.progress import progress_bar
 from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Rows, match_labels
 from bayesreg.design.dynamics import Dynamics
@@ -97,6 +98,7 @@ class PredictionResults:
         original_scale: bool = False,
     ) -> None:
         self._posterior, self._likelihood = solution.posterior, solution.problem.likelihood
+        self._progress = solution.problem.simulation.progress
         design, self._fitted = self._likelihood.design, fitted
         self._rows, missing, weightless = _fill_missing(rows)
         #: The labels of the rows.
@@ -173,11 +175,15 @@ class PredictionResults:
         values, simulated = np.full((count, width), np.nan), np.flatnonzero(self._simulated)
         for among, total in ((None, 0 if simulated_only else count), (simulated, len(simulated))):
             start, size = 0, 16
-            while start < total:
-                part = slice(start, start + size) if among is None else among[start : start + size]
-                distribution = self._distribution(part, obs)
-                values[part] = np.vstack([ask(distribution, part) for ask in asks]).T
-                start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
+            with progress_bar(total > size and self._progress, "Predicting", total, "row") as tick:
+                while start < total:
+                    part = (
+                        slice(start, start + size) if among is None else among[start : start + size]
+                    )
+                    distribution = self._distribution(part, obs)
+                    values[part] = np.vstack([ask(distribution, part) for ask in asks]).T
+                    tick(min(size, total - start))
+                    start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
         values[self._no_response if obs else self._no_spread] = np.nan
         return values
 

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_probability
+from bayesreg._util.progress import progress_bar
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
 from bayesreg.priors.values import number
 from bayesreg.results.comparability import check_comparable
@@ -28,17 +30,24 @@ def sensitivity(fit: Fit, other: Fit | None, given: ArrayLike, alpha: float) -> 
     if other is not None:
         check_comparable(fit, other, "exact")
     names, rows = fit.model.design.names, []
-    for scale in scales:
-        scaled = fit.solution.widened(scale)
-        against = fit.solution if other is None else other.solution.widened(scale)
-        try:
-            log_factor = scaled.log_evidence.value - against.log_evidence.value
-        except ComparisonError:
-            if other is not None:
-                raise
-            log_factor = np.nan  # none was asked for, and the estimates stand without it
-        table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)
-        rows.append(np.append(table[:, [0, 2, 3]].T, log_factor))
+    with progress_bar(fit.problem.simulation.progress, "Refitting", len(scales), "fit") as tick:
+        for scale in scales:
+            rows.append(_row(fit, other, scale, alpha))
+            tick(1)
     columns = [(part, name) for part in ("mean", "ci_lower", "ci_upper") for name in names]
     header = pd.MultiIndex.from_tuples([*columns, ("log_bayes_factor", "")])
     return pd.DataFrame(rows, pd.Index(scales, name="scale"), header)
+
+
+def _row(fit: Fit, other: Fit | None, scale: float, alpha: float) -> Array:
+    """The means, lower ends, upper ends and log Bayes factor at one scale."""
+    scaled = fit.solution.widened(scale)
+    against = fit.solution if other is None else other.solution.widened(scale)
+    try:
+        log_factor = scaled.log_evidence.value - against.log_evidence.value
+    except ComparisonError:
+        if other is not None:
+            raise
+        log_factor = np.nan  # none was asked for, and the estimates stand without it
+    table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)
+    return np.append(table[:, [0, 2, 3]].T, log_factor)

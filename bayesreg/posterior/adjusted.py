@@ -57,8 +57,10 @@ class Adjusted(Posterior):
     def at(self, df: float) -> Posterior:
         """The posterior on these degrees of freedom."""
         if (posterior := self._kept.get(df)) is None:
-            posterior = self.given(df, 1.0)
-            draws = posterior.stored_draws()
+            posterior = free = self.given(df, 1.0)
+            while isinstance(free, Embedded):  # which would transform every draw
+                free = free.free
+            draws = free.stored_draws()
             size = len(self.weights) ** 2 if draws is None else draws.beta.size
             if len(self._kept) >= np.clip(_MOST_NUMBERS // max(size, 1), _FEWEST_KEPT, _STEPS):
                 self._kept.clear()

@@ -1,12 +1,15 @@
 """The calls that grow with the data, on every kind of fit, with their time and peak memory.
 
 The usual size is 5,000 rows, 20 columns, 100 groups and 500 predicted rows. SCALE=rows, columns,
-groups or predicted makes one of those ten times as large.
+groups or predicted makes one of those ten times as large. Each kind runs in a process of its own,
+whose peak memory includes Python and the libraries. Times are the processor's.
 """
 
+import multiprocessing
 import os
+import resource
 import time
-import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -51,6 +54,8 @@ KINDS = {
 CALLS = {
     "summary": lambda fit, new: fit.summary().as_text(),
     "intervals": lambda fit, new: fit.get_prediction(new).summary_frame(),
+    "own intervals": lambda fit, new: fit.get_prediction().summary_frame(),
+    "restrict": lambda fit, new: fit.restrict("x0 > 0, x1 > x2").summary().as_text(),
     "margins": lambda fit, new: fit.margins().summary_frame(),
     "`f_test`": lambda fit, new: fit.f_test("x0 = 0, x1 = 0").pvalue,
     "Bayes factor": lambda fit, new: fit.bayes_factor("x1 = 0"),
@@ -73,12 +78,12 @@ def simulated(n, rng):
 
 def timed(call, *arguments):
     """What a call returns and its seconds, or a dash if this kind of fit refuses it."""
-    start = time.perf_counter()
+    start = time.process_time()
     try:
         result = call(*arguments)
     except br.BayesRegError:
         return None, "–"
-    return result, f"{time.perf_counter() - start:.2f}"
+    return result, f"{time.process_time() - start:.2f}"
 
 
 def fitted(kind, data):
@@ -87,14 +92,19 @@ def fitted(kind, data):
     return fit
 
 
-def run():
+def measure(name):
+    """The row of one kind of fit."""
     rng = np.random.default_rng(0)
     data, new = simulated(SIZE["rows"], rng), simulated(SIZE["predicted"], rng)
-    fitted(KINDS["Student-t errors"], new).summary()  # imports
-    for name, kind in KINDS.items():
-        tracemalloc.start()  # which adds a little to the times
-        fit, first = timed(fitted, kind, data)
-        cells = [timed(call, fit, new)[1] for call in CALLS.values()]
-        peak = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        yield f"| {' | '.join([name, first, *cells])} | {peak:.0f} |"
+    CALLS["`f_test`"](linear()(new), new)  # imports
+    fit, first = timed(fitted, KINDS[name], data)
+    cells = [timed(call, fit, new)[1] for call in CALLS.values()]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"| {' | '.join([name, first, *cells])} | {peak:.0f} |"
+
+
+def run():
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        yield from pool.map(measure, KINDS)

@@ -20,6 +20,8 @@ from bayesreg.inference.contributions import Contributions
 _CONVERGED = 0.01  # Newton's last step, in sds
 _MOST_STEPS = 100
 _SHOULDER = 1.4  # sds, within which the envelope for rejection sampling is flat
+_ROUNDING = 1e-4  # in a log density, which changes no probability by more than that share
+_TRIALS = 16  # points at which single precision is tried
 
 
 @cache
@@ -139,7 +141,18 @@ class Groups:
 
     def draw(self, points: Array, tau: Array, rng: np.random.Generator) -> Array:
         """(S, G) draws of the effects given the data, one for each point."""
-        return np.vstack([self._draw(*at, rng) for at in self._batches(points, tau, 1)])
+        some = slice(None, None, -(-len(tau) // _TRIALS))
+        groups = self.in_single() if self._suits_single(points[some], tau[some]) else self
+        return np.vstack([groups._draw(*at, rng) for at in groups._batches(points, tau, 1)])
+
+    def _suits_single(self, points: Array, tau: Array) -> bool:
+        """Whether single precision keeps the shape of each effect's density at these points."""
+        u, tau = self.part.at(points), tau[:, None]
+        mode, sd = self._modes(u, tau)
+        v, quick = mode + np.array([0, -3, 3])[:, None, None] * sd, self.in_single()
+        lifted = np.column_stack([points, np.ones(len(points))]).astype(np.float32)
+        errors = quick._heights(lifted @ quick.part.indices, tau, v) - self._heights(u, tau, v)
+        return bool(np.abs(errors[1:] - errors[0]).max() < _ROUNDING)
 
     def _draw(
         self, u: Array, tau: Array, mode: Array, sd: Array, rng: np.random.Generator

@@ -95,3 +95,15 @@ def test_predictions_margins_and_bayes_factors(model):
     if model == "logit":
         index = draws.Intercept.to_numpy() + draws.tau.to_numpy() * rng.normal(size=(200, 1000))
         assert fit.predict(new)[1] == pytest.approx(special.expit(index).mean(), abs=0.015)
+
+
+def test_the_prior_predictive_has_not_seen_the_groups_responses():
+    rng = np.random.default_rng(0)
+    group = np.arange(200) % 4
+    y = 1 * (rng.random(200) < np.where(group > 1, 0.9, 0.1))
+    data = pd.DataFrame({"y": y, "group": group})
+    fit = br.bayes_logit("y ~ 1", data, {"Intercept": (0, 1)}, errors=br.RandomIntercept("group"))
+    assert np.ptp(fit.predict(data[:4])) > 0.6
+    # By symmetry, success has a prior probability of one half in every group.
+    before = fit.prior.get_prediction(data[:4]).predicted_mean
+    np.testing.assert_allclose(before, 0.5, atol=0.025)

@@ -8,12 +8,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.threads import one_blas_thread
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
@@ -40,6 +41,7 @@ _MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn 
 class GroupedOutcome(OutcomeLikelihood):
     """A family with an effect for each of the design's groups."""
 
+    informed: bool = field(default=True, kw_only=True)  # whether responses bear on the effects
     _drawn: dict[tuple[int, int], Array] = field(default_factory=dict, kw_only=True, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -117,6 +119,13 @@ class GroupedOutcome(OutcomeLikelihood):
 
     # The effects
 
+    def before_data(self) -> Self:
+        return replace(self, informed=False)
+
+    def _known(self, groups: Indices) -> Mask:
+        """The groups whose effects the data say something about."""
+        return (groups >= 0) & (groups < len(self.levels)) & self.informed
+
     @cached_property
     def _runs(self) -> list[Groups]:
         return self._groups(None).split(ROWS // 4)
@@ -126,7 +135,7 @@ class GroupedOutcome(OutcomeLikelihood):
         """(S, m) effects of these groups. The same draws always give the same effects."""
         tau, points = sample.parameters["tau"], self.outcome.working(sample)
         seed, (codes, places) = zlib.crc32(tau.tobytes()), np.unique(groups, return_inverse=True)
-        values, known = np.empty((len(tau), len(codes))), (codes >= 0) & (codes < len(self.levels))
+        values, known = np.empty((len(tau), len(codes))), self._known(codes)
         firsts = np.array([run.codes[0] for run in self._runs])
         numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
         for number in np.unique(numbers[known]).tolist():
@@ -139,7 +148,7 @@ class GroupedOutcome(OutcomeLikelihood):
             values[:, numbers == number] = drawn[:, codes[numbers == number] - firsts[number]]
         normal = special.ndtri((np.arange(len(tau)) + 0.5) / len(tau))
         for j in np.flatnonzero(~known):
-            rng = np.random.default_rng([seed, abs(int(codes[j])), 0, 1])
+            rng = np.random.default_rng([seed, abs(int(codes[j])), int(codes[j] < 0), 1])
             values[:, j] = tau * (rng.permutation(normal) if len(tau) > 1 else rng.normal())
         return values[:, places]
 
@@ -168,7 +177,7 @@ class GroupedOutcome(OutcomeLikelihood):
         for at in np.array_split(order, len(order) // 32 + 1):
             some = rows.take(at)
             means[at] = self._predicted(some, sample, slice(None)).mean(axis=0)
-            new = (groups[at] < 0) | (groups[at] >= len(self.levels))
+            new = ~self._known(groups[at])
             if new.any() and self.kind == "count" and self.which == "mean":
                 eta, values = super().indices(some, sample)
                 means[at[new]] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))[new]

@@ -44,6 +44,7 @@ from bayesreg.posterior.draws import Draws
 
 _LEAST_ACCEPTANCE = 0.4  # of surrogate transitions
 _FEW_DRAWS = 1000  # with fewer, even a good sampler may have too few effective ones
+_MANY_DRAWS = 4000  # with fewer, each copy of a chain would be too short to judge its mixing
 _ROWS_A_COLUMN = 5  # with fewer, no likelihood is near enough to normal
 
 
@@ -196,4 +197,6 @@ def _draw(
     gibbs = Gibbs(target, start, rng)
     _warm_up(gibbs, simulation)
     target.check(gibbs.state)
+    if simulation.draws >= _MANY_DRAWS:
+        gibbs.multiply()
     return run(gibbs, report, simulation)

@@ -8,7 +8,7 @@ slopes also gets the moves in `sparse`.
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.inference.mcmc.driver import Kernel, Tick
+from bayesreg.inference.mcmc.driver import CHAINS, COPIES, Kernel, Tick, end_to_end
 from bayesreg.inference.mcmc.gaussian import Gaussian, System, Tall
 from bayesreg.inference.mcmc.proposal import RandomWalk
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, Local
@@ -18,6 +18,8 @@ from bayesreg.inference.mcmc.target import State, Target
 WARM_UP = 400
 _RESHAPE_AT = (10, 120)
 _MANY_SLOPES = 150  # with fewer, the sparse moves cost more than they gain
+_FEW_COLUMNS = 32  # with more, arithmetic outweighs the interpreter, and copies gain little
+_PARTING = 100  # sweeps in which the copies of a chain forget their common start
 
 
 class Gibbs(Kernel):
@@ -31,9 +33,9 @@ class Gibbs(Kernel):
         self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
         self._errors = RandomWalk(target.walk_size, rng)
         self._sparse: SparseMoves | None = None
-        fixed_rows = type(target) is Target and not target.theta_size
+        self._fixed_rows = type(target) is Target and not target.theta_size
         sparse = isinstance(target.scales.local, HorseshoeLocal) and target.locals >= _MANY_SLOPES
-        if fixed_rows and sparse:
+        if self._fixed_rows and sparse:
             rows = target.covariance.whiten(state.theta[:1]).rows[0]
             self._sparse = SparseMoves(rows, target.scales, rng)
 
@@ -51,12 +53,28 @@ class Gibbs(Kernel):
             tick(1)
 
     @np.errstate(all="ignore")
+    def multiply(self) -> None:
+        """Copy the warmed-up chains of a small lasso or horseshoe, whose sweeps then cost less."""
+        if self._fixed_rows and self.target.locals and self.target.k <= _FEW_COLUMNS:
+            self._copy_chains()
+            for _ in range(_PARTING):
+                self.sweep()
+
+    def _copy_chains(self) -> None:
+        self.state = State(*(np.repeat(part, COPIES, axis=0) for part in self.state))
+
+    @np.errstate(all="ignore")
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
-        kept = np.empty((len(self.state.u), count, sum(self.target.widths)))
-        for i in range(count):
+        def step() -> Array:
             for _ in range(thin):
                 self.sweep()
-            np.concatenate(self.state, axis=1, out=kept[:, i])
+            return np.hstack(self.state)
+
+        if len(self.state.u) == CHAINS * COPIES:
+            return end_to_end(step, count, tick)
+        kept = np.empty((len(self.state.u), count, sum(self.target.widths)))
+        for i in range(count):
+            kept[:, i] = step()
             tick(1)
         return kept
 

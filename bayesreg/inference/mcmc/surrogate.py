@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesreg._util.arrays import Array
-from bayesreg.inference.mcmc.driver import COPIES, Tick, end_to_end
+from bayesreg.inference.mcmc.driver import Tick, end_to_end
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.joint import Joint
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
@@ -77,8 +77,8 @@ class SurrogateGibbs(Gibbs):
 
     def pilot(self) -> float:
         """Multiply the warmed-up chains, run them a while, and return the share accepted."""
-        state = State(*(np.repeat(part, COPIES, axis=0) for part in self.state))
-        self.start(state._replace(theta=self._surrogate.draw_theta(state, self._rng)))
+        self._copy_chains()
+        self.start(self.state._replace(theta=self._surrogate.draw_theta(self.state, self._rng)))
         return float(np.mean([self.move() for _ in range(2 * _PILOT)][_PILOT:]))
 
     def move(self) -> float:

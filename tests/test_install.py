@@ -18,6 +18,20 @@ pytestmark = pytest.mark.slow
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
 FOLDERS = ".ci bayesreg benchmarks data docs examples licenses notebooks tests tools"
 FILES = "CHANGELOG.md LICENSE MANIFEST.in Makefile README.md pyproject.toml setup.cfg"
+EACH_KIND = """
+mroz = br.datasets.load("mroz")
+fits = [
+    br.bayes_ols("hours ~ educ | city + kidslt6", mroz, cluster="age"),
+    br.bayes_ols("hours ~ educ", mroz, "lasso", errors="t"),
+    br.bma("hours ~ educ + age", mroz),
+    br.bayes_iv("hours ~ [educ ~ motheduc]", mroz),
+    *(fit("inlf ~ educ", mroz) for fit in (br.bayes_logit, br.bayes_probit)),
+    *(fit("kidsge6 ~ educ", mroz) for fit in (br.bayes_poisson, br.bayes_negbin)),
+    br.bayes_tobit("hours ~ educ", mroz),
+    br.bayes_ordered("kidslt6 ~ educ", mroz),
+]
+assert all("educ" in str(fit.summary()) and fit.bse["educ"] > 0 for fit in fits)
+"""
 
 
 def run(*command, cwd, **environment):
@@ -90,6 +104,7 @@ def test_installed_package(publish, tmp_path):
 
     example = next(examples(ROOT / "README.md"))
     code = f"import bayesreg; print(bayesreg.__file__)\n{example.code}"
+    code += EACH_KIND * (publish is from_sdist)
     place, *printed = trimmed(run(sys.executable, "-c", code, cwd=tmp_path, PYTHONPATH=str(target)))
     assert place == str(target / "bayesreg" / "__init__.py")
     if example.output is not None:

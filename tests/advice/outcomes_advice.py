@@ -28,6 +28,11 @@ def poisson(formula="count ~ x", data=DATA, **options):
 
 CASES = [
     case(
+        "which binary and count models take",
+        lambda: logit().random_effects,
+        lambda: br.bayes_logit("b ~ x", DATA, errors=br.RandomIntercept("firm")).random_effects,
+    ),
+    case(
         "prior={'sure': (0, 2.5)}",
         lambda: logit("b ~ x + sure"),
         lambda: logit("b ~ x + sure", DATA, {"sure": (0, 2.5)}),

@@ -58,7 +58,7 @@ class RowOptions:
             factor = self.absorb if str(self.absorb).isidentifier() else "g"
             raise PriorError(
                 f"absorb needs normal errors, not {self.errors}. Put the factor in the formula as "
-                f"C({factor}), and leave absorb out."
+                f"C({factor}), and leave absorb out, or the part after |."
             )
 
 

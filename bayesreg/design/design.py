@@ -87,8 +87,9 @@ class Design:
                 "varies, or absorb fewer factors."
             )
         if plain:
+            verb = "does" if len(plain) == 1 else "do"
             raise IdentificationError(
-                f"{listing(plain)} does not vary within the levels of {self.absorbed}, so the "
+                f"{listing(plain)} {verb} not vary within the levels of {self.absorbed}, so the "
                 "absorbed effects leave nothing to estimate it from. Drop it, interact it with a "
                 "column that varies or, in bayes_ols with no cov_type and one frame in memory that "
                 f"has the groups as a column, use errors=RandomIntercept({self.absorbed!r}) in "

@@ -20,7 +20,8 @@ def check_comparable(a: Fit, b: Fit, method: str, variable: str | None = None) -
     if (cause := observation_mismatch(first, second, variable)) is not None:
         remedy = (
             "Densities of different responses are in different units, so fit both to the same one. "
-            'To weigh such as log(y) or sqrt(y) against y, use compare(a, b, method="loo").'
+            "To weigh such as log(y) or sqrt(y) against y, write the function in the formula and "
+            'use compare(a, b, method="loo").'
             if not variable
             and first.response != second.response
             and first.statistic.n == second.statistic.n
@@ -64,8 +65,9 @@ def _check_family(a: Fit, b: Fit) -> None:
     first, second = (fit.problem.likelihood.family for fit in (a, b))
     if first != second or (first is not None and a.model.specification != b.model.specification):
         raise ComparisonError(
-            "A fit with cov_type has no marginal likelihood, so it compares only with its own "
-            "restrictions: fit with prior={'x': (mean, sd)} and call fit.bayes_factor('x = 0')."
+            "A fit with cluster or cov_type has no marginal likelihood, so it compares only with "
+            "its own restrictions: fit with prior={'x': (mean, sd)} and call "
+            "fit.bayes_factor('x = 0')."
         )
 
 

@@ -52,7 +52,8 @@ def full_labels(fits: Sequence[Fit]) -> list[str]:
 def row_labels(fits: Sequence[Fit]) -> list[str]:
     """Labels for a table, in which restrictions of one formula go by the restriction alone."""
     differences = _differences(fits)
-    texts = differences.get("restriction", [])
+    linear = all(fit.problem.has_variance for fit in fits)  # else a link tells them apart
+    texts = differences.get("restriction", [] if linear else differences.get("likelihood", []))
     distinct = "formula" not in differences and len(set(texts)) == len(fits)
     return texts if distinct else full_labels(fits)
 

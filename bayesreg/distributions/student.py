@@ -162,10 +162,12 @@ class StudentMixture(Distribution):
         centre, width = self.weights @ self.loc, self.weights @ self.scale
         irregular = np.argsort(-(self.weights @ np.abs(self.loc - centre)) / width)
         probes = irregular[np.append(np.arange(16), np.linspace(16, m - 1, 32).astype(int))]
-        z = t_ppf(np.array([q.min(), q.max()]), float(np.max(self.df)))[:, None, None]
+        z = t_ppf(np.unique(q), float(np.max(self.df)))[:, None, None]
         points = centre[probes] + width[probes] * z * np.array([[0.9], [1.1], [-0.9], [-1.1]])
         gaps = (points.reshape(-1, 1, len(probes)) - self.loc[:, probes]) / self.scale[:, probes]
-        tails = t_cdf(gaps * np.tile([1, 1, -1, -1], 2)[:, None, None], self.df).transpose(1, 0, 2)
+        tails = t_cdf(gaps * np.tile([1, 1, -1, -1], len(z))[:, None, None], self.df).transpose(
+            1, 0, 2
+        )
         tails /= np.maximum(np.tensordot(self.weights, tails, 1), np.finfo(float).tiny)
         root = np.sqrt(self.weights)
         features = np.column_stack([np.ones(count), tails[:, :, ::2].reshape(count, -1)])

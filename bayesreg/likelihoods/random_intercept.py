@@ -193,8 +193,10 @@ class RandomIntercept(ErrorModel):
             if (beta := given.get(COEFFICIENTS)) is not None:
                 effects = share * (means[:, -1] - beta @ means[:, :-1].T)
                 return LinearPredictive(X, effects, variance + noise)
-            A = X - share[:, :, None] * means[:, :-1]
-            return LinearPredictive(A, share * means[:, -1], variance + noise)
+            # With the rows last, NumPy's inner loops are long.
+            A = share[:, None] * np.ascontiguousarray(means[:, :-1].T)
+            np.subtract(np.ascontiguousarray(X.T), A, out=A)
+            return LinearPredictive(A.mT, share * means[:, -1], variance + noise)
 
         return quantities
 

@@ -48,7 +48,8 @@ class Components(NamedTuple):
         if directions is self.basis and directions.ndim == 2 and len(squares) == 1:
             variance = np.einsum("mr,mr,jr->jm", directions, directions, squares)  # with no copy
         else:
-            variance = apply(directions**2, squares)
+            spare = None if directions is self.basis else directions
+            variance = apply(np.square(directions, out=spare), squares)
         loc = apply(quantities.A, self.mean) + quantities.shift
         return loc, variance + self.s2[:, None] * quantities.noise
 

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
-from bayesreg.distributions.base import Distribution, Stacked
+from bayesreg.distributions.base import Blockwise, Distribution, Stacked
 from bayesreg.distributions.student import StudentMixture, StudentTs
 from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
@@ -21,6 +21,7 @@ from bayesreg.posterior.embedded import Embedded
 # Predictions round 1/√df up to a multiple of 1/steps, so that they share refits. With fewer steps
 # an interval widens by about as much as simulation moves it.
 _STEPS, _STEPS_IF_DRAWN = 100, 32
+_STEPS_IF_INTERPOLATED = 70 * 2**0.5  # which puts a step at 2 df, where the variance ends
 _FEWEST_KEPT, _MOST_NUMBERS = 8, 30_000_000  # refits, and the numbers in their draws
 
 
@@ -122,6 +123,18 @@ class Adjusted(Posterior):
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
         return self._marginals(LinearPredictive(A, shift), self.df_of(A))
 
+    def many_linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
+        """`linear` for many quantities: they share refits, and interpolate between two in 1/df."""
+        if self.student:
+            return self.linear(A, shift)
+        quantities, df = LinearPredictive(A, shift), self.df_of(A)
+        step = np.floor(_STEPS_IF_INTERPOLATED / np.sqrt(df)).clip(1)
+        more, fewer = ((_STEPS_IF_INTERPOLATED / at) ** 2 for at in (step, step + 1))
+        share = ((1 / df - 1 / more) / (1 / fewer - 1 / more)).clip(0, 1)
+        return _Between(
+            self._marginals(quantities, more), self._marginals(quantities, fewer), share
+        )
+
     def predictive(self, conditional: Conditional) -> Distribution:
         """A new error has the df of the clusters, and Satterthwaite's rule joins the two."""
         quantities = conditional({})
@@ -170,6 +183,34 @@ class Adjusted(Posterior):
 
     def about(self, coefficients: Mask) -> Posterior:
         return self.at(self.least_df(coefficients))
+
+
+@dataclass(frozen=True)
+class _Between(Blockwise):
+    """Distributions whose answers lie a `share` of the way from the first's to the second's."""
+
+    first: Distribution
+    second: Distribution
+    share: Array
+
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        a, b = method(self.first, x), method(self.second, x)
+        with np.errstate(invalid="ignore"):
+            return np.where((self.share == 0) | (a == b), a, (1 - self.share) * a + self.share * b)
+
+    @property
+    def tail_index(self) -> Array:  # type: ignore[override]
+        return self._join(lambda part, _: np.asarray(part.tail_index), self.share)
+
+    @property
+    def pieces(self) -> int:
+        return self.first.pieces
+
+    def mean(self) -> Array:
+        return self._join(lambda part, _: part.mean(), self.share)
+
+    def std(self) -> Array:
+        return self._join(lambda part, _: part.std(), self.share)
 
 
 def embed(free: Posterior, space: AffineMap) -> Posterior:

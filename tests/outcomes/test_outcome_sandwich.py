@@ -140,3 +140,15 @@ def test_frequency_weights_are_copies_and_chunks_are_rows(model, options):
     chunked = fitted(model, data=lambda: (copies[:700], copies[700:]), **options)
     weighted = fitted(model, data=data, freq_weights="copies", **options)
     np.testing.assert_allclose(weighted.compare_mle(), chunked.compare_mle(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("clusters", [4, 9, 31])
+def test_predictions_that_share_refits_keep_each_rows_own_interval(clusters):
+    data = MROZ.assign(g=MROZ.age % clusters)
+    fit = fitted("logit", {"educ": (0, 0.2)}, data=data, cluster="g")
+    new = pd.DataFrame({"educ": [8, 12, 17], "nwifeinc": [5, 20, 60], "kidslt6": [0, 1, 2]})
+    ends = fit.get_prediction(new, which="linear").conf_int()
+    for (educ, income, kids), found in zip(new.to_numpy(), ends, strict=True):
+        own = fit.marginal(f"Intercept + {educ} * educ + {income} * nwifeinc + {kids} * kidslt6")
+        exact = own.ppf([0.025, 0.975])
+        np.testing.assert_allclose(found, exact, atol=1e-4 * np.ptp(exact))

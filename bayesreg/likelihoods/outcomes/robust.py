@@ -193,12 +193,13 @@ class RobustOutcome(OutcomeLikelihood):
                 parts.append((at, super().predictive(*own, fitted=fitted, obs=True)))
             return parts[0][1] if len(parts) == 1 else Stacked(parts)
         offset = 0.0 if rows.offset is None else rows.offset
+        linear = posterior.many_linear if isinstance(posterior, Adjusted) else posterior.linear
         if self.which == "linear":
-            return posterior.linear(rows.X, offset)
+            return linear(rows.X, offset)
         if self.outcome.cut_points or self.outcome.has_variance:
             return _AboutMedian(self._simulated(posterior, rows))
         with np.errstate(over="ignore"):
-            return _AboutMedian(self.outcome.mean(quantiles(posterior.linear(rows.X, offset)), {}))
+            return _AboutMedian(self.outcome.mean(quantiles(linear(rows.X, offset)), {}))
 
     def _index_weights(self, rows: Rows) -> Array:
         """The weights on `whole` of each row's index, less the average of any cut points."""

@@ -45,6 +45,11 @@ class Contributions(ABC):
     def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
         """The J × J second derivatives of f."""
 
+    def in_first_index(self, u: Array) -> tuple[Array, Array]:
+        """The slope and curvature of f in its first index alone, which may cost far less."""
+        slopes = self.slopes(u)
+        return slopes[0], self.curvatures(u, slopes)[0][0]
+
     def constants(self) -> Array | float:
         """The part of f that does not depend on the indices."""
         return 0.0

@@ -95,10 +95,9 @@ class Groups:
         v = np.tile(self.starts, (len(tau), 1))
         low, high, reach = np.full_like(v, -np.inf), np.full_like(v, np.inf), 2.0
         for _ in range(_MOST_STEPS):
-            moved = self._moved(u, v)
-            slopes = self.part.slopes(moved)
-            slope = self._sums(slopes[0] * self.signs) - v / tau**2
-            precision = np.abs(self._sums(self.part.curvatures(moved, slopes)[0][0])) + 1 / tau**2
+            slopes, curvatures = self.part.in_first_index(self._moved(u, v))
+            slope = self._sums(slopes * self.signs) - v / tau**2
+            precision = np.abs(self._sums(curvatures)) + 1 / tau**2
             low, high = np.where(slope > 0, v, low), np.where(slope > 0, high, v)
             step = np.nan_to_num(slope / precision, nan=-reach).clip(-reach, reach)
             settled = step**2 * precision < _CONVERGED**2

@@ -101,9 +101,7 @@ class GroupedOutcome(OutcomeLikelihood):
         prior = IndexDensity(whitened([nothing, *parts], columns), constant, basis)
         groups = replace(groups, part=whitened([groups.part], columns)[0])
         u = groups.part.at(start.centre[None])
-        information = (
-            -groups.part.curvatures(u, groups.part.slopes(u))[0][0][0] @ groups.part.weights
-        )
+        information = -groups.part.in_first_index(u)[1][0] @ groups.part.weights
         noise = min(float(information / len(groups.sizes)) ** -0.5, family.unit)
         density = GroupDensity(groups.split(ROWS), prior, noise, family.unit)
         first = np.append(start.centre, np.arcsinh(np.sqrt(family.unit / 2 / noise)))

@@ -65,12 +65,17 @@ class NegativeBinomialRows(Contributions):
         log_ratio = np.where(z > -0.5, np.log1p(z.clip(-0.5)), np.log((self.y + r) / (mean + r)))
         return [r * z, ways.take(which, axis=1) + r * (z - log_ratio)]
 
+    def in_first_index(self, u: Array) -> tuple[Array, Array]:
+        r = np.exp(-u[1, :, :1])
+        mean, z = self._gaps(u, r)
+        total = r + mean
+        return r * z, (self.y + r) * (mean / total) * (-r / total)
+
     def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
         r, y, which = self._distinct(u)
         ways = r**2 * (remainder(y + r, 2) - remainder(r, 2)) - y * (y / 2 + r) / (y + r) ** 2
         mean = self._gaps(u, r)[0]
-        share = mean / (r + mean)
-        in_mean, cross = -(self.y + r) * share * r / (r + mean), -slopes[0] * share
+        in_mean, cross = self.in_first_index(u)[1], -slopes[0] * (mean / (r + mean))
         in_alpha = ways.take(which, axis=1) + slopes[0] ** 2 / (self.y + r) - slopes[1]
         return [[in_mean, cross], [cross, in_alpha]]
 

@@ -143,7 +143,13 @@ class Truncation:
             variances.append(sigma2)
         spread = np.repeat(t, counts) + width * rng.uniform(-0.5, 0.5, size)
         parameters = {"sigma2": np.concatenate(variances), **self.mixture.mixed(spread)}
-        return Sample(np.concatenate(betas), parameters).take(rng.permutation(size))
+        # Shuffle by writing each cell's draws to their places, which spares a copy of them all.
+        order, shuffled = rng.permutation(size), np.empty((size, betas[0].shape[1]))
+        places = np.empty_like(order)
+        places[order] = np.arange(size)
+        for beta, at in zip(betas, np.split(places, counts[counts > 0].cumsum()[:-1]), strict=True):
+            shuffled[at] = beta
+        return Sample(shuffled, {name: values[order] for name, values in parameters.items()})
 
 
 @dataclass(frozen=True, kw_only=True)

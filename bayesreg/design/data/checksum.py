@@ -35,7 +35,8 @@ def _phase(position: int | Indices) -> NDArray[np.complex128]:
 
 
 _RUN = 2048  # rows; the waves of one run stay in the cache, and BLAS starts no threads for it
-_WAVES = _phase(np.arange(_RUN)).view(float).reshape(-1, 2).T.copy()
+_SHORT = 4 * _RUN  # a column of fewer rows is quicker as one run
+_WAVES = _phase(np.arange(_SHORT)).view(float).reshape(-1, 2).T.copy()
 
 
 def _sum_runs(column: Array, out: Array) -> float:
@@ -44,12 +45,12 @@ def _sum_runs(column: Array, out: Array) -> float:
     That only scales the tolerance, so it is not worth reading the column again: the sums show
     its noise and spikes, and each run's first value its level, which the waves cancel.
     """
-    whole = len(column) // _RUN
+    whole = len(column) // _RUN if len(column) > _SHORT else 0
     tail = column[whole * _RUN :]
     out[whole], squares = _WAVES[:, : len(tail)].dot(tail), tail.dot(tail)
     if whole:
         runs = column[: whole * _RUN].reshape(whole, _RUN)
-        out[:whole, 0], out[:whole, 1] = runs @ _WAVES[0], runs @ _WAVES[1]
+        out[:whole, 0], out[:whole, 1] = runs @ _WAVES[0, :_RUN], runs @ _WAVES[1, :_RUN]
         squares += np.vdot(out[:whole], out[:whole]) + _RUN * (runs[:, 0] @ runs[:, 0])
     return float(squares)
 

@@ -9,6 +9,7 @@ gives the gradient Σ w f′ a and the Hessian Σ w f″ aa', so a model states 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -49,6 +50,13 @@ class Contributions(ABC):
         """The slope and curvature of f in its first index alone, which may cost far less."""
         slopes = self.slopes(u)
         return slopes[0], self.curvatures(u, slopes)[0][0]
+
+    def gradient(self, u: Array) -> Array:
+        """The (S, d) gradients Σ w f′ a."""
+        pairs = zip(self.slopes(u), self.indices, strict=True)
+        return np.asarray(
+            reduce(np.add, ((slope * self.weights) @ index[:-1].T for slope, index in pairs))
+        )
 
     def constants(self) -> Array | float:
         """The part of f that does not depend on the indices."""
@@ -160,9 +168,16 @@ class IndexDensity(Density):
     def gradient(self, points: Array) -> Array:
         total = np.zeros(points.shape)
         for which, block, u in self._blocks(points):
-            for slope, index in zip(block.slopes(u), block.indices, strict=True):
-                total[which] += (slope * block.weights) @ index[:-1].T
+            total[which] += block.gradient(u)
         return total
+
+    @np.errstate(all="ignore")
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        total, gradients = np.full(len(points), self.constant), np.zeros(points.shape)
+        for which, block, u in self._blocks(points):
+            gradients[which] += block.gradient(u)  # first, since `values` may overwrite u
+            total[which] += block.values(u) @ block.weights
+        return np.where(np.isfinite(total), total, -np.inf), gradients
 
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         gradient, hessian = np.zeros(len(point)), np.zeros((len(point),) * 2)

@@ -36,6 +36,10 @@ class Density(ABC):
     def gradient(self, points: Array) -> Array:
         """(S, d) gradients at (S, d) points."""
 
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        """Both at once, which may share work."""
+        return self.log_density(points), self.gradient(points)
+
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian at one point."""
         d = len(point)

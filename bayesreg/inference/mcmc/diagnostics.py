@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from scipy import special
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, single
 from bayesreg.posterior.base import Sample
 
 _HIGHEST_RHAT = 1.02
@@ -83,8 +83,11 @@ def worst(sample: Sample) -> tuple[Array, Array]:
     """R-hat and bulk effective size of the few columns that a quick look finds slowest."""
     chains = _halves(sample)
     if len(chains) > _SUSPECTS:
-        ranks = np.argsort(np.argsort(chains.reshape(len(chains), -1))).reshape(chains.shape)
-        chains = chains[np.argsort(_ess(ranks.astype(float)))[:_SUSPECTS]]
+        rows = chains.reshape(len(chains), -1)
+        ranks = single(np.zeros(rows.shape))
+        for row, out in zip(rows, ranks, strict=True):
+            out[np.argsort(row)] = np.arange(len(row))
+        chains = chains[np.argsort(_ess(ranks.reshape(chains.shape)))[:_SUSPECTS]]
     rhat, ess = _rhat_and_bulk(chains)
     return np.nan_to_num(rhat, nan=np.inf, posinf=np.inf), np.nan_to_num(ess, nan=1.0)
 

@@ -19,6 +19,29 @@ _ACCEPTANCE = 0.9
 _ROUND = 10  # iterations of the warm-up between changes of coordinates
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 12
 _SETTLED = 1.3  # the largest change of an sd between rounds
+_NEARLY_NORMAL = 0.1  # the mean square of the remainder's slopes, beside the normal part's 1
+
+
+def _stein_moments(z: Array, remainders: Array) -> Mode | None:
+    """The mean and covariance of draws z that are nearly N(0, I); None if they are not.
+
+    With r = ∇log p + z, Stein's identity gives E z = E r and Cov z = I + Cov(z, r). Since r is
+    small, these are far less noisy than the moments of z itself (Mira, Solgi and Imparato 2013).
+    """
+    (count, d), noise = z.shape, np.mean(remainders**2)
+    if not noise < _NEARLY_NORMAL:
+        return None
+    mean = remainders.mean(axis=0)
+    excess = z.T @ (remainders - mean) / count
+    excess = (excess + excess.T) / 2
+    # Its diagonal's mean is precise. Shrink the rest by the share that is noise (James and Stein).
+    common = np.trace(excess) / d * np.eye(d)
+    error = d**2 * noise / count / 2
+    kept = 1 - error / max(np.sum((excess - common) ** 2), error, np.finfo(float).tiny)
+    try:
+        return Mode(mean, np.linalg.cholesky(np.eye(d) + common + kept * (excess - common)))
+    except np.linalg.LinAlgError:
+        return None
 
 
 class Hamiltonian(Kernel):
@@ -31,56 +54,67 @@ class Hamiltonian(Kernel):
     ) -> None:
         self._density, self.mode, self._rng, self._step = density, mode, rng, _PATH / 3
         self._points = np.repeat(starts, COPIES, axis=0)
-        self._values = density.log_density(self._points)
-        self._gradients = density.gradient(self._points)
-        self._whitener = np.linalg.inv(mode.root).T
+        self._values, gradients = density.log_density_and_gradient(self._points)
+        self._whiten(gradients)
         for number in range(1, _MOST_ROUNDS + 1):
-            if self._refit(self._tune()) < _SETTLED and number >= _FEWEST_ROUNDS:
+            if self._refit(*self._tune()) < _SETTLED and number >= _FEWEST_ROUNDS:
                 break
         self._tune()
 
-    def _tune(self) -> Array:
-        """Run one round that adapts the step, and return the points visited."""
-        visited = []
+    def _whiten(self, gradients: Array) -> None:
+        """Express the chains' state in the coordinates of the normal part."""
+        self._whitener = np.linalg.inv(self.mode.root).T
+        self._z = (self._points - self.mode.centre) @ self._whitener
+        self._remainder = gradients @ self.mode.root + self._z
+
+    def _tune(self) -> tuple[Array, Array]:
+        """Run one round that adapts the step. Return the z visited, and the remainder's slopes."""
+        visited, remainders = [], []
         for _ in range(_ROUND):
             change = math.exp(1.5 * (self._move() - _ACCEPTANCE))
             self._step = min(max(self._step * change, _PATH / _MOST_STEPS), _PATH)
-            visited.append(self._points)
-        return np.vstack(visited)
+            visited.append(self._z)
+            remainders.append(self._remainder)
+        return np.vstack(visited), np.vstack(remainders)
 
-    def _refit(self, points: Array) -> float:
+    def _refit(self, z: Array, remainders: Array) -> float:
         """Move the normal part towards the points' moments, and return the largest change of sd."""
-        (self.mode,) = Proposal((self.mode,)).refit(points, np.ones(len(points))).modes
+        centre, root, _ = self.mode
+        if (moments := _stein_moments(z, remainders)) is not None:
+            self.mode = Mode(centre + root @ moments.centre, root @ moments.root)
+        else:
+            (self.mode,) = Proposal((self.mode,)).refit(centre + z @ root.T, np.ones(len(z))).modes
         ratios = np.linalg.svd(self.mode.root.T @ self._whitener, compute_uv=False)
-        self._whitener = np.linalg.inv(self.mode.root).T
+        self._whiten((self._remainder - self._z) @ self._whitener.T)
         return float(max(ratios[0], 1 / ratios[-1]))
 
     def _move(self) -> float:
         """One iteration of every chain. Return the mean probability of acceptance."""
         centre, root, _ = self.mode
-        z = (self._points - centre) @ self._whitener
+        z, remainder = self._z, self._remainder
         momentum: Array = self._rng.standard_normal(self._points.shape)
         steps = math.ceil(_PATH / self._step - 0.3)
         # An occasional short step frees a chain from a steep place.
         jitter = self._rng.uniform(0.8, 1.2, (len(z), 1))
         step = _PATH / steps * np.where(self._rng.random((len(z), 1)) < 0.05, jitter / 5, jitter)
         cos, sin = np.cos(step), np.sin(step)
-        before = self._values - (momentum**2).sum(axis=1) / 2
-        remainder = self._gradients @ root + z
-        for _ in range(steps):
-            momentum = momentum + step / 2 * remainder
+        before = self._values - np.einsum("ij,ij->i", momentum, momentum) / 2
+        momentum += step / 2 * remainder
+        for left in reversed(range(steps)):
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
             points = centre + z @ root.T
-            gradients = self._density.gradient(points)
+            if left:
+                gradients = self._density.gradient(points)
+            else:
+                values, gradients = self._density.log_density_and_gradient(points)
             remainder = gradients @ root + z
-            momentum = momentum + step / 2 * remainder
-        values = self._density.log_density(points)
-        gain = values - (momentum**2).sum(axis=1) / 2 - before
+            momentum += (step if left else step / 2) * remainder
+        gain = values - np.einsum("ij,ij->i", momentum, momentum) / 2 - before
         probability = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
-        accepted = self._rng.random(len(z)) < probability
-        self._values = np.where(accepted, values, self._values)
-        self._points = np.where(accepted[:, None], points, self._points)
-        self._gradients = np.where(accepted[:, None], gradients, self._gradients)
+        stay = np.flatnonzero(self._rng.random(len(z)) >= probability)
+        values[stay], points[stay] = self._values[stay], self._points[stay]
+        z[stay], remainder[stay] = self._z[stay], self._remainder[stay]
+        self._values, self._points, self._z, self._remainder = values, points, z, remainder
         return float(probability.mean())
 
     def advance(self, count: int, thin: int, tick: Tick) -> Array:

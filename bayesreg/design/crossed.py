@@ -32,6 +32,7 @@ from bayesreg.linalg.statistic import AbsorbedEffects, Statistic
 from bayesreg.linalg.triangular import inverse_if_regular, merge_triangles, triangle
 
 _NEARLY_SPANNED = 1e-5  # a column with less of its length left is projected a second time
+_LONG_RUN = 5  # rows
 
 
 @dataclass(frozen=True)
@@ -53,16 +54,12 @@ class Crossed(Demeaned):
         counts: Indices | None,
     ) -> Self:
         """Factor rows of [X y], whose (F, n) `cells` are positions among each factor's labels."""
-        present = []
-        for codes, own in zip(cells, labels, strict=True):
-            used = np.bincount(codes, minlength=len(own)) > 0
-            if not used.all():
-                codes[:] = (np.cumsum(used) - 1)[codes]
-            present.append(own[used])
-        dummies, shift = (
-            Dummies(cells, list(map(len, present)), weights, counts),
-            first_shift(blocks),
-        )
+        dummies, present = Dummies(cells, list(map(len, labels)), weights, counts), list(labels)
+        if not (used := dummies.level_weights > 0).all():
+            for f, span in enumerate(dummies.spans):
+                cells[f], present[f] = (np.cumsum(used[span]) - 1)[cells[f]], labels[f][used[span]]
+            dummies = Dummies(cells, list(map(len, present)), weights, counts)
+        shift = first_shift(blocks)
         R, sums, effects = _project(blocks, cells, dummies, shift)
         return cls(R, shift, tuple(present), dummies, sums, effects)
 
@@ -118,12 +115,12 @@ def _project(
     blocks: Blocks, cells: Indices, dummies: Dummies, shift: Array
 ) -> tuple[Array, Array, Array]:
     """Return the factor of what the dummies leave of the columns, and their sums and effects."""
-    located = partial(_with_levels, blocks, cells, dummies.starts)
+    located = partial(_with_levels, blocks, cells)
 
     def centre(effects: Array | None, block: Block) -> None:
         np.subtract(block.columns, shift[:, None], out=block.columns)
         if effects is not None:
-            subtract_by_group(block.columns, effects, block.codes)
+            subtract_by_group(block.columns, [effects[span] for span in dummies.spans], block.codes)
 
     def sums_less(effects: Array | None) -> Array:
         sums = np.zeros((len(shift), sum(dummies.sizes)))
@@ -131,8 +128,9 @@ def _project(
             centre(effects, block)
             if block.weights is not None:
                 np.multiply(block.columns, block.weights, out=block.columns)
-            for span, codes in zip(dummies.spans, block.codes, strict=True):
-                add_by_group(sums[:, span], codes - span.start, block.columns)
+            levels, columns = _sum_runs(block.codes, block.columns)
+            for span, codes in zip(dummies.spans, levels, strict=True):
+                add_by_group(sums[:, span], codes, columns)
         return sums
 
     sums = sums_less(None)
@@ -146,12 +144,21 @@ def _project(
     return R, sums, effects.T
 
 
-def _with_levels(blocks: Blocks, cells: Indices, starts: Indices, size: int) -> Iterator[Block]:
-    """Yield the blocks with their rows' positions among the levels of all the factors."""
+def _sum_runs(cells: Indices, columns: Array) -> tuple[Indices, Array]:
+    """Add up adjacent rows in one cell, if most are so, as a worker's years at a firm are."""
+    first = np.r_[True, (cells[:, 1:] != cells[:, :-1]).any(axis=0)]
+    if _LONG_RUN * np.count_nonzero(first) > len(first):
+        return cells, columns
+    starts = np.flatnonzero(first)
+    return cells.take(starts, axis=1), np.add.reduceat(columns, starts, axis=1)
+
+
+def _with_levels(blocks: Blocks, cells: Indices, size: int) -> Iterator[Block]:
+    """Yield the blocks with their rows' levels of all the factors."""
     stop = 0
     for block in blocks(size):
         start, stop = stop, stop + block.columns.shape[1]
-        yield block._replace(codes=cells[:, start:stop] + starts[:, None])
+        yield block._replace(codes=cells[:, start:stop])
 
 
 def statistic_of(

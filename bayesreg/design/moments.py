@@ -224,7 +224,7 @@ class Within(Demeaned):
 
         def centre(block: Block) -> None:
             np.subtract(block.columns, shift[:, None], out=block.columns)
-            subtract_by_group(block.columns, by_group, block.codes[None])
+            subtract_by_group(block.columns, [by_group], block.codes[None])
 
         R = factor_of(blocks, centre, int(counts.sum()))
         if present.all():
@@ -281,11 +281,11 @@ def add_by_group(sums: Array, codes: Indices, columns: Array) -> None:
             np.add.at(own, codes, column)
 
 
-def subtract_by_group(columns: Array, effects: Array, codes: Indices) -> None:
-    """Subtract (G, width) effects from (width, rows) columns, whose rows have (F, rows) levels."""
+def subtract_by_group(columns: Array, effects: list[Array], codes: Indices) -> None:
+    """Subtract each factor's (G, width) effects from (width, rows) columns in (F, rows) levels."""
     for start in range(0, columns.shape[1], _GATHER_ROWS):
         rows = slice(start, start + _GATHER_ROWS)
-        offsets = effects.take(codes[0, rows], axis=0, mode="clip")
-        for levels in codes[1:]:
-            offsets += effects.take(levels[rows], axis=0, mode="clip")
+        offsets = effects[0].take(codes[0, rows], axis=0, mode="clip")
+        for own, levels in zip(effects[1:], codes[1:], strict=True):
+            offsets += own.take(levels[rows], axis=0, mode="clip")
         columns[:, rows] -= offsets.T

@@ -207,7 +207,8 @@ class Dummies:
         means = np.divide(sums[self._first], self._totals[:, None], out=effects[self._first])
         if self._system is not None:
             others = self._system.solve(sums[self._others] - self._table.T @ means)
-            means -= self._table @ others / self._totals[:, None]
+            explained = self._table @ others
+            means -= np.divide(explained, self._totals[:, None], out=explained)
             effects[self._others] = others
         return effects
 

@@ -179,6 +179,25 @@ def test_many_levels_against_a_dense_solve(monkeypatch, kind):
         br.bayes_ols("y ~ x + I(sin(worker) + cos(firm)) | worker + firm", data)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_spells_and_few_movers_against_dummies(monkeypatch, weighted):
+    monkeypatch.setattr("bayesreg.linalg.laplacian.DENSE_LEVELS", 0)
+    monkeypatch.setattr("bayesreg.linalg.laplacian._FACTOR_STEPS", -1)
+    rng = np.random.default_rng(2)
+    worker = np.arange(200).repeat(10)
+    starts = (rng.random(2000) < 0.06) | (np.arange(2000) % 10 == 0)
+    firm = rng.integers(120, size=2000)[starts][np.cumsum(starts) - 1]
+    x, y, log_w = rng.standard_normal((3, 2000))
+    data = pd.DataFrame({"worker": worker, "firm": firm, "x": x, "y": y + np.cos(firm)})
+    w = np.exp(log_w * weighted)
+    fit = br.bayes_ols("y ~ x | worker + firm", data, weights=w if weighted else None)
+    X = pd.get_dummies(data.drop(columns="y"), columns=["worker", "firm"]).to_numpy(float)
+    b, _, rank, _ = np.linalg.lstsq(X * np.sqrt(w)[:, None], data.y * np.sqrt(w))
+    assert fit.df_resid == len(data) - rank
+    assert_allclose(fit.params, b[:1], rtol=1e-11)
+    assert_allclose(fit.resid, data.y - X @ b, atol=1e-10)
+
+
 def test_age_period_and_cohort_share_a_trend():
     data = panel()[3:].assign(cohort=lambda d: d.year - d.firm)
     factors = ["firm", "year", "cohort"]

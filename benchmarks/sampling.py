@@ -121,5 +121,5 @@ def run() -> Iterator[Row]:
         for n, k in ((500, 100), (100, 1000)):
             data = sparse_data(n, k)
             theirs = pymc_horseshoe(data) if installed("pymc") and installed("nutpie") else None
-            mine = ours("y ~ .", data, prior="horseshoe")
+            mine = ours("y ~ .", data, prior=br.Horseshoe(scale=1))
             yield compare(f"horseshoe, n = {n}, k = {k:,}", mine, "PyMC with nutpie", theirs, 5)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesreg._util.arrays import Mask
+from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_choice
 from bayesreg._util.progress import Progress
 from bayesreg.averaging.average import ModelAverage
@@ -25,7 +25,7 @@ from bayesreg.averaging.questions import AveragedPrior
 from bayesreg.averaging.results import AveragedResults
 from bayesreg.averaging.search.exploration import Exploration
 from bayesreg.averaging.space import ModelSpace
-from bayesreg.design import Design, capture
+from bayesreg.design import Design, Rows, capture
 from bayesreg.exceptions import (
     BayesRegError,
     ComparisonError,
@@ -42,11 +42,12 @@ from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.identification import Estimability, Normalisation
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.linear import LinearLikelihood
+from bayesreg.likelihoods.normal import NormalErrors
 from bayesreg.likelihoods.sandwich.cov_type import CovType, read_cov_type
 from bayesreg.models.arguments import read_errors, read_prior, read_simulation
 from bayesreg.models.base import BayesModel, Routines
 from bayesreg.models.families import GPriorModel
-from bayesreg.posterior.base import Estimate
+from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.priors.base import BoundPrior, Prior
 from bayesreg.priors.g import GPrior, ZellnerPrior
 from bayesreg.priors.hyper import Hyperprior
@@ -295,6 +296,10 @@ class _Averaging(LinearLikelihood):
             "interest.",
             "loo": f"loo {refused} Use best_model().loo(), or hold out rows and predict them.",
         }
+
+    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
+        """Each row's normal log density at each draw, for ArviZ."""
+        return NormalErrors(self.design).log_likelihood(sample, rows)
 
     def needs_data(self, prior: BoundPrior) -> Mask:
         return np.zeros_like(prior.flat)  # no model with collinear columns has any weight

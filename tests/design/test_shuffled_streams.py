@@ -26,7 +26,7 @@ def men():
 
 def shuffling(frame):
     """A Dask frame whose partitions come in another order every time that they are computed."""
-    seeds = itertools.count()
+    seeds = iter(range(10**6))  # Dask must be able to pickle it
     parts = dd.from_pandas(frame, npartitions=3)
     return parts.map_partitions(
         lambda p: p.sample(frac=1, random_state=next(seeds)), meta=frame[:0]

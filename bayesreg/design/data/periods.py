@@ -16,6 +16,7 @@ from bayesreg.exceptions import DataError
 Scale: TypeAlias = Callable[[pd.Index], NDArray[Any]]  # times as months, days or the like
 
 _ROUNDING = 0.1  # of a step: 1990.08 and 1990.17 are months
+_ONE_DAY = np.timedelta64(1, "D")
 _LONGEST_HOLIDAY = 4  # trading days; a whole week without data is a break in the series
 _USUAL = 1 / 3  # the least share of neighbouring times that are one step apart
 #: In a code such as 199912, the base of the last digits and the largest that they can be.
@@ -79,7 +80,7 @@ class TradingDays:
 
     def _closed(self, days: NDArray[np.datetime64]) -> Indices:
         """How many working days lie between each of some sorted days and the next."""
-        return np.asarray(np.busday_count(days[:-1] + 1, days[1:], self.week))
+        return np.asarray(np.busday_count(days[:-1] + _ONE_DAY, days[1:], self.week))
 
     def _holidays(self, days: NDArray[np.datetime64]) -> int:
         closed = self._closed(days)
@@ -100,7 +101,7 @@ class TradingDays:
         closed = self._closed(known)
         periods = np.append(0, np.cumsum(1 + closed * (closed > _LONGEST_HOLIDAY)))
         at = np.maximum(np.searchsorted(known, days, "right") - 1, 0)
-        placed = periods[at] + np.busday_count(known[at] + 1, days + 1, self.week)
+        placed = periods[at] + np.busday_count(known[at] + _ONE_DAY, days + _ONE_DAY, self.week)
         early = days < known[0]
         placed[early] = -np.busday_count(days[early], known[0], self.week)
         shut = ~np.is_busday(days, self.week) | (placed >= np.append(periods[1:], np.inf)[at])

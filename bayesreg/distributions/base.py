@@ -108,6 +108,24 @@ def existing_spread(spread: Array, tail_index: float | Array) -> Array:
     return existing_mean(np.where(np.greater(tail_index, 2), spread, np.inf), tail_index)
 
 
+class TwoSided(Distribution):
+    """A distribution that finds quantiles from either tail, and an interval in one solve."""
+
+    @abstractmethod
+    def _quantiles(self, q: Array, side: Array | float) -> Array:
+        """The points with probability q to their left (side 1) or their right (side −1)."""
+
+    def ppf(self, q: Array) -> Array:
+        return self._quantiles(q, 1.0)
+
+    def isf(self, q: Array) -> Array:
+        return self._quantiles(q, -1.0)
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._quantiles(np.array([alpha / 2]), np.array([[1.0], [-1.0]]))
+        return lower, upper
+
+
 def invert(
     cdf_and_pdf: Callable[[Array, Indices], tuple[Array, Array]],
     q: Array,

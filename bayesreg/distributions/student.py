@@ -14,7 +14,7 @@ from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import SINGULAR
 from bayesreg.distributions.base import (
     PROBIT_TOLERANCE,
-    Distribution,
+    TwoSided,
     existing_mean,
     existing_spread,
     invert,
@@ -51,7 +51,7 @@ def log_sum_exp(values: Array, axis: int = 0) -> Array:
 
 
 @dataclass(frozen=True)
-class StudentMixture(Distribution):
+class StudentMixture(TwoSided):
     """A mixture of Student t's, Σⱼ weightⱼ t(locⱼ, scaleⱼ², dfⱼ), for each of m quantities."""
 
     weights: Array  # (J,), summing to one
@@ -112,18 +112,7 @@ class StudentMixture(Distribution):
             heights = np.log(self.weights)[:, None] - np.log(np.where(self.scale, self.scale, 1))
         return log_sum_exp(heights + log_t_pdf(self._standardise(x), self.df), axis=-2)
 
-    def ppf(self, q: Array) -> Array:
-        return self._quantiles(q, 1.0)
-
-    def isf(self, q: Array) -> Array:
-        return self._quantiles(q, -1.0)
-
-    def interval(self, alpha: float) -> tuple[Array, Array]:
-        lower, upper = self._quantiles(np.array([alpha / 2]), np.array([[1.0], [-1.0]]))
-        return lower, upper
-
     def _quantiles(self, q: Array, side: Array | float) -> Array:
-        """The points with probability q to their left (side 1) or their right (side −1)."""
         if len(self.weights) == 1:
             z = side * t_ppf(q, float(np.max(self.df)))
             return np.asarray(self.loc[0] + self.scale[0] * np.where(self.scale[0] == 0, 0, z))

@@ -15,7 +15,12 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import BLOCK
-from bayesreg.distributions.base import Distribution, existing_mean, existing_spread, invert
+from bayesreg.distributions.base import (
+    TwoSided,
+    existing_mean,
+    existing_spread,
+    invert,
+)
 from bayesreg.distributions.rules import gauss_legendre
 from bayesreg.distributions.student import t_cdf, t_ppf, t_variance
 from bayesreg.distributions.tails import log_t_pdf
@@ -31,7 +36,7 @@ _FAR_STEPS = np.array([0, -3, 3, -15, 15, -50, 50])  # and more, for heavy tails
 
 
 @dataclass(frozen=True, eq=False)
-class _OverAngle(Distribution):
+class _OverAngle(TwoSided):
     """What the two kinds share. Their own methods take flat arrays, and the column of each."""
 
     angle: Angle
@@ -88,16 +93,6 @@ class _OverAngle(Distribution):
 
     def _support(self) -> Array:
         return np.array([-np.inf, np.inf])
-
-    def ppf(self, q: Array) -> Array:
-        return self._quantiles(q, 1.0)
-
-    def isf(self, q: Array) -> Array:
-        return self._quantiles(q, -1.0)
-
-    def interval(self, alpha: float) -> tuple[Array, Array]:
-        lower, upper = self._quantiles(np.array([alpha / 2]), np.array([[1.0], [-1.0]]))
-        return lower, upper
 
     def mean(self) -> Array:
         t, weights = self.angle.rule

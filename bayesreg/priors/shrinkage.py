@@ -5,6 +5,7 @@ under the g-priors, the intercept and any terms in `flat` are flat, and p(σ²) 
 """
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -30,9 +31,9 @@ class ShrinkagePrior(SlopePrior):
             if name != "flat":
                 self._store(name, number(name, value))
 
+    @abstractmethod
     def hyperprior(self, p: int) -> tuple[Hyperprior, str]:
         """The prior of the common scale of p slopes, and the same in words."""
-        raise NotImplementedError
 
     def bind(self, columns: Columns) -> BoundPrior:
         flat, centred = centred_slopes(columns)

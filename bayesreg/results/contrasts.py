@@ -1,6 +1,7 @@
 """The results of `f_test`, `t_test` and `wald_test_terms`, with statsmodels' attribute names."""
 
 import textwrap
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,9 +28,10 @@ def _footnote(*sentences: str) -> str:
     return textwrap.fill(" ".join(filter(None, sentences)), 78, break_on_hyphens=False)
 
 
-class _Printed:
+class _Printed(ABC):
+    @abstractmethod
     def summary(self) -> str:
-        raise NotImplementedError
+        """The test as text, which is also its repr."""
 
     def __repr__(self) -> str:
         return self.summary()

@@ -20,7 +20,7 @@ from bayesreg.instruments.results import InstrumentedResults
 from bayesreg.likelihoods.autoregressive import AR
 from bayesreg.likelihoods.heteroskedastic import Heteroskedastic
 from bayesreg.likelihoods.random_intercept import RandomIntercept
-from bayesreg.likelihoods.student import StudentT
+from bayesreg.likelihoods.student.model import StudentT
 from bayesreg.models.families import (
     ConjugateModel,
     FlatModel,

@@ -14,7 +14,7 @@ from bayesreg.exceptions import PriorError, suggest
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.sandwich.cov_type import CovType
-from bayesreg.likelihoods.student import StudentT
+from bayesreg.likelihoods.student.model import StudentT
 from bayesreg.priors.base import Prior
 from bayesreg.priors.g import GPrior, HyperG, HyperGN, ZellnerSiow
 from bayesreg.priors.normal import Conjugate, Flat, Normal

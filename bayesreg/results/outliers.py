@@ -11,7 +11,7 @@ from bayesreg._util.tolerances import BLOCK
 from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.linear import row_weights
 from bayesreg.likelihoods.problem import Solution
-from bayesreg.likelihoods.student import StudentT
+from bayesreg.likelihoods.student.model import StudentT
 
 
 def robustness_weights(solution: Solution) -> "pd.Series[float]":

@@ -21,7 +21,7 @@ from bayesreg.inference.whitening import Independent
 from bayesreg.likelihoods.autoregressive import Autoregression
 from bayesreg.likelihoods.heteroskedastic import LogLinear
 from bayesreg.likelihoods.random_intercept import Grouped
-from bayesreg.likelihoods.student import StudentTarget
+from bayesreg.likelihoods.student.target import StudentTarget
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity
 

@@ -1,0 +1,1 @@
+"""Student t errors: the model, its density, and what the samplers need."""

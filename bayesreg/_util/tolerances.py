@@ -16,3 +16,8 @@ TINY_BLOCK = 2**15
 SMALL_BLOCK = 2**17
 BLOCK = 2**19
 LARGE_BLOCK = 2**21
+
+# glibc returns freed memory to the system, and then faults it in again for the next block, which
+# can triple a loop's time. It keeps twice the largest array that it has freed (see M_MMAP_THRESHOLD
+# in mallopt(3)), so free one now. Its pages are never touched.
+np.empty(LARGE_BLOCK + BLOCK)

@@ -1,5 +1,7 @@
 """The numerical tolerances and block sizes that more than one module uses."""
 
+import numpy as np
+
 #: Columns of unit length are dependent below this singular value. Dummy traps and rounded sums
 #: give at most 2e-14, and NIST's Filip, which is solvable, 6e-10.
 SINGULAR = 1e-13

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg._util.tolerances import CANCELLATION
+from bayesreg._util.tolerances import CANCELLATION, SMALL_BLOCK
 from bayesreg.distributions.base import CENTRAL, Distribution, Stacked, existing_spread
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.student import StudentMixture, t_variance
@@ -78,9 +78,13 @@ class GivenEffects:
             scale = np.sqrt(sigma2 * self.N / (omega**2).sum(axis=1)) / self.residual_length
         else:
             scale = np.sqrt(self.df / rng.chisquare(self.df, len(t)))
-        noise = rng.standard_normal((len(t), self.root.shape[2])) * scale[:, None]
-        parts = (noise @ root.T * w[:, None] for root, w in zip(self.root, omega.T, strict=True))
-        return Sample(omega @ self.mean.T + sum(parts), {"sigma2": sigma2})
+        beta, r = omega @ self.mean.T, self.root.shape[2]
+        step = max(SMALL_BLOCK // max(r, 1), 256)
+        for rows in (slice(start, start + step) for start in range(0, len(t), step)):
+            noise = rng.standard_normal((len(t[rows]), r))
+            for root, w in zip(self.root, omega[rows].T * scale[rows], strict=True):
+                beta[rows] += noise @ root.T * w[:, None]
+        return Sample(beta, {"sigma2": sigma2})
 
 
 class SideBySide(Stacked):

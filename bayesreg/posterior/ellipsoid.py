@@ -139,29 +139,47 @@ def by_counting(sample: Sample, A: Array, c: Array, heavy: bool) -> Ellipsoid:
     If the tails are too `heavy` for a covariance, m and S are those of the best-fitting Cauchy, and
     S is scaled so that the median distance is a normal's.
     """
-    d = sample.beta @ A.T + c
-    weights = _cauchy_weights(d) if heavy else np.ones(len(d))
-    distance, others = _distances(d, weights)
-    share, batch = np.mean(others >= distance), np.arange(len(d)) * _BATCHES // len(d)
-    fewer = (_distances(d[batch != b], weights[batch != b]) for b in range(_BATCHES))
-    error = np.std([np.mean(rest >= own) for own, rest in fewer]) * np.sqrt(_BATCHES - 1)
+    d = A @ sample.beta.T + c[:, None]
+    weights = _first_weights(d) if heavy else np.ones(d.shape[1])
+    # In these coordinates sums of squares lose no digits, and zero is at `origin`.
+    centre = d @ weights / weights.sum()
+    d -= centre[:, None]
+    W = whitener(d * np.sqrt(weights / weights.sum()))
+    batches = np.array_split(W @ d, _BATCHES, axis=1)
+    origin, each = -W @ centre, np.array_split(weights, _BATCHES)
+    for _ in range(1 + _EM_STEPS if heavy else 1):
+        moments = np.array(list(map(_moments, batches, each)))
+        distance, others = _distances(batches, origin, moments.sum(axis=0))
+        each = [1 / (1 + squares) for squares in others]
+    shares = []
+    for b in range(_BATCHES):
+        kept = np.delete(moments, b, axis=0).sum(axis=0)
+        own, rest = _distances(batches[:b] + batches[b + 1 :], origin, kept)
+        shares.append(np.mean(np.concatenate(rest) >= own))
+    squares, error = np.concatenate(others), np.std(shares) * np.sqrt(_BATCHES - 1)
+    tail = Estimate(float(np.mean(squares >= distance)), float(max(error, 1 / len(squares))))
     if heavy:
-        distance *= float(special.chdtri(len(A), 0.5) / np.median(others))
-    return Ellipsoid(distance, Estimate(float(share), float(max(error, 1 / len(d)))))
+        distance *= float(special.chdtri(len(A), 0.5) / np.median(squares))
+    return Ellipsoid(distance, tail)
 
 
-def _distances(d: Array, weights: Array) -> tuple[float, Array]:
-    """The squared distances of zero, and of each draw, from the draws' weighted mean."""
-    centre = np.average(d, axis=0, weights=weights)
-    W = whitener((d - centre).T * np.sqrt(weights / weights.sum()))
-    z = (d - centre) @ W.T
-    return float(np.sum((W @ centre) ** 2)), np.einsum("ij,ij->i", z, z)
+def _moments(d: Array, weights: Array) -> Array:
+    """The weighted sums of the products of (1, d), for draws d that are columns."""
+    rows = np.vstack([np.ones(len(weights)), d]) * np.sqrt(weights)
+    return np.asarray(rows @ rows.T)
 
 
-def _cauchy_weights(d: Array) -> Array:
-    """The weights under which the draws' mean and covariance fit a multivariate Cauchy, by EM."""
-    deviations = np.abs(d - np.median(d, axis=0))
-    weights = 1 / (1 + np.sum((deviations / deviations.mean(axis=0).clip(1e-300)) ** 2, axis=1))
-    for _ in range(_EM_STEPS):
-        weights = 1 / (1 + _distances(d, weights)[1])
-    return np.asarray(weights)
+def _distances(batches: list[Array], origin: Array, moments: Array) -> tuple[float, list[Array]]:
+    """The squared distances of the origin, and of each draw, from the mean in these `moments`."""
+    centre, second = np.split(moments[1:] / moments[0, 0], [1], axis=1)
+    variances, axes = np.linalg.eigh(second - centre * centre.T)
+    W = whitener(axes * np.sqrt(variances.clip(0)))
+    own, *others = (np.square(W @ (d - centre)).sum(axis=0) for d in [origin[:, None], *batches])
+    return float(own[0]), others
+
+
+def _first_weights(d: Array) -> Array:
+    """Where EM starts. It finds the weights under which the mean and covariance fit a Cauchy."""
+    deviations = np.abs(d - np.median(d, axis=1, keepdims=True))
+    deviations /= deviations.mean(axis=1, keepdims=True).clip(1e-300)
+    return np.asarray(1 / (1 + np.einsum("ij,ij->j", deviations, deviations)))

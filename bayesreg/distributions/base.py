@@ -83,13 +83,16 @@ class Distribution(ABC):
         scanned = lower[best, np.arange(len(best))], upper[best, np.arange(len(best))]
         left, right = shares[np.clip([best - 1, best + 1], 0, _HPD_CELLS), 0]
         share, before, gap_before = (left + right) / 2, left, np.full(len(best), np.nan)
+        with np.errstate(all="ignore"):  # an interval that is densest at a bound stays there
+            slant = self.logpdf(scanned[0]) - self.logpdf(scanned[1])
+        at_bound = np.where(best == 0, slant > 0, (best == _HPD_CELLS) & (slant < 0))
         for _ in range(40):  # then find equal density at the two ends, by secant or bisection
             lower, upper = self.ppf(share), self.isf(alpha - share)
             with np.errstate(all="ignore"):
                 gap = np.nan_to_num(self.logpdf(lower) - self.logpdf(upper))
                 secant = share - gap * (share - before) / (gap - gap_before)
             left, right = np.where(gap < 0, share, left), np.where(gap < 0, right, share)
-            done = np.abs(gap) < _EQUAL_DENSITY
+            done = at_bound | (np.abs(gap) < _EQUAL_DENSITY)
             if done.all():
                 break
             guess = np.where((secant > left) & (secant < right), secant, (left + right) / 2)
@@ -218,3 +221,14 @@ class Stacked(Blockwise):
 
     def std(self) -> Array:
         return self._join(lambda part, _: part.std(), np.zeros(1))
+
+    def mcse(self) -> Array:
+        return self._join(lambda part, _: part.mcse(), np.zeros(1))
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._join(lambda part, _: np.array(part.interval(alpha)), np.zeros((2, 1)))
+        return lower, upper
+
+    def hpd(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._join(lambda part, _: np.array(part.hpd(alpha)), np.zeros((2, 1)))
+        return lower, upper

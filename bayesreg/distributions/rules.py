@@ -1,5 +1,7 @@
 """Fixed quadrature rules on [0, 1], for integrals over a finite interval."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesreg._util.arrays import Array
@@ -16,3 +18,21 @@ def tanh_sinh(step: float, reach: float) -> tuple[Array, Array]:
     u = np.arange(step / 2, reach, step)
     distances = 1 / (1 + np.exp(np.pi * np.sinh(u)))
     return distances, step * np.pi * np.cosh(u) * distances * (1 - distances)
+
+
+def gauss_rules(x: Array, masses: Array, counts: Sequence[int]) -> list[tuple[Array, Array]]:
+    """The Gauss rules with these counts of nodes, for each row's discrete distribution.
+
+    Lanczos's process gives the Jacobi matrix, whose eigenvalues are the nodes (Golub and Welsch).
+    """
+    total = masses.sum(axis=1, keepdims=True)
+    centre = (masses * x).sum(axis=1, keepdims=True) / total
+    basis = np.sqrt(masses / total)[:, None]
+    for _ in range(max(counts) - 1):
+        new = basis[:, -1:] * (x - centre)[:, None]
+        for _ in range(2):  # a second pass restores what rounding takes from orthogonality
+            new -= new @ basis.mT @ basis
+        basis = np.hstack([basis, new / np.linalg.norm(new, axis=2, keepdims=True).clip(1e-150)])
+    jacobi = basis * (x - centre)[:, None] @ basis.mT
+    spectra = (np.linalg.eigh(jacobi[:, :count, :count]) for count in counts)
+    return [(centre + values, total * vectors[:, 0] ** 2) for values, vectors in spectra]

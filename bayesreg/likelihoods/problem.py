@@ -192,9 +192,13 @@ class Solution:
         problem, likelihood = self.problem, self.problem.likelihood
         before = self.log_prior_region
         weighed = likelihood.evidence_fit(problem._whole, problem.routine, problem.restriction)
-        solution = self if weighed is None else problem._bounded(weighed)
-        value, error = solution.inference.log_evidence()
+        value, error = (weighed or self.inference).log_evidence()
+        after: Estimate | None = self.log_region
+        if weighed is not None and problem.region is not None:
+            rng = problem.simulation.rng("truncate")
+            after = log_probability(weighed.posterior, problem.region, rng)
+        assert after is not None  # a sandwich's posterior is exact
         if weighed is None and not problem.prior.zellner:
             value += problem.normalisation.log_jacobian
-        mcse = np.linalg.norm([error, solution.log_region.mcse, before.mcse])
-        return Estimate(value + solution.log_region.value - before.value, float(mcse))
+        mcse = np.linalg.norm([error, after.mcse, before.mcse])
+        return Estimate(value + after.value - before.value, float(mcse))

@@ -4,24 +4,27 @@ Few clusters may carry one coefficient and many another, so no one multivariate 
 A linear quantity has its own df. Any other question has the smallest among its coefficients'.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Mask
-from bayesreg.distributions.base import Blockwise, Distribution, Stacked
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.distributions.base import Distribution, Stacked
+from bayesreg.distributions.knots import BetweenKnots
 from bayesreg.distributions.student import StudentMixture, StudentTs
 from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded
 
-# Predictions round 1/√df up to a multiple of 1/steps, so that they share refits. With fewer steps
-# an interval widens by about as much as simulation moves it.
-_STEPS, _STEPS_IF_DRAWN = 100, 32
-_STEPS_IF_INTERPOLATED = 70 * 2**0.5  # which puts a step at 2 df, where the variance ends
+_STEPS = 100  # predictions round 1/√df up to a multiple of 1/_STEPS, so that they share refits
+_FINE_KNOTS = 9800 / np.arange(99.0, 0, -1) ** 2  # one is at 2 df, where the variance ends
+_WIDEST_GAP = 1 / 8  # in 1/df, between the knots of a posterior that is costly to refit
+_UNSEEN_GAP = 0.002  # in 1/df; it moves an interval by less than the Monte Carlo error
 _FEWEST_KEPT, _MOST_NUMBERS = 8, 30_000_000  # refits, and the numbers in their draws
 
 
@@ -50,23 +53,27 @@ class Adjusted(Posterior):
     central_df: float
     #: Whether every `given` is a t, and they differ only in their df.
     student: bool
+    #: Where a refit is costly: the few df, in rising order, between which marginals interpolate.
+    knots: Array | None = None
     _kept: dict[float, Posterior] = field(default_factory=dict, init=False, repr=False)
+    _samples: dict[tuple[float, int], Sample] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_kept": {}}
+        return vars(self) | {"_kept": {}, "_samples": {}}
 
     def at(self, df: float) -> Posterior:
         """The posterior on these degrees of freedom."""
-        if (posterior := self._kept.get(df)) is None:
-            posterior = free = self.given(df, 1.0)
-            while isinstance(free, Embedded):  # which would transform every draw
-                free = free.free
-            draws = free.stored_draws()
-            size = len(self.weights) ** 2 if draws is None else draws.beta.size
-            if len(self._kept) >= np.clip(_MOST_NUMBERS // max(size, 1), _FEWEST_KEPT, _STEPS):
-                self._kept.clear()
-            self._kept[df] = posterior
-        return posterior
+        if df not in self._kept:
+            self.keep(df, self.given(df, 1.0))
+        return self._kept[df]
+
+    def keep(self, df: float, posterior: Posterior) -> None:
+        """Store the posterior on these degrees of freedom, as far as memory allows."""
+        draws = _free_draws(posterior)
+        size = len(self.weights) ** 2 if draws is None else draws.beta.size
+        if len(self._kept) >= np.clip(_MOST_NUMBERS // max(size, 1), _FEWEST_KEPT, _STEPS):
+            self._kept.clear()
+        self._kept[df] = posterior
 
     @cached_property
     def central(self) -> Posterior:
@@ -97,7 +104,19 @@ class Adjusted(Posterior):
 
     def then(self, change: Callable[[Posterior], Posterior]) -> "Adjusted":
         """The same change made to every one of the posteriors."""
-        return replace(self, given=partial(_changed, self.given, change))
+        return replace(self, given=partial(_changed, self, change))
+
+    def with_knots(self, central_df: float) -> "Adjusted":
+        """The same, for posteriors that are no t's and are costly to refit.
+
+        The knots include the df that such a fit needs anyway, which often serve every coefficient.
+        """
+        least = self.least_df(np.ones(len(self.weights), dtype=bool))
+        knots = np.unique([1, 2, central_df, self.sandwich.df, least])
+        for fewer, more in pairwise(1 / knots):
+            count = math.ceil((fewer - more) / _WIDEST_GAP)
+            knots = np.union1d(knots, 1 / np.linspace(fewer, more, count + 1)[1:-1])
+        return replace(self, central_df=central_df, student=False, knots=knots)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -121,96 +140,106 @@ class Adjusted(Posterior):
         return np.asarray(cov)
 
     def linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        return self._marginals(LinearPredictive(A, shift), self.df_of(A))
+        if self.knots is None or not self._drawn:
+            return self._marginals(LinearPredictive(A, shift), self.df_of(A))
+        if len(A) > 2 * self.weights.shape[1]:
+            return self.many_linear(A, shift)
+        return self._between(LinearPredictive(A, shift), self.df_of(A), _linear).as_draws()
 
     def many_linear(self, A: Array, shift: Array | float = 0.0) -> Distribution:
-        """`linear` for many quantities: they share refits, and interpolate between two in 1/df."""
+        """`linear` for many quantities, which share refits and interpolate between two."""
         if self.student:
             return self.linear(A, shift)
-        quantities, df = LinearPredictive(A, shift), self.df_of(A)
-        step = np.floor(_STEPS_IF_INTERPOLATED / np.sqrt(df)).clip(1)
-        more, fewer = ((_STEPS_IF_INTERPOLATED / at) ** 2 for at in (step, step + 1))
-        share = ((1 / df - 1 / more) / (1 / fewer - 1 / more)).clip(0, 1)
-        return _Between(
-            self._marginals(quantities, more), self._marginals(quantities, fewer), share
-        )
+        return self._between(LinearPredictive(A, shift), self.df_of(A), _predictive)
 
     def predictive(self, conditional: Conditional) -> Distribution:
         """A new error has the df of the clusters, and Satterthwaite's rule joins the two."""
         quantities = conditional({})
         df = self.df_of(quantities.A)
         if np.any(quantities.noise):
-            mean, whole = (
-                np.subtract(*self.central.predictive(_fixed(part)).interval(0.5))
-                for part in (quantities._replace(noise=0.0), quantities)
-            )
-            share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df))) ** 2
+            mean = _squared_width(self.central, quantities._replace(noise=0.0))
+            whole = mean + quantities.noise * self._error_width
+            share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df)))
             df = 1 / (share**2 / df + (1 - share) ** 2 / self.sandwich.df)
-        if not self.student:
-            steps = _STEPS if self.central.stored_draws() is None else _STEPS_IF_DRAWN
-            df = (steps / np.ceil(steps / np.sqrt(df))) ** 2
-        return self._marginals(quantities, df)
+        if self.knots is not None:
+            return self._between(quantities, df, _predictive)
+        rounded = (_STEPS / np.ceil(_STEPS / np.sqrt(df))) ** 2
+        return self._marginals(quantities, df if self.student else rounded)
+
+    @cached_property
+    def _error_width(self) -> Array:
+        error = LinearPredictive(np.zeros((1, len(self.weights))), noise=1.0)
+        return _squared_width(self.central, error)
+
+    @cached_property
+    def _drawn(self) -> bool:
+        return _free_draws(self.central) is not None
+
+    def _snapped(self, df: Array | float) -> Array:
+        """The central df in place of any that draws could not tell from it."""
+        close = np.abs(1 / df - 1 / self.central_df) < _UNSEEN_GAP
+        return np.where(close & np.greater(df, 3) & self._drawn, self.central_df, df)
 
     def _marginals(self, quantities: LinearPredictive, df: Array) -> Distribution:
         if self.student:
-            t = self.central.predictive(_fixed(quantities))
+            t = _predictive(self.central, quantities)
             assert isinstance(t, StudentMixture)
             return StudentTs(t.weights, t.loc, t.scale, df[None])
-        parts = []
-        for value in np.unique(df).tolist():
-            rows = np.flatnonzero(df == value)
-            shift, noise = (np.broadcast_to(x, len(df))[rows] for x in quantities[1:3])
-            part = LinearPredictive(quantities.A[rows], shift, noise)
-            parts.append((rows, self.at(value).predictive(_fixed(part))))
+        groups = ((value, np.flatnonzero(df == value)) for value in np.unique(df).tolist())
+        parts = [(at, _predictive(self.at(own), _take(quantities, at))) for own, at in groups]
         return parts[0][1] if len(parts) == 1 else Stacked(parts)
+
+    def _between(
+        self,
+        quantities: LinearPredictive,
+        df: Array,
+        marginals: Callable[[Posterior, LinearPredictive], Distribution],
+    ) -> BetweenKnots:
+        knots = _FINE_KNOTS if self.knots is None else self.knots
+        return BetweenKnots.of(
+            knots,
+            self._snapped(df),
+            lambda knot, rows: marginals(self.at(knot), _take(quantities, rows)),
+        )
 
     @cached_property
     def _whole(self) -> Posterior:
-        return self.at(self.least_df(np.ones(len(self.weights), dtype=bool)))
+        return self.about(np.ones(len(self.weights), dtype=bool))
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         return self._whole.sample(size, rng)
+
+    def fixed_sample(self, df: float, size: int) -> Sample:
+        """The same draws on these df at every call. Between knots, a share comes from each."""
+        if self.knots is None:
+            return self._sample_at(df, size)
+        df = float(self._snapped(df).clip(self.knots[0], self.knots[-1]))
+        j = max(int(self.knots.searchsorted(df)), 1)
+        fewer, more = self.knots[j - 1 : j + 1].tolist()
+        cut = round(size * (1 / df - 1 / more) / (1 / fewer - 1 / more))
+        if cut in (0, size):
+            return self._sample_at(fewer if cut else more, size)
+        a, b = self._sample_at(fewer, size), self._sample_at(more, size)
+        named = {name: np.r_[x[:cut], b.parameters[name][cut:]] for name, x in a.parameters.items()}
+        return Sample(np.r_[a.beta[:cut], b.beta[cut:]], named)
+
+    def _sample_at(self, df: float, size: int) -> Sample:
+        if (df, size) not in self._samples:
+            self._samples[df, size] = self.at(df).sample(size, np.random.default_rng(0))
+        return self._samples[df, size]
 
     def simulate(self, size: int, rng: np.random.Generator) -> Sample:
         return self._whole.simulate(size, rng)
 
     def stored_draws(self) -> Sample | None:
-        return None if self.central.stored_draws() is None else self._whole.stored_draws()
+        return self._whole.stored_draws() if self._drawn else None
 
     def sample_for_prediction(self, size: int, rng: np.random.Generator) -> Sample:
         errors = self.at(self.sandwich.df).sample_for_prediction(size, rng)
         return errors._replace(beta=self._whole.sample(size, rng).beta)
 
     def about(self, coefficients: Mask) -> Posterior:
-        return self.at(self.least_df(coefficients))
-
-
-@dataclass(frozen=True)
-class _Between(Blockwise):
-    """Distributions whose answers lie a `share` of the way from the first's to the second's."""
-
-    first: Distribution
-    second: Distribution
-    share: Array
-
-    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
-        a, b = method(self.first, x), method(self.second, x)
-        with np.errstate(invalid="ignore"):
-            return np.where((self.share == 0) | (a == b), a, (1 - self.share) * a + self.share * b)
-
-    @property
-    def tail_index(self) -> Array:  # type: ignore[override]
-        return self._join(lambda part, _: np.asarray(part.tail_index), self.share)
-
-    @property
-    def pieces(self) -> int:
-        return self.first.pieces
-
-    def mean(self) -> Array:
-        return self._join(lambda part, _: part.mean(), self.share)
-
-    def std(self) -> Array:
-        return self._join(lambda part, _: part.std(), self.share)
+        return self.at(float(self._snapped(self.least_df(coefficients))))
 
 
 def embed(free: Posterior, space: AffineMap) -> Posterior:
@@ -221,13 +250,31 @@ def embed(free: Posterior, space: AffineMap) -> Posterior:
 
 
 def _changed(
-    given: Callable[[float, float], Posterior],
-    change: Callable[[Posterior], Posterior],
-    df: float,
-    factor: float,
+    adjusted: Adjusted, change: Callable[[Posterior], Posterior], df: float, factor: float
 ) -> Posterior:
-    return change(given(df, factor))
+    return change(adjusted.at(df) if factor == 1 else adjusted.given(df, factor))
 
 
-def _fixed(quantities: LinearPredictive) -> Conditional:
-    return lambda _: quantities
+def _free_draws(posterior: Posterior) -> Sample | None:
+    """The stored draws before any embedding, which would transform every one of them."""
+    while isinstance(posterior, Embedded):
+        posterior = posterior.free
+    return posterior.stored_draws()
+
+
+def _take(quantities: LinearPredictive, rows: Indices) -> LinearPredictive:
+    shift, noise = (np.broadcast_to(x, len(quantities.A))[rows] for x in quantities[1:3])
+    return LinearPredictive(quantities.A[rows], shift, noise)
+
+
+def _linear(posterior: Posterior, quantities: LinearPredictive) -> Distribution:
+    return posterior.linear(quantities.A, quantities.shift)
+
+
+def _predictive(posterior: Posterior, quantities: LinearPredictive) -> Distribution:
+    return posterior.predictive(lambda _: quantities)
+
+
+def _squared_width(posterior: Posterior, quantities: LinearPredictive) -> Array:
+    """The square of each interquartile range, which stands in for a variance that may not exist."""
+    return np.asarray(np.subtract(*_predictive(posterior, quantities).interval(0.5)) ** 2)

@@ -124,6 +124,22 @@ def test_normal_prior_times_the_coefficients_own_t(fit, dense):
     assert_allclose(np.diff(wide.get_prediction(PANEL[:30]).conf_int(True)), np.diff(flat), 0.01)
 
 
+@pytest.mark.parametrize("prior", ["flat", {"x": (0, 1)}])
+def test_inequalities_that_always_hold_leave_each_quantity_its_own_df(prior):
+    """Such a fit interpolates between a few df, here from under 3 to over 7."""
+    free = br.bayes_ols(FORMULA, PANEL, prior, cluster="state")
+    drawn, exact = free.restrict("x > -1e3, z > -1e3"), free.restrict("x > -1e3")
+    widths = np.ptp(free.conf_int().to_numpy(), axis=1, keepdims=True)
+    assert_allclose((drawn.conf_int() - free.conf_int()) / widths, 0, atol=0.012)
+    assert_allclose(drawn.marginal("treat").mean(), drawn.params["treat"])
+    assert drawn.t_test(np.eye(4)).mcse.all()
+
+    ours = exact.get_prediction(PANEL[:60]).conf_int()
+    for row, (_, values) in zip(ours[::12], PANEL[:60:12].iterrows(), strict=True):
+        mean = " + ".join(["Intercept", *(f"{values[name]:.17f} * {name}" for name in SLOPES)])
+        assert_allclose(row, free.marginal(mean).interval(), atol=1e-3 * np.ptp(row))
+
+
 def test_restrictions(fit, dense):
     equal, reduced = fit.restrict("x = z"), DenseCR2("y ~ treat + I(x + z)", PANEL, "state")
     expected = reduced.intervals(["treat", "I(x + z)", "I(x + z)"])

@@ -110,6 +110,14 @@ def test_a_clustered_fit_answers_the_usual_questions(model):
     np.testing.assert_allclose(kept, dropped.conf_int(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("model", ["logit", "tobit"])
+def test_inequalities_that_always_hold_leave_predictions_alone(model):
+    free = fitted(model, data=MROZ.assign(decade=MROZ.age // 4), cluster="decade")
+    ours = free.restrict("educ > -1e6, kidslt6 < 1e6").get_prediction(MROZ[:40]).conf_int()
+    theirs = free.get_prediction(MROZ[:40]).conf_int()
+    np.testing.assert_allclose(np.mean(np.ptp(ours, axis=1) / np.ptp(theirs, axis=1)), 1, atol=0.04)
+
+
 @pytest.mark.parametrize("model", RESPONSES)
 @pytest.mark.parametrize(
     "options", [{"cluster": "age"}, {"cov_type": "cluster", "cov_kwds": {"groups": "age"}}]

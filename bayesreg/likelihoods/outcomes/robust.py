@@ -4,9 +4,9 @@ The estimate of β and of the other parameters is taken to be normal about them,
 for its covariance (Müller 2013). Under `cluster` it is a t, on each quantity's degrees of freedom.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy import special
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.design import Rows
-from bayesreg.distributions.base import Distribution, Stacked
+from bayesreg.distributions.base import Blockwise, Distribution, Stacked
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine
@@ -85,15 +85,51 @@ class OutcomeSandwich(SandwichLikelihood):
         return replace(sandwich, b=sandwich.b[:k], root=root, basis=basis, lone_directions=lone)
 
 
-class _AboutMedian(Empirical):
-    """Draws of a function of a t, which may have no moments, so that its middle describes it."""
+class _AboutMedian(Distribution):
+    """A function of a t, which may have no moments, so that its middle describes it."""
 
     def mean(self) -> Array:
         return self.ppf(np.array([0.5]))
 
     def std(self) -> Array:
-        lower, upper = self.ppf(special.ndtr(np.array([[-1.0], [1.0]])))
+        lower, upper = self.interval(2 * special.ndtr(-1.0))
         return np.asarray((upper - lower) / 2)
+
+
+class _Simulated(_AboutMedian, Empirical):
+    """Draws of such a function."""
+
+
+@dataclass(frozen=True)
+class _OfIndex(_AboutMedian, Blockwise):
+    """A rising function of the index, whose quantiles are therefore the index's, transformed."""
+
+    index: Distribution
+    f: Callable[[Array], Array]
+
+    @cached_property
+    def _table(self) -> Empirical:
+        return Empirical(self.f(quantiles(self.index)))
+
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        return method(self._table, x)
+
+    @property
+    def pieces(self) -> int:
+        return self.index.pieces
+
+    def ppf(self, q: Array) -> Array:
+        return self.f(self.index.ppf(q))
+
+    def isf(self, q: Array) -> Array:
+        return self.f(self.index.isf(q))
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self.f(np.array(self.index.interval(alpha)))
+        return lower, upper
+
+    def hpd(self, alpha: float) -> tuple[Array, Array]:
+        return self._table.hpd(alpha)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,9 +233,12 @@ class RobustOutcome(OutcomeLikelihood):
         if self.which == "linear":
             return linear(rows.X, offset)
         if self.outcome.cut_points or self.outcome.has_variance:
-            return _AboutMedian(self._simulated(posterior, rows))
-        with np.errstate(over="ignore"):
-            return _AboutMedian(self.outcome.mean(quantiles(linear(rows.X, offset)), {}))
+            return _Simulated(self._simulated(posterior, rows))
+        return _OfIndex(linear(rows.X, offset), self._mean)
+
+    @np.errstate(over="ignore")
+    def _mean(self, index: Array) -> Array:
+        return self.outcome.mean(index, {})
 
     def _index_weights(self, rows: Rows) -> Array:
         """The weights on `whole` of each row's index, less the average of any cut points."""
@@ -216,10 +255,7 @@ class RobustOutcome(OutcomeLikelihood):
         df = cast(Adjusted, whole(posterior)).df_of(self._index_weights(rows))
         df = np.exp(np.floor(np.log(df) / _DF_STEP) * _DF_STEP)
         for own in np.unique(df).tolist():
-            yield (
-                np.flatnonzero(df == own),
-                posterior.at(own).sample(size, np.random.default_rng(0)),
-            )
+            yield np.flatnonzero(df == own), posterior.fixed_sample(own, size)
 
     def _simulated(self, posterior: Posterior, rows: Rows) -> Array:
         """Draws of each row's prediction; NaN if it rests on one cluster through a cut point."""

@@ -43,9 +43,10 @@ def truncate(
         return own
     if isinstance(posterior, Adjusted):
         df, seed = _df_of(posterior, region), int(rng.integers(2**63))
-        each = posterior.then(partial(_truncated, region, size, seed))
-        log_region = truncate(posterior.at(df), region, size, rng)[1]
-        return replace(each, central_df=df, student=False), log_region
+        central, log_region = truncate(posterior.at(df), region, size, np.random.default_rng(seed))
+        each = posterior.then(partial(_truncated, region, size, seed)).with_knots(df)
+        each.keep(df, central)
+        return each, log_region
     if isinstance(posterior, Embedded):
         free, log_region = truncate(posterior.free, region.through(posterior.space), size, rng)
         return replace(posterior, free=free), log_region

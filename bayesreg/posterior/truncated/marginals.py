@@ -1,21 +1,34 @@
-"""Marginals under one inequality, for quantities that move almost in step with the restricted one.
+"""Marginals under one inequality, as integrals over the restricted quantity T.
 
-A fixed rule in T would leave such a marginal a staircase, so each integral is split at its step.
+A fixed rule in T serves most quantities. It would make a staircase of one that moves almost in
+step with T, so there each integral is split at its step.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.distributions.base import Distribution, invert
-from bayesreg.distributions.rules import tanh_sinh
-from bayesreg.distributions.student import StudentMixture, log_sum_exp, t_cdf
+from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg.distributions.base import (
+    Blockwise,
+    Distribution,
+    existing_mean,
+    existing_spread,
+    invert,
+)
+from bayesreg.distributions.rules import gauss_rules, tanh_sinh
+from bayesreg.distributions.student import StudentMixture, log_sum_exp, t_cdf, t_variance
 from bayesreg.distributions.tails import log_t_interval, log_t_pdf
 from bayesreg.posterior.truncated.tilting import Polytope
 
 _DISTANCES, _WEIGHTS = tanh_sinh(step=1 / 20, reach=3.1)
 _NODES, _WEIGHTS = np.append(_DISTANCES, 1 - _DISTANCES), np.tile(_WEIGHTS, 2)
+_GAUSS_NODES = (2, 4, 7, 12, 20)
+_PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 1])  # shares of the quantities
+_MATCH = 2e-8  # of two rules' quantiles, in scales; solving the whole rule is little closer
 _LEAST_TAIL = 1e-16  # the rule resolves no smaller probability
 _WIDEST = 1e100  # a bracket of this many widths holds any quantile, and its square is finite
 
@@ -26,7 +39,7 @@ def variance_factor(T: Array, df: float) -> Array:
 
 
 @dataclass(frozen=True)
-class SelectionT(Distribution):
+class _Selection(Distribution):
     """A mixture of J selection-t distributions (Arellano-Valle, Branco and Genton 2006).
 
     Each is loc + slope·T + residual·W for a standard bivariate t, given lower < T < upper.
@@ -38,8 +51,116 @@ class SelectionT(Distribution):
     residual: Array
     df: float
     bounds: Array  # (2, J) of T
-    reach: Array  # (2, J) the same, cut where the density of T is negligible
     support: Array  # (2, m) of the quantities
+
+    def logpdf(self, x: Array) -> Array:
+        """The log density by Bayes' rule: p(x) Pr(region | x) / Pr(region)."""
+        scale = np.hypot(self.slope, self.residual)
+        lower, upper = self.bounds[:, :, None]
+        with np.errstate(all="ignore"):
+            z = (x[..., None, :] - self.loc) / scale
+            centre = z * self.slope / scale
+            spread = self.residual / scale * np.sqrt(variance_factor(z, self.df))
+            low, high = (lower - centre) / spread, (upper - centre) / spread
+            bounded = np.isfinite(self.support).any(axis=0)
+            given = np.where(bounded, 0, log_t_interval(low, high, self.df + 1))
+            untruncated = log_t_pdf(z, self.df) - np.log(scale)
+            each = untruncated + given - log_t_interval(lower, upper, self.df)
+        density = log_sum_exp(each + np.log(self.weights)[:, None], axis=-2)
+        outside = (x < self.support[0]) | (x > self.support[1]) | np.isinf(x)
+        return np.where(outside, -np.inf, density)
+
+
+@dataclass(frozen=True)
+class FixedRule(_Selection, Blockwise):
+    """By a fixed rule in T. Its J N components are never held for many quantities at once."""
+
+    T: Array  # (J, N)
+    masses: Array  # (J, N), summing to one
+    limit: Array  # (m,) moments exist below this order, if they do given T
+
+    def mixture(self, columns: Indices | slice) -> StudentMixture:
+        """Some of the quantities, with a t for each node."""
+        loc, slope, residual = (x[:, None, columns] for x in (self.loc, self.slope, self.residual))
+        T, shape = self.T[:, :, None], (self.T.size, -1)
+        centres, scales = loc + T * slope, np.sqrt(variance_factor(T, self.df)) * residual
+        terms = self.masses.ravel(), centres.reshape(shape), scales.reshape(shape)
+        return StudentMixture(*terms, self.df + 1, self.limit[columns], smooth=True)
+
+    def _blocks(self, columns: Indices) -> Iterator[tuple[Indices, StudentMixture]]:
+        step = max(SMALL_BLOCK // self.T.size, 8)
+        for start in range(0, len(columns), step):
+            yield columns[start : start + step], self.mixture(columns[start : start + step])
+
+    def _join(self, method: Callable[[Distribution, Array], Array], x: Array) -> Array:
+        x = np.broadcast_to(x, (*x.shape[:-1], len(self.limit)))
+        blocks = self._blocks(np.arange(len(self.limit)))
+        return np.concatenate([method(part, x[..., at]) for at, part in blocks], axis=-1)
+
+    @property
+    def tail_index(self) -> Array:  # type: ignore[override]
+        return np.minimum(self.df + 1, self.limit)
+
+    @property
+    def pieces(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array, Array, Array]:
+        """The mean, and the parts of the variance: between components, along T, and the rest."""
+        mean_T = (self.masses * self.T).sum(axis=1, keepdims=True) / self.weights[:, None]
+        means = self.loc + mean_T * self.slope
+        between = self.weights @ (means - self.weights @ means) ** 2
+        along = (self.masses * (self.T - mean_T) ** 2).sum(axis=1) @ self.slope**2
+        rest = (self.masses * variance_factor(self.T, self.df)).sum(axis=1) @ self.residual**2
+        return self.weights @ means, between, along, rest
+
+    def mean(self) -> Array:
+        return existing_mean(self._moments[0], self.tail_index)
+
+    def std(self) -> Array:
+        _, between, along, rest = self._moments
+        variance = between + along + rest * t_variance(self.df + 1)
+        return existing_spread(np.sqrt(variance), self.tail_index)
+
+    def _by_fewest_nodes(self, quantiles: Callable[[StudentMixture], Array]) -> Array:
+        """The less that a quantity moves with T, the shorter the Gauss rule that it needs.
+
+        A rule serves the quantities up to the last of some probes on which it matches the whole.
+        """
+        _, _, along, rest = self._moments
+        order, done = np.argsort(along / rest), 0
+        ranks = np.unique(((len(order) - 1) * _PROBES).astype(np.intp))
+        probes = self.mixture(order[ranks])
+        exact, unit = quantiles(probes), probes.weights @ probes.scale
+        found = np.empty((*exact.shape[:-1], len(order)))
+        for T, masses in [*gauss_rules(self.T, self.masses, _GAUSS_NODES), (self.T, self.masses)]:
+            rule, end = replace(self, T=T, masses=masses), len(order)
+            if T is not self.T:
+                right = np.abs(quantiles(rule.mixture(order[ranks])) - exact) < _MATCH * unit
+                passed = np.logical_and.accumulate(np.atleast_2d(right).all(axis=0))
+                end = ranks[passed].max(initial=done - 1) + 1
+            for at, part in rule._blocks(order[done:end]):
+                found[..., at] = quantiles(part)
+            if (done := end) == len(order):
+                break
+        return found
+
+    def ppf(self, q: Array) -> Array:
+        if q.shape[-1] > 1 or q.ndim > 2 or not ((q > 0) & (q < 1)).all():
+            return super().ppf(q)
+        return self._by_fewest_nodes(lambda part: part.ppf(q))
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        lower, upper = self._by_fewest_nodes(lambda part: np.array(part.interval(alpha)))
+        return lower, upper
+
+
+@dataclass(frozen=True)
+class SelectionT(_Selection):
+    """By integrals that are split at each quantity's step."""
+
+    reach: Array  # (2, J) the bounds of T, cut where its density is negligible
     moments: StudentMixture  # a fixed rule, which is right for these
 
     @property
@@ -97,23 +218,6 @@ class SelectionT(Distribution):
 
     def sf(self, x: Array) -> Array:
         return self._mirrored().cdf(-x)
-
-    def logpdf(self, x: Array) -> Array:
-        """The log density by Bayes' rule: p(x) Pr(region | x) / Pr(region)."""
-        scale = np.hypot(self.slope, self.residual)
-        lower, upper = self.bounds[:, :, None]
-        with np.errstate(all="ignore"):
-            z = (x[..., None, :] - self.loc) / scale
-            centre = z * self.slope / scale
-            spread = self.residual / scale * np.sqrt(variance_factor(z, self.df))
-            low, high = (lower - centre) / spread, (upper - centre) / spread
-            bounded = np.isfinite(self.support).any(axis=0)
-            given = np.where(bounded, 0, log_t_interval(low, high, self.df + 1))
-            untruncated = log_t_pdf(z, self.df) - np.log(scale)
-            each = untruncated + given - log_t_interval(lower, upper, self.df)
-        density = log_sum_exp(each + np.log(self.weights)[:, None], axis=-2)
-        outside = (x < self.support[0]) | (x > self.support[1]) | np.isinf(x)
-        return np.where(outside, -np.inf, density)
 
     def _lower_quantile(self, q: Array, columns: Indices) -> Array:
         def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:

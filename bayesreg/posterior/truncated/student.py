@@ -15,12 +15,15 @@ from bayesreg.distributions.rules import gauss_legendre
 from bayesreg.distributions.student import StudentMixture, log_sum_exp, t_variance
 from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
+from bayesreg.posterior.draws import apply
 from bayesreg.posterior.mixture import Components, mask_covariance
-from bayesreg.posterior.truncated.marginals import SelectionT, variance_factor
+from bayesreg.posterior.truncated.marginals import FixedRule, SelectionT, variance_factor
 from bayesreg.posterior.truncated.region import Truncation
 
 _NODES, _WEIGHTS = gauss_legendre(16)
 _MOST_PANELS = 16  # a quantity that would need more is a `SelectionT`
+_MANY = 48  # quantities, from which it pays to look for a few nodes that serve them all
+_CANCELS = 0.01  # a smaller share of a variance loses digits if it is found by subtraction
 _LEAST_WEIGHT = 1e-15  # a lighter component is lost in rounding
 _DEPTH = 80  # twice the fall in log density, e^−40, past which T is lost in rounding
 _PARALLEL = 1e-14  # rows that are proportional to this relative error are multiples
@@ -100,12 +103,7 @@ class TruncatedT(Posterior):
     def predictive(self, conditional: Conditional) -> Distribution:
         mixture, parts = self.truncation.tilted, self._parts
         quantities = conditional(mixture.mixed(mixture.nodes[self._kept]))
-        loc = parts.project(quantities)[0]
-        # Each quantity is loc + slope·T + residual·W, with W uncorrelated with T.
-        loadings = parts.loadings(quantities.A)
-        slope = np.einsum("jmr,jr->jm", loadings, self._direction)
-        free = loadings - slope[:, :, None] * self._direction[:, None, :]
-        residual = np.sqrt((free**2).sum(axis=2) + parts.s2[:, None] * quantities.noise)
+        loc, slope, residual = self._given_T(quantities)
         support = self._support(quantities)
         residual[:, np.isfinite(support).any(axis=0)] = 0
         panels = self._panels_needed(slope, residual)
@@ -114,21 +112,38 @@ class TruncatedT(Posterior):
         tail_index = np.minimum(mixture.mixing_tail_index(quantities), self._tail_index)
         tail_index = np.where(np.isfinite(support).all(axis=0), np.inf, tail_index)
 
-        def given_T(columns: Mask) -> StudentMixture:
-            centres = loc[:, None, columns] + T[:, :, None] * slope[:, None, columns]
-            scales = np.sqrt(variance_factor(T, parts.df))[:, :, None] * residual[:, None, columns]
-            terms = weights.ravel(), centres.reshape(T.size, -1), scales.reshape(T.size, -1)
-            return StudentMixture(*terms, parts.df + 1, tail_index[columns], smooth=True)
+        def terms(columns: Mask) -> tuple[Array, Array, Array, Array, float, Array, Array]:
+            own = loc[:, columns], slope[:, columns], residual[:, columns]
+            bounds = np.array([self._lower, self._upper])
+            return self._weights, *own, parts.df, bounds, support[:, columns]
+
+        def rule(columns: Mask) -> FixedRule:
+            return FixedRule(*terms(columns), T, weights, tail_index[columns])
+
+        def whole(columns: Mask) -> StudentMixture:
+            return rule(columns).mixture(slice(None))
 
         def selection(columns: Mask) -> SelectionT:
-            terms = loc[:, columns], slope[:, columns], residual[:, columns]
-            limits = np.array([self._lower, self._upper]), self._reach, support[:, columns]
-            return SelectionT(self._weights, *terms, parts.df, *limits, given_T(columns))
+            return SelectionT(*terms(columns), self._reach, whole(columns))
 
+        many = ~steep & residual.all(axis=0)
+        many &= many.sum() >= _MANY
         multiples = steep & ~residual.any(axis=0)  # apart from the others, since they cost far less
-        kinds = [(~steep, given_T), (multiples, selection), (steep & ~multiples, selection)]
+        kinds = [(many, rule), (~steep & ~many, whole)]
+        kinds += [(multiples, selection), (steep & ~multiples, selection)]
         pieces = [(np.flatnonzero(which), kind(which)) for which, kind in kinds if which.any()]
         return pieces[0][1] if len(pieces) == 1 else Stacked(pieces)
+
+    def _given_T(self, quantities: LinearPredictive) -> tuple[Array, Array, Array]:
+        """Each quantity is loc + slope·T + residual·W, with W uncorrelated with T."""
+        parts, A = self._parts, quantities.A
+        loc, variance = parts.project(quantities._replace(noise=0.0))
+        slope = apply(A, apply(parts.basis, parts.scales * self._direction))
+        left = variance - slope**2
+        if (close := (left < _CANCELS * variance).any(axis=0)).any():
+            along = slope[:, close, None] * self._direction[:, None, :]
+            left[:, close] = ((parts.loadings(A[..., close, :]) - along) ** 2).sum(axis=2)
+        return loc, slope, np.sqrt(left + parts.s2[:, None] * quantities.noise)
 
     def _support(self, quantities: LinearPredictive) -> Array:
         """(2, m) limits of each quantity, which only a multiple of the restricted one has."""

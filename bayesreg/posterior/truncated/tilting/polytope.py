@@ -21,6 +21,8 @@ _MOST_POINTS = 200_000  # spent on reaching that target
 _BATCH = 16_384  # draws at a time, to stay in cache
 _PILOT = 200  # draws that show whether the region is likely
 _LIKELY = 0.2  # above this probability plain rejection is the quicker
+_SET_UP = 4000  # finding the tilts costs as much as this many draws with them
+_FEWEST_HITS = 6  # in the pilot, which a hopeless region could not pass by luck
 _HOPELESS, _FAIR_TRIAL = 1e-3, 100_000  # give up if this share of this many is accepted
 _EDGE = 1e-15  # uniforms stay this far from 0 and 1, whose quantiles are infinite
 _TOO_HARD = (
@@ -103,7 +105,8 @@ class Polytope:
             return y[:, (faces @ y > 0).all(axis=0) & (y[0] > 0)]
 
         with np.errstate(all="ignore"):
-            if plain(_PILOT, rng).shape[1] > _PILOT * _LIKELY:
+            needed = max(_PILOT * _LIKELY * size / (size + _SET_UP), _FEWEST_HITS)
+            if plain(_PILOT, rng).shape[1] > needed:
                 y = _collect(plain, size, rng)
             else:
                 proposal, rotation = self._tilted

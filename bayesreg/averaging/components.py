@@ -18,12 +18,10 @@ from bayesreg.linalg.triangular import add_rows
 
 WHOLE = 2**16  # a mixture with up to this many components is kept whole
 SAMPLED = 2**12  # a larger one is represented by this many
-_MATCHING_GAIN = 5  # matching two moments divides the sampling variance of a quantile by about this
-_NEGLIGIBLE_VARIANCE = 1e-8  # an error of 1e-4 sds
 _NODES_A_MODEL = 16  # about how many values of g matter within one model
 _STORED_NUMBERS = 2**24  # in the models' factors, which bounds their count when terms are wide
 _FEWEST_MODELS = 64  # that are fitted, however wide
-_NEGLIGIBLE = 1e-13  # a probability of g that would not show in any answer
+_NEGLIGIBLE = 1e-13  # a probability that would not show in any answer
 _SWEEPS = 3  # of raking, which starts close to its targets
 
 
@@ -47,12 +45,16 @@ class Components(WeightedSample):
     shrinkage: Array  # s = g / (1 + g)
     squares: Array  # S
 
+    def given(self, loc: Array, variance: Array) -> tuple[Array, Array]:
+        """Each one's Aβ has location s Ab, and m times its squared scale is S s A(X'X)⁻¹A'."""
+        return self.shrinkage[:, None] * loc, (self.squares * self.shrinkage)[:, None] * variance
+
 
 class FittedModels:
     """The models that represent `average`, each fitted by least squares."""
 
     def __init__(self, average: ModelAverage, rng: np.random.Generator) -> None:
-        self.space, self.g_prior = average.space, average.g_prior
+        self.average, self.space, self.g_prior = average, average.space, average.g_prior
         self.sample, self.limit = _models_to_fit(average, rng)
         self.weights = self.sample.weights
         self.q, self.u = np.empty(len(self.weights), dtype=np.intp), np.empty(len(self.weights))
@@ -82,18 +84,16 @@ class FittedModels:
     @cached_property
     def fewer_components(self) -> Components:
         """A sample of them for predictions, which come by the thousand."""
-        return self.components.thinned(SAMPLED, np.random.default_rng(self._seed))
+        whole = self.components
+        if whole.exact and len(whole.weights) <= SAMPLED:
+            whole = replace(whole, weights=np.where(whole.weights > _NEGLIGIBLE, whole.weights, 0))
+        return whole.thinned(SAMPLED, np.random.default_rng(self._seed))
 
-    @cached_property
-    def fewest_components(self) -> Components:
-        """A smaller sample that does as well, once it is matched to a known mean and variance."""
-        fewer, size = self.fewer_components, _FEWEST_MODELS
-        while size < len(fewer.weights):
-            sample = fewer.thinned(size, np.random.default_rng(self._seed))
-            if sample.variance <= _MATCHING_GAIN * fewer.variance + _NEGLIGIBLE_VARIANCE:
-                return sample
-            size += size // 8
-        return fewer
+    def raked(self, components: Components) -> Components:
+        """A sample of components, reweighted to have each term as often as the posterior does."""
+        own, models = components.own, self.sample.models[components.model]
+        sample = WeightedModels(components.weights, own, None, models)
+        return replace(components, weights=_rake(sample, self.average))
 
     def project(self, A: Array, wanted: Indices) -> tuple[Array, Array]:
         """Ab and the diagonal of A(X'X)⁻¹A' in the `wanted` models, one row a model."""
@@ -120,6 +120,18 @@ class FittedModels:
             spread[:, joint] = np.einsum("bjm,bjm->bm", loadings, loadings)
             variance[place[models]] = spread
         return loc[place[wanted]], variance[place[wanted]]
+
+    def dense(self, wanted: Indices) -> tuple[Array, Array]:
+        """b and F, with (X'X)⁻¹ = F'F, in the `wanted` models, with zeros for absent slopes."""
+        distinct, which = np.unique(wanted, return_inverse=True)
+        p, most = len(self.space.columns), self.q[distinct].max()
+        b, F = np.zeros((len(distinct), p)), np.zeros((len(distinct), most, p))
+        for batch in self.batches:
+            models, columns, slopes, roots = batch.select(np.isin(batch.models, distinct))
+            if len(models):
+                at = distinct.searchsorted(models)[:, None]
+                b[at, columns], F[at, : columns.shape[1], columns] = slopes, roots
+        return b[which], F[which]
 
     @cached_property
     def moments(self) -> ModelMoments:

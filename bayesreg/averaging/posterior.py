@@ -15,16 +15,15 @@ from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.bayes_factors import MixedG
 from bayesreg.averaging.components import Components, FittedModels
+from bayesreg.averaging.intervals import ComponentSample, samples_to_try
 from bayesreg.averaging.spike_and_slab import SpikeAndSlab
 from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
 from bayesreg.distributions.positive import InverseGammaMixture
-from bayesreg.distributions.sampled import LEAST_ALPHA, SampledMixture
-from bayesreg.distributions.student import t_variance
+from bayesreg.distributions.sampled import LEAST_ALPHA
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.mixture import mask_covariance
 
 _MANY_SLOPES = 200  # beyond this, a search finds sds without the covariance matrix
-_MOST_MOVED, _MOST_STRETCHED = 0.1, 0.05  # in sds; a sample further off has the wrong shape too
 _LEAST_DF = 8  # with heavier tails, the variance says little about the body
 
 
@@ -40,6 +39,11 @@ class AveragedPosterior(Posterior):
     @cached_property
     def fitted(self) -> FittedModels:
         return FittedModels(self.average, np.random.default_rng(self.seed))
+
+    @cached_property
+    def samples(self) -> list[ComponentSample]:
+        """Samples of the components, for predictive intervals."""
+        return samples_to_try(self.fitted, np.random.default_rng(self.seed))
 
     @cached_property
     def mean(self) -> Array:
@@ -176,41 +180,34 @@ class AveragedMarginals(Blockwise):
         return self._unit * np.concatenate(errors)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        if not self.few or self._components.exact or alpha < LEAST_ALPHA:
-            return self._ends(SpikeAndSlab.interval, alpha)
-        shape, matched = self._matched()
-        ends = np.empty((2, len(self.A)))
-        if matched.any():
-            ends[:, matched] = (
-                shape if matched.all() else shape.take(np.flatnonzero(matched))
-            ).interval(alpha)
-        if (rest := ~matched).any():
-            others = replace(self, A=self.A[rest], shift=self.shift[rest], noise=self.noise[rest])
-            ends[:, rest] = others._ends(SpikeAndSlab.interval, alpha)
+        ends, pending = np.empty((2, len(self.A))), np.ones(len(self.A), dtype=bool)
+        sampled = self.few and not self._components.exact
+        if sampled and alpha >= LEAST_ALPHA and self.posterior.space.df > _LEAST_DF:
+            ends, pending = self._matched_intervals(alpha)
+        if pending.any():
+            rest = replace(
+                self, A=self.A[pending], shift=self.shift[pending], noise=self.noise[pending]
+            )
+            ends[:, pending] = (self if pending.all() else rest)._ends(SpikeAndSlab.interval, alpha)
         return ends[0], ends[1]
 
-    @np.errstate(all="ignore")
-    def _matched(self) -> tuple[SampledMixture, Mask]:
-        """A small sample of the components, moved and stretched to the known mean and variance.
-
-        That removes most of the sample's error. It serves the quantities that need little of it.
-        """
-        components, df = self.posterior.fitted.fewest_components, float(self.posterior.space.df)
-        weights, (loc, variance) = components.weights, self._project(slice(None), components)
-        moved = self.A @ self.posterior.mean - weights @ loc
-        loc -= weights @ loc
-        stretch = np.sqrt(self._variance / (weights @ loc**2 + weights @ variance * t_variance(df)))
-        matched = (moved**2 < _MOST_MOVED**2 * self._variance) & (
-            np.abs(stretch - 1) < _MOST_STRETCHED
-        )
-        matched &= variance.all(axis=0) & (df > _LEAST_DF)
-        stretch *= self._unit
-        loc, scale = self.centre() + stretch * loc, stretch * np.sqrt(variance)
-        return SampledMixture(weights, loc, scale, df, variance=components.variance), matched
+    def _matched_intervals(self, alpha: float) -> tuple[Array, Mask]:
+        """Each one's ends from the smallest sample that serves it, and those that none does."""
+        ends, pending = np.zeros((2, len(self.A))), np.ones(len(self.A), dtype=bool)
+        variance = np.where(self._variance > 0, self._variance, 1)
+        A, noise = self.A / np.sqrt(variance)[:, None], self.noise / variance
+        share = 1 - self.noise_variance / variance
+        for sample in self.posterior.samples:
+            if len(at := np.flatnonzero(pending & (share <= sample.most_share))):
+                found, trusted = sample.intervals(
+                    A[at], noise[at], A[at] @ self.posterior.mean, alpha
+                )
+                ends[:, at[trusted]], pending[at[trusted]] = found, False
+        return self.centre() + self._unit * np.sqrt(variance) * ends, pending
 
     @property
     def pieces(self) -> int:
-        return 2000  # the components are mixed a few rows at a time
+        return 1000  # the components are mixed a few rows at a time
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
         return self._ends(SpikeAndSlab.hpd, alpha)
@@ -252,13 +249,15 @@ class AveragedMarginals(Blockwise):
     def _first(self) -> SpikeAndSlab:
         return self._mixture(self._row_blocks()[0])
 
-    def _project(self, rows: slice, components: Components | None = None) -> tuple[Array, Array]:
+    def _project(self, rows: slice) -> tuple[Array, Array]:
         """Locations and squared scales, (components, quantities), in the space's units."""
-        components = components or self._components
-        loc, variance = self.posterior.fitted.project(self.A[rows], components.model)
-        shrinkage = components.shrinkage[:, None]
-        s2 = components.squares[:, None] / self.posterior.space.df
-        return shrinkage * loc, s2 * (shrinkage * variance + self.noise[rows])
+        components = self._components
+        loc, variance = components.given(
+            *self.posterior.fitted.project(self.A[rows], components.model)
+        )
+        return loc, (
+            variance + np.outer(components.squares, self.noise[rows])
+        ) / self.posterior.space.df
 
     def _mixture(self, rows: slice) -> SpikeAndSlab:
         space, average = self.posterior.space, self.posterior.average

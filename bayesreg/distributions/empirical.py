@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, single
 from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
 from bayesreg.distributions.student import StudentMixture
@@ -126,13 +127,18 @@ class CentredDraws:
 
     def __init__(self, draws: Array, chains: int) -> None:
         self.draws, self.chains, self.median = draws, chains, np.median(draws, axis=0)
-        self.gaps = np.ascontiguousarray((draws - self.median).T)
 
     @cached_property
     def root(self) -> Array:
         """F, where the covariance is F'F."""
-        deviations = (self.gaps.T - self.gaps.mean(axis=1)) / np.sqrt(len(self.draws) - 1)
+        deviations = (self.draws - self.draws.mean(axis=0)) / np.sqrt(len(self.draws) - 1)
         return np.asarray(np.linalg.qr(deviations, mode="r"))
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """Q' and R, where the draws are median + QR. Q is orthonormal, and in single precision."""
+        Q, R = np.linalg.qr(self.draws - self.median)
+        return single(np.ascontiguousarray(Q.T)), R
 
 
 @dataclass(frozen=True)
@@ -179,16 +185,29 @@ class LinearEmpirical(Blockwise):
         return self._whole.rvs(size, rng)
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        # Single precision sorts quicker, and keeps seven digits of a distance from the centre.
-        gaps, unit = self.beta.gaps, np.where(self._sd > 0, self._sd, 1)
-        S, A = gaps.shape[1], self.A / unit[:, None]
+        # Single precision is quicker. With orthonormal factors nothing cancels, so it keeps six
+        # digits of a distance from the centre.
+        Q, R = self.beta.factors
+        A, S = self.A @ R.T, Q.shape[1]
+        unit = np.linalg.norm(A, axis=1)
+        A = single(A / np.where(unit > 0, unit, 1)[:, None])
         low, high = np.ceil(np.array([alpha / 2, 1 - alpha / 2]) * S).astype(int).clip(1) - 1
-        ends, step = np.empty((2, len(A))), max(SMALL_BLOCK // S, 8)
+        ends, step = np.empty((2, len(A)), np.int32), max(SMALL_BLOCK // S, 8)
         for start in range(0, len(A), step):
-            values = (A[start : start + step] @ gaps).astype(np.float32)
+            values = _reorder((A[start : start + step] @ Q).view(np.int32))
             values.partition(high, axis=1)
             ends[1, start : start + step] = values[:, high]
             values[:, : high + 1].partition(low, axis=1)
             ends[0, start : start + step] = values[:, low]
-        lower, upper = self.A @ self.beta.median + self.shift + unit * ends
+        lower, upper = (
+            self.A @ self.beta.median + self.shift + unit * _reorder(ends).view(np.float32)
+        )
         return lower, upper
+
+
+def _reorder(bits: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Floats' bits as integers in the floats' order, which sort twice as fast; and back again."""
+    flips = bits >> 31
+    flips &= 0x7FFFFFFF
+    bits ^= flips
+    return bits

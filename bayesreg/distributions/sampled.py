@@ -5,40 +5,28 @@ its mean, only the first moments of their locations, scales and degrees of freed
 rule with those moments then gives the same intervals from a dozen components.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from scipy import special
 
-from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Indices, Mask, single
 from bayesreg._util.tolerances import TINY_BLOCK
-from bayesreg.distributions.student import StudentMixture
-from bayesreg.distributions.tabulated import tabulated_t
+from bayesreg.distributions.base import invert
+from bayesreg.distributions.student import StudentMixture, t_ppf
+from bayesreg.distributions.tabulated import RoughT
 
 LEAST_ALPHA = 0.005  # further out, a few extreme components decide the tails
-_LEAST_DF = 1.0  # below this a table of the cdf would be very long
-_LEAST_SPREAD = 1e-7  # a relative sd of the scales that may be rounding error
+_LEAST_DF = 1.0  # below this the ends lie beyond the fine part of the table
+_MOST_DFS = 16  # tables for one mixture; draws of df are rounded to the means of so many groups
+_LEAST_SPREAD = 1e-6  # a relative sd of the scales that may be rounding error
+_TOLERANCE = 0.02  # in probits; Newton's last step leaves about its square
+_SMOOTH = 5.0  # a spread of the mixture, where its components are about 1 wide
+_SIDES = np.array([[1.0], [-1.0]])
 # Gauss–Hermite rules for a standard normal, as pairs of a node and its weight.
 _TWO_POINTS = [(-1.0, 1 / 2), (1.0, 1 / 2)]
 _THREE_POINTS = [(-(3**0.5), 1 / 6), (0.0, 2 / 3), (3**0.5, 1 / 6)]
-
-
-class TabulatedMixture(StudentMixture):
-    """A mixture with few distinct degrees of freedom, whose quantiles come from tables of the t."""
-
-    _tolerance = 0.02  # whose square, which Newton's last step leaves, is lost in Monte Carlo error
-
-    def _standard(self, z: Array) -> tuple[Array, Array]:
-        if np.min(self.df) < _LEAST_DF:
-            return super()._standard(z)
-        if isinstance(self.df, float):
-            return tabulated_t(z, self.df)
-        cdf, pdf = np.empty((2, *z.shape))
-        for df in np.unique(self.df):
-            same = self.df[:, 0] == df
-            cdf[same], pdf[same] = tabulated_t(z[same], float(df))
-        return cdf, pdf
 
 
 @dataclass(frozen=True)
@@ -46,69 +34,133 @@ class SampledMixture(StudentMixture):
     """A mixture whose components are independent draws, so that it has Monte Carlo error."""
 
     proportional: bool = False  # each quantity's scales are a multiple of the first one's
-    #: The sampling variance of a weighted mean of values of unit variance, if not Σ weight².
-    variance: float | None = None
 
     def mcse(self) -> Array:
         return np.asarray(np.sqrt(self.weights**2 @ (self.loc - self._centre) ** 2))
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        """By the Gauss rule, for each quantity in which it adds little to the Monte Carlo error."""
-        if alpha < LEAST_ALPHA or not self.scale.all():
+        own = self.scale[:, :1] if self.proportional else self.scale
+        regular = own.all() and self.scale[0].all() and np.min(self.df) >= _LEAST_DF
+        if alpha < LEAST_ALPHA or not regular:
             return super().interval(alpha)
-        rule, adequate = _gauss_rule(self, alpha)
-        ends = np.empty((2, len(adequate)))
-        whole: StudentMixture = self
-        if isinstance(self.df, float):
-            whole = TabulatedMixture(self.weights, self.loc, self.scale, self.df)
-        for mixture, columns in (rule, adequate), (whole, ~adequate):
-            which, step = np.flatnonzero(columns), max(TINY_BLOCK // len(mixture.weights), 32)
-            for part in (which[i : i + step] for i in range(0, len(which), step)):
-                ends[:, part] = StudentMixture.interval(mixture.take(part), alpha)
-        return ends[0], ends[1]
+        centre, relative = self.weights @ self.loc, own / (self.weights @ own)
+        width = self.scale[0] / relative[0]
+        loc = single((self.loc - centre).T)
+        loc /= single(width)[:, None]
+        standard = StandardMixtures(self.weights, loc, single(relative.T), self.df)
+        lower, upper = centre + width * standard.interval(alpha, float(self.weights @ self.weights))
+        return lower, upper
+
+
+@dataclass(frozen=True)
+class StandardMixtures:
+    """m mixtures of t's about zero, in units that make a component about 1 wide.
+
+    Single precision is then ample, and several times quicker than double.
+    """
+
+    weights: Array  # (J,)
+    loc: Array  # (m, J)
+    scale: Array  # (m, J), or (1, J) if all share it
+    df: float | Array  # one float, or (J, 1)
+
+    def interval(self, alpha: float, variance: float) -> Array:
+        """The (2, m) ends, where a weighted mean of unit variates has this sampling `variance`."""
+        rule, adequate = _gauss_rule(self, alpha, variance)
+        z = t_ppf(np.array(alpha / 2), float(np.median(self.df)))
+        spread = np.sqrt((rule.loc**2 + rule.scale**2) @ rule.weights)
+        ends = rule._solve(alpha, z * _SIDES * spread, _TOLERANCE)
+        if len(rest := np.flatnonzero(~adequate)):
+            whole = self if len(rest) == len(adequate) else self.take(rest)
+            # Components that are narrow beside their spread make a staircase of the cdf.
+            tolerance = _TOLERANCE if spread[rest].max() < _SMOOTH else _TOLERANCE**2
+            ends[:, rest] = whole._solve(alpha, ends[:, rest], tolerance)
+        return ends
+
+    def take(self, rows: Indices | slice) -> "StandardMixtures":
+        scale = self.scale if len(self.scale) == 1 else self.scale[rows]
+        return replace(self, loc=self.loc[rows], scale=scale)
+
+    def _solve(self, alpha: float, start: Array, tolerance: float) -> Array:
+        """The ends by Newton's method. The upper end is minus the mirror image's lower end."""
+        m, weights = len(self.loc), single(self.weights)
+        t = RoughT(_grouped(self.weights, self.df))
+        precision = np.broadcast_to(1 / self.scale, self.loc.shape)
+        step = max(TINY_BLOCK // len(weights), 1)
+
+        def tail_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
+            found, (upper, rows) = np.empty((2, len(x))), np.divmod(which, m)
+            at = single(np.where(upper, -x, x))[:, None]
+            for part in (slice(i, i + step) for i in range(0, len(x), step)):
+                z, slope = self.loc[rows[part]], precision[rows[part]]
+                np.subtract(at[part], z, out=z)
+                z *= slope
+                cdf, pdf = t(z)
+                pdf *= slope
+                found[:, part] = cdf @ weights, pdf @ weights
+            return np.where(upper, 1 - found[0], found[0]), found[1]
+
+        # A mixture's quantile lies between those of its components.
+        z = t_ppf(np.array(alpha / 2), float(np.min(self.df)))
+        reach = np.tile(np.abs(self.loc).max(axis=1) - z * self.scale.max(axis=1), 2)
+        q, unit = np.full(2 * m, alpha / 2), np.ones(2 * m)
+        x = invert(tail_and_pdf, q, (-reach, reach), (start * _SIDES).ravel(), unit, tolerance)
+        return np.asarray(x.reshape(2, m) * _SIDES)
+
+
+def _grouped(weights: Array, df: float | Array) -> Array:
+    """Each component's df, rounded to the harmonic mean of the components with a like df."""
+    each = np.ravel(df)
+    if len(np.unique(each)) <= _MOST_DFS:
+        return each
+    group = each.argsort().argsort() * _MOST_DFS // len(each)
+    return np.asarray((np.bincount(group, weights) / np.bincount(group, weights / each))[group])
 
 
 @np.errstate(all="ignore")
-def _gauss_rule(mixture: SampledMixture, alpha: float) -> tuple[StudentMixture, Mask]:
-    """A few components with the mixture's moments, and the quantities whose intervals they serve.
+def _gauss_rule(
+    mixtures: StandardMixtures, alpha: float, variance: float
+) -> tuple[StandardMixtures, Mask]:
+    """A few components with the mixtures' moments, and the mixtures whose intervals they serve.
 
     They serve if the moments that they miss move an end by under half its Monte Carlo error.
     """
-    weights = mixture.weights
-    dfs, df_scores, df_rule = _df_rule(weights, mixture.df)
-    centre, width = weights @ mixture.loc, weights @ mixture.scale
-    # In units of the mean scale, a component has location a and scale 1 + b.
-    own = slice(1 if mixture.proportional else None)
-    a, b = mixture.loc - centre, mixture.scale[:, own] / width[own]
-    a *= 1 / width
-    b -= 1
-    a_df, b_df = weights * df_scores @ a, weights * df_scores @ b
-    ab = weights * b[:, 0] @ a if mixture.proportional else weights @ (a * b)
+    dfs, df_scores, df_rule = _df_rule(mixtures.weights, mixtures.df)
+    weights, by_df = single(mixtures.weights), single(mixtures.weights * df_scores)
+    # A component has location a and scale width + b.
+    width = mixtures.scale @ weights
+    a, b = mixtures.loc, mixtures.scale - width[:, None]
+    a_df, b_df = a @ by_df, b @ by_df
+    ab = a @ (weights * b[0]) if len(b) == 1 else (a * b) @ weights
     (a2, a3, a4), (b2, b3, b4) = _moments(weights, a), _moments(weights, b)
     # The Cholesky factor of the covariance of (1/df, b, a).
     b_own = np.sqrt(np.maximum(b2 - b_df**2, 0))
     a_b = np.where(b_own > _LEAST_SPREAD, (ab - a_df * b_df) / b_own, 0)
     a_own = np.sqrt(np.maximum(a2 - a_df**2 - a_b**2, 0))
     nodes, shares = np.array(list(product(df_rule, _TWO_POINTS, _THREE_POINTS))).T
-    rule = TabulatedMixture(
+    scale = width[:, None] + np.column_stack([b_df, b_own]) @ nodes[:2]
+    rule = StandardMixtures(
         shares.prod(axis=0),
-        centre + width * (nodes.T @ [a_df, a_b, a_own]),
-        width * (1 + nodes[:2].T @ [b_df, b_own]),
+        single(np.column_stack([a_df, a_b, a_own]) @ nodes),
+        single(np.maximum(scale, width[:, None] / 10)),
         dfs if isinstance(dfs, float) else dfs.repeat(len(nodes.T) // 2)[:, None],
     )
     # Cornish and Fisher's terms for the skewness, the kurtosis and the rule's sixth moment.
-    z = max(-special.ndtri(alpha / 2), 2.0)
+    z, w2 = max(-special.ndtri(alpha / 2), 2.0), width**2
+    a2, a3, a4, b2, b3, b4 = a2 / w2, a3 / w2**1.5, a4 / w2**2, b2 / w2, b3 / w2**1.5, b4 / w2**2
     missed = (np.abs(a3) / 6 + z * np.abs(a4 - 3 * a2**2) / 24) * (z**2 - 1) + a2**3 * z**3 / 60
     missed += z**3 * (np.abs(b3) + z * b4 + a2 * b2) / 6
-    variance = weights @ weights if mixture.variance is None else mixture.variance
     return rule, missed <= np.sqrt((a2 + z**2 * b2) * variance) / 2
 
 
-def _moments(weights: Array, gaps: Array) -> tuple[Array, Array, Array]:
-    """The second, third and fourth moments of each column. It overwrites `gaps`."""
-    squares = gaps * gaps
-    second, third = weights @ squares, weights @ np.multiply(gaps, squares, out=gaps)
-    return second, third, weights @ np.square(squares, out=squares)
+def _moments(weights: Array, gaps: Array) -> Array:
+    """The second, third and fourth moments of each row."""
+    moments, step = np.empty((3, len(gaps))), max(TINY_BLOCK // len(weights), 1)
+    for part in (slice(i, i + step) for i in range(0, len(gaps), step)):
+        squares = gaps[part] * gaps[part]
+        moments[:2, part] = squares @ weights, (squares * gaps[part]) @ weights
+        moments[2, part] = np.square(squares, out=squares) @ weights
+    return moments
 
 
 def _df_rule(

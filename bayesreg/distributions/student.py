@@ -5,7 +5,7 @@ One component is the closed form, infinite df is the normal, and zero scale is a
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,6 @@ from scipy import special
 from bayesreg._util.arrays import Array, Indices
 from bayesreg._util.tolerances import SINGULAR
 from bayesreg.distributions.base import (
-    PROBIT_TOLERANCE,
     TwoSided,
     existing_mean,
     existing_spread,
@@ -61,7 +60,6 @@ class StudentMixture(TwoSided):
     #: Where mixing makes the tails heavier than any component's: moments exist below this order.
     mixing_tail_index: float | Array = np.inf
     smooth: bool = False  # the components are the nodes of a quadrature rule
-    _tolerance: ClassVar[float] = PROBIT_TOLERANCE
 
     @cached_property
     def tail_index(self) -> Array:  # type: ignore[override]
@@ -122,7 +120,7 @@ class StudentMixture(TwoSided):
         part = self._reweighted(np.where(self.weights > negligible, self.weights, 0))._compressed(q)
         q, side, columns = np.broadcast_arrays(q, side, np.arange(self.loc.shape[1]))
         loc, scale = part.loc[:, columns.ravel()] * side.ravel(), part.scale[:, columns.ravel()]
-        x = type(self)(part.weights, loc, scale, part.df)._solve(q.ravel())
+        x = StudentMixture(part.weights, loc, scale, part.df)._solve(q.ravel())
         return np.asarray(side * x.reshape(q.shape) + 0.0)
 
     def take(self, columns: Indices) -> Self:
@@ -168,10 +166,6 @@ class StudentMixture(TwoSided):
         right = np.abs(np.tensordot(weights, tails, 1) - 1).max() < _TAIL_ERROR
         return self._reweighted(weights) if right else self
 
-    def _standard(self, z: Array) -> tuple[Array, Array]:
-        """The components' cdfs and densities at their (J, m) z-scores."""
-        return t_cdf(z, self.df), np.exp(log_t_pdf(z, self.df))
-
     def _solve(self, q: Array) -> Array:
         """The q[i] quantile of quantity i."""
         weights, loc, scale, df = self.weights, self.loc, self.scale, self.df
@@ -192,16 +186,16 @@ class StudentMixture(TwoSided):
             part = self
             if len(which) < len(q):
                 part = replace(self, loc=loc[:, which], scale=scale[:, which])
-            cdf, pdf = self._standard(part._standardise(x))
+            z = part._standardise(x)
             widths = part.scale if continuous else np.where(part.scale, part.scale, 1)
-            return weights @ cdf, weights @ (pdf / widths)
+            return weights @ t_cdf(z, df), weights @ (np.exp(log_t_pdf(z, df)) / widths)
 
         if not continuous:  # a quantile inside a point mass's jump is that point, exactly
             atom = loc[np.argmax(weights[:, None] * (scale == 0), axis=0), np.arange(len(q))]
             below, mass = self.cdf(atom), self.mass(atom)
             inside = (q > 0) & (below - mass <= q) & (q <= below)
             start[inside] = low[inside] = high[inside] = atom[inside]
-        x = invert(cdf_and_pdf, q, (low, high), start, unit, self._tolerance)
+        x = invert(cdf_and_pdf, q, (low, high), start, unit)
         return np.where(np.isnan(q), q, x)
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:

@@ -1,16 +1,17 @@
-"""A table of Student's t, for mixtures whose quantiles need its cdf at millions of points."""
+"""Tables of Student's t, for mixtures whose quantiles need its cdf at millions of points."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, single
 from bayesreg.distributions.student import t_cdf, t_ppf
 from bayesreg.distributions.tails import log_t_pdf
 
 LEAST_TABULATED = 1e-9  # quantiles further out than this need SciPy's cdf
 _STEP = 1 / 256  # of the table, in asinh z; its error is about 1e-11
 _TABLE_FLOOR = 1e-19  # the smallest tail area in the table
+_ROUGH_CELLS = 2**15  # on each side of zero
 
 
 @lru_cache(maxsize=8)
@@ -38,3 +39,37 @@ def tabulated_t(z: Array, df: float) -> tuple[Array, Array]:
     c += d
     slope = b + x * (2 * c + d)
     return a + x * (b + x * c), slope / (np.sqrt(1 + z * z) * _STEP)
+
+
+@lru_cache(maxsize=4)
+def _rough_table(dfs: tuple[float, ...]) -> tuple[Array, Array]:
+    """The cdf and density of each t in turn, at the middles of even cells of z / (1 + |z|)."""
+    rest = 1 - (np.arange(_ROUGH_CELLS) + 0.5) / _ROUGH_CELLS
+    pdf = np.exp([log_t_pdf(1 / rest - 1, df) for df in dfs])
+    masses = pdf / (rest**2 * _ROUGH_CELLS)
+    half = masses.cumsum(axis=1) - masses / 2
+    cdf, pdf = 0.5 + np.hstack([-half[:, ::-1], half]), np.hstack([pdf[:, ::-1], pdf])
+    cdf, pdf = np.pad([cdf.clip(0, 1), pdf], [(0, 0), (0, 0), (1, 1)], "edge")  # for z = ±inf
+    return single(cdf).ravel(), single(pdf).ravel()
+
+
+class RoughT:
+    """The t's cdf and density in single precision, at a point within 1.4e-4 of z = 2.
+
+    `df` has one value, or one for each column of z.
+    """
+
+    def __init__(self, df: Array) -> None:
+        distinct, which = np.unique(df, return_inverse=True)
+        self._cdf, self._pdf = _rough_table(tuple(distinct.tolist()))
+        self._zero = single((2.0 * which + 1) * (_ROUGH_CELLS + 1))
+
+    def __call__(self, z: Array) -> tuple[Array, Array]:
+        """It overwrites z."""
+        size = np.abs(z)
+        size += 1
+        z /= size
+        z *= _ROUGH_CELLS
+        z += self._zero
+        cell = z.astype(np.intp)
+        return self._cdf.take(cell, mode="clip"), self._pdf.take(cell, mode="clip")

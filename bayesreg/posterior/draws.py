@@ -19,7 +19,7 @@ _MEAN_DRAWS = 4000  # without noise each contributes only a point
 
 def apply(A: Array, beta: Array) -> Array:
     """(J, m) values of Aβ for J vectors β, with one A for all or one for each."""
-    return beta @ A.T if A.ndim == 2 else (A @ beta[:, :, None])[:, :, 0]
+    return (A @ beta.T).T if A.ndim == 2 else (A @ beta[:, :, None])[:, :, 0]
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ class Draws(Posterior):
         if not noisy:
             return Empirical(loc, tail_index=self.tail_index)
         sigma = np.sqrt(thinned.parameters.get("sigma2", np.ones(len(loc))))
+        if np.ndim(noise) == 1 and np.ptp(noise) == 0:
+            noise = np.max(noise)
         scale = np.broadcast_to(sigma[:, None] * np.sqrt(noise), loc.shape)
         tail_index = min(self.tail_index, 2 * self.parameter_tail_indices.get("sigma2", np.inf))
         weights = np.full(len(loc), 1 / len(loc))

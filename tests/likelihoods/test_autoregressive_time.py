@@ -10,7 +10,8 @@ from statsmodels.tsa.arima_process import arma_acovf
 
 import bayesreg as br
 from bayesreg.exceptions import DataError
-from bayesreg.likelihoods.autoregressive import Autoregression, partials, predict_errors
+from bayesreg.likelihoods.ar_covariance import Autoregression
+from bayesreg.likelihoods.ar_process import partials, predict_errors
 
 PANEL = {"unit": "county", "time": "year"}
 FORMULA = "lcrmrte ~ lpolpc"
@@ -135,7 +136,7 @@ def test_units_shorter_than_the_order_are_forecast_exactly(known):
     horizons = np.array([40, 1, 3, 1])
     across = OMEGA[np.ix_(known - 1 + horizons, np.arange(known)[::-1])]
     expected = across @ np.linalg.inv(OMEGA[:known, :known])
-    weights, variances = predict_errors(RHO, horizons, known)
+    weights, variances = predict_errors(RHO, horizons, np.eye(known)[None])
     assert_allclose(weights[0], expected, atol=1e-12)
     assert_allclose(variances[0], OMEGA[0, 0] - (expected * across).sum(axis=1))
 

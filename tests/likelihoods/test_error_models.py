@@ -11,7 +11,7 @@ from scipy import signal, stats
 import bayesreg as br
 from bayesreg.inference.mcmc.diagnostics import diagnose
 from bayesreg.inference.mcmc.gibbs import Gibbs
-from bayesreg.likelihoods.autoregressive import ar_paths, look_ahead
+from bayesreg.likelihoods.ar_process import ar_paths, predict_errors
 from bayesreg.posterior.base import Sample
 
 ERRORS = [br.StudentT(), br.AR(1), br.AR(2), br.Heteroskedastic("z"), br.RandomIntercept("g")]
@@ -62,13 +62,15 @@ def test_units_change_nothing(data, errors):
     assert other.params["x"] * 1e14 == pytest.approx(fit.params["x"], abs=0.1 * fit.bse["x"])
 
 
-def test_looking_ahead_equals_running_the_recursion():
-    rho = np.array([[0.5, 0.3, -0.2]])
-    impulse = signal.lfilter([1], [1, *-rho[0]], np.eye(1, 30)[0])
-    carried, variance = look_ahead(rho, 12, 7)
-    assert variance[0] == pytest.approx(np.cumsum(impulse**2)[11:18])
-    last = np.array([[1.0, -2, 3]])
-    assert carried[0] @ last[0] == pytest.approx(ar_paths(rho, np.zeros((1, 18)), last)[0, 11:])
+@pytest.mark.parametrize("rho", [[0.9], [0.5, 0.6, -0.2]])
+def test_looking_ahead_equals_running_the_recursion(rho):
+    rho, horizons = np.array([rho]), np.r_[12:19, 60:64, 1]
+    impulse = signal.lfilter([1], [1, *-rho[0]], np.eye(1, 70)[0])
+    last = np.array([[1.0, -2, 3]])[:, : rho.size]
+    carried, variance = predict_errors(rho, horizons, last[:, :, None])
+    assert variance[0] == pytest.approx(np.cumsum(impulse**2)[horizons - 1])
+    paths = ar_paths(rho, np.zeros((1, 70)), last)
+    assert carried[0, :, 0] == pytest.approx(paths[0, horizons - 1])
 
 
 def test_ar_forecasts_carry_the_last_error(data):

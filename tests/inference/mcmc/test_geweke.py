@@ -18,7 +18,7 @@ from bayesreg.inference.mcmc.proposal import Proposal
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, LassoLocal, PriorVariances
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.whitening import Independent
-from bayesreg.likelihoods.autoregressive import Autoregression
+from bayesreg.likelihoods.ar_covariance import Autoregression
 from bayesreg.likelihoods.heteroskedastic import LogLinear
 from bayesreg.likelihoods.random_intercept import Grouped
 from bayesreg.likelihoods.student.target import StudentTarget

@@ -1,0 +1,131 @@
+"""The exact likelihood of AR errors, as a covariance that samplers and quadrature can whiten.
+
+They work with θ = atanh φ, where φ are the partial autocorrelations, since the process is
+stationary for any θ.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg.exceptions import IdentificationError
+from bayesreg.inference.whitening import ErrorCovariance, Whitened
+from bayesreg.likelihoods.ar_process import predictors
+from bayesreg.linalg.least_squares import least_squares
+from bayesreg.linalg.triangular import compress, triangle
+
+#: The default shapes of the beta prior on each (1 + φ)/2.
+SHAPES = 2.0, 2.0
+#: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
+EDGE = 17.0
+
+
+def rho_names(order: int) -> list[str]:
+    return [f"rho{lag}" for lag in range(1, order + 1)]
+
+
+def _log_unexplained(theta: Array) -> Array:
+    """log(1 − φ²)."""
+    return np.asarray(2 * (np.log(2) - np.logaddexp(theta, -theta)))
+
+
+def log_partial_prior(theta: Array, a: float, b: float) -> Array:
+    """The log density of θ when (1 + φ)/2, which is expit 2θ, is beta(a, b)."""
+    kernel = a * special.log_expit(2 * theta) + b * special.log_expit(-2 * theta)
+    return np.where(np.abs(theta) < EDGE, kernel + np.log(2) - special.betaln(a, b), -np.inf)
+
+
+def _unit_root() -> IdentificationError:
+    return IdentificationError(
+        "The residuals follow their own lags exactly, so the errors run to a unit root and sigma "
+        "to zero, and the posterior is improper. Add the intercept, trend or cycle that they "
+        "follow to the formula, and give sigma^2 a proper prior, as in prior=Conjugate(nu=1, s2=1)."
+    )
+
+
+class _Lagged:
+    """Rows beside the `count` that precede each, factored together."""
+
+    def __init__(self, rows: Array, at: Indices, count: int) -> None:
+        lags = compress(np.hstack([rows[at - i] for i in range(count + 1)]))
+        self.n, self.height = len(at), len(lags)
+        self.lags = np.stack([block.ravel() for block in np.hsplit(lags, count + 1)])
+
+    def innovations(self, coefficients: Array) -> Array:
+        """(J, height × width): what is left of the rows after their predictions."""
+        return np.asarray(self.lags[0] - coefficients @ self.lags[1:])
+
+
+class Autoregression(ErrorCovariance):
+    """The covariance of AR errors. Whitening leaves each row's innovation.
+
+    The lags are factored once, so that whitening costs the same for any n.
+    `steps` has the periods from each row's predecessor to it, and 0 where a series starts. Only
+    AR(1) may have steps above 1. By default the rows are one unbroken series.
+    """
+
+    def __init__(
+        self,
+        rows: Array,
+        order: int,
+        steps: Indices | None = None,
+        shapes: tuple[float, float] = SHAPES,
+    ) -> None:
+        self._shapes = shapes
+        at = np.arange(len(rows))
+        steps = np.minimum(at, 1) if steps is None else steps
+        known = np.minimum(at - np.maximum.accumulate(at * (steps == 0)), order)
+        unbroken = steps < 2
+        self._by_known = [_Lagged(rows, at[(known == i) & unbroken], i) for i in range(order + 1)]
+        self._by_gap = {d: _Lagged(rows, at[steps == d], 1) for d in np.unique(steps[steps > 1])}
+        self.size, self._width = order, rows.shape[1]
+        self.height = sum(part.height for part in (*self._by_known, *self._by_gap.values()))
+
+    def _parts(self, theta: Array) -> Iterator[tuple[_Lagged, Array, Array]]:
+        """Each set of rows, its coefficients on the rows before, and −½ log(variance / σ²)."""
+        phi, unexplained = np.tanh(theta), _log_unexplained(theta)
+        # A row predicted from the i before it has variance σ² / Π_{j ≥ i} (1 − φⱼ²).
+        log_roots = np.cumsum(unexplained[:, ::-1], axis=1)[:, ::-1].T / 2
+        yield from zip(self._by_known, predictors(phi), [*log_roots, 0 * phi[:, 0]], strict=True)
+        for gap, part in self._by_gap.items():  # the variance is σ²(1 − ρ²ᵈ)/(1 − ρ²)
+            share = np.exp(unexplained[:, 0]).clip(1e-300, 1 - 1e-16)
+            yield part, phi**gap, np.log(share / -np.expm1(gap * np.log1p(-share))) / 2
+
+    def whiten(self, theta: Array) -> Whitened:
+        blocks, log_jacobian = [], np.zeros(len(theta))
+        for part, coefficients, log_root in self._parts(theta):
+            blocks.append(part.innovations(coefficients) * np.exp(log_root)[:, None])
+            log_jacobian += part.n * log_root
+        return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
+
+    def log_prior(self, theta: Array) -> Array:
+        return np.asarray(log_partial_prior(theta, *self._shapes).sum(axis=1))
+
+    def named(self, theta: Array) -> dict[str, Array]:
+        *_, rho = predictors(np.tanh(theta))
+        return dict(zip(rho_names(self.size), rho.T, strict=True))
+
+    def check(self, theta: Array) -> None:
+        if np.abs(theta).max() > EDGE - 4:
+            raise _unit_root()
+
+    def refuse_exact_cycle(self) -> None:
+        """Under p(σ²) ∝ 1/σ², residuals that repeat exactly leave the posterior improper."""
+        p = self.size
+        lags = self._by_known[p].lags.reshape(p + 1, -1, self._width)
+        columns = np.hstack([*lags[:, :, :-1], lags[::-1, :, -1].T])
+        if len(columns) < columns.shape[1]:
+            return
+        fit = least_squares(triangle(columns), 100 * np.linalg.norm(columns, axis=0))
+        rho = fit.b[: -p - 1 : -1]
+        if fit.sse == 0 and (np.abs(np.abs(np.roots([1, *-rho])) - 1) < 1e-5).any():
+            innovations = lags[0] - np.tensordot(rho, lags[1:], 1)
+            if least_squares(triangle(innovations), 1e4 * np.linalg.norm(lags[0], axis=0)).sse == 0:
+                raise _unit_root()
+
+    def starts(self) -> Array:
+        starts = np.zeros((2, self.size))
+        starts[1, 0] = 3.0  # near a unit root, where the errors can stand in for the intercept
+        return starts

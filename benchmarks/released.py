@@ -45,8 +45,7 @@ def regression(n, k, signals=None, seed=0):
     return "y ~ " + " + ".join(data.columns[:k]), data
 
 
-def _intervals(fit, k):
-    new = regression(5000, k, seed=1)[1]
+def _intervals(fit, new):
     fit.get_prediction(new[:20]).summary_frame()  # imports, and whatever a fit computes only once
     return lambda: fit.get_prediction(new).summary_frame()
 
@@ -59,13 +58,20 @@ def _intervals(fit, k):
 @case("intervals for 5,000 rows, Student-t", 50, errors=br.StudentT())
 def intervals(restrict=None, **options):
     fit = br.bayes_ols(*regression(1000, 10), **options)
-    return _intervals(fit.restrict(restrict) if restrict else fit, 10)
+    return _intervals(fit.restrict(restrict) if restrict else fit, regression(5000, 10, seed=1)[1])
 
 
 @case("intervals for 5,000 rows, bma of 30", 50, k=30)
 @case("intervals for 5,000 rows, bma of 15", 50, k=15)
 def averaged_intervals(k):
-    return _intervals(br.bma(*regression(200, k, signals=5)), k)
+    return _intervals(br.bma(*regression(200, k, signals=5)), regression(5000, k, seed=1)[1])
+
+
+@case("intervals for 5,000 rows, bma of the growth data", 50, name="growth")
+@case("intervals for 5,000 rows, bma of the crime data", 50, name="crime")
+def real_averaged_intervals(name):
+    data = br.datasets.load(name).select_dtypes("number")
+    return _intervals(br.bma("y ~ .", data), data.sample(5000, replace=True, random_state=0))
 
 
 @case("loo, random intercepts, 20,000 rows", 20)

@@ -18,7 +18,7 @@ _NEGLIGIBLE_VARIANCE = 4e-8  # an error of 0.0002 sds
 _MOST_MOVED, _MOST_STRETCHED = 0.1, 0.05  # in sds; a sample further off has the wrong shape too
 _LEAST_VARIANCE = 1e-5  # of a component, over the mixture's; a narrower one may be a spike
 _FEWEST = 256  # components
-_SMALL_SHARE = 0.2  # of a prediction's variance that is its mean's; a new response's is often less
+_SHARES = 0.3, 1.0  # of a prediction's variance that the slopes cause
 _MOST_DENSE, _FEWEST_ROWS = 45, 64  # slopes and rows for which products of pairs are quickest
 
 
@@ -81,12 +81,12 @@ def samples_to_try(fitted: FittedModels, rng: np.random.Generator) -> list[Compo
     """Ever larger samples, each as precise as the largest where its `most_share` holds."""
     largest = fitted.fewer_components
     allowed = _MATCHING_GAIN * (largest.variance + _NEGLIGIBLE_VARIANCE)
-    samples, size, seed = [], _FEWEST, rng.integers(2**63)
-    for share in _SMALL_SHARE, 1.0:
+    samples, size, seed = {}, _FEWEST, rng.integers(2**63)
+    for share in _SHARES:
         while size < len(largest.weights):
             sample = largest.thinned(size, np.random.default_rng(seed))
             if sample.variance * share**2 <= allowed:
-                samples.append(ComponentSample(fitted, fitted.raked(sample), share))
+                samples[size] = ComponentSample(fitted, fitted.raked(sample), share)
                 break
             size += size // 8
-    return [*samples, ComponentSample(fitted, largest, 1.0)]
+    return [*samples.values(), ComponentSample(fitted, largest, 1.0)]

@@ -45,7 +45,8 @@ class SampledMixture(StudentMixture):
             return super().interval(alpha)
         centre, relative = self.weights @ self.loc, own / (self.weights @ own)
         width = self.scale[0] / relative[0]
-        loc = single((self.loc - centre).T)
+        loc = np.empty(self.loc.T.shape, np.float32)
+        np.subtract(self.loc.T, centre[:, None], out=loc)
         loc /= single(width)[:, None]
         standard = StandardMixtures(self.weights, loc, single(relative.T), self.df)
         lower, upper = centre + width * standard.interval(alpha, float(self.weights @ self.weights))
@@ -72,8 +73,9 @@ class StandardMixtures:
         ends = rule._solve(alpha, z * _SIDES * spread, _TOLERANCE)
         if len(rest := np.flatnonzero(~adequate)):
             whole = self if len(rest) == len(adequate) else self.take(rest)
-            # Components that are narrow beside their spread make a staircase of the cdf.
-            tolerance = _TOLERANCE if spread[rest].max() < _SMOOTH else _TOLERANCE**2
+            tolerance = max(_TOLERANCE, variance**0.25 / 3)  # its square is a ninth of that error
+            if spread[rest].max() > _SMOOTH:  # narrow components make a staircase of the cdf
+                tolerance = _TOLERANCE**2
             ends[:, rest] = whole._solve(alpha, ends[:, rest], tolerance)
         return ends
 

@@ -55,7 +55,7 @@ from bayesreg.posterior.base import (
 from bayesreg.posterior.mixture import CorrelationMixing, Mixture
 from bayesreg.priors.values import number
 
-_ROWS_AT_ONCE = 1024
+_NEAREST, _ROWS_AT_ONCE = 144, 1024
 # A weight on a past error that no forecast would show, if it is exact and if it is from draws.
 _FORGOTTEN, _FORGOTTEN_IN_DRAWS = 1e-10, 1e-4
 _PRIOR_DRAWS = 100_000
@@ -269,8 +269,8 @@ class AR(ErrorModel):
     def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
         mean, (origins, horizons) = rows.X @ posterior.centre(), self._origins(rows, fitted)
         future = np.flatnonzero(origins >= 0)
-        for start in range(0, len(future), _ROWS_AT_ONCE):
-            at = future[start : start + _ROWS_AT_ONCE]
+        future = future[horizons[future].argsort()]  # only the nearest recall the past
+        for at in filter(len, np.split(future, range(_NEAREST, len(future), _ROWS_AT_ONCE))):
             conditional = self._conditional(rows.X[at], origins[at], horizons[at], obs=False)
             mean[at] = posterior.predictive(conditional).mean()
         return mean

@@ -34,6 +34,7 @@ from bayesreg.results.views import locate
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 _MEDIAN_COLUMNS = ["median", "median_ci_lower", "median_ci_upper", *_COLUMNS[-2:]]
+_FIRST_ROWS, _LEAST_ROWS = 144, 16  # in a block; the first shows how many more will fit
 _Ask: TypeAlias = Callable[[Distribution, slice | Indices], Any]
 
 
@@ -174,8 +175,8 @@ class PredictionResults:
         count, k = self._rows.X.shape
         values, simulated = np.full((count, width), np.nan), np.flatnonzero(self._simulated)
         for among, total in ((None, 0 if simulated_only else count), (simulated, len(simulated))):
-            start, size = 0, 16
-            with progress_bar(total > size and self._progress, "Predicting", total, "row") as tick:
+            start, size = 0, _FIRST_ROWS
+            with progress_bar(total > _LEAST_ROWS and self._progress, "Predicting", total, "row") as tick:
                 while start < total:
                     part = (
                         slice(start, start + size) if among is None else among[start : start + size]
@@ -183,7 +184,7 @@ class PredictionResults:
                     distribution = self._distribution(part, obs)
                     values[part] = np.vstack([ask(distribution, part) for ask in asks]).T
                     tick(min(size, total - start))
-                    start, size = start + size, max(BLOCK // (distribution.pieces + k), 16)
+                    start, size = start + size, max(BLOCK // (distribution.pieces + k), _LEAST_ROWS)
         values[self._no_response if obs else self._no_spread] = np.nan
         return values
 

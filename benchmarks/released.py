@@ -67,10 +67,10 @@ def averaged_intervals(k):
     return _intervals(br.bma(*regression(200, k, signals=5)), regression(5000, k, seed=1)[1])
 
 
-@case("intervals for 5,000 rows, bma of the growth data", 50, name="growth")
-@case("intervals for 5,000 rows, bma of the crime data", 50, name="crime")
-def real_averaged_intervals(name):
-    data = br.datasets.load(name).select_dtypes("number")
+@case("intervals for 5,000 rows, bma of the growth data", 50, dataset="growth")
+@case("intervals for 5,000 rows, bma of the crime data", 50, dataset="crime")
+def real_averaged_intervals(dataset):
+    data = br.datasets.load(dataset).select_dtypes("number")
     return _intervals(br.bma("y ~ .", data), data.sample(5000, replace=True, random_state=0))
 
 

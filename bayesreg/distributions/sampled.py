@@ -7,6 +7,7 @@ rule with those moments then gives the same intervals from a dozen components.
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -45,7 +46,7 @@ class SampledMixture(StudentMixture):
             return super().interval(alpha)
         centre, relative = self.weights @ self.loc, own / (self.weights @ own)
         width = self.scale[0] / relative[0]
-        loc = np.empty(self.loc.T.shape, np.float32)
+        loc = cast(Array, np.empty(self.loc.T.shape, np.float32))
         np.subtract(self.loc.T, centre[:, None], out=loc)
         loc /= single(width)[:, None]
         standard = StandardMixtures(self.weights, loc, single(relative.T), self.df)

@@ -59,18 +59,20 @@ class Draws(Posterior):
         return CentredDraws(thinned.beta, thinned.chains)
 
     @cached_property
-    def _recentred(self) -> Array:
-        """The predictive draws of β, moved to the mean that is known from all the draws."""
-        beta = self._thinned(_PREDICTIVE_DRAWS).beta
-        return np.asarray(beta + (self.centre() - beta.mean(axis=0)))
+    def _for_predictions(self) -> Sample:
+        """Fewer draws, with β moved to the mean of them all unless its tails make that erratic."""
+        thinned = self._thinned(_PREDICTIVE_DRAWS)
+        if (self.linear_tail_index(np.ones_like(thinned.beta[:1])) <= 2).any():
+            return thinned
+        return thinned._replace(beta=thinned.beta + (self.centre() - thinned.beta.mean(axis=0)))
 
     def predictive(self, conditional: Conditional) -> Distribution:
-        thinned = self._thinned(_PREDICTIVE_DRAWS)
+        thinned = self._for_predictions
         A, shift, noise, df = conditional({**thinned.parameters, COEFFICIENTS: thinned.beta})
-        fixed, noisy = A.ndim == 2 and np.ndim(shift) < 2, np.any(noise)
-        if fixed and not noisy:
+        noisy = np.any(noise)
+        if A.ndim == 2 and np.ndim(shift) < 2 and not noisy:
             return LinearEmpirical(self._for_means, A, shift, self.linear_tail_index(A))
-        loc = apply(A, self._recentred if fixed else thinned.beta)
+        loc = apply(A, thinned.beta)
         if np.any(shift):
             loc += shift
         if not noisy:

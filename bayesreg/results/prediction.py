@@ -176,7 +176,9 @@ class PredictionResults:
         values, simulated = np.full((count, width), np.nan), np.flatnonzero(self._simulated)
         for among, total in ((None, 0 if simulated_only else count), (simulated, len(simulated))):
             start, size = 0, _FIRST_ROWS
-            with progress_bar(total > _LEAST_ROWS and self._progress, "Predicting", total, "row") as tick:
+            with progress_bar(
+                total > _LEAST_ROWS and self._progress, "Predicting", total, "row"
+            ) as tick:
                 while start < total:
                     part = (
                         slice(start, start + size) if among is None else among[start : start + size]

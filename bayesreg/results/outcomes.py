@@ -8,6 +8,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.arrays import Array
+from bayesreg._util.checks import check_probability
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.outcomes.grouped import GroupedOutcome
@@ -16,7 +18,7 @@ from bayesreg.report.plots.figures import Figure
 from bayesreg.report.plots.predictions import plot_rows
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.mle import MaximumLikelihood
-from bayesreg.results.prediction import PredictionResults, per_row
+from bayesreg.results.prediction import PREDICTION_COLUMNS, PredictionResults, per_row
 from bayesreg.results.statsmodels_fit import discrete_fit
 from bayesreg.results.views import COLUMNS, describe
 
@@ -30,12 +32,23 @@ class OutcomePredictions(PredictionResults):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The quantity's mean, sd and interval. Beside an expected response is a new one's."""
+        alpha = check_probability("alpha", alpha)
+        asks = self._spread, lambda d, _: d.interval(alpha)
+        if type(self._likelihood) is OutcomeLikelihood and self._forecast is None:
+            parts = [self._columns(False, 4, lambda d, _: d.mean(), *asks)]  # in one pass
+        else:
+            parts = [self.predicted_mean, self._columns(False, 3, *asks)]
         if self._which == "mean":
-            return super().summary_frame(alpha)
-        columns = np.column_stack([self.predicted_mean, self.se_mean, self.conf_int(False, alpha)])
-        return pd.DataFrame(
-            columns, self.row_labels.view(), ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        )
+            parts.append(self.conf_int(True, alpha))
+        values = np.column_stack(parts)
+        return pd.DataFrame(values, self.row_labels.view(), PREDICTION_COLUMNS[: values.shape[1]])
+
+    def _shares(self) -> Array | None:
+        """The probabilities of all the levels at once, unless some rows are forecast."""
+        if self._forecast is not None:
+            return None
+        shares = cast(OutcomeLikelihood, self._likelihood).shares(self._rows, self._posterior)
+        return np.where(self._no_mean, np.nan, shares)
 
     def plot(self, *, alpha: float = 0.05, ax: Any = None) -> Figure:
         """The new responses, as for any prediction; or each row's interval for `which`."""
@@ -170,14 +183,12 @@ class OutcomeResults(PosteriorResults):
             For counts. By default the fit's columns are looked up in `exog`.
         """
         rows = self._rows(exog, offset, exposure)
-
-        def means(asked: Hashable) -> "pd.Series[float]":
-            prediction = self._prediction(rows, asked, exog)
+        prediction = self._prediction(rows, "mean" if which is None else which, exog)
+        if which is not None or not (levels := list(self._outcome.outcome.shares)):
             return pd.Series(prediction.predicted_mean, rows.index.view(), copy=False)
-
-        if which is None and (levels := self._outcome.outcome.shares):
-            return pd.concat([means(level) for level in levels], axis=1, keys=list(levels))
-        return means("mean" if which is None else which)
+        if (shares := prediction._shares()) is None:
+            shares = np.array([self._prediction(rows, j, exog).predicted_mean for j in levels])
+        return pd.DataFrame(shares.T, rows.index.view(), levels)
 
     def get_prediction(  # type: ignore[override]
         self,
@@ -193,7 +204,7 @@ class OutcomeResults(PosteriorResults):
         """
         return self._prediction(self._rows(exog, offset, exposure), which, exog)
 
-    def _prediction(self, rows: Rows, which: Hashable, exog: Any) -> PredictionResults:
+    def _prediction(self, rows: Rows, which: Hashable, exog: Any) -> OutcomePredictions:
         known = list(self._outcome.outcome.predictions)
         if which not in known:
             raise BayesRegError(

@@ -32,9 +32,16 @@ from bayesreg.results.forecasts.linear import LinearForecast
 from bayesreg.results.forecasts.outcomes import OutcomeForecast
 from bayesreg.results.views import locate
 
-_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
-_MEDIAN_COLUMNS = ["median", "median_ci_lower", "median_ci_upper", *_COLUMNS[-2:]]
 _FIRST_ROWS, _LEAST_ROWS = 144, 16  # in a block; the first shows how many more will fit
+PREDICTION_COLUMNS = [
+    "mean",
+    "mean_se",
+    "mean_ci_lower",
+    "mean_ci_upper",
+    "obs_ci_lower",
+    "obs_ci_upper",
+]
+_MEDIAN_COLUMNS = ["median", "median_ci_lower", "median_ci_upper", *PREDICTION_COLUMNS[-2:]]
 _Ask: TypeAlias = Callable[[Distribution, slice | Indices], Any]
 
 
@@ -237,7 +244,7 @@ class PredictionResults:
         alpha = check_probability("alpha", alpha)
         if self._response is None:
             spread = self._columns(False, 3, self._spread, lambda d, _: d.interval(alpha))
-            parts, columns = [self.predicted_mean, spread], _COLUMNS
+            parts, columns = [self.predicted_mean, spread], PREDICTION_COLUMNS
         else:
             parts, columns = [self.predicted_median, self.conf_int(False, alpha)], _MEDIAN_COLUMNS
         values = np.column_stack([*parts, self.conf_int(True, alpha)])

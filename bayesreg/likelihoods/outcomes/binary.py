@@ -80,10 +80,7 @@ class Binary(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return self.link.cdf(eta)
 
-    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        return self.link.cdf(eta)[None], self.slope(eta, values)
-
-    def slope(self, eta: Array, values: Values) -> Array:
+    def slopes(self, eta: Array, values: Values) -> Array:
         return self.link.pdf(eta)[None]
 
     def variance(self, eta: Array, values: Values) -> Array:

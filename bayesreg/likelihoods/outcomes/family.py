@@ -172,13 +172,13 @@ class Family(ABC):
     def mean(self, eta: Array, values: Values) -> Array:
         """The expected response."""
 
-    @abstractmethod
-    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        """The mean, or else each of `shares`, and its derivative in the index: (·, S, m) each."""
+    def responses(self, eta: Array, values: Values) -> Array:
+        """The usual predictions, (·, S, m): the mean, or else each of `shares`."""
+        return self.mean(eta, values)[None]
 
-    def slope(self, eta: Array, values: Values) -> Array:
-        """That derivative alone, which may cost far less."""
-        return self.response_and_slope(eta, values)[1]
+    @abstractmethod
+    def slopes(self, eta: Array, values: Values) -> Array:
+        """Their derivatives in the index."""
 
     @abstractmethod
     def variance(self, eta: Array, values: Values) -> Array: ...

@@ -22,7 +22,7 @@ from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.collapse import whitened
-from bayesreg.inference.contributions import IndexDensity, Linear
+from bayesreg.inference.contributions import Contributions, IndexDensity, Linear
 from bayesreg.inference.group_density import ROWS, GroupDensity
 from bayesreg.inference.group_integrals import Groups
 from bayesreg.inference.mcmc.driver import CHAINS
@@ -181,11 +181,8 @@ class GroupedOutcome(OutcomeLikelihood):
                 means[at[new]] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))[new]
         return means
 
-    @np.errstate(all="ignore")
-    def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
-        """(S, n) values of log p(yᵢ | parameters, the group's effect)."""
-        data = observations(rows)
-        (part,) = self.outcome.contributions(data)
-        u = part.at(self.outcome.working(sample))
-        u[0] += self._signs(data) * self.effects(sample, np.asarray(rows.groups))
-        return np.asarray(part.values(u) + part.constants())
+    def _arguments(self, part: Contributions, points: Array, sample: Sample, rows: Rows) -> Array:
+        """The likelihood of a row is that given its group's effect."""
+        u = part.at(points)
+        u[0] += self._signs(observations(rows)) * self.effects(sample, np.asarray(rows.groups))
+        return u

@@ -6,6 +6,7 @@ sum of the values there. The polynomial's last coefficients show its error (Tref
 Approximation Theory and Approximation Practice, chapter 8).
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -32,6 +33,14 @@ def _span(draws: Array, size: int) -> tuple[Array, Array]:
     return nodes, (draws - centre) / np.where(radius > 0, radius, 1)
 
 
+def _chebyshev(x: Array, count: int) -> Iterator[Array]:
+    """The first Chebyshev polynomials at x, one at a time."""
+    before, now, twice = x, np.ones_like(x), 2 * x
+    for _ in range(count):
+        yield now
+        before, now = now, twice * now - before
+
+
 @dataclass(frozen=True)
 class InterpolatedCdf:
     """The predictive cdfs of m rows, from I indices each and J values of the other parameter."""
@@ -49,17 +58,16 @@ class InterpolatedCdf:
             logs, z = _span(np.log(values[name]), sizes[1])
             others[name] = np.exp(logs)
             shares = chebyshev.chebvander(z[:, 0], sizes[1] - 1) @ _rule(sizes[1])[1]
-        moments = shares.T / len(eta) @ np.moveaxis(chebyshev.chebvander(x, sizes[0] - 1), -1, 0)
+        moments = np.array([shares.T @ power for power in _chebyshev(x, sizes[0])]) / len(eta)
         return cls(family, nodes[:, None], others, np.tensordot(_rule(sizes[0])[1].T, moments, 1))
 
-    def _at_nodes(self, y: Array, rows: Indices) -> Array:
-        return self.family.cdf(y, self.eta[..., rows], self.values)
+    def __call__(self, y: Array, rows: Indices) -> tuple[Array, Array]:
+        """Some rows' cdfs, each at one point, and a bound that far exceeds their error.
 
-    def __call__(self, y: Array, rows: Indices) -> Array:
-        return np.asarray((self._at_nodes(y, rows) * self.weights[..., rows]).sum(axis=(0, 1)))
-
-    def error(self, y: Array, rows: Indices) -> Array:
-        """The sum of the coefficients of the two highest degrees, which far exceeds the error."""
+        The bound is the sum of the coefficients of the two highest degrees.
+        """
+        at_nodes = self.family.cdf(y, self.eta[..., rows], self.values)
         first, second = (_rule(size)[1] for size in self.weights.shape[:2])
-        sizes = np.abs(second @ np.tensordot(first, self._at_nodes(y, rows), 1))
-        return np.asarray(sizes[-2:].sum(axis=(0, 1)) + sizes[:-2, 1:][:, -2:].sum(axis=(0, 1)))
+        sizes = np.abs(second @ np.tensordot(first, at_nodes, 1))
+        error = sizes[-2:].sum(axis=(0, 1)) + sizes[:-2, 1:][:, -2:].sum(axis=(0, 1))
+        return (at_nodes * self.weights[..., rows]).sum(axis=(0, 1)), error

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
-from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical
@@ -21,7 +22,13 @@ from bayesreg.inference.mcmc.laplace import sample_density
 from bayesreg.inference.restriction import Substitution
 from bayesreg.inference.separation import Cone, overlap_is_certain
 from bayesreg.likelihoods.base import Likelihood
-from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, observations
+from bayesreg.likelihoods.outcomes.family import (
+    Family,
+    Observations,
+    Prediction,
+    Values,
+    observations,
+)
 from bayesreg.likelihoods.outcomes.large import ManyRows, Maximum, has_many_rows
 from bayesreg.likelihoods.outcomes.predictive import Responses
 from bayesreg.linalg.triangular import solve
@@ -30,6 +37,7 @@ from bayesreg.posterior.draws import Draws
 from bayesreg.priors.base import BoundPrior
 
 _PREDICTIVE_DRAWS = 1000  # each contributes a whole distribution, so this many are plenty
+_FEW_ROWS = 16  # that are predicted without a progress bar
 _MOST_NAMED = 8  # coefficients in a prior that a message spells out
 
 
@@ -208,7 +216,7 @@ class OutcomeLikelihood(Likelihood):
         self, rows: Rows, sample: Sample, part: slice = slice(None)
     ) -> tuple[Array, Values]:
         """The (S, m) indices of some rows, and the other parameters as columns."""
-        eta = sample.beta @ rows.X[part].T
+        eta = (rows.X[part] @ sample.beta.T).T  # so that each row's draws lie together
         if rows.offset is not None:
             eta += rows.offset[part]
         return eta, {name: values[:, None] for name, values in sample.parameters.items()}
@@ -216,14 +224,6 @@ class OutcomeLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def _predicted(self, rows: Rows, sample: Sample, part: slice) -> Array:
         return self.outcome.predictions[self.which](*self.indices(rows, sample, part))
-
-    def response_and_slope(self, rows: Rows, sample: Sample) -> tuple[Array, Array]:
-        """The usual prediction and its derivative in the index, (outcomes, S, m) each."""
-        return self.outcome.response_and_slope(*self.indices(rows, sample))
-
-    def slope(self, rows: Rows, sample: Sample) -> Array:
-        """That derivative alone."""
-        return self.outcome.slope(*self.indices(rows, sample))
 
     def predictive(
         self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
@@ -243,11 +243,21 @@ class OutcomeLikelihood(Likelihood):
         sample = _draws(posterior)
         if self.which == "linear":
             sample = Sample(sample.beta.mean(axis=0)[None], {})
-        step, means = max(SMALL_BLOCK // len(sample.beta), 1), np.empty(len(rows.X))
-        for start in range(0, len(means), step):
-            part = slice(start, start + step)
-            means[part] = self._predicted(rows, sample, part).mean(axis=0)
-        return means
+        return self._means(self.outcome.predictions[self.which], rows, sample)
+
+    def shares(self, rows: Rows, posterior: Posterior) -> Array:
+        """The (levels, n) point predictions of the levels' probabilities."""
+        return self._means(self.outcome.responses, rows, _draws(posterior))
+
+    @np.errstate(all="ignore")
+    def _means(self, prediction: Prediction, rows: Rows, sample: Sample) -> Array:
+        """Each row's mean over the draws."""
+        n, means = len(rows.X), []
+        with progress_bar(n > _FEW_ROWS and self.design.progress, "Predicting", n, "row") as tick:
+            for part in _blocks(n, sample):
+                means.append(prediction(*self.indices(rows, sample, part)).mean(axis=-2))
+                tick(means[-1].shape[-1])
+        return np.concatenate(means, axis=-1)
 
     @np.errstate(all="ignore")
     def simulate(
@@ -260,20 +270,30 @@ class OutcomeLikelihood(Likelihood):
     ) -> Array:
         return self._predicted(rows, sample, slice(None))
 
+    @np.errstate(all="ignore")
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, n) values of log p(yᵢ | parameters)."""
-        return self._pointwise(observations(rows), sample)
+        points, values = self.outcome.working(sample), np.zeros((len(rows.y), len(sample.beta)))
+        for block in _blocks(len(values), sample, BLOCK):
+            for part in self.outcome.contributions(observations(rows.take(block))):
+                terms = part.values(self._arguments(part, points, sample, rows.take(block)))
+                terms += part.constants()
+                values[block][part.rows] += terms.T
+        return values.T
 
-    @np.errstate(all="ignore")
-    def _pointwise(self, data: Observations, sample: Sample) -> Array:
-        points, values = self.outcome.working(sample), np.zeros((len(sample.beta), len(data.y)))
-        for part in self.outcome.contributions(data):
-            values[:, part.rows] += part.values(part.at(points)) + part.constants()
-        return values
+    def _arguments(self, part: Contributions, points: Array, sample: Sample, rows: Rows) -> Array:
+        """The indices of some rows' terms, at draws whose working parameters are `points`."""
+        return part.at(points)
 
     def predicting(self, which: Hashable) -> "OutcomeLikelihood":
         """The same likelihood, with predictions of another quantity."""
         return replace(self, which=which)
+
+
+def _blocks(n: int, sample: Sample, size: int = SMALL_BLOCK) -> list[slice]:
+    """Runs of rows, each with about this many values at all the draws. There is at least one."""
+    step = max(size // len(sample.beta), 1)
+    return [slice(start, start + step) for start in range(0, max(n, 1), step)]
 
 
 def _draws(posterior: Posterior) -> Sample:

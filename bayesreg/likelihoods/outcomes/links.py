@@ -9,11 +9,15 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.tolerances import TINY_BLOCK
 from bayesreg.inference.contributions import Contributions
 
 _LOG_ROOT_2PI = float(np.log(2 * np.pi) / 2)
 _LARGEST_EXPONENT = 709.0
 _LOWEST, _HIGHEST, _PER_UNIT = -40, 8, 256  # the table of log Φ, whose error is about 1e-6
+_KNOTS = 2048  # in each unit of the table of Φ, whose error is under 1e-12
+_MANY = 4096  # values, from which that table is quicker than SciPy
+_UNDERFLOW = -37.0  # below this Φ loses digits
 
 
 class Link(ABC):
@@ -47,8 +51,12 @@ class Link(ABC):
         """f/F."""
         return np.asarray(np.exp(self.log_pdf(u) - self.log_cdf(u)))
 
+    def between(self, u: Array, v: Array) -> Array:
+        """F(u) − F(−v), from the tail in which the difference keeps its digits."""
+        return self.cdf(np.minimum(u, v)) - self.cdf(-np.maximum(u, v))
+
     def log_between(self, u: Array, v: Array) -> Array:
-        """log(F(u) − F(−v)), from the tail in which the difference keeps its digits."""
+        """The log of that, even where it would underflow."""
         upper, lower = self.log_cdf(np.minimum(u, v)), self.log_cdf(-np.maximum(u, v))
         return np.asarray(upper + np.log(-np.expm1(lower - upper)))
 
@@ -63,19 +71,50 @@ def _chords() -> tuple[Array, Array]:
     return np.append(intercepts, 0).astype(np.float32), np.append(slopes, 0).astype(np.float32)
 
 
+@cache
+def _normal_table() -> tuple[Array, Array]:
+    """Φ at each knot, and φ times the distance between knots."""
+    knots = np.arange(_LOWEST * _KNOTS, (_HIGHEST + 1) * _KNOTS + 1) / _KNOTS
+    cdf = special.ndtr(knots)
+    return cdf, np.where(knots > _UNDERFLOW, PROBIT.pdf(knots) / _KNOTS, 0)
+
+
+@np.errstate(invalid="ignore")
+def _tabulated_normal(u: Array) -> Array:
+    """Φ(k + h) = Φ(k) + φ(k) h (1 − kh/2), from the nearest knot k. Tails keep seven digits."""
+    (cdf, rises), values = _normal_table(), u.clip(_LOWEST, _HIGHEST + 1)
+    flat = values.ravel("K")
+    for start in range(0, len(flat), TINY_BLOCK):
+        h = flat[start : start + TINY_BLOCK]
+        h *= _KNOTS
+        k = np.rint(h)
+        h -= k
+        at = k.astype(np.intp)
+        at -= _LOWEST * _KNOTS
+        k *= h
+        k *= -0.5 / _KNOTS**2
+        k += 1
+        h *= k
+        h *= rises.take(at, mode="clip", out=k)
+        h += cdf.take(at, mode="clip", out=k)
+    return values
+
+
 class Probit(Link):
     """The standard normal, Φ."""
 
     name, unit = "probit", float(np.sqrt(np.pi / 2))
 
     def cdf(self, u: Array) -> Array:
-        return np.asarray(special.ndtr(u))
+        return _tabulated_normal(u) if u.size >= _MANY else np.asarray(special.ndtr(u))
 
     def quantile(self, p: Array) -> Array:
         return np.asarray(special.ndtri(p))
 
     def log_cdf(self, u: Array) -> Array:
         if u.itemsize == 8:
+            if u.size >= _MANY and u.min() > _UNDERFLOW:
+                return np.asarray(np.log(self.cdf(u)))
             return np.asarray(special.log_ndtr(u))
         (intercepts, slopes), place = _chords(), u - _LOWEST
         place *= _PER_UNIT
@@ -107,7 +146,9 @@ class Logit(Link):
     name, unit = "logit", 2.0
 
     def cdf(self, u: Array) -> Array:
-        return np.asarray(1 / (1 + _odds_against(u)))
+        odds = _odds_against(u)
+        odds += 1
+        return np.reciprocal(odds, out=odds)
 
     def pdf(self, u: Array) -> Array:
         odds = _odds_against(u)

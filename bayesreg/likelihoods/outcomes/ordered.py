@@ -22,6 +22,7 @@ from bayesreg.likelihoods.outcomes.links import Link, Tail
 from bayesreg.posterior.base import Parameter
 
 _MOST_LEVELS = 100
+_ROUNDED = 1e-7  # an upper tail this small has few digits left as 1 − F
 
 
 class Between(Tail):
@@ -36,6 +37,15 @@ class Between(Tail):
     def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
         own, cross = slopes * (self.link.log_pdf_slope(u) - slopes), -slopes[0] * slopes[1]
         return [[own[0], cross], [cross, own[1]]]
+
+
+def _steps(heights: list[Array], last: float) -> Array:
+    """The rises from 0, through some (S, m) arrays, to `last`. Each row's draws lie together."""
+    rises = np.empty((len(heights) + 1, *heights[0].shape[::-1])).swapaxes(1, 2)
+    ends: list[Array | float] = [0.0, *heights, last]
+    for rise, below, above in zip(rises, ends, ends[1:], strict=False):
+        np.subtract(above, below, out=rise)
+    return rises
 
 
 @dataclass(frozen=True)
@@ -138,8 +148,7 @@ class Ordered(Family):
     def probability(self, level: int, eta: Array, values: Values) -> Array:
         """The probability of the level at this position."""
         lower, upper = self._cuts(values)[level : level + 2]
-        u, v = upper - eta, eta - lower
-        return self.link.cdf(np.minimum(u, v)) - self.link.cdf(-np.maximum(u, v))
+        return self.link.between(upper - eta, eta - lower)
 
     def _expected(self, scores: Array, eta: Array, values: Values) -> Array:
         steps = zip(np.diff(scores), self._cuts(values)[1:-1], strict=True)
@@ -148,13 +157,15 @@ class Ordered(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return self._expected(self.levels, eta, values)
 
-    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        shares = [self.probability(level, eta, values) for level in range(len(self.labels))]
-        return np.array(shares), self.slope(eta, values)
+    def responses(self, eta: Array, values: Values) -> Array:
+        shares = _steps([self.link.cdf(cut - eta) for cut in self._cuts(values)[1:-1]], 1.0)
+        if len(tiny := np.flatnonzero(shares[-1].min(axis=0) < _ROUNDED)):
+            for level, share in enumerate(shares):
+                share[:, tiny] = self.probability(level, eta[:, tiny], values)
+        return shares
 
-    def slope(self, eta: Array, values: Values) -> Array:
-        densities = self.link.pdf(np.array(self._cuts(values)[1:-1]) - eta)
-        return -np.diff(densities, axis=0, prepend=0, append=0)
+    def slopes(self, eta: Array, values: Values) -> Array:
+        return _steps([-self.link.pdf(cut - eta) for cut in self._cuts(values)[1:-1]], 0.0)
 
     def variance(self, eta: Array, values: Values) -> Array:
         scores = self.levels - self.levels[0]

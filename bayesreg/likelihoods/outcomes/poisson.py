@@ -76,9 +76,8 @@ class Poisson(Family):
     def mean(self, eta: Array, values: Values) -> Array:
         return np.asarray(np.exp(eta))
 
-    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        mean = self.mean(eta, values)[None]
-        return mean, mean
+    def slopes(self, eta: Array, values: Values) -> Array:
+        return self.responses(eta, values)
 
     def variance(self, eta: Array, values: Values) -> Array:
         return self.mean(eta, values)

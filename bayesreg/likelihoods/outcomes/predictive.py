@@ -7,18 +7,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.student import log_sum_exp
 from bayesreg.likelihoods.outcomes.family import Family, Values
 from bayesreg.likelihoods.outcomes.interpolated import InterpolatedCdf
 
-_BISECTIONS = 24  # of a bracket some sds wide, which leaves far less than the Monte Carlo error
-_MOST_DOUBLINGS = 1100  # reach any float
-_GRIDS = (8, 6), (18, 9)  # nodes for the index and for the other parameter, tried in turn
+_NARROW = 1e-7  # a bracket of this many sds leaves far less than the Monte Carlo error
+_MOST_STEPS = 2200  # enough to double up to any float, and halve back
+_GRIDS = (7, 5), (18, 7), (48, 12)  # nodes for the index and for the other parameter, tried in turn
 _TAIL_ERROR = 2e-4  # the bound on a grid's relative error in a tail area, far above its true error
 _LEAST_TAIL = 1e-6  # further out, all the draws are used
-_Cdf: TypeAlias = Callable[[Array, Indices], Array]  # at one point for each of some rows
+#: The cdf at one point for each of some rows, and a bound on its error.
+_Cdf: TypeAlias = Callable[[Array, Indices], tuple[Array, Array | float]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Responses(Distribution):
     values: Values
     log_likelihood: Callable[[Array], Array]  # (S, m) values at m possible responses
     _grids: dict[tuple[int, int], InterpolatedCdf] = field(default_factory=dict, repr=False)
+
+    @property
+    def pieces(self) -> int:
+        return len(self.eta)
 
     @property
     def _counts(self) -> bool:
@@ -81,16 +86,27 @@ class Responses(Distribution):
     def _quantile(self, q: Array) -> Array:
         if (levels := self.family.levels) is not None:
             return np.asarray(levels[(self.cdf(levels[:-1, None]) < q).sum(axis=0)])
-        quantiles, pending = np.full(len(q), np.nan), ~np.isnan(q)
-        tails = np.minimum(q, 1 - q)
+        # Each search starts where a cruder one ended, so that it needs few steps.
+        eta, typical, centre, sd = self._typical
+        rows, tails = np.flatnonzero(~np.isnan(q + centre)), np.minimum(q, 1 - q)
+        quantiles, pending = np.full(len(q), np.nan), np.zeros(len(q), dtype=bool)
+
+        def at_typical(y: Array, at: Indices) -> tuple[Array, float]:
+            return self.family.cdf(y, eta[:, at], typical)[0], 0.0
+
+        quantiles[rows], pending[rows] = self._search(at_typical, q, rows, centre, sd)[0], True
+        start = np.where(np.isfinite(quantiles), quantiles, centre)
         for sizes in _GRIDS:
             if len(rows := np.flatnonzero(pending & (tails > _LEAST_TAIL))):
-                grid = self._grid(sizes)
-                below, quantiles[rows] = self._search(grid, q[rows], rows)
-                error = np.maximum(grid.error(below, rows), grid.error(quantiles[rows], rows))
-                pending[rows] = ~(error < _TAIL_ERROR * tails[rows])
-        if len(rows := np.flatnonzero(pending)):
-            quantiles[rows] = self._search(self._cdf, q[rows], rows)[1]
+                start[rows], pending[rows] = self._search(
+                    self._grid(sizes), q, rows, start, sd / 64
+                )
+                quantiles[rows] = start[rows]
+        rows = np.flatnonzero(pending)
+        start = np.where(np.isfinite(start), start, centre)
+        quantiles[rows] = self._search(
+            lambda y, at: (self._cdf(y, at), 0.0), q, rows, start, sd / 64
+        )[0]
         return quantiles
 
     def _grid(self, sizes: tuple[int, int]) -> InterpolatedCdf:
@@ -98,39 +114,42 @@ class Responses(Distribution):
             self._grids[sizes] = InterpolatedCdf.of(self.family, self.eta, self.values, sizes)
         return self._grids[sizes]
 
-    def _search(self, cdf: _Cdf, q: Array, rows: Indices) -> tuple[Array, Array]:
-        """By bisection, a point just under each of these rows' quantiles, and the quantile."""
-        low, high = self._bracket(cdf, q, rows)
-        for _ in range(_MOST_DOUBLINGS if self._counts else _BISECTIONS):
-            middle = np.floor((low + high) / 2) if self._counts else (low + high) / 2
-            if not len(at := np.flatnonzero((middle > low) & (middle < high))):
-                break
-            enough = cdf(middle[at], rows[at]) >= q[at]
-            low[at[~enough]], high[at[enough]] = middle[at[~enough]], middle[at[enough]]
-        least, most = self.family.support
-        at_least = cdf(np.full(len(q), least), rows) >= q
-        return low, np.where(at_least, least, np.minimum(high, most))
-
     @cached_property
-    def _body(self) -> tuple[Array, Array]:
-        """A typical response of each row, and about two sds."""
+    def _typical(self) -> tuple[Array, Values, Array, Array]:
+        """Each row's mean index, the other parameters' medians, and a response and sd at those."""
         typical = {name: np.median(v, keepdims=True) for name, v in self.values.items()}
-        eta = np.median(self.eta, axis=0, keepdims=True)
+        eta = self.eta.mean(axis=0, keepdims=True)
         centre = self.family.mean(eta, typical)[0]
-        if not self._counts:
-            return centre, 2 * np.sqrt(typical["sigma2"][0]) + 0 * centre
-        return np.floor(centre), np.ceil(2 * np.sqrt(self.family.variance(eta, typical)[0])) + 1
+        if self._counts:
+            return (
+                eta,
+                typical,
+                np.floor(centre),
+                np.sqrt(self.family.variance(eta, typical)[0]) + 1,
+            )
+        return eta, typical, centre, np.sqrt(typical["sigma2"][0]) + 0 * centre
 
-    def _bracket(self, cdf: _Cdf, q: Array, rows: Indices) -> tuple[Array, Array]:
-        """Points whose cdf is under q, and at least q."""
-        ends = []
-        for sign in (-1, 1):
-            (end, stride), at = (part[rows] for part in self._body), np.arange(len(q))
-            for _ in range(_MOST_DOUBLINGS):
-                end[at], stride = end[at] + sign * stride[at], 2 * stride
-                found = cdf(end[at], rows[at])
-                at = at[(found >= q[at]) & (q[at] > 0) if sign < 0 else found < q[at]]
-                if not len(at):
-                    break
-            ends.append(end)
-        return np.maximum(ends[0], self.family.support[0] - self._counts), ends[1]
+    def _search(
+        self, cdf: _Cdf, q: Array, rows: Indices, start: Array, stride: Array
+    ) -> tuple[Array, Mask]:
+        """Some rows' quantiles, and whether the cdf's error leaves each in doubt.
+
+        The stride doubles until the quantile is bracketed, and bisection follows.
+        """
+        (least, most), q, y = self.family.support, q[rows], start[rows]
+        stride = np.maximum(np.ceil(stride[rows]) if self._counts else stride[rows], abs(y) / 1e15)
+        narrow = 0 * y if self._counts else _NARROW * self._typical[3][rows]
+        ends, doubts = np.outer([-np.inf, np.inf], np.ones(len(q))), np.zeros((2, len(q)), bool)
+        (low, high), at = ends, np.flatnonzero(np.isfinite(y))
+        for _ in range(_MOST_STEPS):
+            if not len(at):
+                break
+            found, error = cdf(y[at], rows[at])
+            side, harmless = 1 * (found >= q[at]), _TAIL_ERROR * np.minimum(q[at], 1 - q[at])
+            ends[side, at] = y[at]
+            doubts[side, at] = ~(error <= np.maximum(np.abs(found - q[at]), harmless))
+            middle = np.floor((low + high) / 2) if self._counts else (low + high) / 2
+            y = np.where(high == np.inf, low + stride, np.maximum(high - stride, least))
+            y, stride = np.where(np.isfinite(middle), middle, y), 2 * stride
+            at = at[((y > low) & (y < high) & (high - low > narrow))[at]]
+        return np.minimum(high, most), doubts.any(axis=0) | (high == np.inf)

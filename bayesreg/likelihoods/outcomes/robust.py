@@ -213,8 +213,13 @@ class RobustOutcome(OutcomeLikelihood):
         return np.where(lone, np.nan, np.linalg.norm(rows, axis=1))
 
     def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
-        centre = self.sample_at(posterior, whole(posterior).centre()[None])
-        return np.asarray(self._predicted(rows, centre, slice(None))[0])
+        return np.asarray(self._predicted(rows, self._centre(posterior), slice(None))[0])
+
+    def shares(self, rows: Rows, posterior: Posterior) -> Array:
+        return self._means(self.outcome.responses, rows, self._centre(posterior))
+
+    def _centre(self, posterior: Posterior) -> Sample:
+        return self.sample_at(posterior, whole(posterior).centre()[None])
 
     def predictive(
         self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool

@@ -65,7 +65,7 @@ def _t(k: int, n: int = 1, multiple: float = 1.0) -> Array:
 
 def _positive_part(z: Array) -> Array:
     """E max(z + ε, 0)."""
-    return np.asarray(z * special.ndtr(z) + np.exp(PROBIT.log_pdf(z)))
+    return np.asarray(z * PROBIT.cdf(z) + PROBIT.pdf(z))
 
 
 @dataclass(frozen=True)
@@ -223,46 +223,44 @@ class Tobit(Family):
     def describe_prior(self, linear: str) -> str:
         return linear
 
-    def _limits(self, eta: Array, values: Values) -> tuple[Array, Array, Array]:
-        """σ, and the two limits in sds from the index."""
+    def _limits(self, eta: Array, values: Values) -> tuple[Array, list[Array]]:
+        """σ, and for each finite limit how many sds the index lies inside it."""
         sigma = np.sqrt(values["sigma2"])
-        return sigma, (self.left - eta) / sigma, (self.right - eta) / sigma
+        sides = (self.left, 1), (self.right, -1)
+        return sigma, [(eta - end) * (sign / sigma) for end, sign in sides if np.isfinite(end)]
 
     def mean(self, eta: Array, values: Values) -> Array:
-        sigma, a, b = self._limits(eta, values)
-        if self.left == -np.inf:
-            return self.right - sigma * _positive_part(b)
-        beyond = 0.0 if self.right == np.inf else _positive_part(-b)
-        return self.left + sigma * (_positive_part(-a) - beyond)
+        sigma, (z, *other) = self._limits(eta, values)
+        part = _positive_part(z) - _positive_part(-other[0]) if other else _positive_part(z)
+        return self.right - sigma * part if self.left == -np.inf else self.left + sigma * part
 
-    def response_and_slope(self, eta: Array, values: Values) -> tuple[Array, Array]:
-        return self.mean(eta, values)[None], self.slope(eta, values)
-
-    def slope(self, eta: Array, values: Values) -> Array:
+    def slopes(self, eta: Array, values: Values) -> Array:
         return self.probability(eta, values)[None]
 
     def probability(self, eta: Array, values: Values) -> Array:
         """The probability of being uncensored."""
-        _, a, b = self._limits(eta, values)
-        return np.asarray(special.ndtr(np.minimum(b, -a)) - special.ndtr(-np.maximum(b, -a)))
+        z = self._limits(eta, values)[1]
+        return PROBIT.cdf(*z) if len(z) == 1 else PROBIT.between(*z)
 
     def conditional_mean(self, eta: Array, values: Values) -> Array:
         """The expected response, given that it is uncensored."""
-        sigma, a, b = self._limits(eta, values)
-        lower, upper = (np.exp(PROBIT.log_pdf(z) - PROBIT.log_between(b, -a)) for z in (a, b))
+        sigma, z = self._limits(eta, values)
+        if len(z) == 1:
+            return eta + (-sigma if self.left == -np.inf else sigma) * PROBIT.log_cdf_slope(*z)
+        log_inside = PROBIT.log_between(*z)
+        lower, upper = (np.exp(PROBIT.log_pdf(each) - log_inside) for each in z)
         return np.asarray(eta + sigma * (lower - upper))
 
     def variance(self, eta: Array, values: Values) -> Array:
-        sigma, *limits = self._limits(eta, values)
-        a, b = np.clip(limits, -_FAR, _FAR)
-        below, above = special.ndtr(a), special.ndtr(-b)
-        at_a, at_b = np.exp(PROBIT.log_pdf(a)), np.exp(PROBIT.log_pdf(b))
+        sigma = np.sqrt(values["sigma2"])
+        a, b = (((limit - eta) / sigma).clip(-_FAR, _FAR) for limit in self.support)
+        below, above, at_a, at_b = PROBIT.cdf(a), PROBIT.cdf(-b), PROBIT.pdf(a), PROBIT.pdf(b)
         first = a * below + b * above + at_a - at_b
         second = 1 + (a**2 - 1) * below + (b**2 - 1) * above + a * at_a - b * at_b
         return np.asarray(sigma**2 * np.maximum(second - first**2, 0))
 
     def cdf(self, y: Array, eta: Array, values: Values) -> Array:
-        latent = special.ndtr((y - eta) / np.sqrt(values["sigma2"]))
+        latent = PROBIT.cdf((y - eta) / np.sqrt(values["sigma2"]))
         return np.where(y >= self.right, 1.0, (y >= self.left) * latent)
 
     def draw(self, eta: Array, values: Values, rng: np.random.Generator) -> Array:

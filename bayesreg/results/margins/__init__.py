@@ -1,6 +1,9 @@
 """Average marginal effects.
 
-request   the arguments of `margins`, checked
-averages  the pass over the rows that averages each effect
-effects   the result, with its table, probabilities and plot
+request    the arguments of `margins`, checked
+responses  the expected response, where it is not linear
+averages   the pass over the rows that averages each effect
+simulated  the sums in that pass, at each draw, for a response that is not linear
+delta      the delta method, for a sandwich posterior
+effects    the result, with its table, probabilities and plot
 """

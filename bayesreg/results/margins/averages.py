@@ -7,36 +7,24 @@ Where μᵢ = g(xᵢ'β), it is the average of g′(xᵢ'β) dᵢ'β, or of the 
 See Wooldridge (2010), Econometric Analysis of Cross Section and Panel Data, section 2.2.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array, Indices, Mask
-from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg._util.progress import Progress, progress_bar
 from bayesreg.design import Design, Regressor, Rows, Table, as_float, new_blocks, with_values
 from bayesreg.exceptions import DataError
 from bayesreg.inference.identification import Estimability
 from bayesreg.likelihoods.linear import row_weights
-from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.request import Request
+from bayesreg.results.margins.simulated import Change, Simulated
 
-#: μ and its derivative in x'β, given rows and draws: (outcomes, draws, rows) each.
-Response: TypeAlias = Callable[[Rows, Sample], tuple[Array, Array]]
-Slope: TypeAlias = Callable[[Rows, Sample], Array]
 Group: TypeAlias = tuple[Hashable, ...]
-
-
-class Simulated(NamedTuple):
-    """An expected response that is not linear in β, and the draws at which to average it."""
-
-    response: Response
-    sample: Sample
-    estimability: Estimability
-    slope: Slope | None = None  # a quicker way to the response's derivative
 
 
 @dataclass(frozen=True)
@@ -57,7 +45,7 @@ def sum_effects(
     design: Design, request: Request, simulated: Simulated | None, data: Any
 ) -> dict[Group, Sums]:
     """The sums in each group of the fit's rows, or of the rows of `data`."""
-    block = partial(_sum_block, request, simulated)
+    block = partial(_sum_block, request, simulated, simulated is not None and design.progress)
     if data is None:
         sums = design.fold(block, _merge, request.by, ordered=False, expand=False)
     else:
@@ -84,36 +72,24 @@ def _groups(by: tuple[str, ...], raw: Table) -> dict[Group, Indices | slice]:
     return {key if len(by) > 1 else (key,): positions[at] for key, at in members.items()}  # type: ignore[misc]
 
 
-class _Change(NamedTuple):
-    """A change in some columns of X. One row stands for all, if they are alike."""
-
-    columns: list[int]
-    d: Array
-    base: Array | None = None  # those columns before a difference; None for a derivative
-
-    def take(self, rows: Indices | slice) -> "_Change":
-        d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
-        return _Change(self.columns, np.asarray(d), base)
-
-
 def _changes(
     regressor: Regressor, table: Table, setting: dict[str, Any], elasticity: bool
-) -> Iterator[_Change]:
+) -> Iterator[Change]:
     """A number's derivative, or each level's difference from the base."""
     name, terms = regressor.name, regressor.terms
     if not regressor.levels:
         d = terms.slopes(table, name, regressor.seen)
         if elasticity and not regressor.in_logs:
             d = d * as_float(table.columns[name])[:, None]
-        yield _Change(terms.columns, d)
+        yield Change(terms.columns, d)
         return
     base = terms.at(table, setting | {name: regressor.levels[0]})
     for level in regressor.levels[1:]:
-        yield _Change(terms.columns, terms.at(table, setting | {name: level}) - base, base)
+        yield Change(terms.columns, terms.at(table, setting | {name: level}) - base, base)
 
 
 def _sum_block(
-    request: Request, simulated: Simulated | None, rows: Rows, raw: Table
+    request: Request, simulated: Simulated | None, progress: Progress, rows: Rows, raw: Table
 ) -> dict[Group, Sums]:
     groups, settings = _groups(request.by, raw), request.settings
     counts = rows.counts
@@ -121,22 +97,25 @@ def _sum_block(
     shape = (len(groups), len(settings), len(request.labels))
     changes, unidentified = np.zeros((*shape, rows.X.shape[1])), np.zeros(shape, dtype=bool)
     draws: list[list[Array]] = [[] for _ in groups]
-    for s, setting in enumerate(settings):
-        table, here = with_values(raw, setting), rows
-        if setting:
-            here = _with_columns(rows, request.held.columns, request.held.at(raw, setting))
-        found = [
-            change
-            for regressor in request.regressors
-            for change in _changes(regressor, table, setting, request.elasticity)
-        ]
-        for g, members in enumerate(groups.values()):
-            w, own = weights[members], [change.take(members) for change in found]
-            for e, (columns, d, _) in enumerate(own):
-                changes[g, s, e, columns] = w.sum() * d[0] if len(d) == 1 else w @ d
-            if simulated is not None:
-                draws[g].append(_sum_draws(simulated, here.take(members), w, own))
-                unidentified[g, s] = _unidentified(simulated.estimability, here.take(members), own)
+    with progress_bar(progress, "Averaging", len(settings) * len(weights), "row") as tick:
+        for s, setting in enumerate(settings):
+            table, here = with_values(raw, setting), rows
+            if setting:
+                here = _with_columns(rows, request.held.columns, request.held.at(raw, setting))
+            found = [
+                change
+                for regressor in request.regressors
+                for change in _changes(regressor, table, setting, request.elasticity)
+            ]
+            for g, members in enumerate(groups.values()):
+                w, own = weights[members], [change.take(members) for change in found]
+                for e, (columns, d, _) in enumerate(own):
+                    changes[g, s, e, columns] = w.sum() * d[0] if len(d) == 1 else w @ d
+                if simulated is not None:
+                    draws[g].append(simulated.sums(here.take(members), w, own, tick))
+                    unidentified[g, s] = _unidentified(
+                        simulated.estimability, here.take(members), own
+                    )
     return {
         group: Sums(
             int(counts[at].sum()),
@@ -155,42 +134,17 @@ def _with_columns(rows: Rows, columns: list[int], values: Array) -> Rows:
     return replace(rows, X=X)
 
 
-def _ends(rows: Rows, change: _Change) -> tuple[Rows, Rows]:
+def _ends(rows: Rows, change: Change) -> tuple[Rows, Rows]:
     """The rows before and after a difference."""
     assert change.base is not None
     before = _with_columns(rows, change.columns, change.base)
     return before, _with_columns(rows, change.columns, change.base + change.d)
 
 
-def _sum_draws(simulated: Simulated, rows: Rows, w: Array, changes: list[_Change]) -> Array:
-    """(effects, outcomes, draws) sums of each effect, from a few rows at a time."""
-    response, sample, _, quick = simulated
-    total, step = np.zeros(()), max(SMALL_BLOCK // len(sample.beta), 8)
-    for start in range(0, len(w), step):
-        part = slice(start, start + step)
-        some, sums = rows.take(part), []
-        slope = None
-        if any(change.base is None for change in changes):
-            slope = quick(some, sample) if quick else response(some, sample)[1]
-        base, at_base = None, np.zeros(())
-        for whole in changes:
-            change = whole.take(part)
-            if slope is not None and change.base is None:
-                on_beta = slope @ (w[part, None] * change.d)
-                sums.append((on_beta * sample.beta[:, change.columns]).sum(axis=2))
-                continue
-            before, after = _ends(some, change)
-            if change.columns is not base:  # the levels of one variable share their base
-                base, at_base = change.columns, response(before, sample)[0] @ w[part]
-            sums.append(response(after, sample)[0] @ w[part] - at_base)
-        total = total + np.array(sums)
-    return total
-
-
-def _unidentified(estimability: Estimability, rows: Rows, changes: list[_Change]) -> list[bool]:
+def _unidentified(estimability: Estimability, rows: Rows, changes: list[Change]) -> list[bool]:
     """Whether each effect depends, in some row, on an x'β that the data do not identify."""
 
-    def needed(change: _Change) -> tuple[Rows, ...]:
+    def needed(change: Change) -> tuple[Rows, ...]:
         if change.base is not None:
             return _ends(rows, change)
         return rows, _with_columns(replace(rows, X=np.zeros_like(rows.X)), *change[:2])

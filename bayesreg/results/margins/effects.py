@@ -1,7 +1,7 @@
 """`MarginalEffects`: the joint posterior of a fit's average marginal effects."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,12 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.checks import check_count, generator
 from bayesreg.design import sorted_levels
+from bayesreg.distributions.base import Distribution
+from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import IdentificationError, listing
 from bayesreg.hypotheses import Quantity, Statement
+from bayesreg.likelihoods.outcomes.grouped import GroupedOutcome
 from bayesreg.likelihoods.outcomes.robust import RobustOutcome
 from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.linalg.affine import AffineMap
@@ -22,10 +25,11 @@ from bayesreg.posterior.base import Posterior, Sample
 from bayesreg.posterior.draws import Draws
 from bayesreg.report.plots.effects import plot_effects
 from bayesreg.report.plots.figures import Figure
-from bayesreg.results.margins.averages import Group, Simulated, sum_effects
+from bayesreg.results.margins.averages import Group, sum_effects
 from bayesreg.results.margins.delta import DeltaMethod
 from bayesreg.results.margins.request import Request, read_request
-from bayesreg.results.margins.responses import expected_response_of, logged, slope_of
+from bayesreg.results.margins.responses import expected_response_of, logged
+from bayesreg.results.margins.simulated import SHARES, Simulated
 from bayesreg.results.questions import Probability, Questions
 from bayesreg.results.views import columns, describe, linear_parts
 
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from bayesreg.report.tables import Summary
 
 _DERIVATIVE_ERROR = 1e-9  # what differencing may add to an effect that the data identify
+_AT_ONCE = 128  # effects that are summarised together
 
 
 def margins(
@@ -41,21 +46,29 @@ def margins(
     """Average a fit's effects, as `PosteriorResults.margins` describes."""
     problem, design = solution.problem, solution.problem.likelihood.design
     request, simulated = read_request(design, variables, at, by, elasticity), None
-    response, outcomes = expected_response_of(solution, request)
+    response = expected_response_of(problem, request)
+    outcomes = response.outcomes if response else ()
     likelihood, simulation = problem.likelihood, problem.simulation
     delta = DeltaMethod(solution, likelihood) if isinstance(likelihood, RobustOutcome) else None
     if response is not None:
         rng = simulation.rng("margins")
         sample = delta.sample if delta else solution.posterior.simulate(simulation.draws, rng)
         estimability = problem.estimability.within(_DERIVATIVE_ERROR)
-        simulated = Simulated(response, sample, estimability, slope_of(problem, request))
+        # Groups are compared with each other, which needs more of their rows.
+        shares: Sequence[float] = SHARES[1:] if request.by else SHARES
+        if delta or isinstance(likelihood, GroupedOutcome):
+            shares = ()  # the draws are too few, or lack the random effects
+        simulated = Simulated(response, sample, estimability, shares)
     sums = sum_effects(design, request, simulated, data)
     groups = _in_order(list(sums), request, solution)
 
     def averages(name: str) -> Array:
         """One of the sums as averages, with axes for the effects, settings and groups first."""
-        each = [getattr(sums[group], name) / sums[group].weight for group in groups]
-        return np.swapaxes(each, 0, 2)
+        stacked = np.stack([getattr(sums[group], name).swapaxes(0, 1) for group in groups], 2)
+        weights = np.array([sums[group].weight for group in groups])
+        stacked = stacked.astype(float, copy=False)
+        np.divide(stacked.T, weights[:, None, None], out=stacked.T)
+        return np.asarray(stacked)
 
     A = averages("changes").reshape(-1, len(design.names)).repeat(len(outcomes) or 1, axis=0)
     joint = embed(solution.posterior, AffineMap(np.zeros(len(A)), A))
@@ -167,13 +180,22 @@ class MarginalEffects:
     def _questions(self) -> Questions:
         return Questions(self._joint, self._problem, self.names)
 
+    def _marginals(self) -> Iterator[Distribution]:
+        """The effects' marginals, some at a time, since `by` can make thousands."""
+        count, joint = len(self._index), self._joint
+        for start in range(0, count, _AT_ONCE):
+            if isinstance(joint, Draws):
+                yield Empirical(joint.draws.beta[:, start : start + _AT_ONCE], joint.draws.chains)
+            else:
+                yield joint.linear(np.eye(min(_AT_ONCE, count - start), count, start))
+
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each effect's `mean`, `sd`, `ci_lower`, `ci_upper` and `prob_positive`.
 
         They are NaN where the data do not identify the effect.
         """
         medians = self._problem.likelihood.medians
-        table = describe(self._joint.linear(np.eye(len(self._index))), alpha, medians=medians)
+        table = np.vstack([describe(part, alpha, medians=medians) for part in self._marginals()])
         table[self._no_estimate, 0] = table[self._no_spread, 1:] = np.nan
         return pd.DataFrame(table, self._index.copy(), columns(medians))
 

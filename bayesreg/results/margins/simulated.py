@@ -1,0 +1,211 @@
+"""Sums over the rows of effects on a response μ = g(x'β), at each posterior draw.
+
+A derivative's sum is β'Σ w g′ d, and a difference's is Σ w Δg. With many rows those sums are nearly
+linear in the parameters, and what is not linear is much the same in every row. So they are found in
+full at a few draws, and from a sample of the rows at all of them. A regression on the parameters
+gives what the sample misses: the difference estimator of Särndal, Swensson and Wretman (1992, Model
+Assisted Survey Sampling, chapter 6). An effect is summed in full unless that regression's
+leave-one-out error, in a single draw, is less than the Monte Carlo error of the mean of them all.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import SINGULAR, SMALL_BLOCK
+from bayesreg.design import Rows
+from bayesreg.exceptions import BayesRegError
+from bayesreg.inference.identification import Estimability
+from bayesreg.likelihoods.outcomes.family import Values
+from bayesreg.posterior.base import Sample
+from bayesreg.results.margins.responses import Response
+
+SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
+_LEAST_ROWS = 96  # in a sample
+_SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
+
+
+class Change(NamedTuple):
+    """A change in some columns of X. One row stands for all, if they are alike."""
+
+    columns: list[int]
+    d: Array
+    base: Array | None = None  # those columns before a difference; None for a derivative
+
+    def take(self, rows: Indices | slice) -> "Change":
+        d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
+        return Change(self.columns, np.asarray(d), base)
+
+
+class _Regression(NamedTuple):
+    """Least squares on the parameters, from a few of the draws to all of them."""
+
+    few: Indices
+    basis: Array  # (S, ·) regressors, which are orthonormal over those few
+
+    def fitted(self, values: Array) -> Array:
+        """(..., S) predictions from (..., few) values."""
+        return np.asarray(values @ self.basis[self.few] @ self.basis.T)
+
+    def errors(self, values: Array) -> Array:
+        """The error at each of the few, if it is left out."""
+        Q = self.basis[self.few]
+        return np.asarray((values - values @ Q @ Q.T) / (1 - np.vecdot(Q, Q)))
+
+
+@dataclass(frozen=True)
+class Simulated:
+    """An expected response that is not linear in β, and the draws at which to sum its effects."""
+
+    response: Response
+    sample: Sample
+    estimability: Estimability
+    shares: Sequence[float]
+
+    def sums(
+        self, rows: Rows, w: Array, changes: list[Change], tick: Callable[[float], object]
+    ) -> Array:
+        """(effects, outcomes, draws) sums of each effect. `tick` counts the rows."""
+        found: dict[int, Array] = {}
+        if self.shares and len(w) > 5 * _LEAST_ROWS and self._regression is not None:
+            with suppress(BayesRegError):  # only all the draws can refuse an elasticity
+                found = self._estimates(self._regression, rows, w, changes)
+        if left := [e for e in range(len(changes)) if e not in found]:
+            terms = _terms(self.response, self.sample, rows, w, [changes[e] for e in left], tick)
+            for e, own in zip(left, terms, strict=True):
+                found[e] = _effect(changes[e], own, self.sample.beta)
+        else:
+            tick(len(w))
+        return np.array([found[e] for e in range(len(changes))])
+
+    @cached_property
+    def _regression(self) -> _Regression | None:
+        """On evenly spaced draws, and each parameter's extremes. None if that would save little."""
+        draws = np.column_stack([self.sample.beta, *self.sample.parameters.values()])
+        S, d = draws.shape
+        if 3 * (_SPARE_DRAWS + 3 * d) > S or not np.isfinite(draws).all():
+            return None
+        spaced = np.linspace(0, S - 1, _SPARE_DRAWS + d).astype(np.intp)
+        few = np.unique([*spaced, *draws.argmin(axis=0), *draws.argmax(axis=0)])
+        few = few[np.unique(draws[few], return_index=True, axis=0)[1]]  # a chain repeats itself
+        gaps = draws - draws[0]
+        X = np.column_stack([np.ones(S), gaps / np.where(gaps.any(axis=0), gaps.std(axis=0), 1)])
+        _, sizes, axes = np.linalg.svd(X[few], full_matrices=False)
+        kept = sizes > np.sqrt(SINGULAR) * sizes[0]
+        return _Regression(few, X @ axes[kept].T / sizes[kept]) if len(few) > 2 * d + 30 else None
+
+    @np.errstate(all="ignore")
+    def _estimates(
+        self, regression: _Regression, rows: Rows, w: Array, changes: list[Change]
+    ) -> dict[int, Array]:
+        """The sums of those effects for which a sample of the rows is enough."""
+        beta, few, found = self.sample.beta, regression.few, dict[int, Array]()
+        at_few = self.sample.take(few)
+        exact = _terms(self.response, at_few, rows, w, changes)
+        eta = rows.X @ at_few.beta[:: len(few) // 32].T
+        for share in self.shares:
+            if not (left := [e for e in range(len(changes)) if e not in found]):
+                break
+            at, weights = _some_rows(eta, w, max(int(share * len(w)), _LEAST_ROWS))
+            some = rows.take(at), weights, [changes[e].take(at) for e in left]
+            for e, terms in zip(left, _terms(self.response, self.sample, *some), strict=True):
+                missed = exact[e] - terms[..., few]
+                sums = _effect(changes[e], terms + regression.fitted(missed), beta)
+                errors = _effect(changes[e], regression.errors(missed), at_few.beta)
+                if ((errors**2).mean(axis=1) <= sums.var(axis=1) / len(beta)).all():
+                    found[e] = sums
+        return found
+
+
+def _some_rows(eta: Array, w: Array, size: int) -> tuple[Indices, Array]:
+    """A systematic sample and its weights, given some (n, ·) draws of the rows' indices.
+
+    It spans the indices, and favours the uncertain ones, whose effects are the least linear.
+    """
+    variances, order = eta.var(axis=1), np.argsort(eta.mean(axis=1))
+    chances = w * (variances + (variances.mean() / 2 or 1))
+    chances *= size / chances.sum()
+    places = np.cumsum(chances[order]).searchsorted(np.arange(size) + 0.5)
+    at = order[np.unique(places)]
+    return at, w[at] / np.minimum(chances[at], 1)
+
+
+def _effect(change: Change, terms: Array, beta: Array) -> Array:
+    """An effect's (outcomes, draws) sums, from its `_terms`."""
+    if change.base is not None:
+        return np.asarray(terms[0])
+    if len(change.d) == 1:
+        return np.asarray(terms[0] * (beta[:, change.columns] @ change.d[0]))
+    return np.asarray(np.einsum("cos,sc->os", terms, beta[:, change.columns]))
+
+
+def _terms(
+    response: Response,
+    sample: Sample,
+    rows: Rows,
+    w: Array,
+    changes: list[Change],
+    tick: Callable[[float], object] = float,
+) -> list[Array]:
+    """Each change's (·, outcomes, draws) sums: of w Δg, of w g′ d, or of w g′ if d is constant."""
+    derivatives = [change.d for change in changes if change.base is None]
+    on_slope = w[:, None] * np.hstack(
+        [np.ones((len(w), 1)), *(d for d in derivatives if len(d) > 1)]
+    )
+    differences = [change for change in changes if change.base is not None]
+    slopes = values = np.zeros(())
+    step = max(SMALL_BLOCK // len(sample.beta), 8)
+    for start in range(0, len(w), step):
+        part = slice(start, start + step)
+        some = rows.take(part)
+        eta, others = response.indices(some, sample)
+        if derivatives:
+            slopes = slopes + on_slope[part].T @ response.slope(eta, others).swapaxes(1, 2)
+        if differences:
+            own = [change.take(part) for change in differences]
+            values = values + _differences(response, sample.beta, some.X, eta, others, w[part], own)
+        tick(len(some.X))
+    terms, next_value, column = [], iter(np.atleast_1d(values)), 1
+    for _, d, base in changes:
+        if base is not None:
+            terms.append(next(next_value)[None])
+        elif len(d) == 1:
+            terms.append(slopes[None, :, 0])
+        else:
+            terms.append(slopes[:, column : (column := column + d.shape[1])].swapaxes(0, 1))
+    return terms
+
+
+def _differences(
+    response: Response,
+    beta: Array,
+    X: Array,
+    eta: Array,
+    others: Values,
+    w: Array,
+    changes: list[Change],
+) -> Array:
+    """(changes, outcomes, draws) sums of w Δg over a few rows, whose own indices are `eta`."""
+    own = response.value(eta, others)
+
+    def total(columns: list[int], end: Array) -> Array:
+        """Σ w g with some columns at `end`, where many rows may already be."""
+        gaps = end - X[:, columns]
+        moved = gaps.any(axis=1)
+        if not moved.any():
+            return own @ w
+        new = eta.T[moved] + np.dot(gaps[moved], beta.T[columns])
+        return np.asarray(own @ (w * ~moved) + response.value(new.T, others) @ w[moved])
+
+    sums, shared, at_base = [], None, np.zeros(())
+    for columns, d, base in changes:
+        assert base is not None
+        if columns is not shared:  # the levels of one variable share their base
+            shared, at_base = columns, total(columns, base)
+        sums.append(total(columns, base + d) - at_base)
+    return np.array(sums)

@@ -15,8 +15,7 @@ to visit, so their sum is taken through the cross products M_ij = Σ_g t_g[i]'t_
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,32 +23,41 @@ import scipy
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg._util.tolerances import BLOCK, LARGE_BLOCK
-from bayesreg.linalg.triangular import triangles
 
 _LARGE = 100  # a cluster with a greater |t_g|² would take digits from the cross products
 _AT_ONCE = 16  # quantities in each pass over the clusters
-_FEW_COLUMNS = 32  # up to which the k⁴ weights of the quartic form are worth keeping
+_FEW_COLUMNS = 45  # up to which the k⁴/4 weights of the quartic form are worth keeping
 
 
 class Batch(NamedTuple):
-    """Some clusters' Q_g'Q_g = Q'Q and U_g'a_g = left right, in as few numbers as will do."""
+    """Some clusters' rows of U and a or, if those are many, their Q_g'Q_g and U_g'a_g."""
 
-    Q: Array  # (clusters, rows, k)
-    left: Array | None
-    right: Array
+    U: Array  # (clusters, rows, p), whose first k columns are Q; or (clusters, k, k)
+    a: Array  # (clusters, rows, k) or (clusters, p, k)
+    multiplied: bool
 
     @classmethod
     def of(cls, U: Array, a: Array) -> "Batch":
-        """From the clusters' rows of U, whose first k columns are Q, and of a."""
         rows, k = a.shape[1:]
         if rows <= k:
-            return cls(U[..., :k], U.mT, a)
-        return cls(triangles(U[..., :k]), None, U.mT @ a)
+            return cls(U, a, False)
+        Q = U[..., :k]
+        return cls(Q.mT @ Q.copy(), U.mT @ a, True)  # NumPy is slow to multiply an array by itself
 
-    def project(self, Z: Array) -> tuple[Array, Array]:
-        """Each cluster's Q_g Z and t_g."""
-        t = self.right @ Z
-        return self.Q @ Z, t if self.left is None else self.left @ t
+    @property
+    def width(self) -> int:
+        """p, the columns of U."""
+        return int(self.a.shape[1] if self.multiplied else self.U.shape[2])
+
+    def project(self, Z: Array) -> tuple[Array, Array, Array]:
+        """Two factors of each cluster's P_gg = left' right, and its t_g."""
+        QZ, aZ = (
+            (x.reshape(-1, x.shape[2])[:, : len(Z)] @ Z).reshape(len(x), x.shape[1], -1)
+            for x in (self.U, self.a)
+        )
+        if self.multiplied:
+            return Z[None], QZ[:, : len(Z)], aZ
+        return QZ, QZ, self.U.mT @ aZ
 
 
 class SharedLevels(NamedTuple):
@@ -80,22 +88,28 @@ class Satterthwaite:
 
     batches: list[Batch]
     shared: SharedLevels
+    _quartics: dict[int, Array] = field(default_factory=dict, init=False, repr=False)
 
     def each(self, Z: Array) -> Array:
         """Bell and McCaffrey's df for each column of Z, none of which may be zero."""
+        Z = Z[: np.flatnonzero(Z.any(axis=1)).max(initial=0) + 1]  # instruments have no weight
         (k, count), Z = Z.shape, Z / np.linalg.norm(Z, axis=0)
-        if k <= _FEW_COLUMNS and count > k:
-            parts = np.array_split(Z.T, count * k * k // BLOCK + 1)
-            squares = ((z[:, :, None] * z[:, None]).reshape(-1, k * k) for z in parts)
-            return np.concatenate([1 / ((zz @ self._quartic) * zz).sum(axis=1) for zz in squares])
+        if k <= _FEW_COLUMNS and count > self.batches[0].a.shape[2]:
+            (i, j), K = np.triu_indices(k), self._quartic(k)
+            squares = (z[i] * z[j] for z in np.array_split(Z, count * len(K) // BLOCK + 1, axis=1))
+            return np.concatenate([1 / np.einsum("ij,ij->j", K @ zz, zz) for zz in squares])
         parts = np.array_split(Z, (count - 1) // _AT_ONCE + 1, axis=1)
         return np.array([df for part in parts for df in self._one_by_one(part)])
 
     def _one_by_one(self, Z: Array) -> Iterator[float]:
         (G, p), q = self._shape, len(Z.T)
-        own, t, shared = np.empty((q, G, 1, 1)), np.empty((q, G, p, 1)), self.shared.values @ Z
-        for clusters, QZ, part in self._projections(Z):
-            own[:, clusters, 0, 0] = np.einsum("gij,gij->jg", QZ, QZ)
+        own, t, shared = (
+            np.empty((q, G, 1, 1)),
+            np.empty((q, G, p, 1)),
+            self.shared.values[:, : len(Z)] @ Z,
+        )
+        for clusters, left, right, part in self._projections(Z):
+            own[:, clusters, 0, 0] = np.einsum("gij,gij->jg", left, right)
             t[:, clusters, :, 0] = np.moveaxis(part, 2, 0)
         for j in range(q):
             terms = self._terms(own[j], t[j], shared[:, [j]])
@@ -109,35 +123,35 @@ class Satterthwaite:
             variance += np.sum(weights * (np.einsum("gij,gji->g", P, P) + traces))
         return float(q * (q + 1) / variance)
 
-    @cached_property
-    def _quartic(self) -> Array:
-        """K, where Σ P_gh² = (z ⊗ z)'K(z ⊗ z) for a single quantity z."""
-        k = self.batches[0].Q.shape[2]
-        K = np.zeros((k * k, k * k))
-        for blocks, weights, _ in self._joint_terms(np.eye(k)):
-            for some in _pieces(np.arange(len(blocks)), k * k):
-                flat = blocks[some].reshape(-1, k * k)
-                K += (flat.T * np.broadcast_to(weights, len(blocks))[some]) @ flat
-        return K
+    def _quartic(self, k: int) -> Array:
+        """K, where Σ P_gh² = w'Kw, and w has the products zᵢzⱼ for i ≤ j < k."""
+        if k not in self._quartics:
+            i, j = np.triu_indices(k)
+            K, halves = np.zeros((len(i), len(i))), np.where(i == j, 0.5, 1)
+            for blocks, weights, _ in self._joint_terms(np.eye(k)):
+                for some in _pieces(np.arange(len(blocks)), k * k):
+                    flat = (blocks[some] + blocks[some].mT)[:, i, j] * halves
+                    K += (flat.T * np.broadcast_to(weights, len(blocks))[some]) @ flat
+            self._quartics[k] = K
+        return self._quartics[k]
 
     @property
     def _shape(self) -> tuple[int, int]:
         """The number of clusters, and the dense rows in each t_g."""
-        _, left, right = self.batches[0]
-        return sum(len(b.Q) for b in self.batches), (right if left is None else left).shape[1]
+        return sum(len(batch.a) for batch in self.batches), self.batches[0].width
 
-    def _projections(self, Z: Array) -> Iterator[tuple[slice, Array, Array]]:
+    def _projections(self, Z: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
         end = 0
         for batch in self.batches:
-            end += len(batch.Q)
-            yield slice(end - len(batch.Q), end), *batch.project(Z)
+            end += len(batch.a)
+            yield slice(end - len(batch.a), end), *batch.project(Z)
 
     def _joint_terms(self, Z: Array) -> Iterator[_Terms]:
         (G, p), q = self._shape, len(Z.T)
         own, t = np.empty((G, q, q)), np.empty((G, p, q))
-        for clusters, QZ, part in self._projections(Z):
-            own[clusters], t[clusters] = QZ.mT @ QZ, part
-        return self._terms(own, t, self.shared.values @ Z)
+        for clusters, left, right, part in self._projections(Z):
+            own[clusters], t[clusters] = left.mT @ right, part
+        return self._terms(own, t, self.shared.values[:, : len(Z)] @ Z)
 
     def _terms(self, own: Array, t: Array, shared: Array) -> Iterator[_Terms]:
         """The terms of a sum over all pairs of clusters."""

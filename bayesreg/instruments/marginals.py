@@ -8,6 +8,7 @@ For the effect itself the last term is absent.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayesreg.distributions.base import (
 )
 from bayesreg.distributions.rules import gauss_legendre
 from bayesreg.distributions.student import t_cdf, t_ppf, t_variance
+from bayesreg.distributions.tabulated import LEAST_TABULATED, tabulated_t
 from bayesreg.distributions.tails import log_t_pdf
 from bayesreg.instruments.quadrature import Angle, wrapped
 
@@ -30,6 +32,7 @@ _NODES, _WEIGHTS = gauss_legendre(7)
 _CLOSE = 3e-3  # in a quantile's probit; Newton's last step squares it
 _REACH = 0.25  # in units of T: how far a point may move from the one that its nodes were cut for
 _SPACED = (np.arange(15) + 0.5) / 15  # levels of the effect that stand in for its distribution
+_MANY = 50  # quantiles, which repay a table of the t
 _NEARLY_NORMAL = 100  # degrees of freedom
 _STEPS = np.array([-1.5, 1.5, -5.5, 5.5])  # values of T at which panels break
 _FAR_STEPS = np.array([0, -3, 3, -15, 15, -50, 50])  # and more, for heavy tails
@@ -181,11 +184,16 @@ class GivenEffect(_OverAngle):
         return np.array([weights, self.slope[at] * t, 1 / self._scale(t, at)])
 
     def _tail_and_pdf(
-        self, x: Array, side: Array, columns: Indices, mixture: Array | None = None
+        self,
+        x: Array,
+        side: Array,
+        columns: Indices,
+        mixture: Array | None = None,
+        t: Callable[[Array, float], tuple[Array, Array]] | None = None,
     ) -> tuple[Array, Array]:
         weights, means, inverse = self._mixture(x, columns) if mixture is None else mixture
         z = ((x - self.origin[columns])[:, None] - means) * inverse * side[:, None]
-        cdf, pdf = _t_cdf_and_pdf(z, self.df)
+        cdf, pdf = (t or _t_cdf_and_pdf)(z, self.df)
         return np.vecdot(weights, cdf), np.vecdot(weights, pdf * inverse)
 
     def _tail(self, x: Array, side: Array, columns: Indices) -> Array:
@@ -199,13 +207,15 @@ class GivenEffect(_OverAngle):
         start, unit = self._guess(q, side, columns)
         suited = side * start
         mixture, reach = self._mixture(suited, columns), _REACH * np.sqrt(self.floor[columns])
+        table = len(q) > _MANY and 1 <= self.df < _NEARLY_NORMAL and q.min() > LEAST_TABULATED
+        t = tabulated_t if table else None
 
         def cdf_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
             x = side[which] * x
             if (far := np.abs(x - suited[which]) > reach[which]).any():
                 at = which[far]
                 suited[at], mixture[:, at] = x[far], self._mixture(x[far], columns[at])
-            return self._tail_and_pdf(x, side[which], columns[which], mixture[:, which])
+            return self._tail_and_pdf(x, side[which], columns[which], mixture[:, which], t)
 
         bracket = start - 1e18 * unit, start + 1e18 * unit
         return side * invert(cdf_and_pdf, q, bracket, start, unit, _CLOSE)

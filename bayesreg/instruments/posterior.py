@@ -198,7 +198,21 @@ class SeveralEffects(Draws):
         A, shift, noise, _ = conditional({})
         if not np.any(noise):
             return self.linear(A, shift)
-        beta, parameters, _ = self.draws
-        errors = np.random.default_rng(0).standard_normal(len(beta)) * parameters["sigma2"] ** 0.5
-        draws = beta @ A.T + shift + errors[:, None] * np.sqrt(noise)
-        return Empirical(draws, 0, self.tail_index)
+        means, sigma = self.draws.beta @ A.T + shift, np.sqrt(self.draws.parameters["sigma2"])
+        errors = np.random.default_rng(0).standard_normal(len(sigma)) * sigma
+        draws = means + errors[:, None] * np.sqrt(noise)
+        return _NewResponses(draws, 0, self.tail_index, means=means, sigma=sigma, noise=noise)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NewResponses(Empirical):
+    """Draws of responses that are normal given the parameters, so their density needs no kernel."""
+
+    means: Array
+    sigma: Array
+    noise: Array | float
+
+    def logpdf(self, x: Array) -> Array:
+        weights, scales = np.full(len(self.sigma), 1 / len(self.sigma)), self.sigma[:, None]
+        scales = np.broadcast_to(scales * np.sqrt(self.noise), self.means.shape)
+        return StudentMixture(weights, self.means, scales, np.inf).logpdf(x)

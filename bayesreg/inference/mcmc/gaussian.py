@@ -8,13 +8,14 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from bayesreg._util.arrays import Array
 from bayesreg.inference.whitening import Whitened
 from bayesreg.linalg.triangular import factor
 
 _LEAST_PIVOT = 1e-4  # a Cholesky pivot that has shrunk further keeps under eight digits
+_RUN = 160  # entries whose cross-products fit in the processor's cache
 
 
 def _diagonal(matrices: Array) -> Array:
@@ -134,3 +135,31 @@ class Wide(Gaussian):
         gap -= lapack.dtrtrs(R, sd * (X @ noise[:p]) + noise[-m:], 0, 1)[0]
         proper = noise[:p] + sd * (lapack.dtrtrs(R, gap)[0] @ X)
         return np.concatenate([sd * np.sqrt(local) * proper, flat])
+
+
+class OneAtATime:
+    """Draws each entry of u in turn, given all the others. `columns` is X transposed.
+
+    For a run of entries, that is forward substitution in the lower triangle of X'X + D⁻¹ (Goodman
+    and Sokal 1989), so a pass costs about as much as a product with X.
+    """
+
+    def __init__(self, columns: Array) -> None:
+        self._columns, self.squares = columns, np.vecdot(columns, columns)
+        runs = [slice(start, start + _RUN) for start in range(0, len(columns), _RUN)]
+        self._grams = [(run, np.asfortranarray(columns[run] @ columns[run].T)) for run in runs]
+
+    def draw(
+        self, u: Array, residuals: Array, precisions: Array, sigma2: Array, rng: np.random.Generator
+    ) -> None:
+        """Update u and its residuals in place. `precisions` is the diagonal of D⁻¹."""
+        totals = self.squares + precisions
+        pulls = np.sqrt(totals * sigma2) * rng.standard_normal(u.shape) - precisions * u
+        for run, gram in self._grams:
+            steps = pulls[:, run] + residuals @ self._columns[run].T
+            diagonal = _diagonal(gram[None])[0]
+            for step, total in zip(steps, totals[:, run], strict=True):
+                diagonal[:] = total
+                step[:] = blas.dtrsv(gram, step, lower=1)
+            u[:, run] += steps
+            residuals -= steps @ self._columns[run]

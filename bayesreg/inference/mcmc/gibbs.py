@@ -2,14 +2,14 @@
 
 A sweep moves t and θ with u and σ² integrated out, draws σ² and u, and then whatever is latent:
 the local variances of the prior, and any that the target adds to the rows. A horseshoe with many
-slopes also gets the moves in `sparse`.
+slopes gets the moves in `sparse` as well, or those alone where they suffice.
 """
 
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.inference.mcmc.driver import CHAINS, COPIES, Kernel, Tick, end_to_end
-from bayesreg.inference.mcmc.gaussian import Gaussian, System, Tall
+from bayesreg.inference.mcmc.gaussian import Gaussian, System
 from bayesreg.inference.mcmc.proposal import RandomWalk
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, Local
 from bayesreg.inference.mcmc.sparse import SparseMoves
@@ -17,7 +17,8 @@ from bayesreg.inference.mcmc.target import State, Target
 
 WARM_UP = 400
 _RESHAPE_AT = (10, 120)
-_MANY_SLOPES = 150  # with fewer, the sparse moves cost more than they gain
+_ARRIVAL = 60  # sweeps that bring the chains from their starts, which the sparse moves do slowly
+_MANY_SLOPES = 120  # with fewer, the sparse moves cost more than they gain
 _FEW_COLUMNS = 32  # with more, arithmetic outweighs the interpreter, and copies gain little
 _PARTING = 100  # sweeps in which the copies of a chain forget their common start
 
@@ -29,7 +30,7 @@ class Gibbs(Kernel):
 
     def __init__(self, target: Target, state: State, rng: np.random.Generator) -> None:
         self.target, self.state, self._rng = target, state, rng
-        self._reshaping = False
+        self._reshaping = self._arriving = False
         self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
         self._errors = RandomWalk(target.walk_size, rng)
         self._sparse: SparseMoves | None = None
@@ -44,7 +45,7 @@ class Gibbs(Kernel):
         walks = [self._scale, self._rescale, self._errors]
         walks += [self._sparse.walk] if self._sparse else []
         for i in range(WARM_UP + 1):
-            self._reshaping = i in _RESHAPE_AT
+            self._reshaping, self._arriving = i in _RESHAPE_AT, i < _ARRIVAL
             for walk in walks:
                 walk.tuning = min(0.5, 20 / (i + 1)) if i < WARM_UP else 0.0
             self.sweep()
@@ -79,16 +80,15 @@ class Gibbs(Kernel):
         return kept
 
     def sweep(self) -> None:
-        target = self.target
-        system = target.augmented(self.state, self._errors, self._reshaping, self._rng)
-        self._draw_coefficients(self._move_globals(system))
-        if target.scales.local is None:
-            return
-        self._draw_locals(target.scales.local)
-        if self._sparse:
-            for i in range(self._sparse.rounds):
-                self._sparse.move(self.state, first=i == 0)
-                self._draw_locals(target.scales.local)
+        target, sparse = self.target, self._sparse
+        if sparse is None or self._arriving or not sparse.suffice:
+            system = target.augmented(self.state, self._errors, self._reshaping, self._rng)
+            self._draw_coefficients(self._move_globals(system))
+        if sparse:
+            for _ in range(sparse.rounds):
+                sparse.move(self.state)
+        if target.scales.local is not None:
+            self._draw_locals(target.scales.local)
 
     def _move_globals(self, system: System) -> list[Gaussian]:
         """Move t, then θ; return the normal update that holds in each chain."""
@@ -100,8 +100,7 @@ class Gibbs(Kernel):
         def keep(accepted: Mask, new: Gaussian) -> list[Gaussian]:
             return [new if yes else old for yes, old in zip(accepted, holders, strict=True)]
 
-        # The sparse moves change t too, which spares a second factoring, the main cost.
-        if scales.size and not (self._sparse and isinstance(gaussian, Tall)):
+        if scales.size:
             trial = self._scale.propose(t)
             gaussian = system.at(scales.common(trial))
             there = scales.log_marginal(gaussian, trial)

@@ -144,10 +144,23 @@ def test_gibbs_keeps_the_joint_distribution(prior, errors, k):
     assert largest_z(prior, errors, gibbs_step, k) < LIMIT
 
 
-@pytest.mark.parametrize("k", [4, 9])
-def test_sparse_moves_keep_the_joint_distribution(monkeypatch, k):
-    monkeypatch.setattr(gibbs, "_MANY_SLOPES", 0)
-    assert largest_z("horseshoe", "normal", gibbs_step, k, steps=2) < LIMIT
+def sparse_step(others):
+    """The sparse moves alone, with this many slopes in the block beside the chosen ones."""
+
+    def step(target, state, rng):
+        state = State(*(part.copy() for part in state))
+        moves = sparse.SparseMoves(target.covariance.rows, target.scales, rng)
+        moves._others = others
+        moves.move(state)
+        moves.move(state)
+        return state
+
+    return step
+
+
+@pytest.mark.parametrize(("k", "others"), [(4, 1), (4, 2), (9, 1)])  # 2 of 4 draws all at once
+def test_sparse_moves_keep_the_joint_distribution(k, others):
+    assert largest_z("horseshoe", "normal", sparse_step(others), k, steps=2) < LIMIT
 
 
 def test_sparse_moves_leave_the_posterior_of_real_data_alone(monkeypatch):
@@ -160,11 +173,9 @@ def test_sparse_moves_leave_the_posterior_of_real_data_alone(monkeypatch):
         assert 0 < abs(gap) < LIMIT * errors[name]
 
 
-def test_a_jump_on_the_wrong_residuals_is_caught(monkeypatch):
-    jump = sparse.SparseMoves._jump
-    monkeypatch.setattr(gibbs, "_MANY_SLOPES", 0)
-    monkeypatch.setattr(sparse.SparseMoves, "_jump", lambda self, s, x: jump(self, s, 3 * x))
-    assert largest_z("horseshoe", "normal", gibbs_step, 4, replicates=200, steps=1) > LIMIT
+def test_jumps_that_ignore_the_data_are_caught(monkeypatch):
+    monkeypatch.setattr(sparse, "_accepted", lambda root, changes, bars: [0, 1])
+    assert largest_z("horseshoe", "normal", sparse_step(1), 4, steps=2) > LIMIT
 
 
 @pytest.mark.parametrize(("prior", "errors"), [("conjugate", "t"), ("normal", "ar")])

@@ -1,8 +1,9 @@
-"""The calls that grow with the data, on every kind of fit, with their time and peak memory.
+"""Every public call on every kind of fit, with its time and the peak memory.
 
 The usual size is 5,000 rows, 20 columns, 100 groups and 500 predicted rows. SCALE=rows, columns,
 groups or predicted makes one of those ten times as large. Each kind runs in a process of its own,
-whose peak memory includes Python and the libraries. Times are the processor's.
+whose peak memory includes Python and the libraries. Times are the processor's. KINDS=logit,AR runs
+only the kinds with those words.
 """
 
 import multiprocessing
@@ -11,6 +12,7 @@ import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -33,6 +35,7 @@ def limited(function, response, **options):
 
 KINDS = {
     "`Normal` prior": linear(),
+    "hyper-g": linear("hyper-g"),
     "lasso": linear("lasso"),
     "horseshoe": linear("horseshoe"),
     "two absorbed factors": linear(absorb=["group", "year"]),
@@ -40,13 +43,23 @@ KINDS = {
     "Student-t errors": linear(errors="t"),
     "heteroskedastic errors": linear(errors=br.Heteroskedastic("x0")),
     "AR(1) errors": linear(errors=br.AR(1)),
+    "AR(12) errors": linear(errors=br.AR(12)),
     "random intercepts": linear(errors=br.RandomIntercept("group")),
+    "Student-t errors, lasso": linear("lasso", errors="t"),
+    "heteroskedastic errors, lasso": linear("lasso", errors=br.Heteroskedastic("x0")),
+    "AR(12) errors, lasso": linear("lasso", errors=br.AR(12)),
+    "random intercepts, lasso": linear("lasso", errors=br.RandomIntercept("group")),
     "`bma`": lambda data: br.bma(f"y ~ {TERMS}", data),
     "logit": limited(br.bayes_logit, "binary"),
     "logit, random intercepts": limited(
         br.bayes_logit, "binary", errors=br.RandomIntercept("group")
     ),
+    "probit, `cluster=`": limited(br.bayes_probit, "binary", cluster="group"),
+    "Poisson": limited(br.bayes_poisson, "count"),
     "negative binomial": limited(br.bayes_negbin, "count"),
+    "negative binomial, random intercepts": limited(
+        br.bayes_negbin, "count", errors=br.RandomIntercept("group")
+    ),
     "tobit": limited(br.bayes_tobit, "censored"),
     "ordered probit": limited(br.bayes_ordered, "level"),
     "`bayes_iv`": lambda data: br.bayes_iv(f"y ~ {TERMS} + [e ~ z]", data),
@@ -62,7 +75,25 @@ CALLS = {
     "sensitivity": lambda fit, new: fit.sensitivity(),
     "`loo`": lambda fit, new: fit.loo(),
 }
-HEADER = ["seconds", "fit", *CALLS, "peak MB"]
+OTHERS = {  # the table names the slowest of these; each is an attribute or a method's arguments
+    **dict.fromkeys(["resid", "rsquared", "random_effects", "robustness_weights", "llf"]),
+    **dict.fromkeys(["log_marginal_likelihood", "pvalues", "inclusion_probs", "first_stage"]),
+    **dict.fromkeys(["predict", "cov_params", "diagnostics", "wald_test_terms", "to_arviz"], ()),
+    **dict.fromkeys(["compare_ols", "compare_mle", "to_statsmodels", "endogeneity"], ()),
+    **dict.fromkeys(["fixed_effects_frame", "best_model", "top_models"], ()),
+    **dict.fromkeys(["plot", "plot_coefficients", "plot_trace", "plot_predictive_check"], ()),
+    **dict.fromkeys(["plot_inclusion", "plot_models"], ()),
+    "conf_int": (0.05, "hpd"),
+    "prob": ("x0 > 0 & x1 > x2 & x5 > 0 & x6 < x7",),
+    "marginal": ("x0 / x1",),
+    "sample": (4000,),
+    "t_test": ("x0 = x1",),
+    "predictive_pvalue": (np.std,),
+    "plot_joint": ("x0", "x1"),
+    "plot_prediction": ("x0",),
+    "plot_sensitivity": (),
+}
+HEADER = ["seconds", "fit", *CALLS, "slowest other call", "peak MB"]
 
 
 def simulated(n, rng):
@@ -92,13 +123,36 @@ def fitted(kind, data):
     return fit
 
 
+def ask(fit, name):
+    found = getattr(fit, name, None)
+    if found is not None and OTHERS[name] is not None:
+        found = found(*OTHERS[name])
+    if hasattr(found, "canvas"):
+        found.canvas.draw()
+        plt.close(found)
+
+
+def slowest_other(fit):
+    cells = {name: timed(ask, fit, name)[1] for name in OTHERS}
+    name = max((name for name in cells if cells[name] != "–"), key=lambda name: float(cells[name]))
+    return f"`{name}` {cells[name]}"
+
+
+def import_libraries(data):
+    """Make the calls that import something, on a small fit."""
+    fit = br.bayes_ols("y ~ x0", data[:100], errors="t", draws=1000)
+    fit.summary().as_text(), fit.f_test("x0 = 0"), fit.restrict("x0 > 0")
+    for name in "plot", "diagnostics", "to_arviz":
+        timed(ask, fit, name)
+
+
 def measure(name):
     """The row of one kind of fit."""
     rng = np.random.default_rng(0)
     data, new = simulated(SIZE["rows"], rng), simulated(SIZE["predicted"], rng)
-    CALLS["`f_test`"](linear()(new), new)  # imports
+    import_libraries(new)
     fit, first = timed(fitted, KINDS[name], data)
-    cells = [timed(call, fit, new)[1] for call in CALLS.values()]
+    cells = [timed(call, fit, new)[1] for call in CALLS.values()] + [slowest_other(fit)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"| {' | '.join([name, first, *cells])} | {peak:.0f} |"
 
@@ -107,4 +161,5 @@ def run():
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        yield from pool.map(measure, KINDS)
+        words = os.environ.get("KINDS", "").split(",")
+        yield from pool.map(measure, [kind for kind in KINDS if any(w in kind for w in words)])

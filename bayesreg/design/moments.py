@@ -125,7 +125,12 @@ def _products(columns: Array) -> Array:
     products: Array = columns[:, whole:] @ columns[:, whole:].T
     if whole:
         runs = columns[:, :whole].reshape(width, -1, step).swapaxes(0, 1)
-        products += (runs @ runs.mT).sum(axis=0)
+        # BLAS works in fours, and is quicker on the columns left over if it gets them one by one.
+        fours = width - width % 4
+        products[:fours, :fours] += (runs[:, :fours] @ runs[:, :fours].mT).sum(axis=0)
+        for j in range(fours, width):
+            products[j, : j + 1] += (runs[:, : j + 1] @ runs[:, j, :, None]).sum(axis=0)[:, 0]
+            products[:j, j] = products[j, :j]
     return products
 
 

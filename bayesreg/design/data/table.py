@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Indices
-from bayesreg.design.data.values import Values, factorize
+from bayesreg.design.data.values import Values, factorize, is_plain
 
 _SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
@@ -77,7 +77,7 @@ class Table:
         Contiguous floats that are `only_viewed` need no copy, and longer runs are quicker.
         """
         step = min(_SLICE_ROWS, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
-        if only_viewed and self.selection is None and all(map(_is_plain, self.columns.values())):
+        if only_viewed and self.selection is None and all(map(is_plain, self.columns.values())):
             step = min(_VIEW_ROWS, 4 * step)
         return (slice(start, start + step) for start in range(0, len(self), step))
 
@@ -108,7 +108,3 @@ class Table:
             combined[complete], examples[numbers] = numbers, complete
             self._coded[key] = combined, pd.MultiIndex(labels, [own[examples] for own in codes])
         return self.coded(key)
-
-
-def _is_plain(values: Values) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype == float and values.strides == (8,)

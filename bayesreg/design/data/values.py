@@ -197,6 +197,11 @@ def missing_in(values: Values) -> Mask | None:
     return by_row(np.asarray(pd.isna(values)))
 
 
+def is_plain(values: Values) -> bool:
+    """Tell whether a column is contiguous floats."""
+    return isinstance(values, np.ndarray) and values.dtype == float and values.strides == (8,)
+
+
 def spread(values: Values, present: Mask) -> Values:
     """Put `values` in the rows flagged `present` of a column that is missing elsewhere."""
     if values.ndim > 1 or values.dtype.kind == "f":

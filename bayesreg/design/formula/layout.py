@@ -16,7 +16,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.design.data.values import Values
+from bayesreg.design.data.values import Values, is_plain
 from bayesreg.design.formula.levels import Coding, Levels
 from bayesreg.design.formula.patsy_internals import (
     contrast_matrix,
@@ -72,7 +72,11 @@ class _Product:
         if first.contrast is not None and not others:
             first.contrast.take(values[first.factor][rows], axis=1, out=out, mode="clip")
             return
-        product = first.columns(values[first.factor][rows])
+        numbers = values[first.factor]
+        if not (others or isinstance(rows, slice)) and is_plain(numbers):
+            numbers.take(rows, out=out[0], mode="clip")  # twice as quick as indexing and copying
+            return
+        product = first.columns(numbers[rows])
         for part in others:
             columns = np.atleast_2d(part.columns(values[part.factor][rows]))
             product = (columns[:, None, :] * product).reshape(-1, out.shape[1])

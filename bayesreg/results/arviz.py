@@ -1,13 +1,17 @@
 """A fit as ArviZ's DataTree: one variable a parameter, by chain and draw."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.progress import Progress, progress_bar
+from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.likelihoods.base import Likelihood, Pointwise
@@ -16,6 +20,7 @@ from bayesreg.results.views import PosteriorView, PriorView, View
 
 _CHAINS = 4  # independent draws are cut into chains, since R-hat needs several
 _MOST_CELLS = 10**8  # draws times rows: 0.8 GB for each of two groups
+_FEWEST_DRAWS = 250  # in a block, since a time series is simulated one row after another
 _DRAWS, _ROWS = ["chain", "draw"], "observation"
 _RESERVED = (*_DRAWS, "sample", _ROWS)
 
@@ -35,13 +40,14 @@ def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> An
         prior.sample(1, seed=0)  # refuses an improper prior
         before = prior.joint.sample(len(draws), rng)
         groups["prior"] = _variables(prior, prior.labelled(before), 1)
-    tree = arviz.from_dict(groups, sample_dims=_DRAWS)
+    tree, progress = arviz.from_dict(groups, sample_dims=_DRAWS), problem.simulation.progress
     if pointwise:
-        tree.update(_by_row(problem.likelihood, sample, rng))
+        tree.update(_by_row(problem.likelihood, sample, rng, progress))
     if pointwise and before is not None and problem.likelihood.design.absorbed is None:
         unseen = problem.likelihood.before_data()
         rows = unseen.design.rows()
-        simulated = unseen.simulate(rows, before, rng, fitted=True)[None]
+        simulate = partial(unseen.simulate, rows, rng=rng, fitted=True)
+        simulated = _at_each_draw(simulate, before, len(rows.y), progress)[None]
         tree.update(_row_tree(unseen.design, rows, {"prior_predictive": simulated}))
     return tree
 
@@ -54,7 +60,7 @@ def _variables(view: View, draws: pd.DataFrame, chains: int) -> dict[str, Array]
     return {_variable(str(name)): np.array(v).reshape(chains, -1) for name, v in draws.items()}
 
 
-def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) -> Any:
+def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator, progress: Progress) -> Any:
     """A tree of the observed responses, their replicates, and any log likelihood of each."""
     design, draws = likelihood.design, len(sample.beta)
     n = design.statistic.n
@@ -65,13 +71,26 @@ def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator) ->
             "alone and fit.loo() for leave-one-out, or fit with fewer draws."
         )
     rows, shape = design.rows(), (sample.chains, -1, n)
-    replicated = likelihood.simulate(rows, sample, rng, fitted=True)
+    simulate = partial(likelihood.simulate, rows, rng=rng, fitted=True)
+    replicated = _at_each_draw(simulate, sample, n, progress)
     groups = {"observed_data": rows.y, "posterior_predictive": replicated.reshape(shape)}
     if isinstance(likelihood, Pointwise):
-        values = likelihood.log_likelihood(sample, rows)
+        values = _at_each_draw(partial(likelihood.log_likelihood, rows=rows), sample, n, progress)
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
     return _row_tree(design, rows, groups)
+
+
+def _at_each_draw(
+    function: Callable[[Sample], Array], sample: Sample, n: int, progress: Progress
+) -> Array:
+    """The (draws, n) values of a function, found a few draws at a time to spare memory."""
+    values, step = np.empty((len(sample.beta), n)), max(BLOCK // n, _FEWEST_DRAWS)
+    with progress_bar(progress, "Simulating", len(values), "draw") as tick:
+        for part in (slice(start, start + step) for start in range(0, len(values), step)):
+            values[part] = function(sample.take(part))
+            tick(len(values[part]))
+    return values
 
 
 def _row_tree(design: Design, rows: Rows, groups: dict[str, Array]) -> Any:

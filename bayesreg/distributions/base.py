@@ -157,8 +157,8 @@ def invert(
             a = low[which] = np.where(gap < 0, at, low[which])
             b = high[which] = np.where(gap < 0, high[which], at)
             close, inside = np.abs(gap) < tolerance, (newton >= a) & (newton <= b)
-            # The last step is not checked, so it must be short. On a plateau it need not be.
-            inside &= ~close | (np.abs(newton - at) < tolerance**0.5 * (width + np.abs(at)))
+            if close.any():  # the last step is not checked, so refuse the long one from a plateau
+                inside &= ~close | (np.abs(newton - at) < tolerance**0.5 * (width + np.abs(at)))
             if close.all():
                 x[which] = np.where(inside, newton, at)
                 break

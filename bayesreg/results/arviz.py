@@ -60,7 +60,9 @@ def _variables(view: View, draws: pd.DataFrame, chains: int) -> dict[str, Array]
     return {_variable(str(name)): np.array(v).reshape(chains, -1) for name, v in draws.items()}
 
 
-def _by_row(likelihood: Likelihood, sample: Sample, rng: np.random.Generator, progress: Progress) -> Any:
+def _by_row(
+    likelihood: Likelihood, sample: Sample, rng: np.random.Generator, progress: Progress
+) -> Any:
     """A tree of the observed responses, their replicates, and any log likelihood of each."""
     design, draws = likelihood.design, len(sample.beta)
     n = design.statistic.n

@@ -90,11 +90,15 @@ def is_inside(rows: Array, problem: Problem, joint: Posterior) -> bool:
     """
     if (region := problem.region) is None:
         return True
+    bound = region.A.any(axis=0) | problem.restriction.equalities[:, :-1].any(axis=0)
+    if not rows[:, :-1][:, bound].any():
+        return True
     from scipy.optimize import linprog
 
-    centre = joint.centre()
-    lower, upper = joint.linear(np.eye(len(centre))).interval(0.5)
-    spread = np.where(upper > lower, upper - lower, 0)
+    centre, involved = joint.centre(), bound | rows[:, :-1].any(axis=0)
+    lower, upper = joint.linear(np.eye(len(centre))[involved]).interval(0.5)
+    spread = np.zeros(len(centre))
+    spread[involved] = np.where(upper > lower, upper - lower, 0)
 
     def standardised(A: Array, c: Array) -> tuple[Array, Array]:
         sizes = np.linalg.norm(A * spread, axis=1)

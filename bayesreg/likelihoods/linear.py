@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.inference.base import Inference, Regression, Routine
@@ -55,10 +55,16 @@ class LinearLikelihood(Likelihood):
         absorbed, size = self.design.statistic.absorbed, len(sample.beta)
         mean = given_effects(rows, absorbed)
         errors = rng.standard_normal((size, len(rows.X))) / np.sqrt(row_weights(rows))
-        if absorbed is not None and rows.absorbed is not None:  # rows of a level share its effect
-            errors += absorbed.dummies.draw(rows.absorbed, size, rng)
         errors *= np.sqrt(sample.parameters["sigma2"])[:, None]
+        if absorbed is not None and rows.absorbed is not None:
+            errors += self.draw_effects(rows.absorbed, sample, rng)
         return np.asarray(sample.beta @ mean.A.T + mean.shift + errors)
+
+    def draw_effects(self, codes: Indices, sample: Sample, rng: np.random.Generator) -> Array:
+        """The absorbed effects less their least squares given β. Rows of a level share them."""
+        assert self.design.statistic.absorbed is not None
+        draws = self.design.statistic.absorbed.dummies.draw(codes, len(sample.beta), rng)
+        return np.asarray(draws * np.sqrt(sample.parameters["sigma2"])[:, None])
 
     def simulate_mean(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool

@@ -336,6 +336,42 @@ class Dummies:
         return np.asarray(self.singleton_levels[codes + self.starts].any(axis=1))
 
 
+class RobustVariances:
+    """h′Bh, where h = (D′WD)⁻a, for a sparse meat B and each row a of a sparse matrix.
+
+    h is u + Lz. Here u is a over the first factor's weights, and z solves S for what that leaves.
+    """
+
+    def __init__(self, dummies: Dummies, meat: Matrix) -> None:
+        self._dummies, self._diagonal = dummies, meat.diagonal()[dummies._first]
+        self._inverse: Array | None = None
+        if (system := dummies._system) is not None:
+            identity = scipy.sparse.eye_array(meat.shape[0], format="csc")
+            shares = scipy.sparse.csr_array(dummies._shares)
+            L = identity[:, dummies._others] - identity[:, dummies._first] @ shares
+            BL = scipy.sparse.csr_array(meat @ L)
+            self._cross, self._inner = BL[dummies._first], L.T @ BL
+            if L.shape[1] <= DENSE_LEVELS:  # a solve for each level then serves every row
+                self._inverse = system.solve(np.eye(L.shape[1]), factor=True).T.copy()
+                self._inner = self._inverse @ dense(self._inner)
+
+    def __call__(self, contrasts: Matrix) -> Array:
+        D = self._dummies
+        first, others = contrasts[:, D._first], contrasts[:, D._others]
+        u = scipy.sparse.csr_array(first / D._totals)
+        variances = np.asarray(u**2 @ self._diagonal)
+        if D._system is not None:
+            for part in _slices(len(variances), len(D._others)):
+                left = others[part] - first[part] @ D._shares
+                if self._inverse is None:
+                    z = D._system.solve(dense(left).T).T
+                    inner = z @ self._inner
+                else:
+                    z, inner = left @ self._inverse, left @ self._inner
+                variances[part] += np.vecdot(z, inner + 2 * dense(u[part] @ self._cross))
+        return variances
+
+
 def is_nested(inner: Indices, outer: Indices) -> bool:
     """Whether all the rows in each level of `inner` have one level of `outer`."""
     level = np.zeros(inner.max(initial=0) + 1, dtype=outer.dtype)

@@ -32,6 +32,7 @@ from bayesreg.likelihoods.sandwich.effective import (
     effective_clusters,
     variance_shares,
 )
+from bayesreg.likelihoods.sandwich.effects import EffectSums, RobustEffects
 from bayesreg.likelihoods.sandwich.hat import FULL_LEVERAGE
 from bayesreg.likelihoods.sandwich.sums import LaggedMeat, SumsByKey, lagged_meat
 from bayesreg.linalg.statistic import AbsorbedEffects
@@ -54,6 +55,7 @@ class Meat(NamedTuple):
     description: str
     ways: tuple[Satterthwaite, ...] = ()
     few: tuple[int, ...] = ()  # the coefficients that too few clusters carry for this estimator
+    effects: RobustEffects | None = None
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,8 @@ class Residuals:
 
 def estimate_sandwich(
     design: Design, substitution: Substitution | None, kind: str, keywords: dict[str, Any]
-) -> Sandwich:
-    """Least squares on the columns that `substitution` leaves free, with its sandwich."""
+) -> tuple[Sandwich, RobustEffects | None]:
+    """Least squares on the columns that `substitution` leaves free, and the sandwich's parts."""
     statistic, flat = design.statistic, flat_prior(design.names)
     if substitution is not None:
         statistic, flat = statistic.through(substitution), substitution.prior(flat)
@@ -107,9 +109,10 @@ def estimate_sandwich(
     root, s2 = meat_root(meat.total), residuals.s2
     lone_directions = LoneDirections(basis, meat.lone.T, root / np.sqrt(s2), meat.unit)
     root, df = fit.basis @ root, float(meat.df)
-    return Sandwich(
+    sandwich = Sandwich(
         fit.b, root, s2, df, lone_directions, meat.description, fit.basis, meat.ways, meat.few
     )
+    return sandwich, meat.effects
 
 
 def estimate_meat(
@@ -145,13 +148,18 @@ def _by_row(design: Design, residuals: Residuals, kind: str, keywords: dict[str,
     n, df = design.statistic.informative_rows, residuals.df
     kernel = read_kernel(keywords, design.statistic.n) if kind == "HAC" else np.ones(1)
     block = partial(_row_block, residuals, _LEVERAGE_POWERS.get(kind, 0.0), kernel)
-    meat, lone = design.fold_rows(block, _merge_row_blocks, ordered=kind == "HAC", expand=False)
+    meat, lone, sums = design.fold_rows(
+        block, _merge_row_blocks, ordered=kind == "HAC", expand=False
+    )
     correction = n / df if keywords.get("use_correction", kind == "HC1") else 1
     lags = f" with {len(kernel) - 1} lags" if kind == "HAC" else ""
-    return Meat(meat.total * correction, df, lone, "row", f"robust errors ({kind}{lags})")
+    effects, description = None, f"robust errors ({kind}{lags})"
+    if sums is not None and residuals.absorbed is not None:
+        effects = RobustEffects(residuals.absorbed.dummies, sums, meat.total, correction)
+    return Meat(meat.total * correction, df, lone, "row", description, effects=effects)
 
 
-_RowSums: TypeAlias = tuple[LaggedMeat, Array]
+_RowSums: TypeAlias = tuple[LaggedMeat, Array, EffectSums | None]
 
 
 def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) -> _RowSums:
@@ -170,12 +178,20 @@ def _row_block(residuals: Residuals, power: float, kernel: Array, rows: Rows) ->
     directions = Q[lone] / np.linalg.norm(Q[lone], axis=1, keepdims=True)
     if rows.frequencies is not None:
         weighted = weighted * np.sqrt(rows.frequencies)  # each copy of a row has the same score
+    sums = None
+    if residuals.absorbed is not None and rows.absorbed is not None and len(kernel) == 1:
+        # A singleton has no residual to show its variance, so it gets the classical one.
+        dummies = residuals.absorbed.dummies
+        alone = dummies.singletons(rows.absorbed)
+        omega = np.where(alone, residuals.s2 * row_weights(rows), weighted**2)
+        sums = EffectSums.of(dummies, rows.absorbed, omega, Q)
     Q *= weighted[:, None]
-    return LaggedMeat.of(Q, kernel), directions
+    return LaggedMeat.of(Q, kernel), directions, sums
 
 
 def _merge_row_blocks(a: _RowSums, b: _RowSums) -> _RowSums:
-    return a[0].merge(b[0]), np.vstack([a[1], b[1]])
+    sums = None if a[2] is None or b[2] is None else a[2].merge(b[2])
+    return a[0].merge(b[0]), np.vstack([a[1], b[1]]), sums
 
 
 class Clusters(NamedTuple):

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Mask
-from bayesreg.design import Design
+from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.design import Design, Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.exceptions import ComparisonError, IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine
@@ -15,11 +15,18 @@ from bayesreg.inference.conjugate import conjugate
 from bayesreg.inference.identification import Estimability, Normalisation, normalise
 from bayesreg.inference.restriction import Restriction, Substitution, solve_equalities
 from bayesreg.inference.sandwich import Sandwich
-from bayesreg.likelihoods.linear import LinearLikelihood, infer_normal, needs_old_rows
+from bayesreg.likelihoods.linear import (
+    LinearLikelihood,
+    given_effects,
+    infer_normal,
+    needs_old_rows,
+    row_weights,
+)
 from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.likelihoods.sandwich.covariance import estimate_sandwich
+from bayesreg.likelihoods.sandwich.effects import RobustEffects
 from bayesreg.posterior.adjusted import Adjusted
-from bayesreg.posterior.base import Posterior
+from bayesreg.posterior.base import LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded, WithIndependent
 from bayesreg.priors.base import BoundPrior, flat_prior
 
@@ -33,7 +40,8 @@ class SandwichLikelihood(LinearLikelihood):
 
     design: Design
     covariance: CovType
-    _sandwiches: dict[bytes, Sandwich] = field(default_factory=dict)
+    _sandwiches: dict[bytes, tuple[Sandwich, RobustEffects | None]] = field(default_factory=dict)
+    _drawn: dict[bytes, tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @property
     def cov_type(self) -> str:  # type: ignore[override]
@@ -49,6 +57,11 @@ class SandwichLikelihood(LinearLikelihood):
         return {"loo": loo, "update": needs_old_rows(self.description)}
 
     def _sandwich(self, substitution: Substitution | None) -> Sandwich:
+        return self._estimated(substitution)[0]
+
+    def _estimated(
+        self, substitution: Substitution | None
+    ) -> tuple[Sandwich, RobustEffects | None]:
         key = b""
         if substitution is not None:
             key = np.c_[substitution.origin, substitution.basis].tobytes()
@@ -134,6 +147,44 @@ class SandwichLikelihood(LinearLikelihood):
         small = small.under(substitution)
         inner = small.embed(infer_normal(small, routine))
         return replace(inner, posterior=Embedded(inner.posterior, space))
+
+    def _effect_errors(self, codes: Indices) -> tuple[Array, Array]:
+        """The error in these levels' effects: its slopes on β, and its variance given β over σ²."""
+        effects, sandwich = self._effects, self.full_sandwich
+        assert effects is not None
+        slopes, variances = effects.given_scores(codes)
+        R = self.design.statistic.R[:-1, :-1]  # the scores are Q'WX(b − β)
+        return slopes @ (R @ sandwich.basis).T @ R, variances / sandwich.s2
+
+    @property
+    def _effects(self) -> RobustEffects | None:
+        """The robust variance of any absorbed effects, from the unrestricted fit's residuals."""
+        if self.design.statistic.absorbed is None:
+            return None
+        return self._estimated(self._unrestricted.substitution)[1]
+
+    def predictive(
+        self, posterior: Posterior, rows: Rows, part: slice, *, fitted: bool, obs: bool
+    ) -> Distribution:
+        if self._effects is None or rows.absorbed is None:
+            return super().predictive(posterior, rows, part, fitted=fitted, obs=obs)
+        A, shift, *_ = given_effects(rows, self.design.statistic.absorbed, part)
+        slopes, noise = self._effect_errors(rows.absorbed[part])
+        noise += obs / row_weights(rows)[part]
+        quantities = LinearPredictive(A + slopes, shift - slopes @ posterior.centre(), noise)
+        return posterior.predictive(lambda _: quantities)
+
+    def draw_effects(self, codes: Indices, sample: Sample, rng: np.random.Generator) -> Array:
+        """The classical draws, scaled so that each row's has its robust variance."""
+        draws = super().draw_effects(codes, sample, rng)
+        if self._effects is None:
+            return draws
+        if (key := codes.tobytes()) not in self._drawn:  # a check asks for the same rows many times
+            slopes, noise = self._effect_errors(codes)
+            self._drawn.clear()
+            self._drawn[key] = slopes, np.sqrt(noise / self._effects.dummies.leverages(codes))
+        slopes, ratios = self._drawn[key]
+        return np.asarray(draws * ratios + (sample.beta - sample.beta.mean(axis=0)) @ slopes.T)
 
     def conflict_problem(self, regression: Regression) -> Regression:
         sandwich = self._sandwich(regression.substitution)

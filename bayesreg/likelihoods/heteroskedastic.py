@@ -23,11 +23,13 @@ from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateRows
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.error_model import IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
+from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.priors.values import number
 
@@ -185,8 +187,9 @@ class LogLinearDensity(ErrorDensity):
     def size(self) -> int:
         return len(self.Z)
 
-    def near(self, u: Array, sigma: float) -> Self:
-        return replace(super().near(u, sigma), Z=single(self.Z))
+    def _approximations(self, trials: State) -> Iterator[Self]:
+        (quick,) = super()._approximations(trials)
+        yield replace(quick, Z=single(self.Z))
 
     def _weighted(self, a: Array, theta: Array) -> Iterator[tuple[slice, slice, Array, Array]]:
         """`errors`, and those times exp(−z'γ)."""
@@ -215,9 +218,6 @@ class HeteroskedasticTarget(SmoothTarget):
 
     covariance: LogLinear
 
-    def under(self, scales: PriorVariances) -> SmoothTarget:
-        return HeteroskedasticTarget(self.covariance, scales, self.k)
-
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
         covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
         system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.Z.T)
@@ -231,6 +231,16 @@ class HeteroskedasticTarget(SmoothTarget):
         sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
         u = normal.draw(0, np.zeros(normal.width))[None]
         return joint, joint.mode(joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0])
+
+    def surrogate(self) -> Surrogate | None:
+        """Weighted least squares at the mode, which a ridge in place of any lasso locates."""
+        ridge = HeteroskedasticTarget(self.covariance, replace(self.scales, local=None), self.k)
+        if (found := ridge.smooth(max(ridge.modes(), key=lambda mode: mode.log_mass))) is None:
+            return None
+        joint, mode = found
+        centre = joint.state(mode.centre[None])._replace(local=np.ones((1, self.locals)))
+        rows = triangle(self.covariance.whiten(centre.theta).rows[0])[:-1]
+        return Surrogate(joint.errors, self.scales, centre, SurrogateRows(rows, rows[:0]))
 
 
 def _refuse_response(design: Design) -> None:

@@ -26,6 +26,8 @@ ARRAYS = PANEL.y.to_numpy(), np.column_stack([np.ones(120), PANEL.x])
 COPY = having(v=2 * PANEL.x)
 LEVELS = having(y=PANEL.x + PANEL["size"])
 TIED = having(y=PANEL.y.where(PANEL.index % 10 == 0, 0))
+SPLIT = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 5)), columns=[*"abcdy"])
+SPLIT = pd.concat([SPLIT.assign(y=SPLIT.y + 20), SPLIT.assign(y=-SPLIT.y - 20)], ignore_index=True)
 LINED = having(y=PANEL.y.where(PANEL.index % 20 == 0, PANEL.x))
 THREE = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
 LONE = having(v=PANEL.firm == 0).astype({"v": float})
@@ -249,6 +251,11 @@ CASES = [
         "exactly on one line",
         lambda: ols(data=LINED, errors="t"),
         lambda: ols(data=LINED, prior=SIGMA, errors="t"),
+    ),
+    case(
+        "may have been missed",
+        lambda: ols("y ~ .", SPLIT, errors=br.StudentT(0.5), draws=2000),
+        lambda: ols("y ~ .", SPLIT, errors="t"),
     ),
     case(
         "Add errors=RandomIntercept",

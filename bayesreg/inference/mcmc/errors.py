@@ -13,6 +13,12 @@ import numpy as np
 
 from bayesreg._util.arrays import Array, single
 from bayesreg.inference.mcmc.density import blocks
+from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.target import State
+
+TRIALS = 24  # states at which a quicker form of a density is compared with the exact one
+#: The largest sd of the error in its log. No posterior mean is then off by this many posterior sds.
+_TOLERANCE = 0.004
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,26 @@ class ErrorDensity(ABC):
         a[:, :-1], a[:, -1] = u - self.origin, -self.unit
         return np.asarray(a * np.exp(-log_sigma2 / 2)[:, None])
 
-    def near(self, u: Array, sigma: float) -> Self:
-        """In single precision, which holds the residuals at u and the changes from them."""
-        columns = single(self.columns)
+    def at(self, state: State) -> Array:
+        """The log density in each state."""
+        return self.log_density(self.multipliers(state.u, np.log(state.sigma2[:, 0])), state.theta)
+
+    def near(self, trials: State) -> tuple[Self, float]:
+        """The quickest form that is right at these states, and the mean error of its log.
+
+        They are spread as the posterior is, and the first is at its centre.
+        """
+        exact = self.at(trials)
+        for quick in self._approximations(trials):
+            if (errors := quick.at(trials) - exact).std() < _TOLERANCE:
+                return quick, float(errors.mean())
+        return self, 0.0
+
+    def _approximations(self, trials: State) -> Iterator[Self]:
+        """Single precision, which holds the residuals at the centre and the changes from them."""
+        u, sigma, columns = trials.u[0], np.sqrt(trials.sigma2[0, 0]), single(self.columns)
         columns[-1] = (self.columns[-1] - u @ self.columns[:-1]) / sigma
-        return replace(self, columns=columns, origin=u, unit=sigma)
+        yield replace(self, columns=columns, origin=u, unit=sigma)
 
     def errors(self, a: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Yield some of the points, some of the rows, and the standardised errors there."""
@@ -64,3 +85,14 @@ class ErrorDensity(ABC):
         return np.asarray(
             self.columns.shape[1] * (a[:, -1].astype(self.columns.dtype) / a[:, -1] - 1)
         )
+
+
+def log_prior(state: State, scales: PriorVariances) -> Array:
+    """What `ErrorDensity.at` lacks of the posterior density, with the variances in logs."""
+    _, t, sigma2, u, local = state
+    logs = np.log(local) if scales.local is not None else np.zeros((1, scales.p))
+    variances, log_sigma2 = np.exp(logs) * scales.common(t)[:, None], np.log(sigma2[:, 0])
+    squares = scales.squares + (u[:, : scales.p] ** 2 / variances).sum(axis=1)
+    values = scales.log_variance(log_sigma2, squares) + scales.log_prior(t)
+    values -= (u.shape[1] * log_sigma2 + np.log(variances).sum(axis=1)) / 2
+    return values if scales.local is None else values + scales.local.log_density(logs).sum(axis=1)

@@ -2,7 +2,7 @@
 
 1. A smooth posterior with one mode and normal tails goes to `laplace`.
 2. Any other gets independence Metropolis with heavy tails, where such a proposal fits it.
-3. A lasso or horseshoe whose likelihood is nearly normal gets surrogate transitions.
+3. One whose likelihood is nearly normal, but for a few rows, gets surrogate transitions.
 4. Gibbs sampling takes the rest.
 """
 
@@ -15,7 +15,6 @@ from scipy import linalg
 from bayesreg._util.arrays import Array
 from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
-from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
@@ -23,13 +22,12 @@ from bayesreg.inference.mcmc.diagnostics import poor, worst
 from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
-from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
+from bayesreg.inference.mcmc.joint import FEW_COLUMNS, Joint, SmoothTarget
 from bayesreg.inference.mcmc.laplace import (
     INDEPENDENCE,
     falls_quickly,
     if_mixed,
     sample_density,
-    towards_mean,
 )
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
@@ -38,14 +36,13 @@ from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Coordinates, coordinates
 from bayesreg.inference.whitening import ErrorCovariance, Independent
-from bayesreg.linalg.triangular import inverse_if_regular, triangle
 from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
 
 _LEAST_ACCEPTANCE = 0.4  # of surrogate transitions
 _FEW_DRAWS = 1000  # with fewer, even a good sampler may have too few effective ones
 _MANY_DRAWS = 4000  # with fewer, each copy of a chain would be too short to judge its mixing
-_ROWS_A_COLUMN = 5  # with fewer, no likelihood is near enough to normal
+_FEWEST_ROWS, _ROWS_A_COLUMN = 100, 5  # with fewer, no likelihood is near enough to normal
 
 
 def sample_shrinkage(regression: Regression) -> Inference:
@@ -120,7 +117,8 @@ def _sample(
     target: Target, report: Callable[[State], Sample], simulation: Simulation
 ) -> tuple[Sample, Callable[[], Estimate]]:
     """The draws, and the log integral of the target's density."""
-    proposal = None if target.locals else Proposal.at(target.modes())
+    modes = [] if target.locals else target.modes()
+    proposal = Proposal.at(modes) if modes else None
     if proposal and (found := _nearly_normal(target, proposal)):
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
@@ -145,23 +143,13 @@ def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | N
     if not isinstance(target, SmoothTarget) or len(proposal.modes) > 1:
         return None
     found = target.smooth(proposal.modes[0])
-    return found if found and falls_quickly(*found) else None
+    return found if found and (target.k > FEW_COLUMNS or falls_quickly(*found)) else None
 
 
 def _surrogate(target: Target) -> Surrogate | None:
-    """A normal stand-in for the likelihood, if the rows alone give a nearly normal posterior."""
-    covariance = target.covariance
-    if not isinstance(target, SmoothTarget) or covariance.height < _ROWS_A_COLUMN * (target.k + 1):
-        return None
-    R = triangle(covariance.whiten(covariance.starts()).rows[0])
-    if inverse_if_regular(R, np.linalg.norm(R, axis=0)) is None:
-        return None
-    flat = target.under(target.scales.flattened())
-    try:
-        found = _nearly_normal(flat, Proposal.at(flat.modes()))
-    except IdentificationError:  # the true prior may still make the posterior proper
-        return None
-    return found and Surrogate(found[0].near(found[1]), towards_mean(*found), target.scales)
+    """A stand-in for the likelihood, if the model has one and the rows are many."""
+    many = target.scales.df >= max(_FEWEST_ROWS, _ROWS_A_COLUMN * (target.k + 1))
+    return target.surrogate() if many and isinstance(target, SmoothTarget) else None
 
 
 def _warm_up(gibbs: Gibbs, simulation: Simulation) -> None:
@@ -178,13 +166,6 @@ def _draw(
     """Independence Metropolis or surrogate transitions where they work, and Gibbs elsewhere."""
     rng = simulation.rng("chains")
     if proposal is None:
-        if (surrogate := _surrogate(target)) is not None:
-            chains = SurrogateGibbs(surrogate, surrogate.target.dispersed(CHAINS, rng), rng)
-            _warm_up(chains, simulation)
-            if chains.pilot() > _LEAST_ACCEPTANCE:
-                outcome = run(chains, report, simulation, thin=2)
-                if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
-                    return outcome
         start = target.dispersed(CHAINS, rng)
     else:
         quick = Independence(target, proposal, rng)
@@ -192,6 +173,14 @@ def _draw(
         target.check(start)
         if quick.efficiency > target.least_efficiency:
             outcome = run(quick, report, simulation, thin=1 if quick.efficiency > 0.8 else 2)
+            if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
+                return outcome
+    if (surrogate := _surrogate(target)) is not None:
+        chains = SurrogateGibbs(surrogate, target.split(np.hstack(start)), rng)
+        if target.locals:
+            _warm_up(chains, simulation)
+        if chains.pilot() > _LEAST_ACCEPTANCE:
+            outcome = run(chains, report, simulation, thin=2)
             if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
                 return outcome
     gibbs = Gibbs(target, start, rng)

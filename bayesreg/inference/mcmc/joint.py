@@ -12,11 +12,12 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import BLOCK, SINGULAR
-from bayesreg.inference.mcmc.density import Density, differences, newton, rounding_bias
-from bayesreg.inference.mcmc.errors import ErrorDensity
+from bayesreg.inference.mcmc.density import Density, differences, newton
+from bayesreg.inference.mcmc.errors import TRIALS, ErrorDensity
 from bayesreg.inference.mcmc.gaussian import Tall
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.surrogate import Surrogate
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.spectrum import graded_svd
 from bayesreg.inference.whitening import Whitened
@@ -29,7 +30,9 @@ from bayesreg.linalg.triangular import (
     triangle_if_well_conditioned,
 )
 
-_CONVERGED = 1e-3  # the squared distance from the mode in sds, which matters little to a proposal
+#: With more, Hamiltonian Monte Carlo is the quickest even if some tails are long.
+FEW_COLUMNS = 30
+_CONVERGED = 0.1  # the squared distance from the mode in sds, within which the Hessian will serve
 
 
 class Joint(Density):
@@ -143,19 +146,19 @@ class Joint(Density):
 
     def mode(self, start: Array) -> Mode:
         """The mode, with Cholesky's root. Rounding would turn eigenvectors, and so the draws."""
-        mode = newton(self, start, _CONVERGED)
-        R = factor(mode.root.T)
-        return mode._replace(root=R.T * np.sign(R.diagonal()))
+        centre, root, log_mass = newton(self, start, _CONVERGED)
+        R, slopes = factor(root.T), self.gradient(centre[None])[0] @ root
+        if slopes @ slopes <= _CONVERGED:
+            centre = centre + root @ slopes
+        return Mode(centre, R.T * np.sign(R.diagonal()), log_mass)
 
     def probes(self, mode: Mode) -> Array:
         return super().probes(mode)[self.errors.size if self.errors.skewed else 0 :]
 
     def near(self, mode: Mode) -> "Joint":
-        """In single precision, if a trial shows that to be enough."""
-        state, quick = self.state(mode.centre[None]), copy(self)
-        quick.errors = self.errors.near(state.u[0], np.sqrt(state.sigma2.item()))
-        if (bias := rounding_bias(quick, self, mode)) is None:
-            return self
+        z, quick = np.random.default_rng(0).standard_normal((TRIALS, len(mode.centre))), copy(self)
+        z[0] = 0
+        quick.errors, bias = self.errors.near(self.state(mode.centre + z @ mode.root.T))
         quick._constant -= bias
         return quick
 
@@ -204,5 +207,5 @@ class SmoothTarget(Target, ABC):
         """That density and its mode, given the only mode; None if a few rows could bend it."""
 
     @abstractmethod
-    def under(self, scales: PriorVariances) -> "SmoothTarget":
-        """The same errors under another prior."""
+    def surrogate(self) -> Surrogate | None:
+        """A stand-in for the likelihood, if most rows are nearly normal in u."""

@@ -71,7 +71,7 @@ def sample_density(
         chains.add_rejection()
     else:
         chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
-    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode):
+    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(quick if skewed else density, mode):
         if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
             sample = report(draw(chains, simulation).reshape(-1, d))
         else:

@@ -76,10 +76,6 @@ class PriorVariances:
         local = _LOCALS[prior.local] if prior.local and p else None
         return cls(p, df, prior.nu * prior.s2, prior.scaled or not p, hyper, local)
 
-    def flattened(self) -> "PriorVariances":
-        """The same prior of σ², with every coefficient flat."""
-        return PriorVariances(0, self.df - self.p, self.squares, True, None, None)
-
     @property
     def size(self) -> int:
         return int(self.hyper is not None or not self.scaled)

@@ -9,7 +9,7 @@ from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.bounded import Bounded
 from bayesreg.distributions.grid import Grid
-from bayesreg.exceptions import IdentificationError, PriorError
+from bayesreg.exceptions import IdentificationError, PriorError, warn
 from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.scales import PriorVariances
@@ -90,6 +90,12 @@ class StudentT(IndependentErrors):
         scales = PriorVariances.of(regression.prior, regression.posterior_df)
         target = StudentTarget(rows, scales, len(flat), self.df, self._df_prior)
         found = sample_posterior(target, regression, coords)
+        if target.search.doubtful:
+            warn(
+                f"With df = {self.df:g} the posterior has several modes, which fit different rows. "
+                "The draws cover those that were found, but with so many coefficients others "
+                'may have been missed. Use errors="t", which learns df and keeps it above 2.'
+            )
         if self.df is None or self.df > 2:
             return found
         assert isinstance(found.posterior, Draws)

@@ -5,24 +5,35 @@ Gibbs sampler draws those weights, and the other samplers use the t density itse
 """
 
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import BLOCK
-from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.mcmc.gaussian import System
-from bayesreg.inference.mcmc.joint import Joint, LocalJoint, SmoothTarget
-from bayesreg.inference.mcmc.proposal import Mode, Proposal, RandomWalk, find_mode
+from bayesreg.inference.mcmc.joint import FEW_COLUMNS, Joint, LocalJoint, SmoothTarget
+from bayesreg.inference.mcmc.jumps import Jump, Peak, jump
+from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateRows
 from bayesreg.inference.mcmc.target import State
-from bayesreg.inference.whitening import Independent, Whitened
-from bayesreg.likelihoods.student.density import USUAL, DfPrior, StudentDensity
-from bayesreg.linalg.triangular import inverse, triangle_if_well_conditioned
+from bayesreg.inference.whitening import Independent
+from bayesreg.likelihoods.student.density import (
+    LEAST_DF,
+    USUAL,
+    DfPrior,
+    StudentDensity,
+    orthonormal,
+)
+from bayesreg.likelihoods.student.modes import Fit, Modes
+from bayesreg.linalg.triangular import triangle
 
 #: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
 _LOW_LEVERAGE = 0.2
-_STEP = 0.01  # of differences, in sds
+_KEPT_LEVERAGE = 0.11  # above the mean
+_BEND = 0.3  # how far, in sds, an axis of a mode may curve within one sd
+_MAIN = 5  # the most by which a main mode's log mass is under the best one's
 
 
 class StudentTarget(SmoothTarget):
@@ -42,8 +53,6 @@ class StudentTarget(SmoothTarget):
         self.columns = np.ascontiguousarray(covariance.rows.T)
         self.errors = StudentDensity(self.columns, df, df_prior)
         self.theta_size = self.errors.size
-        # Below this, residuals are rounding error.
-        self._least_sigma2 = 0.0 if scales.squares else 1e-26 * np.median(self.columns[-1] ** 2)
 
     @cached_property
     def joint(self) -> Joint:
@@ -65,9 +74,6 @@ class StudentTarget(SmoothTarget):
     def named(self, theta: Array) -> dict[str, Array]:
         return {"df": self.errors.df(theta)[:, 0]} if self.theta_size else {}
 
-    def weighted(self, weights: Array) -> Whitened:
-        return Whitened((self.columns * np.sqrt(weights)[:, None, :]).mT)
-
     def squared_residuals(self, u: Array) -> Array:
         residuals = np.hstack([u, -np.ones((len(u), 1))]) @ self.columns
         return np.asarray(np.square(residuals, out=residuals))
@@ -79,18 +85,13 @@ class StudentTarget(SmoothTarget):
         states = points[:, :0] if rng is None else np.hstack(self.joint.state(points))
         return self.joint.log_density(points), states
 
-    def under(self, scales: PriorVariances) -> SmoothTarget:
-        rows, errors = Independent(self.columns.T), self.errors
-        return StudentTarget(rows, scales, self.k, errors.fixed_df, errors.df_prior)
-
-    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
-        return (self.joint, mode) if self.joint.leverage().max() < _LOW_LEVERAGE else None
-
     def augmented(
         self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
     ) -> System:
         """Move σ² and df with the weights integrated out, then draw each row's weight."""
         scales, (theta, t, sigma2, u, local) = self.scales, state
+        if self.jumps:
+            jump(state, self.jumps, self.errors, scales, rng)
         residuals = self.squared_residuals(u)
         df, squares = scales.df + self.k - scales.p, np.full(len(u), scales.squares)
         if scales.scaled:
@@ -111,127 +112,97 @@ class StudentTarget(SmoothTarget):
         nu = self.errors.df(theta)
         system = self.system(theta, local)
         weights = rng.chisquare(nu + 1, residuals.shape) / (nu + residuals / sigma2)
-        system.data = self.weighted(weights)
+        system.data = self.errors.weighted(weights)
         return system
 
-    def dispersed(self, count: int, rng: np.random.Generator) -> State:
-        modes = [np.hstack(mode) for mode, _ in self.reweighted_fits(self._weight_starts())]
-        state = self.split(np.resize(modes, (count, sum(self.widths))))
-        state.t[:] = np.resize(self.scale_starts(), (count, 1))
-        return state
+    @cached_property
+    def search(self) -> Modes:
+        """The modes, by reweighting."""
+        return Modes(self.errors, self.scales, self.scale_starts())
 
-    def _weight_starts(self) -> list[Array]:
-        """Starting weights: all rows, and the central half, which outliers cannot capture."""
-        n = self.covariance.height
-        if n < 4 * (self.k + 1):
-            return [np.ones((1, n))]
-        R = triangle_if_well_conditioned(self.columns @ self.columns.T)
-        if R is not None and R.diagonal().all():
-            Q = self.columns.T @ inverse(R)
-        else:
-            Q = np.linalg.qr(self.columns.T)[0]
-        leverage = np.einsum("ij,ij->i", Q, Q)
-        return [np.ones((1, n)), np.where(leverage <= np.median(leverage), 1.0, 1e-3)[None]]
+    @cached_property
+    def jumps(self) -> list[tuple[Jump, Jump]]:
+        """The jumps to and fro between rival modes."""
+        pairs = [(self._peak(a), self._peak(b)) for a, b in self.search.rivals]
+        return [(Jump.between(a, b), Jump.between(b, a)) for a, b in pairs]
+
+    def _peak(self, fit: Fit) -> Peak:
+        (_, t, sigma2, _, local), p = fit.state, self.scales.p
+        variances = (local if self.locals else np.ones((1, p))) * self.scales.common(t)
+        prior = np.eye(p, self.k) / np.sqrt(variances).T
+        rows = np.vstack([self.errors.weighted(fit.weights[None]).rows[0, :, :-1], prior])
+        R = triangle(rows) / np.sqrt(sigma2)
+        return Peak(fit.state, R * np.sign(R.diagonal())[:, None])
+
+    def dispersed(self, count: int, rng: np.random.Generator) -> State:
+        """Starts at the main modes, so that R-hat notices chains that cannot pass between them."""
+        fits = sorted(self.search.fits, key=lambda fit: -fit.log_mass)
+        main = [np.hstack(fit.state) for fit in fits if fit.log_mass > fits[0].log_mass - _MAIN]
+        return self.split(np.resize(main, (count, sum(self.widths))))
 
     def check(self, state: State) -> None:
-        if not state.sigma2.min() > self._least_sigma2:
-            raise IdentificationError(
-                "So many rows lie exactly on one line that under Student t errors sigma runs to "
-                "zero, and the posterior is improper. Give sigma^2 a proper prior, as in "
-                "prior=Conjugate(nu=1, s2=1) with s2 your guess of the error variance."
-            )
-
-    def _reweight(self, weights: Array, t: Array) -> tuple[State, Array]:
-        """Iterate weighted least squares towards a mode; return it and its weights."""
-        scales, local = self.scales, np.ones((1, self.scales.p))
-        theta, before = np.zeros((1, self.theta_size)), np.zeros((1, 1))
-        df = self.errors.df(theta)
-        for _ in range(300):
-            gaussian = System(self.weighted(weights), local, scales.squares).at(scales.common(t))
-            u = gaussian.draw(0, np.zeros(gaussian.width))[None]
-            squares = self.squared_residuals(u)
-            if scales.scaled:
-                sigma2 = gaussian.squares[:, None] / scales.df
-            else:
-                sigma2 = (scales.squares + weights @ squares.T) / (scales.df + self.k - scales.p)
-                t = np.log(sigma2)
-            state = State(theta, t, sigma2, u, local[:, : self.locals])
-            self.check(state)
-            earlier, weights = weights, (df + 1) / (df + squares / sigma2)
-            if np.abs(weights - earlier).max() < 0.02 and abs(before / sigma2 - 1).item() < 0.02:
-                break
-            before = sigma2
-        return state, weights
-
-    def reweighted_fits(self, starts: list[Array]) -> list[tuple[State, Array]]:
-        """The distinct fits that reweighting reaches from every start."""
-        modes: list[tuple[State, Array]] = []
-        for t in self.scale_starts():
-            for start in starts:
-                state, weights = self._reweight(start, t[None])
-                if all(
-                    np.abs(weights - other).max() > 0.2
-                    or abs(np.log(state.sigma2 / seen.sigma2)) > 0.3
-                    for seen, other in modes
-                ):
-                    modes.append((state, weights))
-        return modes
+        self.search.check(state.sigma2)
 
     def modes(self) -> list[Mode]:
-        modes = self._modes_near(self.reweighted_fits(self._weight_starts()))
-        if len(modes) > 1:
-            return modes
-        rivals = self._rival_fits(self.joint.state(modes[0].centre[None]))
-        return self._modes_near(rivals) if len(rivals) > 1 else modes
-
-    def _modes_near(self, fits: list[tuple[State, Array]]) -> list[Mode]:
-        if len(fits) == 1:
-            return [self._only_mode(*fits[0])]
-        found = [(self._mode(state, weights), weights) for state, weights in fits]
-        best, weights = max(found, key=lambda each: each[0].log_mass)
-        others = []
-        for mode, own in found:
-            if mode is not best and mode.log_mass > best.log_mass - 20:
-                self._refer_to(own)
-                around = mode.centre + np.vstack([0 * mode.centre, _STEP * mode.root.T])
-                others.append((mode, self.joint.state(around)))
-        self._refer_to(weights)
-        moved = []
-        for mode, states in others:  # into the best one's coordinates
-            points = self.points(states)
-            moved.append(Mode(points[0], (points[1:] - points[0]).T / _STEP, mode.log_mass))
-        if self.smooth(best) is not None:  # fits that differ in their weights may share a mode
-            distinct = Proposal.at([self.joint.mode(mode.centre) for mode in (best, *moved)]).modes
-            if len(distinct) == 1:
-                return list(distinct)
-        return [best, *moved]
-
-    def _refer_to(self, weights: Array) -> None:
-        """Base the normal approximation on the weights at a mode."""
-        self.joint = Joint(self.errors, self.scales, self.weighted(weights).rows[0])
-
-    def _rival_fits(self, state: State) -> list[tuple[State, Array]]:
-        """Where a third of the rows are outliers, the fits from them and from the rest."""
-        kept = self.squared_residuals(state.u) < 9 * self.errors.df(state.theta) * state.sigma2
-        if kept.mean() > 2 / 3:
+        """The modes, or none if t distributions there could not propose the draws."""
+        best, rivals = self.search.best, self.search.rivals
+        self.joint = self._joint_at(best)
+        if not rivals and self._low_leverage:
+            return [self.joint.mode(self.points(best.state)[0])]
+        # With df of 2 or less, a coefficient that rests on a few rows may have no variance.
+        if best.df <= LEAST_DF or len(rivals) > (self.k <= FEW_COLUMNS):
             return []
-        return self.reweighted_fits([np.where(rows, 1.0, 1e-3) for rows in (kept, ~kept)])
+        modes = [self._mode(fit) for fit in dict.fromkeys([best, *chain(*rivals)])]
+        return [] if not all(modes) else [mode for mode in modes if mode]
 
-    def _only_mode(self, state: State, weights: Array) -> Mode:
-        """The mode by Newton's method, whose Hessian serves unless a few rows could bend it."""
-        self._refer_to(weights)
-        mode = self.joint.mode(self.points(state)[0])
-        if self.smooth(mode) is not None:
-            return mode
-        return self._mode(state, weights)._replace(centre=mode.centre)
+    def _joint_at(self, fit: Fit) -> Joint:
+        return Joint(self.errors, self.scales, self.errors.weighted(fit.weights[None]).rows[0])
 
-    def _mode(self, state: State, weights: Array) -> Mode:
-        """The mode near a reweighted fit. Only the few numbers besides z need a search."""
-        self._refer_to(weights)
-        start = self.points(state)[0]
+    def _mode(self, fit: Fit) -> Mode | None:
+        """The mode near a fit, in the best fit's coordinates; None if those bend it too much.
+
+        A few rows could distort the Hessian, so the spread of z comes from the weights.
+        """
+        own = self._joint_at(fit)
+        start = own.points(fit.state)[0]
         few = len(start) - self.k
-        mode = find_mode(lambda x: self.log_density(np.pad(x, [(0, 0), (0, self.k)])), start[:few])
-        df = self.errors.df(mode.centre[None, : self.theta_size]).item()
-        root = np.eye(len(start)) * np.sqrt((df + 3) / (df + 1))  # weights overstate information
+        mode = find_mode(lambda x: own.log_density(np.pad(x, [(0, 0), (0, self.k)])), start[:few])
+        root = np.eye(len(start)) * np.sqrt((fit.df + 3) / (fit.df + 1))  # which they understate
         root[:few, :few] = mode.root
-        return Mode(np.r_[mode.centre, np.zeros(self.k)], root, mode.log_mass)
+        steps = np.vstack([0 * start, root.T, -root.T])
+        points = self.points(own.state(np.r_[mode.centre, np.zeros(self.k)] + steps))
+        (centre,), up, down = np.split(points, [1, 1 + len(start)])
+        moved = Mode(centre, (up - down).T / 2, mode.log_mass)
+        return moved if moved.distances((up + down) / 2).sum() < _BEND**2 else None
+
+    @cached_property
+    def _low_leverage(self) -> bool:
+        return bool(self.joint.leverage().max() < _LOW_LEVERAGE)
+
+    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
+        smooth = not self.search.rivals and (self._low_leverage or self.k > FEW_COLUMNS)
+        return (self.joint, mode) if smooth else None
+
+    def surrogate(self) -> Surrogate | None:
+        """The rows of high leverage, and those that modes dispute, keep their t errors."""
+        best, leverage = self.search.best, self.errors.leverage
+        kept = leverage > leverage.mean() + _KEPT_LEVERAGE
+        for a, b in self.search.rivals:
+            kept |= a.changed(b.residuals)
+        if kept.mean() > 1 / 2:
+            return None
+        rows = SurrogateRows(self._parabola(best, ~kept), self.columns[:, kept].T, best.df)
+        return Surrogate(self.errors, self.scales, best.state, rows, self.jumps)
+
+    def _parabola(self, fit: Fit, rows: Mask) -> Array:
+        """A normal regression whose log likelihood has these rows' slope and curvature in u."""
+        weights, residuals = fit.weights[rows], fit.residuals[rows]
+        X = self.columns[:-1]
+        Q, R = orthonormal(X[:, rows] * np.sqrt(weights), np.linalg.norm(X, axis=1))
+        # A row's curvature is its weight times this, which is negative for an outlier.
+        curvatures, axes = np.linalg.eigh(Q * (2 * weights * fit.df / (fit.df + 1) - 1) @ Q.T)
+        roots = np.sqrt(curvatures.clip(0.05))
+        X = (axes * roots).T @ R
+        return np.column_stack(
+            [X, X @ fit.state.u[0] + Q @ (residuals * weights**0.5) @ axes / roots]
+        )

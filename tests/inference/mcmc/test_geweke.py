@@ -82,7 +82,10 @@ def make_target(prior, errors, X, y):
     bound = BoundPrior((), np.zeros(k, bool), np.zeros(k), np.eye(k), NU, 1.0, **FORMS[prior])
     scales = PriorVariances.of(bound, NU + N)
     if errors in ("t", "t3"):
-        return StudentTarget(Independent(rows), scales, k, None if errors == "t" else 3.0)
+        target = StudentTarget(Independent(rows), scales, k, None if errors == "t" else 3.0)
+        if prior != "conjugate":  # to search every data set for modes would be slow
+            target.jumps = []
+        return target
     covariance = {
         "normal": lambda: Independent(rows),
         "ar": lambda: Autoregression(rows, 2),
@@ -99,7 +102,9 @@ def gibbs_step(target, state, rng):
 
 
 def independence_step(target, state, rng):
-    kernel = Independence(target, Proposal.at(target.modes()), rng)
+    if not (modes := target.modes()):  # such data go to the Gibbs sampler
+        return state
+    kernel = Independence(target, Proposal.at(modes), rng)
     kernel.start(np.repeat(target.points(state), CHAINS, 0), np.repeat(np.hstack(state), CHAINS, 0))
     last = kernel.advance(1, 5, lambda _: None)[0]
     return State(*np.split(last, np.cumsum(target.widths[:-1]), axis=1))

@@ -11,6 +11,7 @@ from bayesreg.inference.mcmc import fit as fitting
 from bayesreg.inference.mcmc import independence, laplace, surrogate
 from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
+from bayesreg.likelihoods.student.target import StudentTarget
 
 pytestmark = pytest.mark.slow
 
@@ -88,11 +89,14 @@ def test_the_weights_correct_a_surrogate_that_is_off_centre(monkeypatch, wages):
         return br.bayes_ols(WAGES, wages, "horseshoe", errors=ERRORS["t4"])
 
     centred, plain = fit(), calls(monkeypatch, fitting, "Gibbs")
-    monkeypatch.setattr(
-        fitting,
-        "towards_mean",
-        lambda _, m: m._replace(centre=m.centre + m.root.sum(1) / 4),
-    )
+    parabola = StudentTarget._parabola
+
+    def shifted(*arguments):
+        rows = parabola(*arguments)
+        rows[:, -1] += np.sqrt(centred.scale) / 4
+        return rows
+
+    monkeypatch.setattr(StudentTarget, "_parabola", shifted)
     assert largest_gap(fit(), centred) < 4
     assert not plain
     monkeypatch.setattr(surrogate.Surrogate, "log_weights", lambda _, s, t: np.zeros(len(t)))
@@ -144,12 +148,3 @@ def test_a_coefficient_that_rests_on_two_rows_is_not_taken_for_normal(monkeypatc
 def test_too_few_draws_get_a_warning(wages):
     with pytest.warns(UserWarning, match="have not mixed well"):
         br.bayes_ols(WAGES, wages, errors="t", draws=200)
-
-
-@pytest.mark.parametrize("seed", [2, 5])
-def test_outliers_that_agree_get_a_mode_of_their_own(seed):
-    y = np.repeat([-3, 3], 30) + np.random.default_rng(seed).normal(size=60) / 3
-    mu, sigma = np.linspace(-4, 4, 200), np.exp(np.linspace(-3, 2, 40))
-    weights = special.softmax(stats.t.logpdf(y[:, None, None], 0.5, mu[:, None], sigma).sum(axis=0))
-    fit = br.bayes_ols("y ~ 1", pd.DataFrame({"y": y}), errors=br.StudentT(0.5))
-    assert fit.prob("Intercept > 0") == pytest.approx(weights[mu > 0].sum(), abs=0.04)

@@ -76,25 +76,29 @@ class GroupedOutcome(OutcomeLikelihood):
         return {**self.outcome.prior_parameters(), "tau": tau}
 
     def _signs(self, data: Observations) -> Array:
-        """The sign with which the index enters each row's term."""
-        (part,) = self.outcome.contributions(data._replace(X=np.ones((len(data.y), 1))))
+        """The sign with which the index enters each row's first term, the only one that it does."""
+        part = self.outcome.contributions(data._replace(X=np.ones((len(data.y), 1))))[0]
         return np.asarray(part.indices[0, 0])
 
-    def _groups(self, space: Substitution | None) -> Groups:
+    def _groups(self, space: Substitution | None) -> tuple[Groups, list[Contributions]]:
+        """The terms that the effects enter, group by group, and any others."""
         rows = self.rows()
         data = observations(rows.take(np.argsort(np.asarray(rows.groups), kind="stable")), space)
-        (part,), sizes = self.outcome.contributions(data), np.bincount(np.asarray(rows.groups))
-        return Groups(part, self._signs(data), sizes, np.arange(len(sizes)), np.zeros(len(sizes)))
+        (part, *rest), sizes = (
+            self.outcome.contributions(data),
+            np.bincount(np.asarray(rows.groups)),
+        )
+        parabolas = np.zeros((part.indices.shape[1] + 1, len(sizes)))
+        groups = Groups(part, self._signs(data), sizes, np.arange(len(sizes)), parabolas)
+        return groups, [other.compressed() for other in rest]
 
     @one_blas_thread()
     def sample(self, regression: Regression) -> Inference:
         # The posterior is proper exactly when that of the pooled model is.
         family, (pooled, start, *_) = self.outcome, self.posterior_mode(regression)[1]
-        basis, groups = pooled.basis, self._groups(regression.substitution)
-        columns, (parts, constant) = (
-            Mode(0 * start.centre, basis),
-            family.log_prior(regression.prior),
-        )
+        basis, (groups, rest) = pooled.basis, self._groups(regression.substitution)
+        parts, constant = family.log_prior(regression.prior)
+        columns, parts = Mode(0 * start.centre, basis), [*rest, *parts]
         constant += sum(np.sum(p.weights * p.constants()) for p in [groups.part, *parts])
         nothing = Linear(np.zeros((1, len(basis) + 1, 1)), np.ones(1))  # stands for a flat prior
         constant += float(np.linalg.slogdet(basis)[1])
@@ -126,7 +130,7 @@ class GroupedOutcome(OutcomeLikelihood):
 
     @cached_property
     def _runs(self) -> list[Groups]:
-        return self._groups(None).split(ROWS // 4)
+        return self._groups(None)[0].split(ROWS // 4)
 
     @np.errstate(all="ignore")
     def effects(self, sample: Sample, groups: Indices) -> Array:
@@ -138,7 +142,7 @@ class GroupedOutcome(OutcomeLikelihood):
         numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
         for number in np.unique(numbers[known]).tolist():
             if (drawn := self._drawn.get((seed, number))) is None:
-                run = self._runs[number].started_at(points[:1], tau[:1])
+                run = self._runs[number].expanded_at(points[:1], tau[:1])
                 drawn = run.draw(points, tau, np.random.default_rng([seed, number]))
                 if sum(kept.size for kept in self._drawn.values()) > _MOST_KEPT:
                     self._drawn.popitem()
@@ -181,8 +185,10 @@ class GroupedOutcome(OutcomeLikelihood):
                 means[at[new]] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))[new]
         return means
 
-    def _arguments(self, part: Contributions, points: Array, sample: Sample, rows: Rows) -> Array:
+    def _terms(
+        self, rows: Rows, points: Array, sample: Sample
+    ) -> list[tuple[Contributions, Array]]:
         """The likelihood of a row is that given its group's effect."""
-        u = part.at(points)
-        u[0] += self._signs(observations(rows)) * self.effects(sample, np.asarray(rows.groups))
-        return u
+        terms, signs = super()._terms(rows, points, sample), self._signs(observations(rows))
+        terms[0][1][0] += signs * self.effects(sample, np.asarray(rows.groups))
+        return terms

@@ -275,15 +275,17 @@ class OutcomeLikelihood(Likelihood):
         """(S, n) values of log p(yᵢ | parameters)."""
         points, values = self.outcome.working(sample), np.zeros((len(rows.y), len(sample.beta)))
         for block in _blocks(len(values), sample, BLOCK):
-            for part in self.outcome.contributions(observations(rows.take(block))):
-                terms = part.values(self._arguments(part, points, sample, rows.take(block)))
+            for part, u in self._terms(rows.take(block), points, sample):
+                terms = part.values(u)
                 terms += part.constants()
                 values[block][part.rows] += terms.T
         return values.T
 
-    def _arguments(self, part: Contributions, points: Array, sample: Sample, rows: Rows) -> Array:
-        """The indices of some rows' terms, at draws whose working parameters are `points`."""
-        return part.at(points)
+    def _terms(
+        self, rows: Rows, points: Array, sample: Sample
+    ) -> list[tuple[Contributions, Array]]:
+        """Some rows' terms, and their indices at draws whose working parameters are `points`."""
+        return [(part, part.at(points)) for part in self.outcome.contributions(observations(rows))]
 
     def predicting(self, which: Hashable) -> "OutcomeLikelihood":
         """The same likelihood, with predictions of another quantity."""

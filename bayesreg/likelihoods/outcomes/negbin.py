@@ -8,13 +8,14 @@ The likelihood levels off at the Poisson's as α → 0, so a flat prior on log �
 The prior is √α ~ exponential(1), and the working parameter is log α.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.arrays import Array
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.inference.contributions import Contributions
@@ -26,61 +27,85 @@ from bayesreg.priors.base import BoundPrior
 
 
 class NegativeBinomialRows(Contributions):
-    """Counts, whose indices are u = log(μ/y), or log μ for a zero, and log α.
+    """The part of log p(y) that depends on μ. Its indices are u = log(μ/y) and log α.
 
-    A row's value is that at u = 0, taken once for each distinct count, plus the change from there.
-    That keeps the digits of large counts, and of a large r.
+    It is the change from u = 0, which keeps the digits of large counts and of a large r. For a
+    zero, u is log μ and this is all of log p(y).
     """
 
     y: Array
 
-    def _distinct(self, u: Array) -> tuple[Array, Array, Indices]:
-        """r as a column, the distinct counts, and which of them each row has."""
-        counts, which = np.unique(self.y, return_inverse=True)
-        return np.exp(-u[1, :, :1].astype(float)), counts.astype(float), which
-
-    def _gaps(self, u: Array, r: Array) -> tuple[Array, Array]:
-        """μ, and z = (y − μ)/(r + μ)."""
-        mean = np.maximum(self.y, 1) * np.exp(u[0])
-        return mean, (self.y - mean) / (r + mean)
+    def _gaps(self, u: Array) -> tuple[Array, Array, Array]:
+        """r, μ, and z = (y − μ)/(r + μ)."""
+        r, mean = np.exp(-u[1]), np.maximum(self.y, 1) * np.exp(u[0])
+        return r, mean, (self.y - mean) / (r + mean)
 
     def values(self, u: Array) -> Array:
-        r, y, which = self._distinct(u)
-        positive = np.maximum(y, 1)
-        at_zero = remainder(y + r) - remainder(r) - remainder(positive)
-        at_zero -= np.log(2 * np.pi * positive * (1 + y / r)) / 2
-        at_zero = np.where(y > 0, at_zero, -r * np.log1p(1 / r)).astype(u.dtype)
         # The change is symmetric in (y, u) and (r, −u), so expand about the smaller of y and r.
-        r, size = r.astype(u.dtype), np.maximum(self.y, 1)
-        v, less = np.copysign(1, r - size) * u[0], np.minimum(size, r)
-        change = np.where(r >= size, self.y, r) * v
-        change -= (self.y + r) * np.log1p(less / (size + r) * np.expm1(v))
-        return np.asarray(at_zero.take(which, axis=1) + change)
+        r, zero = np.exp(-u[1]), (self.y == 0).astype(u[0].dtype)
+        v, less, total = np.copysign(1, r - self.y) * u[0], np.minimum(self.y, r), self.y + r
+        change = np.expm1(v)
+        change += zero
+        change *= (less + zero) / total
+        np.log1p(change, out=change)
+        change *= total
+        v *= less
+        return np.asarray(np.subtract(v, change, out=v))
 
     def slopes(self, u: Array) -> Sequence[Array]:
-        r, y, which = self._distinct(u)
-        ways = (r * (remainder(r, 1) - remainder(y + r, 1)) - y / (y + r) / 2).astype(u.dtype)
-        r = r.astype(u.dtype)
-        mean, z = self._gaps(u, r)
-        log_ratio = np.where(z > -0.5, np.log1p(z.clip(-0.5)), np.log((self.y + r) / (mean + r)))
-        return [r * z, ways.take(which, axis=1) + r * (z - log_ratio)]
+        r, mean, z = self._gaps(u)
+        log_ratio = np.log1p(z.clip(-0.5))
+        np.log((self.y + r) / (mean + r), out=log_ratio, where=z <= -0.5)
+        return [r * z, r * (z - log_ratio)]
 
     def in_first_index(self, u: Array) -> tuple[Array, Array]:
-        r = np.exp(-u[1, :, :1])
-        mean, z = self._gaps(u, r)
+        r, mean, z = self._gaps(u)
         total = r + mean
         return r * z, (self.y + r) * (mean / total) * (-r / total)
 
     def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
-        r, y, which = self._distinct(u)
-        ways = r**2 * (remainder(y + r, 2) - remainder(r, 2)) - y * (y / 2 + r) / (y + r) ** 2
-        mean = self._gaps(u, r)[0]
+        r, mean, _ = self._gaps(u)
         in_mean, cross = self.in_first_index(u)[1], -slopes[0] * (mean / (r + mean))
-        in_alpha = ways.take(which, axis=1) + slopes[0] ** 2 / (self.y + r) - slopes[1]
-        return [[in_mean, cross], [cross, in_alpha]]
+        return [[in_mean, cross], [cross, slopes[0] ** 2 / (self.y + r) - slopes[1]]]
 
     def signs(self) -> Array:
         return np.outer([-1.0, 0.0], self.y == 0)
+
+
+class AtOwnMean(Contributions):
+    """The rest: log p(y) at μ = y, for counts above zero. Its index is log α."""
+
+    y: Array
+
+    def _each(self, f: Callable[[Array, Array], Array], u: Array) -> Array:
+        """f(y, r), which is found once for each distinct count."""
+        counts, which = np.unique(self.y, return_inverse=True)
+        values = f(counts.astype(float), np.exp(-u[0, :, :1].astype(float)))
+        return values.astype(u.dtype).take(which, axis=1)
+
+    def values(self, u: Array) -> Array:
+        return self._each(lambda y, r: remainder(y + r) - remainder(r) - np.log1p(y / r) / 2, u)
+
+    def slopes(self, u: Array) -> Sequence[Array]:
+        def slope(y: Array, r: Array) -> Array:
+            return r * (remainder(r, 1) - remainder(y + r, 1)) - y / (y + r) / 2
+
+        return [self._each(slope, u)]
+
+    def curvatures(self, u: Array, slopes: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        def bend(y: Array, r: Array) -> Array:
+            return r**2 * (remainder(y + r, 2) - remainder(r, 2)) - y * (y / 2 + r) / (y + r) ** 2
+
+        return [[self._each(bend, u) - slopes[0]]]
+
+    def constants(self) -> Array:
+        y = self.y.astype(float)
+        return np.asarray(-remainder(y) - np.log(2 * np.pi * y) / 2)
+
+    def compressed(self) -> Self:
+        counts, first, which = np.unique(self.y, return_index=True, return_inverse=True)
+        weights = np.bincount(which, self.weights)
+        return replace(self, indices=self.indices[:, :, first], weights=weights, y=counts)
 
 
 class ExponentialRoot(Contributions):
@@ -117,8 +142,11 @@ class NegativeBinomial(Poisson):
     def contributions(self, data: Observations) -> list[Contributions]:
         ones = np.ones((1, len(data.y)))
         u = index(data.X, 0 * ones, data.offset - np.log(np.maximum(data.y, 1)))
-        indices = np.stack([u, index(0 * data.X, ones)])
-        return [NegativeBinomialRows(indices, data.weights, data.y, np.arange(len(data.y)))]
+        indices, some = np.stack([u, index(0 * data.X, ones)]), np.flatnonzero(data.y)
+        return [
+            NegativeBinomialRows(indices, data.weights, data.y, np.arange(len(data.y))),
+            AtOwnMean(indices[1:, :, some], data.weights[some], data.y[some], some),
+        ]
 
     def start(self, data: Observations) -> Array:
         # The variance of log y is about α + 1/μ. Far above that, log α has no curvature to go by.

@@ -101,7 +101,7 @@ class Groups:
         return np.asarray(np.fmax(values - (v / tau) ** 2 / 2, -np.inf))
 
     def _modes(self, u: Array, tau: Array, v: Array) -> tuple[Array, Array]:
-        """The (S, G) modes and sds, by Newton's method from v, with bisection where it overshoots."""
+        """The (S, G) modes and sds, by Newton's method from v, or bisection if it overshoots."""
         low, high, reach = np.full_like(v, -np.inf), np.full_like(v, np.inf), 2.0
         for _ in range(_MOST_STEPS):
             slopes, curvatures = self.part.in_first_index(self._moved(u, v))
@@ -155,7 +155,7 @@ class Groups:
         return np.vstack(found)
 
     def derivatives(self, point: Array, tau: Array) -> tuple[Array, Array]:
-        """That gradient at one point, and the Hessian: the mean one plus the gradient's variance."""
+        """That gradient at one point, and the Hessian: its mean plus the gradient's variance."""
         groups = replace(self, nodes=max(self.nodes, SEARCHING))
         u, own, mode, sd = next(groups._batches(point, tau, 1))
         v, shares, _ = groups._terms(u, own, mode, sd)
@@ -165,7 +165,7 @@ class Groups:
         scores = np.empty((len(point[0]) + 1, *shares.shape))
         scores[-1] = squares - 1
         for k in range(len(v)):
-            scores[:-1, k] = self._sums(sum(s[k] * a for s, a in zip(slopes, A, strict=True)))
+            scores[:-1, k] = self._sums((np.array([s[k] for s in slopes]) * A).sum(axis=0))
         means = (scores * shares).sum(axis=1, keepdims=True)
         gaps = ((scores - means) * np.sqrt(shares)).reshape(len(scores), -1)
         hessian, weights = gaps @ gaps.T, shares.repeat(self.sizes, axis=1) * self.part.weights
@@ -201,8 +201,8 @@ class Groups:
         points, own = np.broadcast_to(np.arange(len(tau))[:, None], mode.shape), u
         while True:
             at = points * G + np.arange(G)
-            mode, reach, top, *falls = cells.reshape(len(cells), -1).take(at, axis=1)
-            x, drop = _envelope(*falls, rng)
+            mode, reach, top, left, right = cells.reshape(len(cells), -1).take(at, axis=1)
+            x, drop = _envelope(left, right, rng)
             v = mode + x * reach
             gap = top - drop - self._heights(own, tau.take(points), v)
             accepted = pending & (rng.standard_exponential(v.shape) > gap)

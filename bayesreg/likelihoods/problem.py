@@ -162,7 +162,9 @@ class Solution:
         if scale == 1 or self.problem.prior.flat.all():
             return self
         self.problem.require("sensitivity")
-        return replace(self.problem, prior=self.problem.prior.widened(scale)).solve()
+        problem = replace(self.problem, prior=self.problem.prior.widened(scale))
+        known = problem.likelihood.reweighted(self.inference, self.problem.prior, problem.prior)
+        return problem.solve(known)
 
     @cached_property
     def log_prior_region(self) -> Estimate:

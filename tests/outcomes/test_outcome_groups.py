@@ -1,6 +1,7 @@
 """Random intercepts in binary and count models, against integration on fine grids."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 from scipy import special, stats
 
 import bayesreg as br
+from bayesreg.inference.mcmc.density import Density
+from bayesreg.likelihoods.outcomes import grouped
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +49,13 @@ def brute_force(model, events, size, taus):
 
 @pytest.mark.parametrize(
     ("model", "size", "tau"),
-    [("logit", 5, 1.5), ("probit", 300, 5.0), ("logit", 2000, 8.0), ("poisson", 1, 3.0)],
+    [
+        ("logit", 5, 1.5),
+        ("probit", 300, 5.0),
+        ("logit", 2000, 8.0),
+        ("poisson", 1, 3.0),
+        ("logit", 40, 0.2),
+    ],
 )
 def test_against_brute_force(model, size, tau):
     rng = np.random.default_rng(2)
@@ -62,7 +71,10 @@ def test_against_brute_force(model, size, tau):
     fitter = getattr(br, f"bayes_{model}")
     fit = fitter("y ~ 1", data[data.n > 0], br.Normal(0, sd=1), errors=BY_GROUP, freq_weights="n")
     evidence, a, mean, effects = brute_force(
-        model, events, size, np.geomspace(tau / 12, tau * 3, 40)
+        model,
+        events,
+        size,
+        np.geomspace(tau / 12, tau * 3, 40) if tau > 1 else np.linspace(0.005, 0.8, 80),
     )
     assert fit.log_marginal_likelihood == pytest.approx(evidence, abs=0.03)
     assert fit.params.iloc[0] == pytest.approx(a, abs=0.1 * fit.bse.iloc[0])
@@ -107,3 +119,21 @@ def test_the_prior_predictive_has_not_seen_the_groups_responses():
     # By symmetry, success has a prior probability of one half in every group.
     before = fit.prior.get_prediction(data[:4]).predicted_mean
     np.testing.assert_allclose(before, 0.5, atol=0.025)
+
+
+@pytest.mark.parametrize("model", [br.bayes_probit, br.bayes_negbin])
+def test_the_hessian_is_the_slope_of_the_gradient(model, monkeypatch):
+    densities, sample = [], grouped.sample_density
+    monkeypatch.setattr(grouped, "sample_density", lambda *a: densities.append(a) or sample(*a))
+    rng = np.random.default_rng(0)
+    g, x = rng.integers(15, size=300), rng.normal(size=300)
+    y = rng.poisson(np.exp(x / 2 + np.sin(g)) * rng.gamma(2, 0.5, 300))
+    data = {"y": y if model is br.bayes_negbin else y > 0, "x": x, "g": g}
+    model("y ~ x", data, {"x": (0, 1)}, errors=BY_GROUP, draws=400)
+    density, (mode,), *_ = densities[0]
+    density = replace(density, runs=[replace(run, nodes=40) for run in density.runs])
+    point = mode.centre + mode.root.sum(axis=1)
+    for found, expected in zip(
+        density.derivatives(point), Density.derivatives(density, point), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)

@@ -63,7 +63,8 @@ def sample_density(
         _, sample, checks = run(chains, report, simulation, thin=2)
         return Sampled(sample, if_mixed(checks, Known(*chains.log_integral())), INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
-    quick, proposal = density.near(mode), Proposal((towards_mean(density, mode),), df=4 * d + 20)
+    quick, middle = density.near(mode), towards_mean(density, mode)
+    proposal = Proposal(density.cover(mode, middle), df=4 * d + 20)
     if skewed:
         normal = _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
         heavy = proposal if normal else Proposal(proposal.modes)
@@ -78,7 +79,7 @@ def sample_density(
             sample = run(chains, report, simulation, thin=1 if skewed else 2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
-    hamiltonian = Hamiltonian(quick, proposal.modes[0], chains.states, rng)
+    hamiltonian = Hamiltonian(quick, middle, chains.states, rng)
     points, sample, checks = run(hamiltonian, report, simulation)
     guess = Proposal((hamiltonian.mode,), proposal.df)
     bridge = Bridge(quick.log_density, points, 0.0, simulation, guess)

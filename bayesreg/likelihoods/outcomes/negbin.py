@@ -104,7 +104,7 @@ class AtOwnMean(Contributions):
 
     def compressed(self) -> Self:
         counts, first, which = np.unique(self.y, return_index=True, return_inverse=True)
-        weights = np.bincount(which, self.weights)
+        weights = np.bincount(which, self.weights).astype(float)
         return replace(self, indices=self.indices[:, :, first], weights=weights, y=counts)
 
 

@@ -17,6 +17,7 @@ _NARROW = 1e-7  # a bracket of this many sds leaves far less than the Monte Carl
 _MOST_STEPS = 2200  # enough to double up to any float, and halve back
 _GRIDS = (7, 5), (18, 7), (48, 12)  # nodes for the index and for the other parameter, tried in turn
 _TAIL_ERROR = 2e-4  # the bound on a grid's relative error in a tail area, far above its true error
+_MANY_ROWS = 32  # whose cdfs repay the making of a grid
 _LEAST_TAIL = 1e-6  # further out, all the draws are used
 #: The cdf at one point for each of some rows, and a bound on its error.
 _Cdf: TypeAlias = Callable[[Array, Indices], tuple[Array, Array | float]]
@@ -59,7 +60,18 @@ class Responses(Distribution):
         return np.asarray(self.family.cdf(y, self.eta[:, rows], self.values).mean(axis=0))
 
     def cdf(self, x: Array) -> Array:
-        return self._each(self._cdf, x)
+        return self._each(self._cdf if self.eta.shape[1] < _MANY_ROWS else self._many_cdfs, x)
+
+    def _many_cdfs(self, y: Array) -> Array:
+        """From the first grid that is right for each row, or else from all the draws."""
+        values, rows = np.empty(len(y)), np.arange(len(y))
+        for sizes in _GRIDS[:2] if self._counts else ():  # other families' cdfs cost little
+            if len(rows):
+                found, error = self._grid(sizes)(y[rows], rows)
+                values[rows] = found
+                rows = rows[~(error < _TAIL_ERROR * np.minimum(found, 1 - found))]
+        values[rows] = self._cdf(y[rows], rows)
+        return values
 
     def sf(self, x: Array) -> Array:
         return 1 - self.cdf(x)

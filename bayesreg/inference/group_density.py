@@ -85,7 +85,7 @@ class GroupDensity(Density):
     def cover(self, mode: Mode, middle: Mode) -> tuple[Mode, ...]:
         """Where s is far from normal, as with few groups or a τ near 0, a row of parts along it.
 
-        Each is Laplace's approximation given its s, as in Rue, Martino and Chopin (2009).
+        Each is Laplace's approximation given its s.
         """
         sd = float(np.linalg.norm(mode.root[-1]))
         along, z = mode.root @ mode.root[-1] / sd, np.array([0, -4, -2, 2, 4])

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesreg._util.tolerances import BLOCK
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.likelihoods.base import Likelihood, Pointwise
+from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Sample
 from bayesreg.results.views import PosteriorView, PriorView, View
 
@@ -46,8 +48,8 @@ def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> An
     if pointwise and before is not None and problem.likelihood.design.absorbed is None:
         unseen = problem.likelihood.before_data()
         rows = unseen.design.rows()
-        simulate = partial(unseen.simulate, rows, rng=rng, fitted=True)
-        simulated = _at_each_draw(simulate, before, len(rows.y), progress)[None]
+        simulate = partial(unseen.simulate, rng=rng, fitted=True)
+        simulated = _at_each_draw(unseen, simulate, rows, before, progress)[None]
         tree.update(_row_tree(unseen.design, rows, {"prior_predictive": simulated}))
     return tree
 
@@ -73,25 +75,36 @@ def _by_row(
             "alone and fit.loo() for leave-one-out, or fit with fewer draws."
         )
     rows, shape = design.rows(), (sample.chains, -1, n)
-    simulate = partial(likelihood.simulate, rows, rng=rng, fitted=True)
-    replicated = _at_each_draw(simulate, sample, n, progress)
+    simulate = partial(likelihood.simulate, rng=rng, fitted=True)
+    replicated = _at_each_draw(likelihood, simulate, rows, sample, progress)
     groups = {"observed_data": rows.y, "posterior_predictive": replicated.reshape(shape)}
     if isinstance(likelihood, Pointwise):
-        values = _at_each_draw(partial(likelihood.log_likelihood, rows=rows), sample, n, progress)
+        values = _at_each_draw(likelihood, likelihood.log_likelihood, rows, sample, progress)
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
     return _row_tree(design, rows, groups)
 
 
 def _at_each_draw(
-    function: Callable[[Sample], Array], sample: Sample, n: int, progress: Progress
+    likelihood: Likelihood,
+    function: Callable[..., Array],
+    rows: Rows,
+    sample: Sample,
+    progress: Progress,
 ) -> Array:
-    """The (draws, n) values of a function, found a few draws at a time to spare memory."""
-    values, step = np.empty((len(sample.beta), n)), max(BLOCK // n, _FEWEST_DRAWS)
-    with progress_bar(progress, "Simulating", len(values), "draw") as tick:
-        for part in (slice(start, start + step) for start in range(0, len(values), step)):
-            values[part] = function(sample.take(part))
-            tick(len(values[part]))
+    """The (draws, n) values of a function of `rows` and `sample`, in blocks to spare memory."""
+    S, n = len(sample.beta), len(rows.y)
+    # A limited response goes by rows, since any random effects are kept for the whole sample.
+    height, width = max(BLOCK // n, _FEWEST_DRAWS), n
+    if by_rows := isinstance(likelihood, OutcomeLikelihood):
+        height, width = S, max(BLOCK // S, 1)
+    values = np.empty((S, n), order="F" if by_rows else "C")
+    with progress_bar(progress, "Simulating", values.size, "value") as tick:
+        for i, j in product(range(0, S, height), range(0, n, width)):
+            draws, part = slice(i, i + height), slice(j, j + width)
+            some = rows.take(part) if by_rows else rows
+            values[draws, part] = function(rows=some, sample=sample.take(draws))
+            tick(values[draws, part].size)
     return values
 
 

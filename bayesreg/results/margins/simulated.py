@@ -3,9 +3,9 @@
 A derivative's sum is β'Σ w g′ d, and a difference's is Σ w Δg. With many rows those sums are nearly
 linear in the parameters, and what is not linear is much the same in every row. So they are found in
 full at a few draws, and from a sample of the rows at all of them. A regression on the parameters
-gives what the sample misses: the difference estimator of Särndal, Swensson and Wretman (1992, Model
-Assisted Survey Sampling, chapter 6). An effect is summed in full unless that regression's
-leave-one-out error, in a single draw, is less than the Monte Carlo error of the mean of them all.
+gives what the sample misses, as in survey sampling's difference estimator. An effect is summed in
+full unless that regression's leave-one-out error, in a single draw, is less than the Monte Carlo
+error of the mean of them all.
 """
 
 from collections.abc import Callable, Sequence

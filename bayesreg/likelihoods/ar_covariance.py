@@ -5,12 +5,17 @@ stationary for any θ.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg._util.tolerances import BLOCK
 from bayesreg.exceptions import IdentificationError
+from bayesreg.inference.mcmc.errors import ErrorDensity
+from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.ar_process import predictors
 from bayesreg.linalg.least_squares import least_squares
@@ -20,6 +25,7 @@ from bayesreg.linalg.triangular import compress, triangle
 SHAPES = 2.0, 2.0
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
 EDGE = 17.0
+_STEP = 1e-4  # of differences in θ
 
 
 def rho_names(order: int) -> list[str]:
@@ -83,7 +89,7 @@ class Autoregression(ErrorCovariance):
         self.size, self._width = order, rows.shape[1]
         self.height = sum(part.height for part in (*self._by_known, *self._by_gap.values()))
 
-    def _parts(self, theta: Array) -> Iterator[tuple[_Lagged, Array, Array]]:
+    def parts(self, theta: Array) -> Iterator[tuple[_Lagged, Array, Array]]:
         """Each set of rows, its coefficients on the rows before, and −½ log(variance / σ²)."""
         phi, unexplained = np.tanh(theta), _log_unexplained(theta)
         # A row predicted from the i before it has variance σ² / Π_{j ≥ i} (1 − φⱼ²).
@@ -93,9 +99,14 @@ class Autoregression(ErrorCovariance):
             share = np.exp(unexplained[:, 0]).clip(1e-300, 1 - 1e-16)
             yield part, phi**gap, np.log(share / -np.expm1(gap * np.log1p(-share))) / 2
 
+    def density(self) -> "AutoregressiveDensity":
+        parts = *self._by_known, *self._by_gap.values()
+        lags = np.vstack([part.lags.reshape(-1, self._width) for part in parts])
+        return AutoregressiveDensity(np.ascontiguousarray(lags.T), self, parts)
+
     def whiten(self, theta: Array) -> Whitened:
         blocks, log_jacobian = [], np.zeros(len(theta))
-        for part, coefficients, log_root in self._parts(theta):
+        for part, coefficients, log_root in self.parts(theta):
             blocks.append(part.innovations(coefficients) * np.exp(log_root)[:, None])
             log_jacobian += part.n * log_root
         return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
@@ -129,3 +140,62 @@ class Autoregression(ErrorCovariance):
         starts = np.zeros((2, self.size))
         starts[1, 0] = 3.0  # near a unit root, where the errors can stand in for the intercept
         return starts
+
+
+@dataclass(frozen=True)
+class AutoregressiveDensity(ErrorDensity):
+    """log p(θ) − ½ log|Ω| − ½ Σ uₜ². An innovation u is a filter c times the lagged errors."""
+
+    covariance: Autoregression
+    parts: tuple[_Lagged, ...]  # whose rows lie side by side in the columns
+
+    @property
+    def size(self) -> int:
+        return self.covariance.size
+
+    def _approximations(self, trials: State) -> Iterator[Self]:
+        return iter(())  # the lags have few rows, so single precision would gain little
+
+    def _lagged_errors(self, a: Array) -> list[Array]:
+        """Each part's (S, 1 + lags, height) errors."""
+        shapes = [(len(a), len(part.lags), part.height) for part in self.parts]
+        errors = np.split(a @ self.columns, np.cumsum([L * h for _, L, h in shapes]), axis=1)
+        return [e.reshape(shape) for e, shape in zip(errors, shapes, strict=False)]
+
+    def _filters(self, theta: Array) -> tuple[list[Array], Array]:
+        """Each part's c, and the terms of the log density that do not hold the errors."""
+        filters, rest = [], self.covariance.log_prior(theta)
+        for part, rho, log_root in self.covariance.parts(theta):
+            filters.append(np.hstack([np.ones((len(rho), 1)), -rho]) * np.exp(log_root)[:, None])
+            rest += part.n * log_root
+        return filters, rest
+
+    def _blocks(self, count: int) -> list[slice]:
+        step = max(BLOCK // self.columns.shape[1], 1)
+        return [slice(start, start + step) for start in range(0, count, step)]
+
+    def log_density(self, a: Array, theta: Array) -> Array:
+        filters, values = self._filters(theta)
+        for some in self._blocks(len(a)):
+            for c, e in zip(filters, self._lagged_errors(a[some]), strict=True):
+                innovations = (c[some, None] @ e)[:, 0]
+                values[some] -= np.vecdot(innovations, innovations) / 2
+        return values
+
+    def gradient(self, a: Array, theta: Array) -> tuple[Array, Array]:
+        filters, by_a = self._filters(theta)[0], np.empty(a.shape)
+        slopes = [np.empty(c.shape) for c in filters]  # of half the squares, in c
+        for some in self._blocks(len(a)):
+            by_errors = []
+            for c, e, slope in zip(filters, self._lagged_errors(a[some]), slopes, strict=True):
+                innovations = c[some, None] @ e
+                slope[some] = (e @ innovations.mT)[:, :, 0]
+                by_errors.append((c[some, :, None] * innovations).reshape(len(e), -1))
+            by_a[some] = -np.hstack(by_errors) @ self.columns.T
+        # The chain rule, with central differences of c and the rest in each θ.
+        steps = _STEP * np.vstack([np.eye(self.size), -np.eye(self.size)])
+        moved, values = self._filters((theta + steps[:, None]).reshape(-1, self.size))
+        values = values.reshape(len(steps), len(a))
+        for c, slope in zip(moved, slopes, strict=True):
+            values -= np.vecdot(c.reshape(len(steps), *slope.shape), slope)
+        return by_a, (values[: self.size] - values[self.size :]).T / (2 * _STEP)

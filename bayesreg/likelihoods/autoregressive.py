@@ -190,7 +190,7 @@ class AR(ErrorModel):
         if regression.prior.nu == 0:
             covariance.refuse_exact_cycle()
         if self.order > 1 or not regression.prior.conjugate:
-            return sample_normal(covariance, regression, coords)
+            return sample_normal(covariance, regression, coords, density=covariance.density())
         given = ConjugateGiven(covariance, coords, regression, ceiling=EDGE)  # t = atanh ρ
         scan = np.arange(0.5 - EDGE, EDGE)
         covariance.check(scan[None, [given.log_density(scan).argmax()]])

@@ -24,12 +24,12 @@ from bayesreg.inference.base import Inference, Known, Regression
 from bayesreg.inference.error_quadrature import ConjugateGiven
 from bayesreg.inference.mcmc.fit import sample_normal
 from bayesreg.inference.spectrum import Coordinates
-from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.error_model import PROPER_SIGMA, ErrorModel
+from bayesreg.likelihoods.group_covariance import Grouped
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.least_squares import LeastSquares, least_squares
 from bayesreg.linalg.statistic import Statistic
-from bayesreg.linalg.triangular import compress, triangle
+from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import (
     COEFFICIENTS,
     Conditional,
@@ -158,7 +158,9 @@ class RandomIntercept(ErrorModel):
         covariance = Grouped(split.through(coords), name, self._hyper)
         if regression.prior.conjugate:
             return _integrate_tau(covariance, regression, coords, tail_index)
-        found = sample_normal(covariance, regression, coords, {name: tail_index})
+        found = sample_normal(
+            covariance, regression, coords, {name: tail_index}, covariance.density()
+        )
         if spread > 2:
             return found
         draws, between = found.posterior, flat.copy()
@@ -279,51 +281,6 @@ class RandomIntercept(ErrorModel):
     def prior_parameters(self) -> Mapping[str, Distribution]:
         density = self._hyper
         return {self._name: BetaPrime(density.tail_indices, density.log_scale, density.power)}
-
-
-class Grouped(ErrorCovariance):
-    """The covariance of random intercepts, through θ = log τ².
-
-    Whitening keeps the deviations within groups, and 1/√(1 + τ²W) of the mean of a group that is
-    worth W rows. Groups of equal W are factored together, so a balanced panel is quick for any G.
-    """
-
-    size = 1
-
-    def __init__(
-        self, statistic: Statistic, name: str, hyper: HalfCauchyDensity | None = None
-    ) -> None:
-        self.hyper = hyper or HalfCauchyDensity()
-        groups, within = statistic.absorbed, statistic.R
-        assert groups is not None
-        self.name, self._within = name, within.T
-        mean_weight = statistic.weight_sum / statistic.n
-        by_weight = np.argsort(groups.weights)
-        self._totals, first, self._counts = np.unique(
-            groups.weights[by_weight] / mean_weight, return_index=True, return_counts=True
-        )
-        rows = (groups.means * np.sqrt(groups.weights)[:, None])[by_weight]
-        blocks = [compress(block) for block in np.split(rows, first[1:])]
-        self._between = np.ascontiguousarray(np.vstack(blocks).T)  # long runs multiply faster
-        self._block = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
-        self.height = len(within) + len(self._block)
-
-    def whiten(self, theta: Array) -> Whitened:
-        inflation, (width, top) = 1 + np.exp(theta) * self._totals, self._within.shape
-        columns = np.empty((len(theta), width, self.height))
-        columns[:, :, :top] = self._within
-        roots = np.sqrt(inflation).take(self._block, axis=1)
-        np.divide(self._between, roots[:, None, :], out=columns[:, :, top:])
-        return Whitened(columns.mT, np.log(inflation) @ (self._counts / -2))
-
-    def log_prior(self, theta: Array) -> Array:
-        return self.hyper.log_density(theta[:, 0])
-
-    def named(self, theta: Array) -> dict[str, Array]:
-        return {self.name: np.exp(theta[:, 0] / 2)}
-
-    def starts(self) -> Array:
-        return np.array([[-np.log(self._totals[-1])], [4 - np.log(self._totals[0])]])
 
 
 @dataclass(frozen=True)

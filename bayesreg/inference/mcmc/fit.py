@@ -18,8 +18,10 @@ from bayesreg._util.threads import one_blas_thread
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
+from bayesreg.inference.mcmc.correlated import NormalErrorsTarget
 from bayesreg.inference.mcmc.diagnostics import poor, worst
 from bayesreg.inference.mcmc.driver import CHAINS, run
+from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.gibbs import WARM_UP, Gibbs
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.joint import FEW_COLUMNS, Joint, SmoothTarget
@@ -40,6 +42,7 @@ from bayesreg.posterior.base import Estimate, Sample
 from bayesreg.posterior.draws import Draws
 
 _LEAST_ACCEPTANCE = 0.4  # of surrogate transitions
+_DEAR_FACTORING = 60_000  # rows × columns²
 _FEW_DRAWS = 1000  # with fewer, even a good sampler may have too few effective ones
 _MANY_DRAWS = 4000  # with fewer, each copy of a chain would be too short to judge its mixing
 _FEWEST_ROWS, _ROWS_A_COLUMN = 100, 5  # with fewer, no likelihood is near enough to normal
@@ -62,10 +65,19 @@ def sample_normal(
     regression: Regression,
     coords: Coordinates,
     tail_indices: Mapping[str, float] | None = None,
+    density: ErrorDensity | None = None,
 ) -> Inference:
-    """The posterior under normal errors with covariance σ²Ω(θ), and any prior."""
-    scales = PriorVariances.of(regression.prior, regression.posterior_df)
-    target = Target(covariance, scales, len(regression.prior.flat))
+    """The posterior under normal errors with covariance σ²Ω(θ), and any prior.
+
+    Given the errors' `density`, a large model is sampled without a factoring for each draw.
+    """
+    scales, k = (
+        PriorVariances.of(regression.prior, regression.posterior_df),
+        len(regression.prior.flat),
+    )
+    target = Target(covariance, scales, k)
+    if density is not None and (target.locals or covariance.height * k**2 > _DEAR_FACTORING):
+        target = NormalErrorsTarget(covariance, density, scales, k)
     return sample_posterior(target, regression, coords, tail_indices)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._util.arrays import Array
-from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
@@ -45,7 +45,8 @@ class Target:
     @property
     def block(self) -> int:
         """How many points to work on at once."""
-        return max(SMALL_BLOCK // ((self.covariance.height + self.k) * (self.k + 1)), 1)
+        numbers = (self.covariance.height + self.k) * (self.k + 1)
+        return max(SMALL_BLOCK // numbers, min(BLOCK // numbers, 8 * self.theta_size), 1)
 
     @property
     def dimension(self) -> int:
@@ -128,5 +129,7 @@ class Target:
 
     def modes(self) -> list[Mode]:
         """The modes, for a model without local variances."""
-        starts = product(self.covariance.starts(), self.scale_starts())
+        scales = self.scale_starts()
+        alike = scales.size and np.ptp(scales) < 0.1
+        starts = product(self.covariance.starts(), scales[:1] if alike else scales)
         return [find_mode(self.log_density, np.r_[theta, t]) for theta, t in starts]

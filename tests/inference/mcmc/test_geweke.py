@@ -19,8 +19,8 @@ from bayesreg.inference.mcmc.scales import HorseshoeLocal, LassoLocal, PriorVari
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.whitening import Independent
 from bayesreg.likelihoods.ar_covariance import Autoregression
+from bayesreg.likelihoods.group_covariance import Grouped
 from bayesreg.likelihoods.heteroskedastic import LogLinear
-from bayesreg.likelihoods.random_intercept import Grouped
 from bayesreg.likelihoods.student.target import StudentTarget
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity

@@ -21,17 +21,21 @@ from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
+from bayesreg.inference.mcmc.laplace import falls_quickly
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateRows
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
+from bayesreg.inference.weighting import WeightedRows
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.error_model import IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
 from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.priors.values import number
+
+_SLIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,13 +165,11 @@ class LogLinear(ErrorCovariance):
         counts: Indices | None = None,
     ) -> None:
         self.total = Z.sum(axis=0) if counts is None else counts @ Z
-        self.columns, self.Z, self._names = np.ascontiguousarray(rows.T), Z, names
-        self.size, self.height, self._sd = len(names), len(rows), sd
+        self.rows, self._names, self._sd = WeightedRows(rows, Z), names, sd
+        self.size, self.height = len(names), self.rows.height
 
     def whiten(self, theta: Array) -> Whitened:
-        log_roots = (theta / -2) @ self.Z.T
-        columns = self.columns * np.exp(log_roots)[:, None, :]
-        return Whitened(columns.transpose(0, 2, 1), theta @ self.total / -2)
+        return Whitened(self.rows(theta), theta @ self.total / -2)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(-((theta / self._sd) ** 2 + np.log(2 * np.pi * self._sd**2)).sum(1) / 2)
@@ -217,15 +219,17 @@ class HeteroskedasticTarget(SmoothTarget):
     """The posterior under these errors. Integrating u out costs k times as much as keeping it."""
 
     covariance: LogLinear
+    coupling: float  # set by `smooth`
 
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
         covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
-        system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.Z.T)
-        errors = LogLinearDensity(covariance.columns, covariance, Z)
+        system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.rows.Z.T)
+        errors = LogLinearDensity(covariance.rows.columns, covariance, Z)
         joint = Joint(errors, self.scales, system.data.rows[0])
         # This bounds the variance of the relative change that γ makes in the precision of u.
         variances = ((mode.root[: self.theta_size].T @ Z) ** 2).sum(axis=0)
-        if not (joint.leverage() * np.exp(-theta[0] @ Z)) @ variances < 1:
+        self.coupling = (joint.leverage() * np.exp(-theta[0] @ Z)) @ variances
+        if not self.coupling < 1:
             return None
         normal = system.at(self.scales.common(t))
         sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
@@ -235,7 +239,9 @@ class HeteroskedasticTarget(SmoothTarget):
     def surrogate(self) -> Surrogate | None:
         """Weighted least squares at the mode, which a ridge in place of any lasso locates."""
         ridge = HeteroskedasticTarget(self.covariance, replace(self.scales, local=None), self.k)
-        if (found := ridge.smooth(max(ridge.modes(), key=lambda mode: mode.log_mass))) is None:
+        found = ridge.smooth(max(ridge.modes(), key=lambda mode: mode.log_mass))
+        # A coefficient whose precision depends much on γ has tails that the surrogate would miss.
+        if found is None or not (ridge.coupling < _SLIGHT or falls_quickly(*found)):
             return None
         joint, mode = found
         centre = joint.state(mode.centre[None])._replace(local=np.ones((1, self.locals)))

@@ -22,7 +22,7 @@ def _diagonal(matrices: Array) -> Array:
     return np.asarray(np.einsum("jii->ji", matrices))  # a view that can be written to
 
 
-def _roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
+def roots_of(gram: Array, extra: Array, rows: Callable[[int], Array]) -> Array:
     """Lower roots of gram + diag(extra): by Cholesky, or where that loses digits by QR of rows."""
     roots = np.empty((len(extra), *gram.shape[1:]))
     roots[:] = gram
@@ -60,7 +60,7 @@ class Tall(Gaussian):
         (J, p), k = variances.shape, data.rows.shape[2] - 1
         extra = np.zeros((max(J, len(data.rows)), k + 1))
         extra[:, :p], extra[:, k] = 1 / variances, squares
-        self.roots = _roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
+        self.roots = roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
         diagonal = np.abs(_diagonal(self.roots))
         self.width, self.squares = k, diagonal[:, k] ** 2
         log_root = np.log(diagonal[:, :k]).sum(1)
@@ -111,7 +111,7 @@ class Wide(Gaussian):
         rows, p = system.data.rows, system.local.shape[1]
         J, m = max(len(scale), len(system.kernel)), rows.shape[1]
         self._system, self._sd = system, np.sqrt(scale) + np.zeros(J)
-        self._roots = _roots_of(
+        self._roots = roots_of(
             system.kernel * scale[:, None, None],
             np.ones((J, m)),
             lambda j: system.columns[j % len(system.columns)].T * self._sd[j],

@@ -55,8 +55,9 @@ class Gibbs(Kernel):
 
     @np.errstate(all="ignore")
     def multiply(self) -> None:
-        """Copy the warmed-up chains of a small lasso or horseshoe, whose sweeps then cost less."""
-        if self._fixed_rows and self.target.locals and self.target.k <= _FEW_COLUMNS:
+        """Copy the warmed-up chains of a small model, whose sweeps then cost less."""
+        small = self.target.short or (self._fixed_rows and self.target.locals)
+        if small and self.target.k <= _FEW_COLUMNS:
             self._copy_chains()
             for _ in range(_PARTING):
                 self.sweep()

@@ -20,7 +20,7 @@ from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.spectrum import graded_svd
-from bayesreg.inference.whitening import Whitened
+from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.linalg.triangular import (
     factor,
     inverse,
@@ -32,6 +32,7 @@ from bayesreg.linalg.triangular import (
 
 #: With more, Hamiltonian Monte Carlo is the quickest even if some tails are long.
 FEW_COLUMNS = 30
+_FEW_ROWS = 200
 _CONVERGED = 0.1  # the squared distance from the mode in sds, within which the Hessian will serve
 
 
@@ -201,6 +202,10 @@ class LocalJoint(Joint):
 
 class SmoothTarget(Target, ABC):
     """A target that also has a `Joint` density, for samplers that start from a normal shape."""
+
+    def __init__(self, covariance: ErrorCovariance, scales: PriorVariances, k: int) -> None:
+        super().__init__(covariance, scales, k)
+        self.short = covariance.height <= _FEW_ROWS
 
     @abstractmethod
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:

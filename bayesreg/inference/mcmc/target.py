@@ -31,6 +31,8 @@ class Target:
 
     #: The effective share of proposals below which Gibbs sampling does better.
     least_efficiency = 0.04
+    #: Whether its rows are so few that many chains sweep nearly as quickly as four.
+    short = False
 
     def __init__(self, covariance: ErrorCovariance, scales: PriorVariances, k: int) -> None:
         self.covariance, self.scales, self.k = covariance, scales, k

@@ -6,7 +6,7 @@ reversible, so the proposal is accepted with probability min(1, w′/w), where w
 surrogate. The draws are then exact, and each costs one pass over the rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.inference.mcmc.driver import Tick, end_to_end
-from bayesreg.inference.mcmc.errors import TRIALS, ErrorDensity
+from bayesreg.inference.mcmc.errors import TRIALS, ErrorDensity, log_prior
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.jumps import Jump, jump
@@ -91,23 +91,23 @@ class Surrogate(Target):
         """Give log σ² and θ the mode and curvature that the true likelihood gives them."""
         true = self.true_scales
 
-        def states(x: Array) -> State:
-            x, u = np.repeat(x, _TYPICAL, axis=0), np.tile(typical.u, (len(x), 1))
-            return typical._replace(theta=x[:, 1:], sigma2=np.exp(x[:, :1]), u=u)
-
-        def mean(values: Array, x: Array) -> Array:
-            return np.asarray(values.reshape(len(x), -1).mean(axis=1) - self.k * x[:, 0] / 2)
+        def mean(x: Array, likelihood: Callable[[State], Array], scales: PriorVariances) -> Array:
+            """The mean log posterior over the typical u, at each x = (log σ², θ)."""
+            _, t, _, u, local = (np.tile(part, (len(x), 1)) for part in typical)
+            x = np.repeat(x, _TYPICAL, axis=0)
+            state = State(x[:, 1:], t if true.scaled else x[:, :1], np.exp(x[:, :1]), u, local)
+            values = likelihood(state) + log_prior(state, scales)
+            return np.asarray(values.reshape(-1, _TYPICAL).mean(axis=1))
 
         def log_f(x: Array) -> Array:
-            variance = true.log_variance(x[:, 0], np.full(len(x), true.squares))
-            return mean(errors.at(states(x)), x) + variance
+            return mean(x, errors.at, true)
 
         self._centre, root, _ = find_mode(log_f, np.r_[np.log(typical.sigma2[0]), typical.theta[0]])
         R = factor(root.T)  # R'R is their covariance
         self._sd, self._slopes = abs(R[0, 0]), R[0, 1:] / R[0, 0]
         self._noise = Proposal((Mode(np.zeros(errors.size), R[1:, 1:].T),), _DF)
         x = self._centre[0] + _STEP * np.array([[-1.0], [0], [1]])
-        down, here, up = mean(self._rows.log_kernel(states(x)), x)
+        down, here, up = mean(x, self._rows.log_kernel, replace(true, df=0, squares=0))
         squares = max(2 / self._sd**2 + 2 * (up + down - 2 * here) / _STEP**2, 1)
         df = max(squares + (up - down) / _STEP, 1)
         self.scales = replace(true, df=df, squares=squares * np.exp(self._centre[0]))

@@ -11,6 +11,7 @@ rows are the outliers. A search from one start finds only one mode, so this one 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Fit:
     residuals: Array
     log_mass: float
 
-    @property
+    @cached_property
     def weights(self) -> Array:
         return (self.df + 1) / (self.df + self.residuals**2 / self.state.sigma2.item())
 
@@ -53,6 +54,12 @@ class Fit:
         """The rows whose residuals are not these: by a difference, or for outliers by a ratio."""
         squares = self.residuals**2 + residuals**2 + 2 * min(self.df, 4) * self.state.sigma2.item()
         return np.asarray((self.residuals - residuals) ** 2 > 0.05 * squares)
+
+    def resembles(self, residuals: Array) -> bool:
+        """Whether these residuals change no row, or are those of a fit within one posterior sd."""
+        if not self.changed(residuals).any():
+            return True
+        return bool(self.weights @ (self.residuals - residuals) ** 2 < self.state.sigma2.item())
 
 
 class Modes:
@@ -134,7 +141,7 @@ class Modes:
             best, leverage = self.best, np.where(suspects & ~tried, np.vecdot(Q.T, Q.T), 0)
             if leverage.sum() < _RIVAL / 2:
                 return
-            i, weights = leverage.argmax(), best.weights
+            i, weights = leverage.argmax(), best.weights.copy()
             weights[np.abs(Q[:, i] @ Q) > leverage[i] / 2] *= _IGNORED
             weights[i] = 100 if best.outliers[i] else 0
             fit = self._climb(weights, best.state.t, min(best.state.theta.sum(), _LIGHT))
@@ -202,7 +209,7 @@ class Modes:
     def _known(self, residuals: Array, log_sigma2: float, t: Array) -> Fit | None:
         for fit in self.fits:
             gaps = math.log(fit.state.sigma2.item()) - log_sigma2, (fit.state.t - t).sum() / 2
-            if max(map(abs, gaps)) < 0.6 and not fit.changed(residuals).any():
+            if max(map(abs, gaps)) < 0.6 and fit.resembles(residuals):
                 return fit
         return None
 

@@ -135,7 +135,12 @@ def _sample(
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
         sampled = sample_density(
-            joint, [mode], lambda x: report(joint.state(x)), simulation, skewed=True
+            joint,
+            [mode],
+            lambda x: report(joint.state(x)),
+            simulation,
+            skewed=True,
+            thinning=target.k <= FEW_COLUMNS,
         )
         # Hamiltonian chains are checked already, and the others are poor only if they are short.
         if simulation.draws < _FEW_DRAWS and sampled.method == INDEPENDENCE:

@@ -51,11 +51,13 @@ def sample_density(
     simulation: Simulation,
     *,
     skewed: bool = False,
+    thinning: bool = True,
 ) -> Sampled:
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
 
     `skewed` is for a density with scale parameters, whose tails are longer than a normal's. The t
     is then heavier if need be, and a rejection step makes up for the draws that this wastes.
+    Without `thinning`, independence chains that would need it give way to Hamiltonian ones.
     """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
@@ -73,11 +75,14 @@ def sample_density(
     else:
         chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
     if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(quick if skewed else density, mode):
-        if chains.efficiency > _HIGH_EFFICIENCY:  # checking the chains would take as long again
+        # Checking the chains of a very good proposal would take as long again.
+        if enough := chains.efficiency > _HIGH_EFFICIENCY:
             sample = report(draw(chains, simulation).reshape(-1, d))
         else:
-            sample = run(chains, report, simulation, thin=1 if skewed else 2)[1]
-        if chains.efficiency > _LEAST_EFFICIENCY:
+            chains.most_thinning = chains.most_thinning if thinning else 1
+            _, sample, (_, ess) = run(chains, report, simulation, thin=1 if skewed else 2)
+            enough = thinning or ess.min() >= simulation.draws / 4
+        if enough and chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
     hamiltonian = Hamiltonian(quick, middle, chains.states, rng)
     points, sample, checks = run(hamiltonian, report, simulation)

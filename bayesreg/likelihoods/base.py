@@ -123,10 +123,6 @@ class Likelihood(ABC):
         """Joint prior draws of those parameters."""
         return {name: d.rvs(size, rng)[:, 0] for name, d in self.prior_parameters().items()}
 
-    def reweighted(self, fit: Inference, prior: BoundPrior, other: BoundPrior) -> Inference | None:
-        """A fit under one prior as the fit under another, if that needs no new draws."""
-        return None
-
     def exponential_tail_index(self, regression: Regression, weights: Array) -> float:
         """The order below which exp(weights'β) has moments, where β itself has them all."""
         return np.inf

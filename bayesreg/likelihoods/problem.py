@@ -162,9 +162,7 @@ class Solution:
         if scale == 1 or self.problem.prior.flat.all():
             return self
         self.problem.require("sensitivity")
-        problem = replace(self.problem, prior=self.problem.prior.widened(scale))
-        known = problem.likelihood.reweighted(self.inference, self.problem.prior, problem.prior)
-        return problem.solve(known)
+        return replace(self.problem, prior=self.problem.prior.widened(scale)).solve()
 
     @cached_property
     def log_prior_region(self) -> Estimate:

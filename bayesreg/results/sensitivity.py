@@ -1,4 +1,9 @@
-"""Prior sensitivity: refitting as every prior sd is multiplied by each of several scales."""
+"""Prior sensitivity: the fit as every prior sd is multiplied by each of several scales."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -8,6 +13,10 @@ from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_probability
 from bayesreg._util.progress import progress_bar
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
+from bayesreg.inference.reweighting import Source, resample
+from bayesreg.likelihoods.problem import Solution
+from bayesreg.posterior.draws import Draws
+from bayesreg.posterior.embedded import Embedded
 from bayesreg.priors.values import number
 from bayesreg.results.comparability import check_comparable
 from bayesreg.results.model import Fit
@@ -29,24 +38,50 @@ def sensitivity(fit: Fit, other: Fit | None, given: ArrayLike, alpha: float) -> 
         raise BayesRegError("scales is empty. Give numbers such as [0.5, 1, 2].")
     if other is not None:
         check_comparable(fit, other, "exact")
-    names, rows = fit.model.design.names, []
-    with progress_bar(fit.problem.simulation.progress, "Refitting", len(scales), "fit") as tick:
-        for scale in scales:
-            rows.append(_row(fit, other, scale, alpha))
+    names, rows = fit.model.design.names, {}
+    falling = sorted(set(scales), reverse=True)  # draws can serve a narrower prior
+    against = repeat(fit.solution) if other is None else _widened(other.solution, falling)
+    with progress_bar(fit.problem.simulation.progress, "Refitting", len(falling), "fit") as tick:
+        for scale, scaled in zip(falling, _widened(fit.solution, falling), strict=True):
+            rows[scale] = _row(scaled, next(against), alpha, compared=other is not None)
             tick(1)
     columns = [(part, name) for part in ("mean", "ci_lower", "ci_upper") for name in names]
     header = pd.MultiIndex.from_tuples([*columns, ("log_bayes_factor", "")])
-    return pd.DataFrame(rows, pd.Index(scales, name="scale"), header)
+    return pd.DataFrame([rows[scale] for scale in scales], pd.Index(scales, name="scale"), header)
 
 
-def _row(fit: Fit, other: Fit | None, scale: float, alpha: float) -> Array:
+def _widened(stated: Solution, scales: list[float]) -> Iterator[Solution]:
+    """The solution at each scale. A sampler runs again only where the draws so far cannot serve."""
+    sources, problem = _as_sources(stated, 1.0), stated.problem
+    for scale in scales:
+        if scale == 1 or not sources:
+            yield stated.widened(scale)
+            continue
+        problem.require("sensitivity")
+        # Runs from one seed would draw nearly the same points, and pooling them would gain nothing.
+        simulation = replace(problem.simulation, seed=problem.simulation.seed + len(sources))
+        scaled = replace(problem, prior=problem.prior.widened(scale), simulation=simulation)
+        free = resample(sources, scale)
+        yield (solution := scaled.solve(free and scaled.regression.embed(free)))
+        sources += [] if free else _as_sources(solution, scale)
+
+
+def _as_sources(solution: Solution, scale: float) -> list[Source]:
+    """The solution's draws, unless it is exact or they are not plain draws of its coefficients."""
+    problem, free = solution.problem, solution.inference.posterior
+    if isinstance(free, Embedded) and free.space is problem.substitution:
+        free = free.free
+    if not isinstance(free, Draws) or problem.simulation.gibbs or problem.prior.flat.all():
+        return []
+    return [Source(scale, problem.regression.prior, free, cache(solution.inference.log_evidence))]
+
+
+def _row(scaled: Solution, against: Solution, alpha: float, *, compared: bool) -> Array:
     """The means, lower ends, upper ends and log Bayes factor at one scale."""
-    scaled = fit.solution.widened(scale)
-    against = fit.solution if other is None else other.solution.widened(scale)
     try:
         log_factor = scaled.log_evidence.value - against.log_evidence.value
     except ComparisonError:
-        if other is not None:
+        if compared:
             raise
         log_factor = np.nan  # none was asked for, and the estimates stand without it
     table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)

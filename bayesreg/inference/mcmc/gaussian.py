@@ -140,8 +140,8 @@ class Wide(Gaussian):
 class OneAtATime:
     """Draws each entry of u in turn, given all the others. `columns` is X transposed.
 
-    For a run of entries, that is forward substitution in the lower triangle of X'X + D⁻¹ (Goodman
-    and Sokal 1989), so a pass costs about as much as a product with X.
+    For a run of entries, that is forward substitution in the lower triangle of X'X + D⁻¹, as in
+    the Gauss–Seidel method, so a pass costs about as much as a product with X.
     """
 
     def __init__(self, columns: Array) -> None:

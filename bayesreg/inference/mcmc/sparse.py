@@ -143,7 +143,7 @@ class SparseMoves:
         """Multiply τ by c. Tiny slopes and their sds follow it, large ones stay, others go between.
 
         For a slope that is not large, 1/sd − 1/(a large sd) is divided by c. Those maps form a
-        group, as Liu and Sabatti's (2000) generalised Gibbs step requires.
+        group, so a Metropolis step in log c needs only their Jacobian.
         """
         p, (_, t, sigma2, u, local) = self._scales.p, state
         held = np.minimum(np.sqrt(local * np.exp(t) * self._squares) / _LARGE_SD, 1)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.progress import progress_bar
@@ -32,13 +31,12 @@ from bayesreg.likelihoods.outcomes.family import (
 )
 from bayesreg.likelihoods.outcomes.large import ManyRows, Maximum, has_many_rows
 from bayesreg.likelihoods.outcomes.predictive import Responses
-from bayesreg.linalg.triangular import log_determinant, solve
+from bayesreg.linalg.triangular import solve
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.posterior.draws import Draws
 from bayesreg.priors.base import BoundPrior
 
 _PREDICTIVE_DRAWS = 1000  # each contributes a whole distribution, so this many are plenty
-_EVEN = 0.05  # the mean distance of importance weights from 1, and so the share of draws lost
 _FEW_ROWS = 16  # that are predicted without a progress bar
 _MOST_NAMED = 8  # coefficients in a prior that a message spells out
 
@@ -111,29 +109,6 @@ class OutcomeLikelihood(Likelihood):
         sample, evidence, method = sample_density(density, modes, report, regression.simulation)
         method += rows and f", with {rows}"
         return Inference(Draws(sample, *family.tail_indices(data, prior)), evidence, method)
-
-    def reweighted(self, fit: Inference, prior: BoundPrior, other: BoundPrior) -> Inference | None:
-        """By systematic resampling, where the ratio of the priors is nearly the same at each draw.
-
-        Not for a tobit, to which a prior may give a second mode.
-        """
-        posterior, evidence = fit.posterior, fit.log_evidence
-        if self.outcome.has_variance or not (
-            isinstance(posterior, Draws) and isinstance(evidence, Known)
-        ):
-            return None
-        draws = posterior.draws
-        before, after = (
-            log_determinant(p.root) - (((draws.beta - p.mean) @ p.rows().T) ** 2).sum(axis=1) / 2
-            for p in (prior, other)
-        )
-        shares = special.softmax(after - before)
-        if not np.abs(shares - 1 / len(shares)).sum() < _EVEN:
-            return None
-        taken = np.cumsum(shares).searchsorted((np.arange(len(shares)) + 0.5) / len(shares))
-        value = evidence.value + special.logsumexp(after - before, b=1 / len(shares))
-        posterior = replace(posterior, draws=draws.take(taken)._replace(chains=draws.chains))
-        return Inference(posterior, Known(float(value), evidence.mcse), fit.method)
 
     def posterior_mode(self, regression: Regression) -> tuple[Observations, Maximum]:
         """`highest` for a regression, which is refused if its posterior is improper."""

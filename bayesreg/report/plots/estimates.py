@@ -142,7 +142,7 @@ def plot_sensitivity(
         axes.set_title(title, fontsize="medium")
     for axes in canvas.axes:
         canvas.key("prior as stated", axes.axvline(1, color=ink(), linestyle=":", linewidth=1))
-        axes.set_xscale("log")
+        axes.set_xscale("log", subs=(2, 5))  # minor ticks are slow to draw
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set_xlabel("multiple of the prior sd", fontsize="medium")

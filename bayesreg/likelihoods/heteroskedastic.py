@@ -20,22 +20,18 @@ from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
-from bayesreg.inference.mcmc.joint import Joint, SmoothTarget
-from bayesreg.inference.mcmc.laplace import falls_quickly
+from bayesreg.inference.mcmc.joint import Joint
+from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
-from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateRows
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.inference.weighting import WeightedRows
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
 from bayesreg.likelihoods.error_model import IndependentErrors
 from bayesreg.likelihoods.linear import SIGMA2, row_weights
-from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.base import Conditional, LinearPredictive, Parameter
 from bayesreg.priors.values import number
-
-_SLIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +116,9 @@ class Heteroskedastic(IndependentErrors):
         xy, Z = self.weighted_columns(regression, coords), self._standardised(self.rows)
         covariance = LogLinear(xy, Z, self._names, self._prior_sd, self.rows.frequencies)
         scales = PriorVariances.of(regression.prior, regression.posterior_df)
-        target = HeteroskedasticTarget(covariance, scales, len(regression.prior.flat))
+        target = HeteroskedasticTarget(
+            covariance, covariance.density(), scales, len(regression.prior.flat)
+        )
         return sample_posterior(target, regression, coords)
 
     def conditional(self, rows: Rows, part: slice, *, fitted: bool, obs: bool) -> Conditional:
@@ -167,6 +165,9 @@ class LogLinear(ErrorCovariance):
         self.total = Z.sum(axis=0) if counts is None else counts @ Z
         self.rows, self._names, self._sd = WeightedRows(rows, Z), names, sd
         self.size, self.height = len(names), self.rows.height
+
+    def density(self) -> "LogLinearDensity":
+        return LogLinearDensity(self.rows.columns, self, np.ascontiguousarray(self.rows.Z.T))
 
     def whiten(self, theta: Array) -> Whitened:
         return Whitened(self.rows(theta), theta @ self.total / -2)
@@ -215,38 +216,16 @@ class LogLinearDensity(ErrorDensity):
         return by_a, by_theta
 
 
-class HeteroskedasticTarget(SmoothTarget):
-    """The posterior under these errors. Integrating u out costs k times as much as keeping it."""
+class HeteroskedasticTarget(NormalErrorsTarget):
+    """The posterior under these errors, where the rows' leverages give a bound on the coupling."""
 
     covariance: LogLinear
-    coupling: float  # set by `smooth`
+    most_coupling = 1.0  # more than usual, since here each factoring takes a pass over the rows
 
-    def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
-        covariance, (theta, t) = self.covariance, np.split(mode.centre[None], [self.theta_size], 1)
-        system, Z = self.system(theta, np.ones((1, 0))), np.ascontiguousarray(covariance.rows.Z.T)
-        errors = LogLinearDensity(covariance.rows.columns, covariance, Z)
-        joint = Joint(errors, self.scales, system.data.rows[0])
-        # This bounds the variance of the relative change that γ makes in the precision of u.
-        variances = ((mode.root[: self.theta_size].T @ Z) ** 2).sum(axis=0)
-        self.coupling = (joint.leverage() * np.exp(-theta[0] @ Z)) @ variances
-        if not self.coupling < 1:
-            return None
-        normal = system.at(self.scales.common(t))
-        sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
-        u = normal.draw(0, np.zeros(normal.width))[None]
-        return joint, joint.mode(joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0])
-
-    def surrogate(self) -> Surrogate | None:
-        """Weighted least squares at the mode, which a ridge in place of any lasso locates."""
-        ridge = HeteroskedasticTarget(self.covariance, replace(self.scales, local=None), self.k)
-        found = ridge.smooth(max(ridge.modes(), key=lambda mode: mode.log_mass))
-        # A coefficient whose precision depends much on γ has tails that the surrogate would miss.
-        if found is None or not (ridge.coupling < _SLIGHT or falls_quickly(*found)):
-            return None
-        joint, mode = found
-        centre = joint.state(mode.centre[None])._replace(local=np.ones((1, self.locals)))
-        rows = triangle(self.covariance.whiten(centre.theta).rows[0])[:-1]
-        return Surrogate(joint.errors, self.scales, centre, SurrogateRows(rows, rows[:0]))
+    def _coupling(self, joint: Joint, mode: Mode) -> float:
+        gamma, Z = mode.centre[: self.theta_size], self.covariance.rows.Z
+        variances = ((mode.root[: self.theta_size].T @ Z.T) ** 2).sum(axis=0)
+        return float((joint.leverage() * np.exp(-Z @ gamma)) @ variances)
 
 
 def _refuse_response(design: Design) -> None:

@@ -8,8 +8,8 @@ from scipy import signal
 import bayesreg as br
 from bayesreg.design import statistic_of
 from bayesreg.inference.mcmc import fit as samplers
-from bayesreg.inference.mcmc.correlated import NormalErrorsTarget
 from bayesreg.inference.mcmc.density import differences
+from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.likelihoods.ar_covariance import Autoregression
 from bayesreg.likelihoods.group_covariance import Grouped
 
@@ -45,11 +45,11 @@ def panel(groups=60, rho=0.4):
 
 
 def kept(monkeypatch):
-    """Keep the coefficients in a model of any size, and list the fits that did."""
-    accepted, steady = [], NormalErrorsTarget._steady
+    """Keep the coefficients in a model of any size, and list what each attempt found."""
+    accepted, smooth = [], NormalErrorsTarget.smooth
     monkeypatch.setattr(samplers, "_DEAR_FACTORING", 0)
     monkeypatch.setattr(
-        NormalErrorsTarget, "_steady", lambda *a: accepted.append(steady(*a)) or accepted[-1]
+        NormalErrorsTarget, "smooth", lambda *a: accepted.append(smooth(*a)) or accepted[-1]
     )
     return accepted
 
@@ -59,8 +59,9 @@ def kept(monkeypatch):
 def test_both_ways_give_one_posterior(errors, prior, monkeypatch):
     arguments, accepted = ("y ~ x0 + x1 + x2 + level", panel(), prior), kept(monkeypatch)
     ours = br.bayes_ols(*arguments, errors=errors)
-    assert accepted == [True]
-    monkeypatch.setattr(NormalErrorsTarget, "_steady", lambda *_: False)
+    assert len(accepted) == 1
+    assert accepted[0] is not None
+    monkeypatch.setattr(NormalErrorsTarget, "smooth", lambda *_: None)
     theirs = br.bayes_ols(*arguments, errors=errors, draws=2000)
     levels = np.array([0.1, 0.5, 0.9])
     effective = 1 / (1 / ours.diagnostics().ess_tail + 1 / theirs.diagnostics().ess_bulk)

@@ -18,7 +18,6 @@ from bayesreg._util.threads import one_blas_thread
 from bayesreg.inference.base import Inference, Regression, Simulation
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.mcmc.bridge import DRAWS_A_DIMENSION, Bridge, Unreliable
-from bayesreg.inference.mcmc.correlated import NormalErrorsTarget
 from bayesreg.inference.mcmc.diagnostics import poor, worst
 from bayesreg.inference.mcmc.driver import CHAINS, run
 from bayesreg.inference.mcmc.errors import ErrorDensity
@@ -31,6 +30,7 @@ from bayesreg.inference.mcmc.laplace import (
     if_mixed,
     sample_density,
 )
+from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateGibbs

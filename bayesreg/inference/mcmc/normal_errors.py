@@ -20,11 +20,14 @@ from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import ErrorCovariance
 from bayesreg.linalg.triangular import inverse, triangle
 
-_MOST_CHANGE = 0.15  # the summed variances of the relative changes in the precision of u
+_SLIGHT = 0.25
 
 
 class NormalErrorsTarget(SmoothTarget):
     """That posterior, where `errors` is the density that goes with the covariance."""
+
+    coupling: float  # set by `smooth`
+    most_coupling = 0.15
 
     def __init__(
         self, covariance: ErrorCovariance, errors: ErrorDensity, scales: PriorVariances, k: int
@@ -36,15 +39,16 @@ class NormalErrorsTarget(SmoothTarget):
         theta, t = np.split(mode.centre[None], [self.theta_size], 1)
         system = self.system(theta, np.ones((1, 0)))
         joint = Joint(self.errors, self.scales, system.data.rows[0])
-        if not self._steady(joint, mode):
+        self.coupling = self._coupling(joint, mode)
+        if not self.coupling < self.most_coupling:
             return None
         normal = system.at(self.scales.common(t))
         sigma2 = normal.squares[:, None] / self.scales.df if self.scales.scaled else np.exp(t)
         u = normal.draw(0, np.zeros(normal.width))[None]
         return joint, joint.mode(joint.points(State(theta, t, sigma2, u, np.ones((1, 0))))[0])
 
-    def _steady(self, joint: Joint, mode: Mode) -> bool:
-        """Whether the precision of u is nearly the same two sds from the mode of θ."""
+    def _coupling(self, joint: Joint, mode: Mode) -> float:
+        """The summed variances of the relative changes that θ makes in the precision of u."""
         theta, t = np.split(mode.centre[None], [self.theta_size], 1)
         variances = np.ones((1, self.scales.p)) * self.scales.common(t)
 
@@ -54,14 +58,15 @@ class NormalErrorsTarget(SmoothTarget):
         basis, steps = inverse(root(theta)), 2 * triangle(mode.root[: self.theta_size].T)
         ratios = (root(theta + step) @ basis for step in [*steps, *-steps])
         changes = sum(np.sum((ratio.T @ ratio - np.eye(self.k)) ** 2) for ratio in ratios)
-        return bool(changes / 8 < _MOST_CHANGE)
+        return float(changes / 8)  # for two steps of two sds
 
     def surrogate(self) -> Surrogate | None:
         """Generalised least squares at the mode, which a ridge in place of any lasso locates."""
         ridge = type(self)(self.covariance, self.errors, replace(self.scales, local=None), self.k)
         modes = Proposal.at(ridge.modes()).modes
         found = ridge.smooth(modes[0]) if len(modes) == 1 else None
-        if found is None or not falls_quickly(*found):
+        # A coefficient whose precision depends much on θ has tails that the surrogate would miss.
+        if found is None or not (ridge.coupling < _SLIGHT or falls_quickly(*found)):
             return None
         joint, mode = found
         centre = joint.state(mode.centre[None])._replace(local=np.ones((1, self.locals)))

@@ -147,6 +147,10 @@ class IndexDensity(Density):
         moved = [replace(part, indices=change @ part.indices) for part in parts]
         return cls(moved, constant + float(np.log(np.abs(basis.diagonal())).sum()), basis)
 
+    @property
+    def terms_held(self) -> int:
+        return sum(len(part.weights) for part in self.parts)
+
     def _blocks(self, points: Array) -> Iterator[tuple[slice, Contributions, Array]]:
         """Yield some of the points, some of the rows, and the indices there."""
         lifted = np.ones((len(points), points.shape[1] + 1), self.parts[0].indices.dtype)

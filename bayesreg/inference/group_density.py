@@ -38,6 +38,10 @@ class GroupDensity(Density):
     prior_mean: float  # of τ
     bias: float = 0.0  # of the quadrature at the mode
 
+    @property
+    def terms_held(self) -> int:
+        return sum(run.nodes * len(run.signs) for run in self.runs)
+
     def tau(self, points: Array) -> Array:
         return np.asarray(self.noise * np.sinh(points[:, -1]) ** 2)
 

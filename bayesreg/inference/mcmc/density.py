@@ -28,6 +28,11 @@ class Density(ABC):
 
     difference: ClassVar[float] = _DIFFERENCE
 
+    @property
+    def terms_held(self) -> int:
+        """Roughly how many terms in memory an evaluation adds up, or 0 if that is not known."""
+        return 0
+
     @abstractmethod
     def log_density(self, points: Array) -> Array:
         """(S,) values at (S, d) points; −inf outside the support."""

@@ -28,6 +28,7 @@ from bayesreg.posterior.base import Estimate, Sample
 
 INDEPENDENCE = "independence Metropolis"
 _PILOT = 200
+_MANY_TERMS = 50_000  # from which draws come in small batches, so that the progress bar moves
 _LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
 _PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
 _NORMAL_FALL = 7.2  # about that of the usual t, which then covers the tails
@@ -73,7 +74,8 @@ def sample_density(
         chains = Independence(quick, heavy, rng, _PILOT if normal else 2 * _PILOT, 2, batch=1000)
         chains.add_rejection()
     else:
-        chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=1000)
+        batch = 1000 if quick.terms_held < _MANY_TERMS else 125
+        chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=batch)
     if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(quick if skewed else density, mode):
         # Checking the chains of a very good proposal would take as long again.
         if enough := chains.efficiency > _HIGH_EFFICIENCY:

@@ -7,7 +7,7 @@ the effects out. Whatever needs them draws each from its posterior, given each d
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import special
 
 from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.progress import progress_bar
 from bayesreg._util.threads import one_blas_thread
 from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
@@ -34,7 +35,14 @@ from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.posterior.draws import Draws
 
+_FEW_RUNS = 8  # of groups, whose effects are drawn without a progress bar
 _MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn again when needed
+
+
+@lru_cache(maxsize=4)
+def _scores(count: int) -> Array:
+    """Evenly spaced quantiles of the standard normal."""
+    return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,30 +143,42 @@ class GroupedOutcome(OutcomeLikelihood):
     @np.errstate(all="ignore")
     def effects(self, sample: Sample, groups: Indices) -> Array:
         """(S, m) effects of these groups. The same draws always give the same effects."""
-        tau, points = sample.parameters["tau"], self.outcome.working(sample)
+        tau = sample.parameters["tau"]
         seed, (codes, places) = zlib.crc32(tau.tobytes()), np.unique(groups, return_inverse=True)
-        values, known = np.empty((len(tau), len(codes))), self._known(codes)
+        values, known = np.empty((len(codes), len(tau))), self._known(codes)
         firsts = np.array([run.codes[0] for run in self._runs])
         numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
-        for number in np.unique(numbers[known]).tolist():
-            if (drawn := self._drawn.get((seed, number))) is None:
-                run = self._runs[number].expanded_at(points[:1], tau[:1])
-                drawn = run.draw(points, tau, np.random.default_rng([seed, number]))
-                if sum(kept.size for kept in self._drawn.values()) > _MOST_KEPT:
-                    self._drawn.popitem()
-                drawn = self._drawn[seed, number] = drawn.astype(np.float32)
-            values[:, numbers == number] = drawn[:, codes[numbers == number] - firsts[number]]
-        normal = special.ndtri((np.arange(len(tau)) + 0.5) / len(tau))
+        needed = np.unique(numbers[known]).tolist()
+        long = sum((seed, number) not in self._drawn for number in needed) > _FEW_RUNS
+        with progress_bar(long and self.design.progress, "Drawing effects", len(needed)) as tick:
+            for number in needed:
+                own = numbers == number
+                values[own] = self._of_run(number, sample, seed)[codes[own] - firsts[number]]
+                tick(1)
         for j in np.flatnonzero(~known):
             rng = np.random.default_rng([seed, abs(int(codes[j])), int(codes[j] < 0), 1])
-            values[:, j] = tau * (rng.permutation(normal) if len(tau) > 1 else rng.normal())
-        return values[:, places]
+            values[j] = tau * (rng.permutation(_scores(len(tau))) if len(tau) > 1 else rng.normal())
+        return values[places].T
+
+    def _of_run(self, number: int, sample: Sample, seed: int) -> Array:
+        """The (groups, S) effects of one run of groups."""
+        if (seed, number) not in self._drawn:
+            tau, points = sample.parameters["tau"], self.outcome.working(sample)
+            run = self._runs[number].expanded_at(points[:1], tau[:1])
+            drawn = run.draw(points, tau, np.random.default_rng([seed, number]))
+            if sum(kept.size for kept in self._drawn.values()) > _MOST_KEPT:
+                self._drawn.popitem()
+            self._drawn[seed, number] = drawn.T.astype(np.float32, order="C")
+        return self._drawn[seed, number]
 
     def random_effects(self, posterior: Posterior) -> Iterator[Distribution]:
         """The marginals of the effects, for a few groups at a time."""
         sample = posterior.stored_draws()
         assert sample is not None
-        return (Empirical(self.effects(sample, run.codes), sample.chains) for run in self._runs)
+        with progress_bar(self.design.progress, "Drawing effects", len(self._runs)) as tick:
+            for run in self._runs:
+                yield Empirical(self.effects(sample, run.codes), sample.chains)
+                tick(1)
 
     # Predicting
 
@@ -176,13 +196,12 @@ class GroupedOutcome(OutcomeLikelihood):
         sample, groups = posterior.stored_draws(), np.asarray(rows.groups)
         assert sample is not None
         means, order = np.empty(len(groups)), np.argsort(groups)
-        for at in np.array_split(order, len(order) // 32 + 1):
-            some = rows.take(at)
-            means[at] = self._predicted(some, sample, slice(None)).mean(axis=0)
-            new = ~self._known(groups[at])
-            if new.any() and self.kind == "count" and self.which == "mean":
-                eta, values = super().indices(some, sample)
-                means[at[new]] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))[new]
+        means[order] = self._means(self.outcome.predictions[self.which], rows.take(order), sample)
+        if self.kind == "count" and self.which == "mean":
+            new = np.flatnonzero(~self._known(groups))
+            for at in np.array_split(new, len(new) // 32 + 1):
+                eta, values = super().indices(rows.take(at), sample)
+                means[at] = np.exp(np.median(eta + values["tau"] ** 2 / 2, axis=0))
         return means
 
     def _terms(

@@ -113,10 +113,13 @@ class Simulated:
                 break
             at, weights = _some_rows(eta, w, max(int(share * len(w)), _LEAST_ROWS))
             some = rows.take(at), weights, [changes[e].take(at) for e in left]
+            last = None
             for e, terms in zip(left, _terms(self.response, self.sample, *some), strict=True):
-                missed = exact[e] - terms[..., few]
-                sums = _effect(changes[e], terms + regression.fitted(missed), beta)
-                errors = _effect(changes[e], regression.errors(missed), at_few.beta)
+                if terms is not last:  # constant derivatives share theirs
+                    last, missed = terms, exact[e] - terms[..., few]
+                    estimate, gaps = terms + regression.fitted(missed), regression.errors(missed)
+                sums = _effect(changes[e], estimate, beta)
+                errors = _effect(changes[e], gaps, at_few.beta)
                 if ((errors**2).mean(axis=1) <= sums.var(axis=1) / len(beta)).all():
                     found[e] = sums
         return found
@@ -171,11 +174,12 @@ def _terms(
             values = values + _differences(response, sample.beta, some.X, eta, others, w[part], own)
         tick(len(some.X))
     terms, next_value, column = [], iter(np.atleast_1d(values)), 1
+    shared = slopes[None, :, 0] if derivatives else slopes
     for _, d, base in changes:
         if base is not None:
             terms.append(next(next_value)[None])
         elif len(d) == 1:
-            terms.append(slopes[None, :, 0])
+            terms.append(shared)
         else:
             terms.append(slopes[:, column : (column := column + d.shape[1])].swapaxes(0, 1))
     return terms

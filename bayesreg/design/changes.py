@@ -13,7 +13,7 @@ from bayesreg._util.tolerances import BLOCK
 from bayesreg.design.data.diagnosis import name_rows
 from bayesreg.design.data.table import Table
 from bayesreg.design.data.values import Values, as_float, by_row, clean
-from bayesreg.design.derivatives import derivative, jumps
+from bayesreg.design.derivatives import derivative, jumps, sorted_derivative
 from bayesreg.design.design import Design
 from bayesreg.design.formula.evaluation import Evaluation
 from bayesreg.design.formula.factors import Factor
@@ -112,11 +112,12 @@ class MovedTerms:
         if factor.code is None:
             return np.ones(len(table))
         x, rows = as_float(table.columns[name]), np.arange(len(table))
-        if factor.variables == (name,):  # each distinct value needs differencing only once
+        if alone := factor.variables == (name,):  # each distinct value is differenced only once
             x, rows = np.unique(x, return_inverse=True)
         # In skewed data the range says little about the scale at which most rows vary.
         scale = np.minimum(np.ptp(seen) or np.inf, np.abs(x) + (np.quantile(abs(seen), 0.75) or 1))
-        slope = derivative(partial(self._moved_to, factor, table, name), x, scale)[rows]
+        moved = partial(self._moved_to, factor, table, name)
+        slope = (sorted_derivative if alone else derivative)(moved, x, scale)[rows]
         if (lacking := by_row(np.isnan(slope))) is not None:
             raise DataError(
                 f"{factor.name} has no finite derivative in {name} in "

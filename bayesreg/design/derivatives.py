@@ -23,6 +23,7 @@ _ORDER = 4  # quotients in one extrapolation, which is then exact for a quartic
 _SETTLED, _USABLE = 1e-9, 1e-5  # relative errors
 _UNBOUNDED = 1e3  # one side's quotients over the other's
 _ROUNDING = 8 * np.finfo(float).eps
+_MANY, _SPACING = 10_000, 12  # among this many points, one in 12 is differenced at first
 _CELLS, _ZOOMS = 8, 13  # a search for jumps narrows its intervals 8-fold, 13 times
 
 
@@ -50,6 +51,31 @@ def derivative(f: RowFunction, x: Array, scale: Array | float) -> Array:
     # Quotients that grow without settling mark a jump or a vertical tangent.
     for side, other in ((left, right), (right, left)):
         slopes[np.isnan(side.slope) & (side.largest > _UNBOUNDED * other.largest)] = np.nan
+    return slopes
+
+
+@np.errstate(all="ignore")
+def sorted_derivative(f: RowFunction, x: Array, scale: Array) -> Array:
+    """`derivative` at increasing x, of a function that is the same in every row.
+
+    Among many points only some are differenced. Between two of those, the cubic with their values
+    and slopes gives the others', provided that it also gives their values.
+    """
+    if len(x) < _MANY:
+        return derivative(f, x, scale)
+    knots = np.append(np.arange(0, len(x) - 1, _SPACING), len(x) - 1)
+    values, ends = f(x, np.arange(len(x))), derivative(f, x[knots], scale[knots])
+    width, cell = np.diff(x[knots])[:, None], np.arange(len(x) - 1) // _SPACING
+    chord, left, right = np.diff(values[knots], axis=0) / width, ends[:-1], ends[1:]
+    allowed = _SETTLED / 10 * np.abs(chord) * width - _ROUNDING * np.abs(values[knots[1:]])
+    b, c, d = left[cell], (3 * chord - 2 * left - right)[cell], (left + right - 2 * chord)[cell]
+    h = (x[:-1] - x[knots[cell]])[:, None]
+    t = h / width[cell]
+    misfit = np.abs(values[knots[cell]] + h * (b + t * (c + t * d)) - values[:-1])
+    slopes = np.vstack([b + t * (2 * c + 3 * t * d), ends[-1]])
+    fits = np.logical_and.reduceat((misfit <= allowed[cell]).all(axis=1), knots[:-1])
+    if len(rest := np.flatnonzero(~fits[cell])):
+        slopes[rest] = derivative(f, x[rest], scale[rest])
     return slopes
 
 

@@ -121,7 +121,10 @@ class GroupDensity(Density):
         return Mode(centre, np.column_stack([np.pad(root, [(0, 1), (0, 0)]), ridge]), log_mass)
 
     def probes(self, mode: Mode) -> Array:
-        return np.pad(self.prior.basis, [(0, 0), (0, 1)])  # `cover` sees to s
+        """Each parameter at a fixed s, since `cover` sees to s."""
+        weights, own = np.pad(self.prior.basis, [(0, 0), (0, 1)]), mode.root[-1]
+        weights[:, -1] = -weights @ mode.root @ own / (own @ own)
+        return weights
 
     def near(self, mode: Mode) -> Density:
         quick = replace(self, runs=[run.in_single() for run in self.runs])

@@ -331,3 +331,13 @@ def test_elasticities_in_levels_are_averaged_draw_by_draw(absorb):
     for name, draws in expected.items():
         assert table.marginal(name).mean() == pytest.approx(draws.mean(), abs=draws.std() / 10)
         assert table.marginal(name).std() == pytest.approx(draws.std(), rel=0.06)
+
+
+def test_the_slopes_of_many_distinct_values_keep_their_kinks():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.lognormal(size=12_000), [2.0] * 500)
+    data = {"x": x, "y": np.log(x) + abs(x - 2) + np.sin(9 * x) + rng.normal(size=len(x))}
+    fit = br.bayes_ols("y ~ np.log(x) + np.abs(x - 2) + np.sin(9 * x)", data)
+    slopes = np.mean([1 / x, np.sign(x - 2), 9 * np.cos(9 * x)], axis=1)
+    found = fit.margins().summary_frame()["mean"].item()
+    assert found == pytest.approx(slopes @ fit.params.iloc[1:], rel=1e-8)

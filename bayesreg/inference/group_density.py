@@ -22,9 +22,6 @@ ROWS = 1024  # in a run of groups
 _NODES = (3, 5, 8, 12, 18, 27, 40, 60, 90, 140, 210, 320, 480, 720, 1100, 1700)
 _TOLERANCE = 0.01  # of the whole log likelihood, three sds from the mode
 _UNSEEN = 0.2  # of a rule's error, which the next finer rule may share
-_NEARLY_NORMAL = 0.25  # the log of a fall in the log density, over a normal's
-_SPACING, _WIDTH = 0.7, 0.6  # of the parts along s: in its sds, and their own sd in spacings
-_REACH, _MOST_PARTS = 10.0, 60  # they stop once their log mass has fallen this far
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
 
@@ -86,45 +83,8 @@ class GroupDensity(Density):
         gradient[-1] += 2 / np.tanh(2 * s)
         return gradient * (np.linalg.norm(gradient @ covariance_root(hessian)) > 0.05), hessian
 
-    def cover(self, mode: Mode, middle: Mode) -> tuple[Mode, ...]:
-        """Where s is far from normal, as with few groups or a τ near 0, a row of parts along it.
-
-        Each is Laplace's approximation given its s.
-        """
-        sd = float(np.linalg.norm(mode.root[-1]))
-        along, z = mode.root @ mode.root[-1] / sd, np.array([0, -4, -2, 2, 4])
-        values = self.log_density(mode.centre + z[:, None] * along)
-        if (np.abs(np.log((values[0] - values[1:]) / (z[1:] ** 2 / 2))) < _NEARLY_NORMAL).all():
-            return (middle,)
-        skew, step = middle.centre - mode.centre, _SPACING * sd
-        skew -= along * skew[-1] / sd
-        parts = [self._given_last(mode.centre, step)]
-        for sign in (-1, 1):
-            part = parts[0]
-            while len(parts) < _MOST_PARTS and part.log_mass > parts[0].log_mass - _REACH:
-                point = part.centre + sign * part.root[:, -1] / _WIDTH
-                if not self._inside(point[None])[0]:
-                    break
-                parts.append(part := self._given_last(point, step))
-        kept = [part for part in parts if np.isfinite(part.log_mass)]
-        return tuple(part._replace(centre=part.centre + skew) for part in kept) or (middle,)
-
-    def _given_last(self, point: Array, step: float) -> Mode:
-        """The normal that one Newton step gives at this s, spread along the ridge by a little."""
-        gradient, hessian = self.derivatives(point)
-        if not np.isfinite(hessian).all():
-            return Mode(point, np.eye(len(point)), -np.inf)
-        root = covariance_root(hessian[:-1, :-1])
-        centre = point + np.append(root @ (gradient[:-1] @ root), 0)
-        ridge = np.append(root @ (hessian[-1, :-1] @ root), 1) * step * _WIDTH
-        log_mass = self.log_density(centre[None])[0] + np.linalg.slogdet(root)[1]
-        return Mode(centre, np.column_stack([np.pad(root, [(0, 1), (0, 0)]), ridge]), log_mass)
-
     def probes(self, mode: Mode) -> Array:
-        """Each parameter at a fixed s, since `cover` sees to s."""
-        weights, own = np.pad(self.prior.basis, [(0, 0), (0, 1)]), mode.root[-1]
-        weights[:, -1] = -weights @ mode.root @ own / (own @ own)
-        return weights
+        return np.vstack([np.eye(len(mode.centre))[-1], np.pad(self.prior.basis, [(0, 0), (0, 1)])])
 
     def near(self, mode: Mode) -> Density:
         quick = replace(self, runs=[run.in_single() for run in self.runs])

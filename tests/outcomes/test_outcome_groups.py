@@ -124,7 +124,9 @@ def test_the_prior_predictive_has_not_seen_the_groups_responses():
 @pytest.mark.parametrize("model", [br.bayes_probit, br.bayes_negbin])
 def test_the_hessian_is_the_slope_of_the_gradient(model, monkeypatch):
     densities, sample = [], grouped.sample_density
-    monkeypatch.setattr(grouped, "sample_density", lambda *a: densities.append(a) or sample(*a))
+    monkeypatch.setattr(
+        grouped, "sample_density", lambda *a, **k: densities.append(a) or sample(*a, **k)
+    )
     rng = np.random.default_rng(0)
     g, x = rng.integers(15, size=300), rng.normal(size=300)
     y = rng.poisson(np.exp(x / 2 + np.sin(g)) * rng.gamma(2, 0.5, 300))

@@ -57,10 +57,6 @@ class Density(ABC):
         """The same density, in a form that is quicker to evaluate around its mode."""
         return self
 
-    def cover(self, mode: Mode, middle: Mode) -> tuple[Mode, ...]:
-        """The parts of a proposal, given the mode and the same moved towards the mean."""
-        return (middle,)
-
     def probes(self, mode: Mode) -> Array:
         """(m, d) weights of the linear combinations whose tails are likeliest not to be normal."""
         return np.eye(len(mode.centre))

@@ -24,6 +24,7 @@ from bayesreg.inference.mcmc.driver import draw, run
 from bayesreg.inference.mcmc.hamiltonian import Hamiltonian
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
+from bayesreg.inference.mcmc.ridges import cover, given
 from bayesreg.posterior.base import Estimate, Sample
 
 INDEPENDENCE = "independence Metropolis"
@@ -52,13 +53,16 @@ def sample_density(
     simulation: Simulation,
     *,
     skewed: bool = False,
+    scales: Array | None = None,
     thinning: bool = True,
 ) -> Sampled:
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
 
     `skewed` is for a density with scale parameters, whose tails are longer than a normal's. The t
     is then heavier if need be, and a rejection step makes up for the draws that this wastes.
-    Without `thinning`, independence chains that would need it give way to Hamiltonian ones.
+
+    `scales` is another way. Its rows are the weights that give each such parameter, and the
+    proposal follows the density's ridge along them.
     """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
@@ -67,7 +71,10 @@ def sample_density(
         return Sampled(sample, if_mixed(checks, Known(*chains.log_integral())), INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
     quick, middle = density.near(mode), towards_mean(density, mode)
-    proposal = Proposal(density.cover(mode, middle), df=4 * d + 20)
+    scales = np.empty((0, d)) if scales is None else scales
+    if (parts := cover(density, mode, middle, scales)) is None:
+        parts, scales = (middle,), scales[:0]
+    proposal = Proposal(parts, df=4 * d + 20)
     if skewed:
         normal = _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
         heavy = proposal if normal else Proposal(proposal.modes)
@@ -76,7 +83,9 @@ def sample_density(
     else:
         batch = 1000 if quick.terms_held < _MANY_TERMS else 125
         chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=batch)
-    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(quick if skewed else density, mode):
+    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(
+        quick if skewed else density, mode, scales
+    ):
         # Checking the chains of a very good proposal would take as long again.
         if enough := chains.efficiency > _HIGH_EFFICIENCY:
             sample = report(draw(chains, simulation).reshape(-1, d))
@@ -115,12 +124,17 @@ def towards_mean(density: Density, mode: Mode) -> Mode:
     return mode._replace(centre=trials[np.argmax(values >= values[-1] - len(centre))])
 
 
-def falls_quickly(density: Density, mode: Mode) -> bool:
+def falls_quickly(density: Density, mode: Mode, scales: Array | None = None) -> bool:
     """Whether the log density has fallen far enough, four sds out along each of its probes.
 
     Even weights cannot show this, since a tail that the proposal misses gets no weights at all.
+    The probes hold any `scales` fixed.
     """
-    return _least_fall(density, mode, density.probes(mode)) >= _LEAST_FALL
+    probes = density.probes(mode)
+    return (
+        _least_fall(density, mode, probes if scales is None else given(scales, probes, mode))
+        >= _LEAST_FALL
+    )
 
 
 def _least_fall(density: Density, mode: Mode, probes: Array) -> float:

@@ -66,6 +66,8 @@ class Family(ABC):
     #: Whether cut points take the intercept's place, and whether there is an error variance σ².
     cut_points: ClassVar[bool] = False
     has_variance: ClassVar[bool] = False
+    #: How many of the last working parameters are scales whose posterior may be far from normal.
+    scales: ClassVar[int] = 0
 
     @property
     @abstractmethod

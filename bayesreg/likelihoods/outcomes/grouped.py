@@ -123,7 +123,11 @@ class GroupedOutcome(OutcomeLikelihood):
             beta, others, _ = family.natural(points[:, :-1] @ basis.T)
             return Sample(beta, {**others, "tau": density.tau(points)}, CHAINS)
 
-        sample, evidence, method = sample_density(density, [mode], report, regression.simulation)
+        others = np.pad(basis[len(basis) - family.scales :], [(0, 0), (0, 1)])
+        scales = np.vstack([np.eye(len(first))[-1], others])
+        sample, evidence, method = sample_density(
+            density, [mode], report, regression.simulation, scales=scales
+        )
         method += ", with the random intercepts integrated out by adaptive Gauss-Hermite quadrature"
         return Inference(Draws(sample), evidence, method)
 

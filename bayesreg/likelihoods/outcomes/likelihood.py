@@ -106,7 +106,10 @@ class OutcomeLikelihood(Likelihood):
         others = [] if rows else family.other_starts(data, prior)
         starts = (solve(density.basis, start) for start in others)
         modes = [mode, *(newton(density, start) for start in starts)]
-        sample, evidence, method = sample_density(density, modes, report, regression.simulation)
+        scales = None if rows else density.basis[len(density.basis) - family.scales :]
+        sample, evidence, method = sample_density(
+            density, modes, report, regression.simulation, scales=scales
+        )
         method += rows and f", with {rows}"
         return Inference(Draws(sample, *family.tail_indices(data, prior)), evidence, method)
 

@@ -128,6 +128,8 @@ class ExponentialRoot(Contributions):
 class NegativeBinomial(Poisson):
     """Poisson counts whose means are multiplied by gamma variables with mean 1 and variance α."""
 
+    scales = 1
+
     @property
     def name(self) -> str:
         return "negbin"

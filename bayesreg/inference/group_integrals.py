@@ -81,24 +81,23 @@ class Groups:
 
     def _moved(self, u: Array, v: Array) -> Array:
         """The indices under (K, S, G) or (S, G) effects. Any beyond the first serve for all K."""
-        shift = np.repeat(v.astype(u.dtype), self.sizes, axis=-1)
+        shift = np.repeat(v.astype(u.dtype, copy=False), self.sizes, axis=-1)
         shift *= self.signs
         shift += u[0]
         return cast(Array, [shift, *u[1:]])
 
     def _sums(self, values: Array) -> Array:
         """Each group's weighted sum."""
-        values, sizes = values * self.part.weights, self.sizes
+        weights, sizes = self.part.weights, self.sizes
+        values = values if (weights == 1).all() else values * weights
         if (sizes == sizes[0]).all():  # several times quicker for small groups
-            sums = row_sums(values.reshape(-1, sizes[0])).reshape(*values.shape[:-1], -1)
-        else:
-            sums = np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=-1)
-        return sums.astype(float)
+            return row_sums(values.reshape(-1, sizes[0])).reshape(*values.shape[:-1], -1)
+        return np.asarray(np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=-1))
 
     def _heights(self, u: Array, tau: Array, v: Array) -> Array:
         """The log of the integrand, less its constants."""
         values = self._sums(self.part.values(self._moved(u, v)))
-        return np.asarray(np.fmax(values - (v / tau) ** 2 / 2, -np.inf))
+        return np.asarray(np.fmax(values - v**2 * (0.5 / tau**2).astype(v.dtype), -np.inf))
 
     def _modes(self, u: Array, tau: Array, v: Array) -> tuple[Array, Array]:
         """The (S, G) modes and sds, by Newton's method from v, or bisection if it overshoots."""
@@ -118,13 +117,15 @@ class Groups:
 
     def _terms(self, u: Array, tau: Array, mode: Array, sd: Array) -> tuple[Array, Array, Array]:
         """The (K, S, G) nodes and their shares of each integral, and its (S, G) logs."""
-        x, log_weights = _rule(self.nodes)
-        v = mode + sd * x[:, None, None]
-        terms = self._heights(u, tau, v) + log_weights[:, None, None]
+        x, log_weights = (each.astype(u.dtype)[:, None, None] for each in _rule(self.nodes))
+        v = mode.astype(u.dtype) + sd.astype(u.dtype) * x
+        terms = self._heights(u, tau, v)
+        terms += log_weights
         top = terms.max(axis=0)
-        terms = np.exp(np.maximum(terms - top, -100))
-        total = terms.sum(axis=0)
-        return v, terms / total, top + np.log(total * sd / tau)
+        terms -= top
+        total = np.exp(terms.clip(-80, None, out=terms), out=terms).sum(axis=0)
+        terms /= total
+        return v, terms, top + np.log(total * sd / tau)
 
     def expanded_at(self, point: Array, tau: Array) -> "Groups":
         """The same groups, with the parabolas about their modes at one point."""
@@ -146,7 +147,7 @@ class Groups:
         found = []
         for u, own, mode, sd in self._batches(points, tau, self.nodes):
             v, shares, _ = self._terms(u, own, mode, sd)
-            weights, total = np.repeat(shares.astype(u.dtype), self.sizes, axis=-1), 0.0
+            weights, total = np.repeat(shares, self.sizes, axis=-1), 0.0
             pairs = zip(self.part.slopes(self._moved(u, v)), self.part.indices, strict=True)
             for slope, index in pairs:
                 terms = np.where(weights > _NEGLIGIBLE, slope * weights, 0)

@@ -27,6 +27,7 @@ from bayesreg.results.margins.responses import Response
 
 SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
 _LEAST_ROWS = 96  # in a sample
+_FEW_PARAMETERS = 64  # with more, a regression for each effect would cost too much
 _SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
 
 
@@ -47,6 +48,21 @@ class _Regression(NamedTuple):
 
     few: Indices
     basis: Array  # (S, ·) regressors, which are orthonormal over those few
+
+    @classmethod
+    def on(cls, X: Array, few: Indices) -> "_Regression":
+        """From (S, ·) regressors of about the same size, which may be collinear."""
+        _, sizes, axes = np.linalg.svd(X[few], full_matrices=False)
+        kept = sizes > np.sqrt(SINGULAR) * sizes[0]
+        return cls(few, X @ (axes[kept].T / sizes[kept]))
+
+    def suited_to(self, change: Change, beta: Array) -> "_Regression":
+        """A difference is about the change in x'β times a slope, so add that product's terms."""
+        shift = beta[:, change.columns] @ change.d.mean(axis=0)
+        if change.base is None or self.basis.shape[1] > _FEW_PARAMETERS or not shift.std() > 0:
+            return self
+        scores = (shift - shift.mean()) / shift.std()
+        return self.on(np.hstack([self.basis, self.basis * scores[:, None]]), self.few)
 
     def fitted(self, values: Array) -> Array:
         """(..., S) predictions from (..., few) values."""
@@ -95,9 +111,7 @@ class Simulated:
         few = few[np.unique(draws[few], return_index=True, axis=0)[1]]  # a chain repeats itself
         gaps = draws - draws[0]
         X = np.column_stack([np.ones(S), gaps / np.where(gaps.any(axis=0), gaps.std(axis=0), 1)])
-        _, sizes, axes = np.linalg.svd(X[few], full_matrices=False)
-        kept = sizes > np.sqrt(SINGULAR) * sizes[0]
-        return _Regression(few, X @ axes[kept].T / sizes[kept]) if len(few) > 2 * d + 30 else None
+        return _Regression.on(X, few) if len(few) > 2 * d + 30 else None
 
     @np.errstate(all="ignore")
     def _estimates(
@@ -117,7 +131,8 @@ class Simulated:
             for e, terms in zip(left, _terms(self.response, self.sample, *some), strict=True):
                 if terms is not last:  # constant derivatives share theirs
                     last, missed = terms, exact[e] - terms[..., few]
-                    estimate, gaps = terms + regression.fitted(missed), regression.errors(missed)
+                    own = regression.suited_to(changes[e], beta)
+                    estimate, gaps = terms + own.fitted(missed), own.errors(missed)
                 sums = _effect(changes[e], estimate, beta)
                 errors = _effect(changes[e], gaps, at_few.beta)
                 if ((errors**2).mean(axis=1) <= sums.var(axis=1) / len(beta)).all():

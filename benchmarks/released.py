@@ -84,12 +84,12 @@ def grouped_loo():
 
 @case("lasso, 100 x 1,000", None, n=100, k=1000, prior=br.Lasso())
 @case("lasso, 1,000 x 300", None, n=1000, k=300, prior=br.Lasso())
-@case("horseshoe, 200 x 2,000", 5, n=200, k=2000, prior=br.Horseshoe())
+@case("horseshoe, 200 x 2,000, draws=400", 5, n=200, k=2000, prior=br.Horseshoe(), draws=400)
 @case("horseshoe, 100 x 1,000", 5, n=100, k=1000, prior=br.Horseshoe())
 @case("horseshoe, 1,000 x 300", 5, n=1000, k=300, prior=br.Horseshoe())
-def shrinkage(n, k, prior):
+def shrinkage(n, k, **options):
     data = regression(n, k, signals=10)[1].drop(columns="group")
-    return lambda: br.bayes_ols("y ~ .", data, prior)
+    return lambda: br.bayes_ols("y ~ .", data, **options)
 
 
 @case("60,000 rows with a 1,500-level C(firm)", 10)

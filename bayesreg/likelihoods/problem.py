@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.progress import elapsed_time
 from bayesreg._util.threads import threads_for
 from bayesreg.exceptions import BayesRegError, ComparisonError, IdentificationError
 from bayesreg.inference.base import Inference, Regression, Routine, Simulation
@@ -16,6 +17,8 @@ from bayesreg.likelihoods.base import Likelihood
 from bayesreg.posterior.base import Estimate, Posterior, Region
 from bayesreg.posterior.truncated.inequalities import log_probability, truncate
 from bayesreg.priors.base import BoundPrior
+
+_MANY_COLUMNS = 100  # with fewer, least squares is over sooner than a clock could be started
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +127,8 @@ class Problem:
     def solve(self, unbounded: Inference | None = None) -> "Solution":
         """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
         k = len(self.prior.flat)
-        with threads_for(k, k):
+        instant = self.likelihood.iid_normal and self.region is None and k < _MANY_COLUMNS
+        with threads_for(k, k), elapsed_time(not instant and self.simulation.progress, "Fitting"):
             self.require_answer(self.restriction.text, self.restriction.inequalities[:, :-1])
             if unbounded is None:
                 free = self.likelihood.infer(self.regression, self.routine)
@@ -192,7 +196,8 @@ class Solution:
         problem, likelihood = self.problem, self.problem.likelihood
         before = self.log_prior_region
         weighed = likelihood.evidence_fit(problem._whole, problem.routine, problem.restriction)
-        value, error = (weighed or self.inference).log_evidence()
+        with elapsed_time(problem.simulation.progress, "Integrating"):
+            value, error = (weighed or self.inference).log_evidence()
         after: Estimate | None = self.log_region
         if weighed is not None and problem.region is not None:
             rng = problem.simulation.rng("truncate")

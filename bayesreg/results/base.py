@@ -15,6 +15,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.attributes import no_attribute
 from bayesreg._util.checks import check_choice, check_probability
+from bayesreg._util.progress import elapsed_time
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError, warn
 from bayesreg.hypotheses import parse_statement
@@ -423,7 +424,8 @@ class PosteriorResults:
         >>> fit.margins().summary_frame()["mean"].round().to_dict()
         {'lotsize': 7.0, 'aircon[T.yes]': 17020.0}
         """
-        return margins(self.solution, variables, at, by, data, elasticity)
+        with elapsed_time(self.problem.simulation.progress, "Averaging"):
+            return margins(self.solution, variables, at, by, data, elasticity)
 
     # Restrictions and comparisons
 
@@ -744,9 +746,10 @@ class PosteriorResults:
         '0.0% of replicates are at least as large'
         """
         self.problem.require("replicate")
-        return checks.predictive_check(
-            self.solution, self.posterior, statistic, replicates, seed, ax
-        )
+        with elapsed_time(self.problem.simulation.progress, "Simulating"):
+            return checks.predictive_check(
+                self.solution, self.posterior, statistic, replicates, seed, ax
+            )
 
     def plot_sensitivity(
         self,

@@ -13,6 +13,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_count, generator
+from bayesreg._util.progress import elapsed_time
 from bayesreg._util.tolerances import LARGE_BLOCK
 from bayesreg.design import Rows, subsample
 from bayesreg.distributions.empirical import mean_error
@@ -37,7 +38,8 @@ def predictive_pvalue(
     """The share of simulated data sets whose statistic is at least that of the data."""
     rng, rows = generator(seed), solution.problem.likelihood.design.rows()
     sample = _parameters(solution, check_count("replicates", replicates), rng)
-    observed, replicated = _statistics(solution, view, statistic, rows, sample, rng)
+    with elapsed_time(solution.problem.simulation.progress, "Simulating"):
+        observed, replicated = _statistics(solution, view, statistic, rows, sample, rng)
     larger = (replicated >= observed).astype(float)
     # A share of 0 or 1 among the replicates is not certainty.
     error = max(mean_error(larger[:, None], sample.chains)[0], 1 / len(larger))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_count
+from bayesreg._util.progress import elapsed_time
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical, mean_error
 from bayesreg.distributions.student import StudentMixture
@@ -45,7 +46,8 @@ def joint_test(posterior: PosteriorView, hypothesis: Hypothesis, use_f: bool | N
             f"restrictions in {hypothesis.text!r}, and the test is of those."
         )
     try:
-        (distance, tail), df = _single(posterior, A, c) if r == 1 else _several(posterior, A, c)
+        with elapsed_time(problem.simulation.progress, "Testing"):
+            (distance, tail), df = (_single if r == 1 else _several)(posterior, A, c)
     except ellipsoid.SingularSpread:
         raise IdentificationError(
             f"The {r} restrictions in {hypothesis.text!r} cannot be tested together: their "

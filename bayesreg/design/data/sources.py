@@ -19,6 +19,7 @@ from bayesreg.exceptions import BayesRegError, DataError
 
 T = TypeVar("T")
 
+_FEW_CELLS = 20_000  # which take less time to read than a progress bar takes to set up
 ONE_SHOT = (
     "but the data are an iterator, which can be read only once. Pass a function that returns a "
     "fresh iterator, such as lambda: pd.read_csv(path, chunksize=100_000)."
@@ -136,7 +137,8 @@ class Memory(Source):
 
     def fold(self, job: Fold[T]) -> T | None:
         table = self.table(job.keys)
-        with progress_bar(job.progress, "Reading", len(table), " rows") as advance:
+        small = job.progress == "auto" and len(table) * len(job.keys) < _FEW_CELLS
+        with progress_bar(not small and job.progress, "Reading", len(table), " rows") as advance:
             return job.visit(replace(table, advance=advance))
 
 

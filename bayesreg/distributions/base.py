@@ -151,7 +151,7 @@ def invert(
         at, centre, width = x[which], start[which], unit[which]
         cdf, pdf = cdf_and_pdf(at, which)
         with np.errstate(all="ignore"):
-            z = special.ndtri(np.minimum(cdf, 1))
+            z = special.ndtri(np.clip(cdf, 0, 1))  # rounding can take a sum outside
             gap = z - target[which]
             newton = at - gap * np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * pdf)
             a = low[which] = np.where(gap < 0, at, low[which])

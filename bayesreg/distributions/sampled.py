@@ -22,6 +22,7 @@ LEAST_ALPHA = 0.005  # further out, a few extreme components decide the tails
 _LEAST_DF = 1.0  # below this the ends lie beyond the fine part of the table
 _MOST_DFS = 16  # tables for one mixture; draws of df are rounded to the means of so many groups
 _LEAST_SPREAD = 1e-6  # a relative sd of the scales that may be rounding error
+_NARROWEST = 1e-3  # a scale over the widest, below which a component may be a spike
 _TOLERANCE = 0.02  # in probits; Newton's last step leaves about its square
 _SMOOTH = 5.0  # a spread of the mixture, where its components are about 1 wide
 _SIDES = np.array([[1.0], [-1.0]])
@@ -40,15 +41,24 @@ class SampledMixture(StudentMixture):
         return np.asarray(np.sqrt(self.weights**2 @ (self.loc - self._centre) ** 2))
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
-        own = self.scale[:, :1] if self.proportional else self.scale
-        regular = own.all() and self.scale[0].all() and np.min(self.df) >= _LEAST_DF
-        if alpha < LEAST_ALPHA or not regular:
+        if alpha < LEAST_ALPHA or np.min(self.df) < _LEAST_DF:
             return super().interval(alpha)
+        own = self.scale[:, :1] if self.proportional else self.scale
+        even = (own.min(axis=0) > _NARROWEST * own.max(axis=0)) & (self.scale[0] > 0)
+        if even.all():
+            return self._quick_interval(alpha)
+        ends, uneven = np.empty((2, len(even))), np.flatnonzero(~even)
+        ends[:, uneven] = StudentMixture.interval(self.take(uneven), alpha)
+        if even.any():
+            ends[:, even] = self.take(np.flatnonzero(even))._quick_interval(alpha)
+        return ends[0], ends[1]
+
+    def _quick_interval(self, alpha: float) -> tuple[Array, Array]:
+        own = self.scale[:, :1] if self.proportional else self.scale
         centre, relative = self.weights @ self.loc, own / (self.weights @ own)
         width = self.scale[0] / relative[0]
         loc = cast(Array, np.empty(self.loc.T.shape, np.float32))
-        np.subtract(self.loc.T, centre[:, None], out=loc)
-        loc /= single(width)[:, None]
+        np.divide(self.loc.T - centre[:, None], width[:, None], out=loc)
         standard = StandardMixtures(self.weights, loc, single(relative.T), self.df)
         lower, upper = centre + width * standard.interval(alpha, float(self.weights @ self.weights))
         return lower, upper

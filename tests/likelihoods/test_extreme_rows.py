@@ -72,3 +72,32 @@ def test_predicting_without_groups_says_how_to_ask_for_a_new_one(data):
     with pytest.raises(br.DataError, match="has not seen predicts a new group"):
         fit.predict({"x": [1.0]})
     assert fit.predict({"x": [1.0], "g": [99]})[0] == pytest.approx(fit.params.sum())
+
+
+@pytest.mark.parametrize("errors", ["t", br.Heteroskedastic("x"), br.AR(2)], ids=str)
+@pytest.mark.parametrize("unit", [1, 1e-60])
+def test_intervals_far_from_the_data_leave_the_right_tails(errors, unit):
+    """There the mean is far less certain than the error, or the error's sd is wide open."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 3)) * [1, 1, unit], columns=["x", "z", "y"])
+    new = pd.DataFrame({"x": np.tile([0, 2, 40], 20), "z": np.geomspace(30, 3000, 60)})
+    found = br.bayes_ols("y ~ x + z", data, errors=errors, seed=1).get_prediction(new)
+    for alpha in 0.005, 0.05, 0.5:
+        lower, upper = found.conf_int(True, alpha).T
+        tails = np.array([found.cdf(lower), 1 - found.cdf(upper)])
+        assert np.abs(stats.norm.ppf(tails) - stats.norm.ppf(alpha / 2)).max() < 0.05
+
+
+def test_a_tau_that_may_be_zero_mixes_well_under_the_lasso():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(600, 4)), columns=["x", "z", "w", "y"])
+    data["g"] = rng.integers(150, size=600)
+    fit = br.bayes_ols("y ~ x + z + w", data, "lasso", errors=br.RandomIntercept("g"), seed=1)
+    assert fit.diagnostics().loc["tau", "ess_tail"] > 1000
+
+
+def test_the_warning_about_poor_chains_points_at_the_users_line():
+    houses = br.datasets.load("houses")
+    with pytest.warns(br.BayesRegWarning, match="not mixed") as caught:
+        br.bayes_ols("price ~ lotsize", houses, "lasso", draws=100, seed=1)
+    assert caught[0].filename == __file__

@@ -38,10 +38,9 @@ class BayesRegWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a `BayesRegWarning` that points at the user's line, however deep it arose."""
     frames = traceback.walk_stack(sys._getframe())
-    outside = (
-        not frame.f_globals.get("__name__", "").startswith("bayesreg") for frame, _ in frames
-    )
-    level = next((level for level, found in enumerate(outside, start=1) if found), 1)
+    inside = ("bayesreg", "numpy.", "contextlib", "functools")  # the others supply decorators
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    level = next((i for i, name in enumerate(modules, start=1) if not name.startswith(inside)), 1)
     warnings.warn(message, BayesRegWarning, stacklevel=level)
 
 

@@ -67,15 +67,21 @@ class _CrossProducts:
 
     def _at(self, gamma: Array) -> Array:
         weights = np.exp(np.dot(-gamma, self._Z))
-        grams, right = self._combined(weights)
+        near = weights.min(axis=1) > _WIDEST * weights.max(axis=1)
+        grams, right = np.empty((len(gamma), len(self._columns) ** 2)), np.zeros(len(gamma), bool)
+        if near.any():
+            grams, right = self._combined(weights)
         for j in np.flatnonzero(~right):
-            (grams[j],), (known,) = self._combined(weights[j : j + 1])
-            if not known and weights[j].min() > _WIDEST * weights[j].max():
-                self._learn(weights[j])
-                (grams[j],), (known,) = self._combined(weights[j : j + 1])
-            if not known:
-                grams[j] = self._gram(weights[j])
+            grams[j] = self._learnt(weights[j]) if near[j] else self._gram(weights[j])
         return grams
+
+    def _learnt(self, weights: Array) -> Array:
+        """The cross-products under weights that the basis may have to be extended to."""
+        (gram,), (known,) = self._combined(weights[None])
+        if not known:
+            self._learn(weights)
+            (gram,), (known,) = self._combined(weights[None])
+        return np.asarray(gram) if known else self._gram(weights)
 
     def _combined(self, weights: Array) -> tuple[Array, Mask]:
         """The cross-products under the nearest weights that the basis gives; are those right?"""

@@ -25,7 +25,8 @@ from bayesreg.inference.whitening import Independent, Whitened
 from bayesreg.linalg.triangular import factor
 
 _PILOT = 20  # sweeps, in which the copies of a chain also part
-_DF = 8  # of the t distribution that proposes θ
+_DF, _FEW_DF = 8, 2  # of the t distribution that proposes θ, and of that for a long tail
+_PROBE, _LEAST_FALL = 6, 5  # six sds out, the log density of the usual t has fallen by 7.7
 _TYPICAL = 4  # values of u, over which the likelihood of σ² and θ is averaged
 _STEP = 0.01  # of differences in log σ²
 
@@ -105,7 +106,12 @@ class Surrogate(Target):
         self._centre, root, _ = find_mode(log_f, np.r_[np.log(typical.sigma2[0]), typical.theta[0]])
         R = factor(root.T)  # R'R is their covariance
         self._sd, self._slopes = abs(R[0, 0]), R[0, 1:] / R[0, 0]
-        self._noise = Proposal((Mode(np.zeros(errors.size), R[1:, 1:].T),), _DF)
+        steps = np.vstack([0 * self._centre, _PROBE * R[1:], -_PROBE * R[1:]])
+        top, *tails = log_f(self._centre + steps)
+        long = top - max(tails, default=-np.inf) < _LEAST_FALL  # as when τ may be zero
+        self._noise = Proposal(
+            (Mode(np.zeros(errors.size), R[1:, 1:].T),), _FEW_DF if long else _DF
+        )
         x = self._centre[0] + _STEP * np.array([[-1.0], [0], [1]])
         down, here, up = mean(x, self._rows.log_kernel, replace(true, df=0, squares=0))
         squares = max(2 / self._sd**2 + 2 * (up + down - 2 * here) / _STEP**2, 1)

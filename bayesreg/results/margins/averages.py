@@ -9,7 +9,7 @@ See Wooldridge (2010), Econometric Analysis of Cross Section and Panel Data, sec
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,8 @@ from bayesreg.results.margins.request import Request
 from bayesreg.results.margins.simulated import Change, Simulated
 
 Group: TypeAlias = tuple[Hashable, ...]
+
+_KEPT = 8  # settings whose rows are held at once
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,18 @@ def _changes(
         yield Change(terms.columns, terms.at(table, setting | {name: level}) - base, base)
 
 
+def _at_setting(request: Request, rows: Rows, raw: Table, s: int) -> tuple[Rows, list[Change]]:
+    """The rows at one setting of `at`, and every effect's change in them."""
+    if setting := request.settings[s]:
+        rows = _with_columns(rows, request.held.columns, request.held.at(raw, setting))
+    table = with_values(raw, setting)
+    return rows, [
+        change
+        for regressor in request.regressors
+        for change in _changes(regressor, table, setting, request.elasticity)
+    ]
+
+
 def _sum_block(
     request: Request, simulated: Simulated | None, progress: Progress, rows: Rows, raw: Table
 ) -> dict[Group, Sums]:
@@ -97,22 +111,19 @@ def _sum_block(
     shape = (len(groups), len(settings), len(request.labels))
     changes, unidentified = np.zeros((*shape, rows.X.shape[1])), np.zeros(shape, dtype=bool)
     draws: list[list[Array]] = [[] for _ in groups]
+    at_setting = lru_cache(_KEPT)(partial(_at_setting, request, rows, raw))
+    each = [partial(at_setting, s) for s in range(len(settings))]
     with progress_bar(progress, "Averaging", len(settings) * len(weights), "row") as tick:
-        for s, setting in enumerate(settings):
-            table, here = with_values(raw, setting), rows
-            if setting:
-                here = _with_columns(rows, request.held.columns, request.held.at(raw, setting))
-            found = [
-                change
-                for regressor in request.regressors
-                for change in _changes(regressor, table, setting, request.elasticity)
-            ]
+        estimates = simulated.estimates(each, weights, [*groups.values()]) if simulated else {}
+        for s, setting in enumerate(each):
+            here, found = setting()
             for g, members in enumerate(groups.values()):
                 w, own = weights[members], [change.take(members) for change in found]
                 for e, (columns, d, _) in enumerate(own):
                     changes[g, s, e, columns] = w.sum() * d[0] if len(d) == 1 else w @ d
                 if simulated is not None:
-                    draws[g].append(simulated.sums(here.take(members), w, own, tick))
+                    known = {e: sums[s, g] for e, sums in estimates.items()}
+                    draws[g].append(simulated.sums(here.take(members), w, own, known, tick))
                     unidentified[g, s] = _unidentified(
                         simulated.estimability, here.take(members), own
                     )

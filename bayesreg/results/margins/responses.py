@@ -63,7 +63,7 @@ def _in_logs(response: Response) -> Response:
 
     def positive(eta: Array, values: Values) -> Array:
         mean = response.value(eta, values)
-        if mean.min() <= 0 and ((mean <= 0).mean(axis=1) > _MOST_NEGATIVE).any():
+        if mean.min() <= 0 and (not mean.all() or (mean < 0).mean(axis=1).max() > _MOST_NEGATIVE):
             raise BayesRegError(
                 "An elasticity divides by the expected response, which may be zero or negative in "
                 "some rows. Use at= or data= to keep to rows where it is well above zero, or fit "

@@ -5,14 +5,15 @@ linear in the parameters, and what is not linear is much the same in every row. 
 full at a few draws, and from a sample of the rows at all of them. A regression on the parameters
 gives what the sample misses, as in survey sampling's difference estimator. An effect is summed in
 full unless that regression's leave-one-out error, in a single draw, is less than the Monte Carlo
-error of the mean of them all.
+error of the mean of them all. The same must hold for its change between any two settings or groups,
+which can be far smaller than the effect.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,8 +27,11 @@ from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.responses import Response
 
 SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
-_LEAST_ROWS = 96  # in a sample
+_LEAST_ROWS, _MANY_ROWS = 96, 480  # in a sample, and in a group that is worth sampling
 _FEW_PARAMETERS = 64  # with more, a regression for each effect would cost too much
+_ROUNDING = 1e-10  # of an effect's sd, below which two settings give the same effect
+_SPREAD_DRAWS = 400  # that are enough to measure a spread
+_QUANTILES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])  # a normal's are one sd apart
 _SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
 
 
@@ -41,6 +45,10 @@ class Change(NamedTuple):
     def take(self, rows: Indices | slice) -> "Change":
         d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
         return Change(self.columns, np.asarray(d), base)
+
+
+#: The rows at one setting of `at`, and the change that each effect makes in them.
+Setting: TypeAlias = Callable[[], tuple[Rows, list[Change]]]
 
 
 class _Regression(NamedTuple):
@@ -84,13 +92,15 @@ class Simulated:
     shares: Sequence[float]
 
     def sums(
-        self, rows: Rows, w: Array, changes: list[Change], tick: Callable[[float], object]
+        self,
+        rows: Rows,
+        w: Array,
+        changes: list[Change],
+        known: dict[int, Array],
+        tick: Callable[[float], object],
     ) -> Array:
-        """(effects, outcomes, draws) sums of each effect. `tick` counts the rows."""
-        found: dict[int, Array] = {}
-        if self.shares and len(w) > 5 * _LEAST_ROWS and self._regression is not None:
-            with suppress(BayesRegError):  # only all the draws can refuse an elasticity
-                found = self._estimates(self._regression, rows, w, changes)
+        """(effects, outcomes, draws) sums, in full for those not `known`. `tick` counts rows."""
+        found = dict(known)
         if left := [e for e in range(len(changes)) if e not in found]:
             terms = _terms(self.response, self.sample, rows, w, [changes[e] for e in left], tick)
             for e, own in zip(left, terms, strict=True):
@@ -114,37 +124,86 @@ class Simulated:
         return _Regression.on(X, few) if len(few) > 2 * d + 30 else None
 
     @np.errstate(all="ignore")
-    def _estimates(
-        self, regression: _Regression, rows: Rows, w: Array, changes: list[Change]
+    def estimates(
+        self, settings: Sequence[Setting], w: Array, groups: Sequence[Indices | slice]
     ) -> dict[int, Array]:
-        """The sums of those effects for which a sample of the rows is enough."""
-        beta, few, found = self.sample.beta, regression.few, dict[int, Array]()
-        at_few = self.sample.take(few)
-        exact = _terms(self.response, at_few, rows, w, changes)
-        eta = rows.X @ at_few.beta[:: len(few) // 32].T
-        for share in self.shares:
-            if not (left := [e for e in range(len(changes)) if e not in found]):
-                break
-            at, weights = _some_rows(eta, w, max(int(share * len(w)), _LEAST_ROWS))
-            some = rows.take(at), weights, [changes[e].take(at) for e in left]
-            last = None
-            for e, terms in zip(left, _terms(self.response, self.sample, *some), strict=True):
-                if terms is not last:  # constant derivatives share theirs
-                    last, missed = terms, exact[e] - terms[..., few]
-                    own = regression.suited_to(changes[e], beta)
-                    estimate, gaps = terms + own.fitted(missed), own.errors(missed)
-                sums = _effect(changes[e], estimate, beta)
-                errors = _effect(changes[e], gaps, at_few.beta)
-                if ((errors**2).mean(axis=1) <= sums.var(axis=1) / len(beta)).all():
-                    found[e] = sums
+        """(settings, groups, outcomes, draws) sums of the effects that need only some rows."""
+        found: dict[int, Array] = {}
+        many = 0 < _MANY_ROWS * len(groups) < len(w)
+        if not (self.shares and many and self._regression is not None):
+            return found
+
+        def cells() -> Iterator[tuple[Rows, Array, list[Change]]]:
+            for rows, changes in (setting() for setting in settings):
+                for at in groups:
+                    yield rows.take(at), w[at], [change.take(at) for change in changes]
+
+        at_few = self.sample.take(self._regression.few)
+        eta = settings[len(settings) // 2]()[0].X @ at_few.beta[:: len(at_few.beta) // 32].T
+        totals = np.tile([w[at].sum() for at in groups], len(settings))[:, None, None]
+        with suppress(BayesRegError):  # only all the draws can refuse an elasticity
+            exact = [_terms(self.response, at_few, *cell) for cell in cells()]
+            for share in self.shares:
+                if not (left := [e for e in range(len(exact[0])) if e not in found]):
+                    break
+                # The settings share their rows, so that most of the error cancels between them.
+                picks = [_some_rows(eta[at], w[at], share) for at in groups] * len(settings)
+                each = [
+                    self._estimate(rows.take(at), weights, {e: own[e].take(at) for e in left}, full)
+                    for (rows, _, own), (at, weights), full in zip(
+                        cells(), picks, exact, strict=True
+                    )
+                ]
+                for e, parts in zip(left, zip(*each, strict=True), strict=True):
+                    sums, errors = map(np.array, zip(*parts, strict=True))
+                    if _is_precise(sums / totals, errors / totals):
+                        found[e] = sums.reshape(len(settings), len(groups), *sums.shape[1:])
+        return found
+
+    def _estimate(
+        self, rows: Rows, w: Array, changes: dict[int, Change], exact: list[Array]
+    ) -> list[tuple[Array, Array]]:
+        """Effects' sums from a sample of rows, and their errors at the draws that are `exact`."""
+        regression, beta, last, found = self._regression, self.sample.beta, None, []
+        assert regression is not None
+        sampled = _terms(self.response, self.sample, rows, w, list(changes.values()))
+        for (e, change), terms in zip(changes.items(), sampled, strict=True):
+            if terms is not last:  # constant derivatives share theirs
+                last, missed = terms, exact[e] - terms[..., regression.few]
+                own = regression.suited_to(change, beta)
+                estimate, gaps = terms + own.fitted(missed), own.errors(missed)
+            errors = _effect(change, gaps, beta[regression.few])
+            found.append((_effect(change, estimate, beta), errors))
         return found
 
 
-def _some_rows(eta: Array, w: Array, size: int) -> tuple[Indices, Array]:
+def _is_precise(averages: Array, errors: Array) -> bool:
+    """Whether (cells, outcomes, ·) errors are small beside the averages, and beside their gaps."""
+    draws, averages = averages.shape[-1], averages[..., :: averages.shape[-1] // _SPREAD_DRAWS]
+
+    def is_small(error: Array, values: Array) -> bool:
+        allowed = _spread(values) / np.sqrt(draws) + _ROUNDING * averages.std(axis=-1).max(axis=0)
+        return bool((np.sqrt((error**2).mean(axis=-1)) <= allowed).all())
+
+    return is_small(errors, averages) and all(
+        is_small(errors[:c] - errors[c], averages[:c] - averages[c]) for c in range(1, len(errors))
+    )
+
+
+def _spread(draws: Array) -> Array:
+    """The sd, or less where a long tail inflates it: twice the least gap between some quantiles."""
+    quantiles = np.sort(draws)[..., (_QUANTILES * draws.shape[-1]).astype(int)]
+    return np.asarray(np.minimum(draws.std(axis=-1), 2 * np.diff(quantiles).min(axis=-1)))
+
+
+def _some_rows(eta: Array, w: Array, share: float) -> tuple[Indices, Array]:
     """A systematic sample and its weights, given some (n, ·) draws of the rows' indices.
 
     It spans the indices, and favours the uncertain ones, whose effects are the least linear.
     """
+    if len(w) <= _MANY_ROWS:
+        return np.arange(len(w)), w
+    size = max(int(share * len(w)), _LEAST_ROWS)
     variances, order = eta.var(axis=1), np.argsort(eta.mean(axis=1))
     chances = w * (variances + (variances.mean() / 2 or 1))
     chances *= size / chances.sum()

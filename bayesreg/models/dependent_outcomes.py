@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayesreg.design import Design, ExtraColumns
-from bayesreg.exceptions import BayesRegError, DataError, PriorError
+from bayesreg.exceptions import BayesRegError, DataError, IdentificationError, PriorError
 from bayesreg.inference.base import Simulation
 from bayesreg.likelihoods.outcomes.family import Family
 from bayesreg.likelihoods.outcomes.grouped import GroupedOutcome
@@ -76,6 +76,12 @@ class GroupedOutcomeModel(OutcomeModel):
         if len(self.likelihood.levels) < 2:
             raise DataError(
                 f"{design.grouping} has one group, and random intercepts need at least two."
+            )
+        if family.kind == "binary" and len(self.likelihood.levels) == design.statistic.n:
+            raise IdentificationError(
+                f"Each group of {design.grouping} has one row, so its effect cannot be told from "
+                "that row's own error, and the data do not identify tau. Fit without errors=, or "
+                "name a column whose groups have several rows."
             )
 
     @property

@@ -125,6 +125,9 @@ def discrete_fit(problem: Problem, likelihood: OutcomeLikelihood) -> Any:
         others = np.append(others[0], np.log(np.diff(others)))
     start = np.append(beta, others)
     options: dict[str, Any] = {"start_params": start} if np.isfinite(start).all() else {}
+    if isinstance(family, Ordered) and options:
+        # Stop after one step. More would only chase the noise in its numerical derivatives.
+        options["tol"] = np.finfo(float).max
     if isinstance(likelihood, RobustOutcome):
         if (covariance := likelihood.sandwich.covariance).kind == "CR2":
             raise BayesRegError(

@@ -24,6 +24,11 @@ def dynamic():
 
 CASES = [
     case(
+        "name a column whose groups have several rows",
+        lambda: logit(errors=br.RandomIntercept("row")),
+        lambda: logit(**BY_GROUP),
+    ),
+    case(
         "or use cluster= for robust intervals",
         lambda: logit(errors="t"),
         lambda: logit(**BY_GROUP),

@@ -1,6 +1,7 @@
 """Tables of Student's t, for mixtures whose quantiles need its cdf at millions of points."""
 
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -45,12 +46,14 @@ def tabulated_t(z: Array, df: float) -> tuple[Array, Array]:
 def _rough_table(dfs: tuple[float, ...]) -> tuple[Array, Array]:
     """The cdf and density of each t in turn, at the middles of even cells of z / (1 + |z|)."""
     rest = 1 - (np.arange(_ROUGH_CELLS) + 0.5) / _ROUGH_CELLS
-    pdf = np.exp([log_t_pdf(1 / rest - 1, df) for df in dfs])
-    masses = pdf / (rest**2 * _ROUGH_CELLS)
-    half = masses.cumsum(axis=1) - masses / 2
-    cdf, pdf = 0.5 + np.hstack([-half[:, ::-1], half]), np.hstack([pdf[:, ::-1], pdf])
-    cdf, pdf = np.pad([cdf.clip(0, 1), pdf], [(0, 0), (0, 0), (1, 1)], "edge")  # for z = ±inf
-    return single(cdf).ravel(), single(pdf).ravel()
+    cdf, pdf = table = np.empty((2, len(dfs), 2, _ROUGH_CELLS + 1), np.float32)
+    for j, df in enumerate(dfs):
+        heights = np.exp(log_t_pdf(1 / rest - 1, df))
+        masses = heights / (rest**2 * _ROUGH_CELLS)
+        cdf[j, 1, :-1], pdf[j, 1, :-1] = np.minimum(0.5 + masses.cumsum() - masses / 2, 1), heights
+    table[..., 1, -1] = table[..., 1, -2]  # for z = inf
+    cdf[:, 0], pdf[:, 0] = 1 - cdf[:, 1, ::-1], pdf[:, 1, ::-1]
+    return cast(Array, cdf.ravel()), cast(Array, pdf.ravel())
 
 
 class RoughT:

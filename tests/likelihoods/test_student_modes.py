@@ -102,3 +102,20 @@ def test_the_expansion_over_many_rows_is_the_t_density(df):
         logs = stats.t.logpdf((y - u @ X.T) / np.sqrt(sigma2), exact.df(theta)).sum(axis=1)
         expected = logs + n / 2 * np.log(2 * np.pi) + exact.log_prior(theta)
         assert quick.at(state) - bias == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cluster_of_outliers_cannot_hide_behind_another(seed):
+    """The fit is at least as likely as the truth, from which the clusters would pull it."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(1000, 15)), rng.normal(size=1000)
+    clusters = np.split(np.arange(190), [80, 160])
+    for rows, distance, shift in zip(clusters, [4, 10, 9], [20, -60, 60], strict=True):
+        X[rows] = X[rows] / 10 + distance * stats.uniform_direction(15).rvs(random_state=rng)
+        y[rows] += shift
+    data = pd.DataFrame(X).add_prefix("x")
+    formula = "y ~ " + " + ".join(data)
+    fit = br.bayes_ols(formula, data.assign(y=y), errors=br.StudentT(2), draws=1000, seed=1)
+    scales = np.geomspace(0.3, 10, 100)[:, None]
+    found, truth = (stats.t.logpdf(e, 2, 0, scales).sum(1).max() for e in (fit.resid, y))
+    assert found > truth

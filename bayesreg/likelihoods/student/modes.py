@@ -29,6 +29,7 @@ _NEGLIGIBLE = 10  # a mode whose log mass is this far under the best one's is le
 _COMMON, _RIVAL = 0.15, 0.3  # the outliers' share of all rows, and of some direction's information
 _SEARCHABLE = 4  # coefficients; with more, random rows seldom all come from one half of the data
 _LOG_LOCALS = np.arange(0.0, 60, 0.25)
+_CUTS = 3  # one cluster can hide behind another
 _STEP = 0.1  # of differences in t
 _MOST_STEPS, _MOST_RIVALS = 300, 12
 
@@ -119,9 +120,9 @@ class Modes:
         columns, Q, n, k = self._errors.columns, self._errors.basis, self._n, self._k
         residuals = columns[-1] - (Q @ columns[-1]) @ Q
         residuals /= np.linalg.norm(residuals)
+        yield _without_clusters(np.vstack([Q, residuals]))
         for values in (
             self._errors.leverage + residuals**2,
-            _most_skewed(np.vstack([Q, residuals])),
             self.fits[0].residuals,
             -self.fits[0].residuals,
         ):
@@ -220,16 +221,28 @@ def _median(values: Array) -> Array:
     return np.partition(values, middle)[..., middle]
 
 
+def _without_clusters(columns: Array) -> Mask:
+    """Half the rows, left by cutting off in turn the long tails that far clusters give them."""
+    kept, step = np.ones(columns.shape[1], dtype=bool), max(columns.shape[1] // 1000, 1)
+    for _ in range(_CUTS):
+        values = _most_skewed(columns[:, np.flatnonzero(kept)[::step]]) @ columns
+        rank = int(np.count_nonzero(kept) * 0.5 ** (1 / _CUTS))
+        kept &= values <= np.partition(values[kept], rank)[rank]
+    return kept
+
+
 def _most_skewed(columns: Array) -> Array:
-    """The combination of orthonormal columns with the most skew, which a far cluster gives it."""
-    some = columns[:, :: max(columns.shape[1] // 1000, 1)]
-    some = some - some.mean(axis=1, keepdims=True)
-    directions = some[:, :: max(some.shape[1] // 12, 1)].T
+    """The weights of the combination of the columns that has the most skew."""
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    squares, axes = np.linalg.eigh(centred @ centred.T)
+    whiten = axes / np.sqrt(squares.clip(0) + 1e-10)  # a constant combination gets no weight
+    white = whiten.T @ centred
+    directions = white[:, :: max(white.shape[1] // 12, 1)].T
     for _ in range(6):  # the power method, on the third moments
-        directions = (directions @ some) ** 2 @ some.T
+        directions = (directions @ white) ** 2 @ white.T
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
-        directions /= lengths
-    return np.asarray(directions[lengths.argmax()] @ columns)
+        directions /= lengths.clip(1e-300)
+    return np.asarray(whiten @ directions[lengths.argmax()])
 
 
 def _scale_step(system: System, scales: PriorVariances, t: Array) -> tuple[Gaussian, Array]:

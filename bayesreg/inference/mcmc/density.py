@@ -117,11 +117,14 @@ def newton(density: Density, start: Array, converged: float = _CONVERGED) -> Mod
         step = root @ (gradient @ root)
         if not gradient @ step > converged:
             break
+        rounding = _ROUNDING * abs(value)
+        least = value - rounding
         for _ in range(_MOST_HALVINGS):
             trial = density.log_density((point + step)[None])[0]
-            if trial >= value - _ROUNDING * abs(value):
+            if trial >= least:
                 break
-            step /= 2
+            # A shortened step must gain, or an approximate gradient would keep the search going.
+            step, least = step / 2, value + rounding if np.isfinite(value) else value
         else:
             break
         point, value = point + step, trial

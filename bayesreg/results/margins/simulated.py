@@ -12,7 +12,7 @@ which can be far smaller than the effect.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ _FEW_PARAMETERS = 64  # with more, a regression for each effect would cost too m
 _ROUNDING = 1e-10  # of an effect's sd, below which two settings give the same effect
 _SPREAD_DRAWS = 400  # that are enough to measure a spread
 _QUANTILES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])  # a normal's are one sd apart
+_KEPT = 20  # regressions, which the settings and groups share
 _SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
 
 
@@ -64,10 +65,9 @@ class _Regression(NamedTuple):
         kept = sizes > np.sqrt(SINGULAR) * sizes[0]
         return cls(few, X @ (axes[kept].T / sizes[kept]))
 
-    def suited_to(self, change: Change, beta: Array) -> "_Regression":
-        """A difference is about the change in x'β times a slope, so add that product's terms."""
-        shift = beta[:, change.columns] @ change.d.mean(axis=0)
-        if change.base is None or self.basis.shape[1] > _FEW_PARAMETERS or not shift.std() > 0:
+    def times(self, shift: Array) -> "_Regression":
+        """A difference is about the shift in x'β times a slope, so add that product's terms."""
+        if self.basis.shape[1] > _FEW_PARAMETERS or not shift.std() > 0:
             return self
         scores = (shift - shift.mean()) / shift.std()
         return self.on(np.hstack([self.basis, self.basis * scores[:, None]]), self.few)
@@ -138,7 +138,14 @@ class Simulated:
                 for at in groups:
                     yield rows.take(at), w[at], [change.take(at) for change in changes]
 
-        at_few = self.sample.take(self._regression.few)
+        beta, at_few = self.sample.beta, self.sample.take(self._regression.few)
+        first, last = (settings[s]()[0].X.mean(axis=0) for s in (0, -1))
+        shared = self._regression.times(beta @ (last - first))
+
+        @lru_cache(_KEPT)
+        def regression(columns: tuple[int, ...], d: tuple[float, ...]) -> _Regression:
+            return shared.times(beta[:, columns] @ d)
+
         eta = settings[len(settings) // 2]()[0].X @ at_few.beta[:: len(at_few.beta) // 32].T
         totals = np.tile([w[at].sum() for at in groups], len(settings))[:, None, None]
         with suppress(BayesRegError):  # only all the draws can refuse an elasticity
@@ -149,7 +156,9 @@ class Simulated:
                 # The settings share their rows, so that most of the error cancels between them.
                 picks = [_some_rows(eta[at], w[at], share) for at in groups] * len(settings)
                 each = [
-                    self._estimate(rows.take(at), weights, {e: own[e].take(at) for e in left}, full)
+                    self._estimate(
+                        regression, rows.take(at), weights, {e: own[e].take(at) for e in left}, full
+                    )
                     for (rows, _, own), (at, weights), full in zip(
                         cells(), picks, exact, strict=True
                     )
@@ -161,18 +170,23 @@ class Simulated:
         return found
 
     def _estimate(
-        self, rows: Rows, w: Array, changes: dict[int, Change], exact: list[Array]
+        self,
+        regression: Callable[..., _Regression],
+        rows: Rows,
+        w: Array,
+        changes: dict[int, Change],
+        exact: list[Array],
     ) -> list[tuple[Array, Array]]:
         """Effects' sums from a sample of rows, and their errors at the draws that are `exact`."""
-        regression, beta, last, found = self._regression, self.sample.beta, None, []
-        assert regression is not None
+        beta, last, found = self.sample.beta, None, []
         sampled = _terms(self.response, self.sample, rows, w, list(changes.values()))
         for (e, change), terms in zip(changes.items(), sampled, strict=True):
             if terms is not last:  # constant derivatives share theirs
-                last, missed = terms, exact[e] - terms[..., regression.few]
-                own = regression.suited_to(change, beta)
+                shift = change.d.mean(axis=0) * (change.base is not None)
+                own = regression(tuple(change.columns), tuple(shift))
+                last, missed = terms, exact[e] - terms[..., own.few]
                 estimate, gaps = terms + own.fitted(missed), own.errors(missed)
-            errors = _effect(change, gaps, beta[regression.few])
+            errors = _effect(change, gaps, beta[own.few])
             found.append((_effect(change, estimate, beta), errors))
         return found
 

@@ -3,6 +3,9 @@
 The prior is τ ~ exponential. The last coordinate is s > 0, with τ = c sinh²(s). That is log τ
 where the groups clearly differ, and √τ below the noise c in a group's mean, where log τ would have
 a long tail.
+
+Small groups of binary responses say little about τ, and much about β/√(1 + τ²/κ²), where κ is the
+sd of a row's latent error. Those population-averaged coefficients are then the other coordinates.
 """
 
 from collections.abc import Sequence
@@ -15,6 +18,7 @@ from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import warn
 from bayesreg.inference.contributions import IndexDensity
 from bayesreg.inference.group_integrals import SEARCHING, Groups
+from bayesreg.inference.lone_groups import in_runs
 from bayesreg.inference.mcmc.density import Density, covariance_root, newton, rounding_bias
 from bayesreg.inference.mcmc.proposal import Mode
 
@@ -22,6 +26,7 @@ ROWS = 1024  # in a run of groups
 _NODES = (3, 5, 8, 12, 18, 27, 40, 60, 90, 140, 210, 320, 480, 720, 1100, 1700)
 _TOLERANCE = 0.01  # of the whole log likelihood, three sds from the mode
 _UNSEEN = 0.2  # of a rule's error, which the next finer rule may share
+_MARGIN, _FINER = 1.15, 5  # beyond that many times the τ tried, a rule has so many times the nodes
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
 
@@ -33,7 +38,9 @@ class GroupDensity(Density):
     prior: IndexDensity  # of all coordinates but the last, with the rows' constants
     noise: float  # c
     prior_mean: float  # of τ
+    latent_sd: float = np.inf  # κ
     bias: float = 0.0  # of the quadrature at the mode
+    checked: float = np.inf  # the largest τ at which the runs' rules were tried
 
     @property
     def terms_held(self) -> int:
@@ -42,6 +49,16 @@ class GroupDensity(Density):
     def tau(self, points: Array) -> Array:
         return np.asarray(self.noise * np.sinh(points[:, -1]) ** 2)
 
+    def _growth(self, points: Array) -> Array:
+        return np.asarray(np.hypot(1, self.tau(points) / self.latent_sd))
+
+    def coefficients(self, points: Array) -> Array:
+        """The parameters other than τ, given the effects."""
+        return np.asarray(points[:, :-1] * self._growth(points)[:, None])
+
+    def _split(self, points: Array) -> tuple[Array, Array, Array]:
+        return self.coefficients(points), points[:, -1], self.tau(points)
+
     def _inside(self, points: Array) -> Mask:
         return np.asarray((points[:, -1] > 1e-8) & (self.tau(points) < _LARGEST * self.prior_mean))
 
@@ -49,32 +66,49 @@ class GroupDensity(Density):
     def log_density(self, points: Array) -> Array:
         total, inside = np.full(len(points), -np.inf), self._inside(points)
         if inside.any():
-            rest, s, tau = points[inside, :-1], points[inside, -1], self.tau(points[inside])
+            rest, s, tau = self._split(points[inside])
             values = np.log(self.noise * np.sinh(2 * s) / self.prior_mean) - tau / self.prior_mean
-            values += sum(run.log_integrals(rest, tau).sum(axis=1) for run in self.runs)
-            total[inside] = values + self.prior.log_density(rest) - self.bias
+            values += rest.shape[1] * np.log(self._growth(points[inside]))
+            total[inside] = values + self.prior.log_density(rest) + self._log_likelihood(rest, tau)
         return np.where(np.isfinite(total), total, -np.inf)
+
+    def _log_likelihood(self, rest: Array, tau: Array) -> Array:
+        """A rule's error grows quickly with τ, so the few points far out get finer rules."""
+        values, far = np.empty(len(tau)), tau > self.checked
+        if not far.all():
+            each = (run.log_likelihood(rest[~far], tau[~far]) for run in self.runs)
+            values[~far] = sum(each) - self.bias
+        if far.any():
+            finer = (replace(run, nodes=min(_FINER * run.nodes, _NODES[-1])) for run in self.runs)
+            values[far] = sum(run.log_likelihood(rest[far], tau[far]) for run in finer)
+        return values
 
     @np.errstate(all="ignore")
     def gradient(self, points: Array) -> Array:
         total, inside = np.zeros(points.shape), self._inside(points)
         if inside.any():
-            rest, s, tau = points[inside, :-1], points[inside, -1], self.tau(points[inside])
+            rest, s, tau = self._split(points[inside])
             own = np.sum([run.gradient(rest, tau) for run in self.runs], axis=0)
             own[:, :-1] += self.prior.gradient(rest)
+            growth = self._growth(points[inside])
+            own[:, -1] += (1 - growth**-2) * (np.vecdot(own[:, :-1], rest) + rest.shape[1])
+            own[:, :-1] *= growth[:, None]
             own[:, -1] = (own[:, -1] - tau / self.prior_mean) * 2 / np.tanh(s) + 2 / np.tanh(2 * s)
             total[inside] = own
         return total
 
     def derivatives(self, point: Array) -> tuple[Array, Array]:
         """The gradient is taken as zero once it is within the quadrature's error of that."""
-        rest, s, tau = point[:-1], point[-1], self.tau(point[None])
+        (rest,), (s,), tau = self._split(point[None])
         each = [run.derivatives(rest[None], tau) for run in self.runs]
         gradient, hessian = (np.sum(part, axis=0) for part in zip(*each, strict=True))
         slopes, curvatures = self.prior.derivatives(rest)
         gradient += np.append(slopes, -tau / self.prior_mean)
         hessian[:-1, :-1] += curvatures
         hessian[-1, -1] -= tau[0] / self.prior_mean
+        gradient, hessian = _population_averaged(
+            gradient, hessian, rest, self._growth(point[None])[0]
+        )
         # From log τ to s, whose prior also has the factor sinh(2s).
         chain = np.append(np.ones(len(rest)), 2 / np.tanh(s))
         hessian *= chain * chain[:, None]
@@ -100,7 +134,7 @@ class GroupDensity(Density):
         """
         points = _trials(mode)
         points = points[self._inside(points)]
-        rest, tau, runs = points[:, :-1], self.tau(points), []
+        rest, tau, runs = self.coefficients(points), self.tau(points), []
         groups, each = groups.expanded_at(rest[:1], tau[:1]), _TOLERANCE / len(groups.sizes)
         left = bias = 0.0
         for nodes, more in pairwise(_NODES):
@@ -116,12 +150,12 @@ class GroupDensity(Density):
             enough, others = np.split(order, [len(order) if more == _NODES[-1] else within.sum()])
             if len(enough):
                 enough = enough[np.argsort(groups.sizes[enough], kind="stable")]
-                runs += replace(groups.take(enough), nodes=nodes).split(ROWS)
+                runs += in_runs(replace(groups.take(enough), nodes=nodes), rest[:1], ROWS)
                 left, bias = left + errors[enough].sum(), bias + gaps[0, enough].sum()
             if not len(others):
                 break
             groups = groups.take(others)
-        return replace(self, runs=runs, bias=bias), left
+        return replace(self, runs=runs, bias=bias, checked=tau.max() * _MARGIN), left
 
     def at_mode(self, groups: Groups, start: Array) -> tuple["GroupDensity", Mode]:
         """Find the mode and the numbers of nodes, each of which depends on the other."""
@@ -137,6 +171,19 @@ class GroupDensity(Density):
                 "so the upper tail of tau is unreliable."
             )
         return density, mode
+
+
+def _population_averaged(
+    gradient: Array, hessian: Array, beta: Array, growth: float
+) -> tuple[Array, Array]:
+    """The chain rule from (β, log τ) to (β/growth, log τ), with that change's log Jacobian."""
+    share = 1 - growth**-2  # d log growth / d log τ
+    pull, J = gradient[:-1] @ beta, np.diag([*np.full(len(beta), growth), 1])
+    J[:-1, -1] = share * beta
+    hessian = J.T @ hessian @ J
+    hessian[-1, :-1] = hessian[:-1, -1] = hessian[-1, :-1] + share * growth * gradient[:-1]
+    hessian[-1, -1] += share**2 * pull + 2 * share * (1 - share) * (pull + len(beta))
+    return gradient @ J + np.append(0 * beta, share * len(beta)), hessian
 
 
 def _trials(mode: Mode) -> Array:

@@ -24,7 +24,7 @@ _MOST_STEPS = 100
 SEARCHING = 12  # nodes, from which a rule searches for the mode
 _SHOULDER = 1.4  # sds, within which the envelope for rejection sampling is flat
 _ROUNDING = 1e-4  # in a log density, which changes no probability by more than that share
-_NEGLIGIBLE = 1e-30  # a node's share of an integral
+NEGLIGIBLE = 1e-30  # a node's share of an integral
 _TRIALS = 16  # points at which single precision is tried
 
 
@@ -142,6 +142,10 @@ class Groups:
         """(S, G) values of log L_g, less the rows' constants."""
         return np.vstack([self._terms(*at)[2] for at in self._batches(points, tau, self.nodes)])
 
+    def log_likelihood(self, points: Array, tau: Array) -> Array:
+        """Their sum over the groups."""
+        return np.asarray(self.log_integrals(points, tau).sum(axis=1))
+
     def gradient(self, points: Array, tau: Array) -> Array:
         """The gradient of Σ log L_g in the point and in log τ: the mean of that given v."""
         found = []
@@ -150,7 +154,7 @@ class Groups:
             weights, total = np.repeat(shares, self.sizes, axis=-1), 0.0
             pairs = zip(self.part.slopes(self._moved(u, v)), self.part.indices, strict=True)
             for slope, index in pairs:
-                terms = np.where(weights > _NEGLIGIBLE, slope * weights, 0)
+                terms = np.where(weights > NEGLIGIBLE, slope * weights, 0)
                 total = total + (terms.sum(axis=0) * self.part.weights) @ index[:-1].T
             found.append(np.column_stack([total, (shares * ((v / own) ** 2 - 1)).sum(axis=(0, 2))]))
         return np.vstack(found)
@@ -160,7 +164,7 @@ class Groups:
         groups = replace(self, nodes=max(self.nodes, SEARCHING))
         u, own, mode, sd = next(groups._batches(point, tau, 1))
         v, shares, _ = groups._terms(u, own, mode, sd)
-        v = np.where(shares > _NEGLIGIBLE, v, mode)  # where f may overflow
+        v = np.where(shares > NEGLIGIBLE, v, mode)  # where f may overflow
         moved, A, squares = self._moved(u, v), self.part.indices[:, :-1], (v[:, 0] / tau) ** 2
         slopes, shares = self.part.slopes(moved), shares[:, 0]
         scores = np.empty((len(point[0]) + 1, *shares.shape))

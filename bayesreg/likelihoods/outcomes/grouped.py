@@ -35,6 +35,8 @@ from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.posterior.draws import Draws
 
+_SMALL = 2.5  # rows in the average group, below which they say little about τ
+_LATENT_SD = 0.85  # of a binary response's latent error, roughly, in the family's units
 _FEW_RUNS = 8  # of groups, whose effects are drawn without a progress bar
 _MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn again when needed
 
@@ -116,11 +118,13 @@ class GroupedOutcome(OutcomeLikelihood):
         information = -groups.part.in_first_index(u)[1][0] @ groups.part.weights
         noise = min(float(information / len(groups.sizes)) ** -0.5, family.unit)
         density = GroupDensity(groups.split(ROWS), prior, noise, family.unit)
+        if family.kind == "binary" and groups.part.weights.sum() < _SMALL * len(groups.sizes):
+            density = replace(density, latent_sd=_LATENT_SD * family.unit)
         first = np.append(start.centre, np.arcsinh(np.sqrt(family.unit / 2 / noise)))
         density, mode = density.at_mode(groups, first)
 
         def report(points: Array) -> Sample:
-            beta, others, _ = family.natural(points[:, :-1] @ basis.T)
+            beta, others, _ = family.natural(density.coefficients(points) @ basis.T)
             return Sample(beta, {**others, "tau": density.tau(points)}, CHAINS)
 
         others = np.pad(basis[len(basis) - family.scales :], [(0, 0), (0, 1)])

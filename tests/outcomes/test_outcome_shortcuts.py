@@ -59,6 +59,28 @@ def test_small_differences_between_margins_match_the_sums_over_every_row():
     assert found.cdf(0) == pytest.approx((gap <= 0).mean(), abs=0.004)
 
 
+@pytest.mark.parametrize(
+    ("function", "g"), [(br.bayes_probit, special.ndtr), (br.bayes_poisson, np.exp)]
+)
+def test_a_factors_effects_at_several_values_match_the_sums_over_every_row(function, g):
+    data = wooldridge.data("401ksubs")[:1400].assign(size=lambda d: d.fsize.clip(1, 4))
+    data["w"] = 1 + data.index % 3
+    fit = function("e401k ~ inc + age + C(size)", data, freq_weights="w", draws=1000)
+    b, ages = fit.params.index, [25, 40, 41, 60]
+    b = pd.DataFrame(fit.solution.posterior.stored_draws().beta, columns=b)
+    levels = np.vstack([0 * b.inc, b.filter(like="size").T])
+
+    def mean(age, level, step=0.0):
+        eta = np.outer(data.inc + step, b.inc) + (b.Intercept + age * b.age).to_numpy() + level
+        return np.average(g(eta), 0, data.w)
+
+    own = levels[data["size"] - 1]
+    draws = [(mean(age, own, 1e-3) - mean(age, own, -1e-3)) / 2e-3 for age in ages]
+    draws += [mean(age, level) - mean(age, 0) for level in levels[1:] for age in ages]
+    table = fit.margins(["inc", "size"], at={"age": ages}).summary_frame()
+    np.testing.assert_allclose(table["mean"], np.mean(draws, axis=1), rtol=1e-5)
+
+
 def test_an_outlying_row_does_not_hide_the_error_in_the_bulk_of_an_effect():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=900), "d": rng.integers(2, size=900)})

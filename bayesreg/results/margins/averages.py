@@ -22,7 +22,8 @@ from bayesreg.exceptions import DataError
 from bayesreg.inference.identification import Estimability
 from bayesreg.likelihoods.linear import row_weights
 from bayesreg.results.margins.request import Request
-from bayesreg.results.margins.simulated import Change, Simulated
+from bayesreg.results.margins.responses import Change
+from bayesreg.results.margins.simulated import Simulated
 
 Group: TypeAlias = tuple[Hashable, ...]
 
@@ -114,7 +115,7 @@ def _sum_block(
     at_setting = lru_cache(_KEPT)(partial(_at_setting, request, rows, raw))
     each = [partial(at_setting, s) for s in range(len(settings))]
     with progress_bar(progress, "Averaging", len(settings) * len(weights), "row") as tick:
-        estimates = simulated.estimates(each, weights, [*groups.values()]) if simulated else {}
+        estimates = simulated.shortcuts(each, weights, [*groups.values()]) if simulated else {}
         for s, setting in enumerate(each):
             here, found = setting()
             for g, members in enumerate(groups.values()):

@@ -6,18 +6,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.design import Rows
 from bayesreg.design.regressors import log_argument
 from bayesreg.exceptions import BayesRegError
 from bayesreg.likelihoods.linear import LinearLikelihood, given_effects
 from bayesreg.likelihoods.outcomes.family import Prediction, Values
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
+from bayesreg.likelihoods.outcomes.robust import RobustOutcome
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.request import Request
 
 _MOST_NEGATIVE = 0.01  # the share of draws in which a row's expected response may be negative
+_SPACING = 1 / 20  # of a grid of indices, in the family's units
+
+
+class Change(NamedTuple):
+    """A change in some columns of X. One row stands for all, if they are alike."""
+
+    columns: list[int]
+    d: Array
+    base: Array | None = None  # those columns before a difference; None for a derivative
+
+    def take(self, rows: Indices | slice) -> "Change":
+        d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
+        return Change(self.columns, np.asarray(d), base)
 
 
 class Response(NamedTuple):
@@ -27,6 +41,7 @@ class Response(NamedTuple):
     value: Prediction
     slope: Prediction
     outcomes: Sequence[Any] = ()  # if there are several
+    spacing: float = 0.0  # of a grid on which both are nearly cubic, if there is one
 
 
 def logged(problem: Problem) -> str | None:
@@ -41,7 +56,11 @@ def expected_response_of(problem: Problem, request: Request) -> Response | None:
     if isinstance(likelihood := problem.likelihood, OutcomeLikelihood):
         family = likelihood.outcome
         response = Response(likelihood.indices, family.responses, family.slopes, family.shares)
-        return _in_logs(response) if request.elasticity else response
+        if request.elasticity:
+            return _in_logs(response)
+        # A tobit's index has the units of sigma, and the delta method differences its draws.
+        smooth = not (family.has_variance or isinstance(likelihood, RobustOutcome))
+        return response._replace(spacing=smooth * _SPACING * family.unit)
     if not request.elasticity or logged(problem):
         return None
     if absorbed := [name for name in request.at if name in design.absorbed_columns]:

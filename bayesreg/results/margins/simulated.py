@@ -24,7 +24,8 @@ from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.identification import Estimability
 from bayesreg.likelihoods.outcomes.family import Values
 from bayesreg.posterior.base import Sample
-from bayesreg.results.margins.responses import Response
+from bayesreg.results.margins.binned import binned_sums
+from bayesreg.results.margins.responses import Change, Response
 
 SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
 _LEAST_ROWS, _MANY_ROWS = 96, 480  # in a sample, and in a group that is worth sampling
@@ -34,18 +35,6 @@ _SPREAD_DRAWS = 400  # that are enough to measure a spread
 _QUANTILES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])  # a normal's are one sd apart
 _KEPT = 20  # regressions, which the settings and groups share
 _SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
-
-
-class Change(NamedTuple):
-    """A change in some columns of X. One row stands for all, if they are alike."""
-
-    columns: list[int]
-    d: Array
-    base: Array | None = None  # those columns before a difference; None for a derivative
-
-    def take(self, rows: Indices | slice) -> "Change":
-        d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
-        return Change(self.columns, np.asarray(d), base)
 
 
 #: The rows at one setting of `at`, and the change that each effect makes in them.
@@ -124,19 +113,37 @@ class Simulated:
         return _Regression.on(X, few) if len(few) > 2 * d + 30 else None
 
     @np.errstate(all="ignore")
-    def estimates(
+    def shortcuts(
         self, settings: Sequence[Setting], w: Array, groups: Sequence[Indices | slice]
     ) -> dict[int, Array]:
-        """(settings, groups, outcomes, draws) sums of the effects that need only some rows."""
+        """(settings, groups, outcomes, draws) sums of the effects that need not be done in full."""
         found: dict[int, Array] = {}
-        many = 0 < _MANY_ROWS * len(groups) < len(w)
-        if not (self.shares and many and self._regression is not None):
+        if not 0 < _MANY_ROWS * len(groups) < len(w):
+            return found
+        if self.response.spacing and (len(settings) * len(groups) > 1 or not self.shares):
+            each = [
+                binned_sums(self.response, self.sample, (_take(s(), at) for s in settings), w[at])
+                for at in groups
+            ]
+            for e in set.intersection(*map(set, each)):
+                found[e] = np.stack([own[e] for own in each], axis=1)
+        left = [e for e in range(len(settings[0]()[1])) if e not in found]
+        return found | self._estimates(settings, w, groups, left)
+
+    def _estimates(
+        self,
+        settings: Sequence[Setting],
+        w: Array,
+        groups: Sequence[Indices | slice],
+        effects: list[int],
+    ) -> dict[int, Array]:
+        """The sums of those of these effects for which a sample of the rows is enough."""
+        found: dict[int, Array] = {}
+        if not (effects and self.shares and self._regression is not None):
             return found
 
-        def cells() -> Iterator[tuple[Rows, Array, list[Change]]]:
-            for rows, changes in (setting() for setting in settings):
-                for at in groups:
-                    yield rows.take(at), w[at], [change.take(at) for change in changes]
+        def cells() -> Iterator[tuple[Rows, list[Change]]]:
+            return (_take(setting(), at) for setting in settings for at in groups)
 
         beta, at_few = self.sample.beta, self.sample.take(self._regression.few)
         first, last = (settings[s]()[0].X.mean(axis=0) for s in (0, -1))
@@ -147,11 +154,15 @@ class Simulated:
             return shared.times(beta[:, columns] @ d)
 
         eta = settings[len(settings) // 2]()[0].X @ at_few.beta[:: len(at_few.beta) // 32].T
-        totals = np.tile([w[at].sum() for at in groups], len(settings))[:, None, None]
+        ws = [w[at] for at in groups] * len(settings)
+        totals = np.array([own.sum() for own in ws])[:, None, None]
         with suppress(BayesRegError):  # only all the draws can refuse an elasticity
-            exact = [_terms(self.response, at_few, *cell) for cell in cells()]
+            exact = []
+            for (rows, changes), own in zip(cells(), ws, strict=True):
+                terms = _terms(self.response, at_few, rows, own, [changes[e] for e in effects])
+                exact.append(dict(zip(effects, terms, strict=True)))
             for share in self.shares:
-                if not (left := [e for e in range(len(exact[0])) if e not in found]):
+                if not (left := [e for e in effects if e not in found]):
                     break
                 # The settings share their rows, so that most of the error cancels between them.
                 picks = [_some_rows(eta[at], w[at], share) for at in groups] * len(settings)
@@ -159,9 +170,7 @@ class Simulated:
                     self._estimate(
                         regression, rows.take(at), weights, {e: own[e].take(at) for e in left}, full
                     )
-                    for (rows, _, own), (at, weights), full in zip(
-                        cells(), picks, exact, strict=True
-                    )
+                    for (rows, own), (at, weights), full in zip(cells(), picks, exact, strict=True)
                 ]
                 for e, parts in zip(left, zip(*each, strict=True), strict=True):
                     sums, errors = map(np.array, zip(*parts, strict=True))
@@ -175,7 +184,7 @@ class Simulated:
         rows: Rows,
         w: Array,
         changes: dict[int, Change],
-        exact: list[Array],
+        exact: dict[int, Array],
     ) -> list[tuple[Array, Array]]:
         """Effects' sums from a sample of rows, and their errors at the draws that are `exact`."""
         beta, last, found = self.sample.beta, None, []
@@ -189,6 +198,10 @@ class Simulated:
             errors = _effect(change, gaps, beta[own.few])
             found.append((_effect(change, estimate, beta), errors))
         return found
+
+
+def _take(setting: tuple[Rows, list[Change]], at: Indices | slice) -> tuple[Rows, list[Change]]:
+    return setting[0].take(at), [change.take(at) for change in setting[1]]
 
 
 def _is_precise(averages: Array, errors: Array) -> bool:

@@ -77,7 +77,8 @@ class GroupedOutcomeModel(OutcomeModel):
             raise DataError(
                 f"{design.grouping} has one group, and random intercepts need at least two."
             )
-        if family.kind == "binary" and len(self.likelihood.levels) == design.statistic.n:
+        # Only a Poisson has no error or dispersion of its own for a lone row's effect to mimic.
+        if family.name != "poisson" and len(self.likelihood.levels) == design.statistic.n:
             raise IdentificationError(
                 f"Each group of {design.grouping} has one row, so its effect cannot be told from "
                 "that row's own error, and the data do not identify tau. Fit without errors=, or "

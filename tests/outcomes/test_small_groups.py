@@ -47,6 +47,14 @@ def test_the_posterior_and_the_evidence_match_a_grid(function, cdf, unit):
         assert fit.marginal(name).std() == pytest.approx(sd, rel=0.06)
 
 
+def test_only_a_poisson_takes_one_row_in_every_group():
+    data, errors = {"y": Y[:60], "g": np.arange(60)}, br.RandomIntercept("g")
+    for function in br.bayes_logit, br.bayes_probit, br.bayes_negbin:
+        with pytest.raises(br.IdentificationError, match="has one row"):
+            function("y ~ 1", data, errors=errors)
+    assert br.bayes_poisson("y ~ 1", data, errors=errors).marginal("tau").mean() < 0.5
+
+
 def test_the_derivatives_match_differences(monkeypatch):
     seen, sample = [], grouped.sample_density
     monkeypatch.setattr(

@@ -126,8 +126,9 @@ class FittedModels:
         distinct, which = np.unique(wanted, return_inverse=True)
         p, most = len(self.space.columns), self.q[distinct].max()
         b, F = np.zeros((len(distinct), p)), np.zeros((len(distinct), most, p))
+        needed = np.bincount(distinct, minlength=len(self.q)) > 0
         for batch in self.batches:
-            models, columns, slopes, roots = batch.select(np.isin(batch.models, distinct))
+            models, columns, slopes, roots = batch.select(needed[batch.models])
             if len(models):
                 at = distinct.searchsorted(models)[:, None]
                 b[at, columns], F[at, : columns.shape[1], columns] = slopes, roots

@@ -4,6 +4,7 @@ The mean and variance of a prediction are known. A sample of the components that
 stretched to match them has much less error than its size suggests, so a smaller one serves.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -17,15 +18,22 @@ _MATCHING_GAIN = 4  # matching divides the sampling variance of a quantile by ab
 _NEGLIGIBLE_VARIANCE = 4e-8  # an error of 0.0002 sds
 _MOST_MOVED, _MOST_STRETCHED = 0.1, 0.05  # in sds; a sample further off has the wrong shape too
 _LEAST_VARIANCE = 1e-5  # of a component, over the mixture's; a narrower one may be a spike
-_FEWEST = 256  # components
-_SHARES = 0.3, 1.0  # of a prediction's variance that the slopes cause
+_FEWEST, _MOST_VARIANCE = 100, 1 / 250  # components, and the sampling variance of their mean
+_SHARES = 0.1, 0.3, 1.0  # of a prediction's variance that the slopes cause
 _MOST_DENSE, _FEWEST_ROWS = 45, 64  # slopes and rows for which products of pairs are quickest
 
 
 class ComponentSample:
-    """Some components, and the intervals that they give."""
+    """Some components, and the intervals that they give. `root` gives that of the covariance."""
 
-    def __init__(self, fitted: FittedModels, components: Components, most_share: float) -> None:
+    def __init__(
+        self,
+        fitted: FittedModels,
+        root: Callable[[], Array],
+        components: Components,
+        most_share: float,
+    ) -> None:
+        self._root = root
         self.fitted, self.components, self.df = fitted, components, float(fitted.space.df)
         #: It serves where the slopes cause at most this share of the variance, and noise the rest.
         self.most_share = most_share
@@ -53,31 +61,29 @@ class ComponentSample:
             loc, variance = self.components.given(*self.fitted.project(A, self.components.model))
             mean = self.components.weights @ loc
             return mean, single((loc - mean).T), single(variance.T / self.df)
-        root, mean, gaps, products = self._dense
-        whitened, (i, j) = single(root @ A.T), np.triu_indices(len(root))
+        mean, gaps, products = self._dense
+        whitened, (i, j) = single(self._root() @ A.T), np.triu_indices(len(self._root()))
         return A @ mean, whitened.T @ gaps, (whitened[i] * whitened[j]).T @ products
 
     @cached_property
-    def _dense(self) -> tuple[Array, Array, Array, Array]:
+    def _dense(self) -> tuple[Array, Array, Array]:
         """The components' means and the triangles of their scale matrices, side by side.
 
         They are those of whitened slopes, so that little cancels in single precision.
         """
         slopes, roots = self.fitted.dense(self.components.model)
-        weights, k = self.components.weights, slopes.shape[1]
-        slopes, s2 = self.components.given(slopes, np.ones((len(weights), 1)))
-        roots *= np.sqrt(s2 / self.df)[:, :, None]
-        mean = weights @ slopes
-        spread = np.concatenate([roots, (slopes - mean)[:, None]], axis=1)
-        weighted = (spread * np.sqrt(weights)[:, None, None]).reshape(-1, k)
-        root = np.asarray(np.linalg.qr(weighted, mode="r"))
-        spread = spread @ np.linalg.pinv(root)
-        i, j = np.triu_indices(k)
-        products = (spread[:, :-1].mT @ spread[:, :-1])[:, i, j] * np.where(i == j, 1, 2)
-        return root, mean, single(spread[:, -1].T), single(products.T)
+        slopes, s2 = self.components.given(slopes, np.ones((len(slopes), 1)))
+        mean, whiten = self.components.weights @ slopes, np.linalg.pinv(self._root())
+        roots = single(roots.reshape(-1, len(whiten)) @ whiten).reshape(*roots.shape[:2], -1)
+        i, j = np.triu_indices(len(self._root()))
+        products = (roots.mT @ roots.copy())[:, i, j] * single(s2 / self.df)
+        products[:, i != j] *= 2
+        return mean, single(((slopes - mean) @ whiten).T), products.T
 
 
-def samples_to_try(fitted: FittedModels, rng: np.random.Generator) -> list[ComponentSample]:
+def samples_to_try(
+    fitted: FittedModels, root: Callable[[], Array], rng: np.random.Generator
+) -> list[ComponentSample]:
     """Ever larger samples, each as precise as the largest where its `most_share` holds."""
     largest = fitted.fewer_components
     allowed = _MATCHING_GAIN * (largest.variance + _NEGLIGIBLE_VARIANCE)
@@ -85,8 +91,9 @@ def samples_to_try(fitted: FittedModels, rng: np.random.Generator) -> list[Compo
     for share in _SHARES:
         while size < len(largest.weights):
             sample = largest.thinned(size, np.random.default_rng(seed))
-            if sample.variance * share**2 <= allowed:
-                samples[size] = ComponentSample(fitted, fitted.raked(sample), share)
+            if sample.variance <= min(allowed / share**2, _MOST_VARIANCE):
+                most = np.sqrt(allowed / sample.variance) if sample.variance else 1.0
+                samples[size] = ComponentSample(fitted, root, fitted.raked(sample), most)
                 break
             size += size // 8
-    return [*samples.values(), ComponentSample(fitted, largest, 1.0)]
+    return [*samples.values(), ComponentSample(fitted, root, largest, 1.0)]

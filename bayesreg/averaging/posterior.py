@@ -43,7 +43,7 @@ class AveragedPosterior(Posterior):
     @cached_property
     def samples(self) -> list[ComponentSample]:
         """Samples of the components, for predictive intervals."""
-        return samples_to_try(self.fitted, np.random.default_rng(self.seed))
+        return samples_to_try(self.fitted, lambda: self.root, np.random.default_rng(self.seed))
 
     @cached_property
     def mean(self) -> Array:
@@ -207,7 +207,7 @@ class AveragedMarginals(Blockwise):
 
     @property
     def pieces(self) -> int:
-        return 1000  # the components are mixed a few rows at a time
+        return 500  # the components are mixed a few rows at a time
 
     def hpd(self, alpha: float) -> tuple[Array, Array]:
         return self._ends(SpikeAndSlab.hpd, alpha)

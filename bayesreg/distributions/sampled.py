@@ -5,7 +5,7 @@ its mean, only the first moments of their locations, scales and degrees of freed
 rule with those moments then gives the same intervals from a dozen components.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import cast
 
@@ -90,26 +90,23 @@ class StandardMixtures:
             ends[:, rest] = whole._solve(alpha, ends[:, rest], tolerance)
         return ends
 
-    def take(self, rows: Indices | slice) -> "StandardMixtures":
-        scale = self.scale if len(self.scale) == 1 else self.scale[rows]
-        return replace(self, loc=self.loc[rows], scale=scale)
+    def take(self, rows: Indices) -> "StandardMixtures":
+        """A copy of some of the mixtures."""
+        scale = self.scale if len(self.scale) == 1 else self.scale.take(rows, axis=0)
+        return StandardMixtures(self.weights, self.loc.take(rows, axis=0), scale, self.df)
 
     def _solve(self, alpha: float, start: Array, tolerance: float) -> Array:
         """The ends by Newton's method. The upper end is minus the mirror image's lower end."""
         m, weights = len(self.loc), single(self.weights)
         t = RoughT(_grouped(self.weights, self.df))
-        precision = np.broadcast_to(1 / self.scale, self.loc.shape)
         step = max(TINY_BLOCK // len(weights), 1)
 
         def tail_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
             found, (upper, rows) = np.empty((2, len(x))), np.divmod(which, m)
             at = single(np.where(upper, -x, x))[:, None]
             for part in (slice(i, i + step) for i in range(0, len(x), step)):
-                z, slope = self.loc[rows[part]], precision[rows[part]]
-                np.subtract(at[part], z, out=z)
-                z *= slope
-                cdf, pdf = t(z)
-                pdf *= slope
+                some = self.take(rows[part])
+                cdf, pdf = t(np.subtract(at[part], some.loc, out=some.loc), some.scale)
                 found[:, part] = cdf @ weights, pdf @ weights
             return np.where(upper, 1 - found[0], found[0]), found[1]
 

@@ -44,12 +44,12 @@ def tabulated_t(z: Array, df: float) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=4)
 def _rough_table(dfs: tuple[float, ...]) -> tuple[Array, Array]:
-    """The cdf and density of each t in turn, at the middles of even cells of z / (1 + |z|)."""
+    """Each t's cdf, and density times (1 + |z|)/cells, amid even cells of z / (1 + |z|)."""
     rest = 1 - (np.arange(_ROUGH_CELLS) + 0.5) / _ROUGH_CELLS
     cdf, pdf = table = np.empty((2, len(dfs), 2, _ROUGH_CELLS + 1), np.float32)
     for j, df in enumerate(dfs):
-        heights = np.exp(log_t_pdf(1 / rest - 1, df))
-        masses = heights / (rest**2 * _ROUGH_CELLS)
+        heights = np.exp(log_t_pdf(1 / rest - 1, df)) / (rest * _ROUGH_CELLS)
+        masses = heights / rest
         cdf[j, 1, :-1], pdf[j, 1, :-1] = np.minimum(0.5 + masses.cumsum() - masses / 2, 1), heights
     table[..., 1, -1] = table[..., 1, -2]  # for z = inf
     cdf[:, 0], pdf[:, 0] = 1 - cdf[:, 1, ::-1], pdf[:, 1, ::-1]
@@ -67,12 +67,13 @@ class RoughT:
         self._cdf, self._pdf = _rough_table(tuple(distinct.tolist()))
         self._zero = single((2.0 * which + 1) * (_ROUGH_CELLS + 1))
 
-    def __call__(self, z: Array) -> tuple[Array, Array]:
-        """It overwrites z."""
-        size = np.abs(z)
-        size += 1
-        z /= size
-        z *= _ROUGH_CELLS
-        z += self._zero
-        cell = z.astype(np.intp)
-        return self._cdf.take(cell, mode="clip"), self._pdf.take(cell, mode="clip")
+    def __call__(self, gaps: Array, scale: Array) -> tuple[Array, Array]:
+        """Those of t's with this `scale`, at `gaps` from their centres, which it overwrites."""
+        cells_a_gap = np.abs(gaps)
+        cells_a_gap += scale
+        np.divide(_ROUGH_CELLS, cells_a_gap, out=cells_a_gap)
+        gaps *= cells_a_gap
+        gaps += self._zero
+        cell = gaps.astype(np.intp)
+        cells_a_gap *= self._pdf.take(cell, mode="clip")
+        return self._cdf.take(cell, mode="clip"), cells_a_gap

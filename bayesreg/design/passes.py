@@ -339,10 +339,10 @@ def read(
     recipe: Recipe, source: Source, progress: Progress, layout: Layout | None = None
 ) -> tuple[Recipe, Layout, Part, Findings]:
     """Pass over a source until it is factored. Given a `layout`, it adds rows to an earlier fit."""
-    part = None
+    part, tables = None, dict[tuple[str, ...], Table]()
     while True:
         visit = _Pass(recipe, source, part is None or source.streamed, layout)
-        job = Fold(recipe.keys, visit, Findings.merge, progress, part.sizes if part else ())
+        job = Fold(recipe.keys, visit, Findings.merge, progress, part.sizes if part else (), tables)
         found = source.fold(job) or Findings()
         if part is not None and source.streamed:
             part.verify(found.checksum)

@@ -50,6 +50,8 @@ class Fold(NamedTuple, Generic[T]):
     merge: Callable[[T, T], T]
     progress: Progress
     sizes: Sequence[int] = ()  # the tables' lengths on an earlier pass
+    #: Where passes that follow each other keep a table in memory, so that text is coded only once.
+    tables: dict[tuple[str, ...], Table] | None = None
 
 
 class Source(ABC):
@@ -136,7 +138,8 @@ class Memory(Source):
         return Table(columns, self.head.index, self.selection)
 
     def fold(self, job: Fold[T]) -> T | None:
-        table = self.table(job.keys)
+        tables, keys = {} if job.tables is None else job.tables, tuple(job.keys)
+        table = tables[keys] = tables[keys] if keys in tables else self.table(keys)
         small = job.progress == "auto" and len(table) * len(job.keys) < _FEW_CELLS
         with progress_bar(not small and job.progress, "Reading", len(table), " rows") as advance:
             return job.visit(replace(table, advance=advance))

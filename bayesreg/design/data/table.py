@@ -10,7 +10,7 @@ import pandas as pd
 from bayesreg._util.arrays import Indices
 from bayesreg.design.data.values import Values, factorize, is_plain
 
-_SLICE_CELLS = 3 * 2**19
+_SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
 _VIEW_ROWS = 2**18
 

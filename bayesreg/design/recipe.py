@@ -252,9 +252,9 @@ class Pieces:
         self._recipe, self._table = recipe, table
         for roles in (*zip(recipe.roles), *recipe.absorbed) if len(table) else ():
             table.crossed(roles)  # once, so that every slice has the same codes
-        bare = not recipe.roles and not any(factor.code for factor in recipe.all_factors)
         whole_rows = not recipe.weighted and table.complete.issuperset(table.columns)
-        self._slices = list(table.slices(only_viewed=bare and whole_rows))
+        computed = sum(bool(factor.code) for factor in recipe.all_factors)
+        self._slices = list(table.slices(computed if whole_rows and not recipe.roles else None))
         self._whole = None
         if len(self._slices) == 1 or (self._slices and not self._sliceable()):
             whole = table if table.selection is None else table.take(slice(0, None))

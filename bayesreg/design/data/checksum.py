@@ -138,7 +138,7 @@ def table_checksum(table: Table, names: Sequence[str]) -> Checksum:
         for name in names
         if not is_numeric(table.columns[name])
     }
-    for rows in table.slices(only_viewed=True):
+    for rows in table.slices(computed=0):
         at, columns = table.locate(rows), []
         for name in names:
             if name in stand_ins:

@@ -12,7 +12,6 @@ from bayesreg.design.data.values import Values, factorize, is_plain
 
 _SLICE_CELLS = 3 * 2**18
 _SLICE_ROWS = 2**16
-_VIEW_ROWS = 2**18
 
 
 class Role(StrEnum):
@@ -71,14 +70,17 @@ class Table:
         coded = {name: (codes[at], labels) for name, (codes, labels) in self._coded.items()}
         return Table(columns, self.index[at], None, start, self.place, self.complete, coded)
 
-    def slices(self, only_viewed: bool) -> Iterator[slice]:
+    def slices(self, computed: int | None) -> Iterator[slice]:
         """Cut the rows into runs short enough that a copy of one costs little memory.
 
-        Contiguous floats that are `only_viewed` need no copy, and longer runs are quicker.
+        Longer runs are quicker, and will do where contiguous floats are only viewed and few columns
+        are `computed` from them. None says that the rows will be copied.
         """
         step = min(_SLICE_ROWS, max(2048, _SLICE_CELLS // max(1, len(self.columns))))
-        if only_viewed and self.selection is None and all(map(is_plain, self.columns.values())):
-            step = min(_VIEW_ROWS, 4 * step)
+        if computed is not None and self.selection is None:
+            copies = computed + sum(not is_plain(values) for values in self.columns.values())
+            if 4 * copies <= len(self.columns):
+                step = min(_SLICE_ROWS * (2 if copies else 4), 4 * step)
         return (slice(start, start + step) for start in range(0, len(self), step))
 
     def coded(self, name: str) -> tuple[Indices, pd.Index]:

@@ -240,8 +240,8 @@ def _most_skewed(columns: Array) -> Array:
     directions = white[:, :: max(white.shape[1] // 12, 1)].T
     for _ in range(6):  # the power method, on the third moments
         directions = (directions @ white) ** 2 @ white.T
-        lengths = np.linalg.norm(directions, axis=1, keepdims=True)
-        directions /= lengths.clip(1e-300)
+        lengths = np.sqrt(np.vecdot(directions, directions))
+        directions /= lengths[:, None] + 1e-300
     return np.asarray(whiten @ directions[lengths.argmax()])
 
 

@@ -283,8 +283,6 @@ class _Pass:
         """Yield blocks of `lead` columns of ones, a layout's columns and y, in any given order."""
         values, y = piece.encode(codings, layout.factors), piece.response(codings)
         width = lead + len(layout.names) + 1
-        for column in () if order is None else values.values():
-            column[::8].sum()  # rows reach the cache much sooner in their own order than in another
         for part in row_slices(piece.n, cells, width):
             rows = part if order is None else order[part]
             columns = self._workspace(width, part.stop - part.start)

@@ -74,13 +74,21 @@ class _Product:
             return
         numbers = values[first.factor]
         if not (others or isinstance(rows, slice)) and is_plain(numbers):
-            numbers.take(rows, out=out[0], mode="clip")  # twice as quick as indexing and copying
+            _gather(numbers, rows, out[0])
             return
         product = first.columns(numbers[rows])
         for part in others:
             columns = np.atleast_2d(part.columns(values[part.factor][rows]))
             product = (columns[:, None, :] * product).reshape(-1, out.shape[1])
         out[:] = product
+
+
+def _gather(numbers: Array, rows: Indices, out: Array) -> None:
+    """Copy some rows. A run of them reaches the cache much sooner in its own order than another."""
+    some = rows[:: len(rows) // 64 + 1]
+    if (run := numbers[some.min() : some.max()]).size < 4 * len(rows):
+        run.max(initial=0)
+    numbers.take(rows, out=out, mode="clip")
 
 
 @dataclass(frozen=True)

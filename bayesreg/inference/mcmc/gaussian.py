@@ -61,10 +61,13 @@ class Tall(Gaussian):
         extra = np.zeros((max(J, len(data.rows)), k + 1))
         extra[:, :p], extra[:, k] = 1 / variances, squares
         self.roots = roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
-        diagonal = np.abs(_diagonal(self.roots))
-        self.width, self.squares = k, diagonal[:, k] ** 2
-        log_root = np.log(diagonal[:, :k]).sum(1)
-        self.log_height = data.log_jacobian - log_root - np.log(variances).sum(1) / 2
+        self.width, self.squares = k, self.roots[:, k, k] ** 2
+        self._log_jacobian, self._variances = data.log_jacobian, variances
+
+    @cached_property
+    def log_height(self) -> Array:  # type: ignore[override]
+        log_root = np.log(np.abs(_diagonal(self.roots)[:, :-1])).sum(1)
+        return np.asarray(self._log_jacobian - log_root - np.log(self._variances).sum(1) / 2)
 
     def draw(self, j: int, noise: Array) -> Array:
         return _back_substitute(self.roots[j].T, noise)

@@ -48,8 +48,10 @@ class Independence(Kernel):
             if self.efficiency > 0.5:
                 break
         first = rng.choice(pilot, CHAINS, p=weights)
-        self._proposal = proposal
-        self.start(points[first], states[first])
+        self.states, self._log_weights = states[first], log_weights[first]
+        if proposal is not self._proposal:
+            self._proposal = proposal
+            self.start(points[first], states[first])
 
     @property
     def efficiency(self) -> float:

@@ -85,7 +85,7 @@ class Proposal:
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         points = rng.standard_normal((size, len(self.modes[0].centre)))
         points /= np.sqrt(rng.chisquare(self._df, (size, 1)) / self._df)
-        which = rng.choice(len(self.modes), size, p=self._shares)
+        which = self._shares[:-1].cumsum().searchsorted(rng.random(size), "right")
         if len(self.modes) == 1:
             return np.asarray(self.modes[0].centre + points @ self.modes[0].root.T)
         for j, mode in enumerate(self.modes):

@@ -92,7 +92,9 @@ class StudentDensity(ErrorDensity):
                 e = self.columns[:, rows].T @ points[:, which]
                 terms, spare = np.add(np.square(e, out=e), 1, out=e), len(e) % _FACTORS
                 products = terms[spare:].reshape(_FACTORS, -1, e.shape[1]).prod(axis=0)
-                total[which] += row_sums(np.log(np.vstack([terms[:spare], products])).T)
+                products[:1] *= terms[:spare].prod(axis=0)
+                logs = np.log(products if len(products) else terms)
+                total[which] += row_sums(logs.T)
             if np.isfinite(total).all():  # else outliers made a product overflow
                 return total
         total[:] = 0

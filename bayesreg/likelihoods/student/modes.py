@@ -164,7 +164,8 @@ class Modes:
     def _climb(self, weights: Array, t: Array, theta: float) -> Fit:
         """Reweight until a mode is reached, or until it is plain that a known one will be."""
         errors, scales, k = self._errors, self._scales, self._k
-        local, level, log_sigma2 = np.ones((1, scales.p)), -np.inf, math.nan
+        local, log_sigma2 = np.ones((1, scales.p)), math.nan
+        last: tuple[State, Array] | None = None
         df, sharp = errors.fixed_df or LEAST_DF + math.exp(theta), weights.min() < 1
         for step in range(_MOST_STEPS):
             system = System(errors.weighted(weights[None]), local, scales.squares)
@@ -183,23 +184,31 @@ class Modes:
             if (known := self._known(residuals, log_sigma2, t)) is not None:
                 return known
             state = State(np.full((1, errors.size), theta), t, sigma2, u[None], local)
-            before, fitted_df, ratios = level, df, squares / (df * sigma2.item())
+            fitted_df, ratios = df, squares / (df * sigma2.item())
             total = np.log1p(ratios).sum(keepdims=True)
-            level = (errors.from_logs(total, state.theta) + log_prior(state, scales)).item()
             if errors.size:
                 theta, shift = errors.scoring_step(theta, ratios, total.item())
                 df, log_sigma2 = LEAST_DF + math.exp(theta), log_sigma2 + shift
             earlier, weights = weights, (df + 1) / (df + squares * np.exp(-log_sigma2))
-            moves = abs(level - before), np.abs(weights - earlier).max(), np.abs(better - t).sum()
-            if max(moves) < 0.04:
+            move = max(np.abs(weights - earlier).max(), np.abs(better - t).sum())
+            # The height is dear, and is needed only as the climb ends.
+            before, last = last, (state, total)
+            if move < 0.04 and before and abs(self._height(*last) - self._height(*before)) < 0.04:
                 break
             local = _best_locals(state, scales)
             t = better if scales.scaled else np.full((1, 1), log_sigma2)
         log_variances = np.log(state.local * scales.common(state.t)[:, None]).sum()
+        level = self._height(state, total)
         level += gaussian.log_height[0] + (log_variances + k * log_sigma2) / 2
         state = state._replace(local=state.local[:, : 0 if scales.local is None else None])
         self.fits.append(Fit(state, fitted_df, residuals, level))
         return self.fits[-1]
+
+    def _height(self, state: State, total: Array) -> float:
+        """The log posterior density, given Σ log(1 + e²/df)."""
+        return float(
+            (self._errors.from_logs(total, state.theta) + log_prior(state, self._scales))[0]
+        )
 
     def _sharp_scale(self, squares: Array) -> float:
         """A log σ² that suits the best-fitted third of the rows, whatever the others do."""

@@ -6,6 +6,7 @@ Each function takes J processes at once, as the rows of `rho`. Innovations have 
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import blas
 
 from bayesreg._util.arrays import Array, Indices
 
@@ -50,9 +51,22 @@ def ar_paths(rho: Array, shocks: Array, last: Array) -> Array:
         for i, coefficients in zip(range(min(p, len(paths))), predictors(partial), strict=False):
             if i >= known:
                 paths[i] = paths[i] * sd[:, i] + (coefficients.T * paths[:i][::-1]).sum(axis=0)
+    if len(paths) > max(len(rho), 2 * p):  # the processes are fewer than the periods
+        return _filtered(rho, paths.T)[:, known:]
     for i in range(p, len(paths)):
         paths[i] += (rho.T[::-1] * paths[i - p : i]).sum(axis=0)
-    return paths[len(paths) - shocks.shape[1] :].T
+    return paths[known:].T
+
+
+def _filtered(rho: Array, values: Array) -> Array:
+    """Paths from p errors and then shocks. The recursion is a banded triangular system."""
+    p, paths = rho.shape[1], values.copy()
+    bands = np.ones((values.shape[1], p + 1))
+    later = np.add.outer(np.arange(p), np.arange(1, p + 1)) >= p  # the first p are given
+    for coefficients, path in zip(-rho, paths, strict=True):
+        bands[:p, 1:], bands[p:, 1:] = coefficients * later, coefficients
+        path[:] = blas.dtbsv(p, bands.T, path, lower=1, diag=1)
+    return paths
 
 
 def memory(rho: Array, horizons: Indices, negligible: float) -> float:

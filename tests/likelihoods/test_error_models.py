@@ -73,6 +73,15 @@ def test_looking_ahead_equals_running_the_recursion(rho):
     assert carried[0, :, 0] == pytest.approx(paths[0, horizons - 1])
 
 
+@pytest.mark.parametrize("known", [0, 1, 3])
+def test_long_paths_of_few_processes_equal_those_of_many(known):
+    rng = np.random.default_rng(0)
+    rho, shocks = rng.uniform(-0.3, 0.3, (50, 3)), rng.normal(size=(50, 20))
+    last = rng.normal(size=(50, known))
+    few = ar_paths(rho[:2], shocks[:2], last[:2])
+    assert few == pytest.approx(ar_paths(rho, shocks, last)[:2], rel=1e-10)
+
+
 def test_ar_forecasts_carry_the_last_error(data):
     fit = br.bayes_ols("y ~ x", data, errors=br.AR(1))
     draws = fit.sample(40_000, seed=0)

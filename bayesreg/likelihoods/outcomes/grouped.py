@@ -38,6 +38,7 @@ from bayesreg.posterior.draws import Draws
 _SMALL = 2.5  # rows in the average group, below which they say little about τ
 _LATENT_SD = 0.85  # of a binary response's latent error, roughly, in the family's units
 _FEW_RUNS = 8  # of groups, whose effects are drawn without a progress bar
+_MOST_SAMPLES = 4  # whose effects are kept; a predictive check brings many, each only once
 _MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn again when needed
 
 
@@ -157,6 +158,8 @@ class GroupedOutcome(OutcomeLikelihood):
         firsts = np.array([run.codes[0] for run in self._runs])
         numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
         needed = np.unique(numbers[known]).tolist()
+        if len({seed, *(other for other, _ in self._drawn)}) > _MOST_SAMPLES:
+            self._drawn.clear()
         long = sum((seed, number) not in self._drawn for number in needed) > _FEW_RUNS
         with progress_bar(long and self.design.progress, "Drawing effects", len(needed)) as tick:
             for number in needed:

@@ -95,7 +95,9 @@ class Independence(Kernel):
         while missing > 0:
             _, logs, states = self._propose(int(min(missing / self._passing, size)) + 20)
             passed = logs + self._rng.standard_exponential(len(logs)) > self._log_bound
-            parts.append((np.maximum(logs[passed], self._log_bound), states[passed]))
+            parts.append(
+                (np.maximum(logs[passed], self._log_bound), states.compress(passed, axis=0))
+            )
             missing -= passed.sum()
         logs, states = map(np.concatenate, zip(*parts, strict=True))
         return logs[:size], states[:size]

@@ -75,16 +75,16 @@ def sample_density(
     if (parts := cover(density, mode, middle, scales)) is None:
         parts, scales = (middle,), scales[:0]
     proposal = Proposal(parts, df=4 * d + 20)
+    normal = skewed and _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
     if skewed:
-        normal = _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
         heavy = proposal if normal else Proposal(proposal.modes)
         chains = Independence(quick, heavy, rng, _PILOT if normal else 2 * _PILOT, 2, batch=1000)
         chains.add_rejection()
     else:
         batch = 1000 if quick.terms_held < _MANY_TERMS else 125
         chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=batch)
-    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(
-        quick if skewed else density, mode, scales
+    if chains.efficiency > _LEAST_EFFICIENCY and (
+        normal or falls_quickly(quick if skewed else density, mode, scales)
     ):
         # Checking the chains of a very good proposal would take as long again.
         if enough := chains.efficiency > _HIGH_EFFICIENCY:

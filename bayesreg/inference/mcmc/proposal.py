@@ -24,8 +24,8 @@ class Mode(NamedTuple):
 
     def distances(self, points: Array) -> Array:
         """Squared Mahalanobis distances from the mode."""
-        z = (points - self.centre) @ np.linalg.inv(self.root).T
-        return np.asarray(np.einsum("ij,ij->i", z, z))
+        z = np.linalg.inv(self.root) @ (points - self.centre).T
+        return np.asarray(np.einsum("ij,ij->j", z, z))
 
 
 @np.errstate(all="ignore")
@@ -83,11 +83,12 @@ class Proposal:
         return np.asarray(special.softmax([mode.log_mass for mode in self.modes]))
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
-        points = rng.standard_normal((size, len(self.modes[0].centre)))
+        # NumPy is slow along short rows, so each coordinate is contiguous.
+        points = np.asfortranarray(rng.standard_normal((size, len(self.modes[0].centre))))
         points /= np.sqrt(rng.chisquare(self._df, (size, 1)) / self._df)
         which = self._shares[:-1].cumsum().searchsorted(rng.random(size), "right")
         if len(self.modes) == 1:
-            return np.asarray(self.modes[0].centre + points @ self.modes[0].root.T)
+            return np.asarray(self.modes[0].centre + (self.modes[0].root @ points.T).T)
         for j, mode in enumerate(self.modes):
             points[which == j] = mode.centre + points[which == j] @ mode.root.T
         return points

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import check_probability
+from bayesreg._util.progress import elapsed_time
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError, DataError, listing
 from bayesreg.likelihoods.outcomes.grouped import GroupedOutcome
@@ -158,7 +159,8 @@ class OutcomeResults(PosteriorResults):
             For a tobit, which statsmodels lacks, and for a restriction that does more than set
             whole terms to zero.
         """
-        return discrete_fit(self.problem, self._outcome)
+        with elapsed_time(self.problem.simulation.progress, "Fitting"):
+            return discrete_fit(self.problem, self._outcome)
 
     def predict(  # type: ignore[override]
         self,

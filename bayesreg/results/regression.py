@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, cast
 import numpy as np
 import pandas as pd
 
+from bayesreg._util.progress import elapsed_time
 from bayesreg.distributions.marginal import Marginal
 from bayesreg.exceptions import BayesRegError, listing
 from bayesreg.inference.base import Simulation
@@ -204,7 +205,8 @@ class BayesRegressionResults(PosteriorResults):
         >>> bool(linear_reset(fit.to_statsmodels()).pvalue < 0.01)
         True
         """
-        return to_statsmodels(self.problem, classical)
+        with elapsed_time(self.problem.simulation.progress, "Fitting"):
+            return to_statsmodels(self.problem, classical)
 
     @property
     def robustness_weights(self) -> "pd.Series[float]":

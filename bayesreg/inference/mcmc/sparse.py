@@ -55,7 +55,7 @@ class SparseMoves:
     def learn(self, state: State) -> None:
         """Choose the slopes that have lately had the largest z-scores, and size the block."""
         p, (_, t, sigma2, u, local) = self._scales.p, state
-        pulls = (self._y - u @ self._X) @ self._X[:p].T + self._squares * u[:, :p]
+        pulls = (self._y - _times(u, self._X)) @ self._X[:p].T + self._squares * u[:, :p]
         z2 = np.nan_to_num(pulls**2 / (self._squares * sigma2))
         self._scores = 0.99 * self._scores + (np.minimum(z2, _CLEAR) ** 2).sum(axis=0)
         self._choose()
@@ -68,11 +68,11 @@ class SparseMoves:
         p, (_, t, sigma2, u, local) = self._scales.p, state
         if self.suffice and self._others > self._most_others:  # a block would save little
             u[:] = self._draw(self._data, local * np.exp(t), sigma2)
-            self._move_sigma2(state, self._y - u @ self._X)
+            self._move_sigma2(state, self._y - _times(u, self._X))
         else:
             precisions = np.zeros_like(u)
             precisions[:, :p] = np.exp(-t) / local
-            residuals = self._y - u @ self._X
+            residuals = self._y - _times(u, self._X)
             self._singly.draw(u, residuals, precisions, sigma2, self._rng)
             self._move_sigma2(state, residuals)
             self._draw_block(state, residuals)
@@ -152,7 +152,7 @@ class SparseMoves:
         def log_f(x: Array) -> Array:
             log_c = (x - t) / 2
             shrink = 1 + np.expm1(log_c) * held  # which divides λ
-            residuals = rest - np.exp(log_c) * ((u[:, :p] / shrink) @ self._X[:p])
+            residuals = rest - np.exp(log_c) * _times(u[:, :p] / shrink, self._X[:p])
             # Each 1/λ is half-Cauchy. It is multiplied by c if large, and otherwise only shifted.
             prior = large * log_c[:, 0] - np.log(1 + shrink**2 / local).sum(axis=1)
             fit = np.vecdot(residuals, residuals) / (2 * sigma2[:, 0])
@@ -164,6 +164,11 @@ class SparseMoves:
         u[:, :p] *= c / shrink
         local /= shrink**2
         t[:] = moved
+
+
+def _times(u: Array, columns: Array) -> Array:
+    """Xu in each chain. For so few, separate products are up to twice as quick as one."""
+    return np.asarray((u[:, None] @ columns)[:, 0])
 
 
 def _least_eigenvalue(columns: Array) -> float:

@@ -184,11 +184,12 @@ class AveragedMarginals(Blockwise):
         sampled = self.few and not self._components.exact
         if sampled and alpha >= LEAST_ALPHA and self.posterior.space.df > _LEAST_DF:
             ends, pending = self._matched_intervals(alpha)
+        if pending.all():
+            return self._ends(SpikeAndSlab.interval, alpha)
         if pending.any():
-            rest = replace(
-                self, A=self.A[pending], shift=self.shift[pending], noise=self.noise[pending]
-            )
-            ends[:, pending] = (self if pending.all() else rest)._ends(SpikeAndSlab.interval, alpha)
+            A, shift, noise = self.A[pending], self.shift[pending], self.noise[pending]
+            rest = replace(self, A=A, shift=shift, noise=noise)
+            ends[:, pending] = rest._ends(SpikeAndSlab.interval, alpha)
         return ends[0], ends[1]
 
     def _matched_intervals(self, alpha: float) -> tuple[Array, Mask]:
@@ -252,12 +253,10 @@ class AveragedMarginals(Blockwise):
     def _project(self, rows: slice) -> tuple[Array, Array]:
         """Locations and squared scales, (components, quantities), in the space's units."""
         components = self._components
-        loc, variance = components.given(
-            *self.posterior.fitted.project(self.A[rows], components.model)
-        )
-        return loc, (
-            variance + np.outer(components.squares, self.noise[rows])
-        ) / self.posterior.space.df
+        least_squares = self.posterior.fitted.project(self.A[rows], components.model)
+        loc, variance = components.given(*least_squares)
+        noise = np.outer(components.squares, self.noise[rows])
+        return loc, (variance + noise) / self.posterior.space.df
 
     def _mixture(self, rows: slice) -> SpikeAndSlab:
         space, average = self.posterior.space, self.posterior.average

@@ -1,8 +1,10 @@
-"""Fixed quadrature rules on [0, 1], for integrals over a finite interval."""
+"""Fixed rules for integrals and interpolation over a finite interval, which is usually [0, 1]."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from bayesreg._util.arrays import Array
 
@@ -11,6 +13,13 @@ def gauss_legendre(points: int) -> tuple[Array, Array]:
     """The nodes and weights of the Gauss–Legendre rule."""
     nodes, weights = np.polynomial.legendre.leggauss(points)
     return (nodes + 1) / 2, weights / 2
+
+
+@cache
+def chebyshev_rule(size: int) -> tuple[Array, Array]:
+    """Nodes in (−1, 1), and the matrix that takes values there to a polynomial's coefficients."""
+    nodes = chebyshev.chebpts1(size)
+    return nodes, np.asarray(np.linalg.inv(chebyshev.chebvander(nodes, size - 1)), float)
 
 
 def tanh_sinh(step: float, reach: float) -> tuple[Array, Array]:

@@ -7,15 +7,15 @@ them gives it for every row. Where its last coefficients are not negligible, eac
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import chebyshev, polynomial
+from numpy.polynomial import polynomial
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import TINY_BLOCK
+from bayesreg.distributions.rules import chebyshev_rule
 from bayesreg.inference.group_integrals import NEGLIGIBLE, SEARCHING, Groups
 
-_KNOTS = chebyshev.chebpts1(14)
+_KNOTS, _TO_CHEBYSHEV = chebyshev_rule(14)
 _TO_POWERS = np.linalg.inv(polynomial.polyvander(_KNOTS, len(_KNOTS) - 1))
-_TO_LAST = np.linalg.inv(chebyshev.chebvander(_KNOTS, len(_KNOTS) - 1))[-2:]
 _TOLERANCE = 1e-6  # in a row's log likelihood
 _FEWEST = 100  # rows that repay a polynomial
 
@@ -49,7 +49,7 @@ class LoneGroups(Groups):
             knots = (centre + radius * _KNOTS)[None]
             values = few._terms(knots, own, *few._modes(knots, own, 0 * knots[0]))[2]
             totals[at] = np.vecdot(values @ _TO_POWERS.T, _power_sums((u - centre) / radius))
-            errors[at] = np.abs(values @ _TO_LAST.T).sum(axis=1)
+            errors[at] = np.abs(values @ _TO_CHEBYSHEV[-2:].T).sum(axis=1)
         if (rough := ~(errors < _TOLERANCE)).any():
             totals[rough] = super().log_likelihood(points[rough], tau[rough])
         return totals

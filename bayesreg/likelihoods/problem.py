@@ -1,5 +1,6 @@
 """A likelihood, a prior and any restrictions, and their solution: the unlabelled core of a fit."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -124,11 +125,16 @@ class Problem:
         marginals, sample = self.likelihood.prior_parameters(), self.likelihood.sample_prior
         return prior_distribution(self.prior, self.substitution, marginals, sample)
 
+    def clock(self, label: str) -> AbstractContextManager[None]:
+        """Show the time that a fit or test takes, unless it is sure to be quick."""
+        small = len(self.prior.flat) < _MANY_COLUMNS
+        instant = self.likelihood.iid_normal and self.region is None and small
+        return elapsed_time(not instant and self.simulation.progress, label)
+
     def solve(self, unbounded: Inference | None = None) -> "Solution":
         """Fit; `unbounded` is the fit under the equalities alone, if it is already known."""
         k = len(self.prior.flat)
-        instant = self.likelihood.iid_normal and self.region is None and k < _MANY_COLUMNS
-        with threads_for(k, k), elapsed_time(not instant and self.simulation.progress, "Fitting"):
+        with threads_for(k, k), self.clock("Fitting"):
             self.require_answer(self.restriction.text, self.restriction.inequalities[:, :-1])
             if unbounded is None:
                 free = self.likelihood.infer(self.regression, self.routine)

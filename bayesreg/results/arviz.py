@@ -22,7 +22,7 @@ from bayesreg.results.views import PosteriorView, PriorView, View
 
 _CHAINS = 4  # independent draws are cut into chains, since R-hat needs several
 _MOST_CELLS = 10**8  # draws times rows: 0.8 GB for each of two groups
-_FEWEST_DRAWS = 250  # in a block, since a time series is simulated one row after another
+_FEWEST_DRAWS = 250  # in a block, since each block simulates the series of a panel one by one
 _DRAWS, _ROWS = ["chain", "draw"], "observation"
 _RESERVED = (*_DRAWS, "sample", _ROWS)
 

@@ -12,7 +12,6 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_count
-from bayesreg._util.progress import elapsed_time
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical, mean_error
 from bayesreg.distributions.student import StudentMixture
@@ -46,7 +45,7 @@ def joint_test(posterior: PosteriorView, hypothesis: Hypothesis, use_f: bool | N
             f"restrictions in {hypothesis.text!r}, and the test is of those."
         )
     try:
-        with elapsed_time(problem.simulation.progress, "Testing"):
+        with problem.clock("Testing"):
             (distance, tail), df = (_single if r == 1 else _several)(posterior, A, c)
     except ellipsoid.SingularSpread:
         raise IdentificationError(

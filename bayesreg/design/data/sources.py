@@ -139,7 +139,9 @@ class Memory(Source):
 
     def fold(self, job: Fold[T]) -> T | None:
         tables, keys = {} if job.tables is None else job.tables, tuple(job.keys)
-        table = tables[keys] = tables[keys] if keys in tables else self.table(keys)
+        if keys not in tables:
+            tables[keys] = self.table(keys)
+        table = tables[keys]
         small = job.progress == "auto" and len(table) * len(job.keys) < _FEW_CELLS
         with progress_bar(not small and job.progress, "Reading", len(table), " rows") as advance:
             return job.visit(replace(table, advance=advance))

@@ -71,10 +71,8 @@ def sample_normal(
 
     Given the errors' `density`, a large model is sampled without a factoring for each draw.
     """
-    scales, k = (
-        PriorVariances.of(regression.prior, regression.posterior_df),
-        len(regression.prior.flat),
-    )
+    scales = PriorVariances.of(regression.prior, regression.posterior_df)
+    k = len(regression.prior.flat)
     target = Target(covariance, scales, k)
     if density is not None and (target.locals or covariance.height * k**2 > _DEAR_FACTORING):
         target = NormalErrorsTarget(covariance, density, scales, k)

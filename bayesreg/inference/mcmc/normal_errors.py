@@ -20,7 +20,7 @@ from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import ErrorCovariance
 from bayesreg.linalg.triangular import inverse, triangle
 
-_SLIGHT = 0.25
+_SLIGHT = 0.25  # a coupling under which the tails need no probing
 
 
 class NormalErrorsTarget(SmoothTarget):

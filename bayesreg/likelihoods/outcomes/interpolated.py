@@ -8,28 +8,21 @@ Approximation Theory and Approximation Practice, chapter 8).
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesreg._util.arrays import Array, Indices
+from bayesreg.distributions.rules import chebyshev_rule
 from bayesreg.likelihoods.outcomes.family import Family, Values
-
-
-@cache
-def _rule(size: int) -> tuple[Array, Array]:
-    """Nodes in (−1, 1), and the matrix that takes values there to a polynomial's coefficients."""
-    nodes = chebyshev.chebpts1(size)
-    return nodes, np.asarray(np.linalg.inv(chebyshev.chebvander(nodes, size - 1)), float)
 
 
 def _span(draws: Array, size: int) -> tuple[Array, Array]:
     """(size, m) nodes that span each column of draws, and the draws on the scale of −1 to 1."""
     low, high = draws.min(axis=0), draws.max(axis=0)
     centre, radius = (low + high) / 2, (high - low) / 2
-    nodes = centre + radius * _rule(size)[0][:, None]
+    nodes = centre + radius * chebyshev_rule(size)[0][:, None]
     return nodes, (draws - centre) / np.where(radius > 0, radius, 1)
 
 
@@ -57,9 +50,11 @@ class InterpolatedCdf:
         for name, _ in family.parameters:
             logs, z = _span(np.log(values[name]), sizes[1])
             others[name] = np.exp(logs)
-            shares = chebyshev.chebvander(z[:, 0], sizes[1] - 1) @ _rule(sizes[1])[1]
+            shares = chebyshev.chebvander(z[:, 0], sizes[1] - 1) @ chebyshev_rule(sizes[1])[1]
         moments = np.array([shares.T @ power for power in _chebyshev(x, sizes[0])]) / len(eta)
-        return cls(family, nodes[:, None], others, np.tensordot(_rule(sizes[0])[1].T, moments, 1))
+        return cls(
+            family, nodes[:, None], others, np.tensordot(chebyshev_rule(sizes[0])[1].T, moments, 1)
+        )
 
     def __call__(self, y: Array, rows: Indices) -> tuple[Array, Array]:
         """Some rows' cdfs, each at one point, and a bound that far exceeds their error.
@@ -67,7 +62,7 @@ class InterpolatedCdf:
         The bound is the sum of the coefficients of the two highest degrees.
         """
         at_nodes = self.family.cdf(y, self.eta[..., rows], self.values)
-        first, second = (_rule(size)[1] for size in self.weights.shape[:2])
+        first, second = (chebyshev_rule(size)[1] for size in self.weights.shape[:2])
         sizes = np.abs(second @ np.tensordot(first, at_nodes, 1))
         error = sizes[-2:].sum(axis=(0, 1)) + sizes[:-2, 1:][:, -2:].sum(axis=(0, 1))
         return (at_nodes * self.weights[..., rows]).sum(axis=(0, 1)), error

@@ -46,8 +46,9 @@ from bayesreg.results.loo import LooResults
 from bayesreg.results.margins.effects import MarginalEffects
 from bayesreg.results.outcomes import OutcomeResults
 from bayesreg.results.prediction import PredictionResults
+from bayesreg.results.prior_view import PriorView
 from bayesreg.results.regression import BayesRegressionResults
-from bayesreg.results.views import PosteriorView, PriorView
+from bayesreg.results.views import PosteriorView
 
 __all__ = [
     "AR",

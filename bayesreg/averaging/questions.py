@@ -16,8 +16,8 @@ from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.hypotheses import Quantity, Statement
 from bayesreg.likelihoods.problem import Problem
 from bayesreg.results.model import Model
+from bayesreg.results.prior_view import PriorView
 from bayesreg.results.questions import Probability, Questions
-from bayesreg.results.views import PriorView
 
 _MOST_LISTED = 12  # terms whose every pattern of in and out is listed to answer a question
 

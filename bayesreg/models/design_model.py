@@ -16,7 +16,7 @@ from bayesreg.linalg.least_squares import least_squares
 from bayesreg.priors.base import Columns, Prior
 from bayesreg.results.base import PosteriorResults
 from bayesreg.results.likelihood import loglike
-from bayesreg.results.views import PriorView
+from bayesreg.results.prior_view import PriorView
 
 
 class DesignModel(ABC):

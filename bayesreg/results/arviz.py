@@ -18,7 +18,8 @@ from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.likelihoods.base import Likelihood, Pointwise
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Sample
-from bayesreg.results.views import PosteriorView, PriorView, View
+from bayesreg.results.prior_view import PriorView
+from bayesreg.results.views import PosteriorView, View
 
 _CHAINS = 4  # independent draws are cut into chains, since R-hat needs several
 _MOST_CELLS = 10**8  # draws times rows: 0.8 GB for each of two groups

@@ -35,10 +35,11 @@ from bayesreg.results.loo import LooResults, leave_one_out
 from bayesreg.results.margins.effects import MarginalEffects, margins
 from bayesreg.results.model import Model
 from bayesreg.results.prediction import PredictionResults, per_row
+from bayesreg.results.prior_view import PriorView
 from bayesreg.results.questions import Probability
 from bayesreg.results.sensitivity import SCALES, sensitivity
 from bayesreg.results.shading import of_kind
-from bayesreg.results.views import PosteriorView, PriorView, columns
+from bayesreg.results.views import PosteriorView, columns
 
 if TYPE_CHECKING:
     from bayesreg.report.tables import Summary

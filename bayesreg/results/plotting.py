@@ -18,9 +18,10 @@ from bayesreg.results.labels import legend_labels
 from bayesreg.results.likelihood import add_likelihood
 from bayesreg.results.model import Fit
 from bayesreg.results.ols import ols_estimate, ols_table
+from bayesreg.results.prior_view import PriorView
 from bayesreg.results.questions import Questions
 from bayesreg.results.shading import add_shade, shaded_parameter
-from bayesreg.results.views import PosteriorView, PriorView
+from bayesreg.results.views import PosteriorView
 
 
 def density_subplots(

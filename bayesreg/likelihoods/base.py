@@ -33,6 +33,8 @@ class Likelihood(ABC):
     medians = False
     #: Whether it stands for an average over subsets of the design's columns.
     averaged = False
+    #: Whether a draw of the parameters settles all that rows share, so each is simulated alone.
+    independent_rows = False
     cov_type = "nonrobust"
     #: Under `cov_type`, unrestricted least squares with its sandwich covariance.
     full_sandwich: Sandwich | None = None

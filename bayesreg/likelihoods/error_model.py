@@ -16,6 +16,7 @@ import pandas as pd
 from bayesreg._util.arrays import Array
 from bayesreg.design import Design, ExtraColumns, Rows
 from bayesreg.distributions.tails import log_t_pdf
+from bayesreg.distributions.variates import student_t
 from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.propriety import check_proper
@@ -106,13 +107,13 @@ class ErrorModel(Value, LinearLikelihood):
 class IndependentErrors(ErrorModel):
     """An error model whose rows are independent, so that `conditional` describes them fully."""
 
+    independent_rows = True
+
     def simulate(
         self, rows: Rows, sample: Sample, rng: np.random.Generator, *, fitted: bool
     ) -> Array:
         loc, scale, df = self._given(rows, sample, fitted)
-        normal = np.all(np.isinf(df))
-        errors = rng.standard_normal(loc.shape) if normal else rng.standard_t(df, loc.shape)
-        return loc + scale * errors
+        return loc + scale * student_t(df, loc.shape, rng)
 
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, m) values of log p(yᵢ | parameters)."""

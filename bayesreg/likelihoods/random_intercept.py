@@ -247,8 +247,8 @@ class RandomIntercept(ErrorModel):
         variance = 1 / (1 / self._tau2(sample.parameters) + self._totals[groups])
         sums = self._residual_sums(sample, groups)
         effects = rng.normal(variance * sums, sigma * np.sqrt(variance))
-        mean = sample.beta @ rows.X.T + effects[:, member]
-        return np.asarray(rng.normal(mean, sigma / np.sqrt(row_weights(rows))))
+        mean = sample.beta @ rows.X.T + effects.take(member, axis=1)
+        return np.asarray(mean + sigma / np.sqrt(row_weights(rows)) * rng.standard_normal(mean.shape))
 
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, m) values of log p(yᵢ | the other rows of its group, parameters)."""

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ import pandas as pd
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.progress import Progress, progress_bar
-from bayesreg._util.tolerances import BLOCK
+from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.design import Design, Rows
 from bayesreg.exceptions import BayesRegError, PriorError
 from bayesreg.likelihoods.base import Likelihood, Pointwise
-from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Sample
 from bayesreg.results.prior_view import PriorView
 from bayesreg.results.views import PosteriorView, View
@@ -49,8 +47,7 @@ def data_tree(posterior: PosteriorView, prior: PriorView, pointwise: bool) -> An
     if pointwise and before is not None and problem.likelihood.design.absorbed is None:
         unseen = problem.likelihood.before_data()
         rows = unseen.design.rows()
-        simulate = partial(unseen.simulate, rng=rng, fitted=True)
-        simulated = _at_each_draw(unseen, simulate, rows, before, progress)[None]
+        simulated = _replicates(unseen, rows, before, rng, progress)[None]
         tree.update(_row_tree(unseen.design, rows, {"prior_predictive": simulated}))
     return tree
 
@@ -76,37 +73,37 @@ def _by_row(
             "alone and fit.loo() for leave-one-out, or fit with fewer draws."
         )
     rows, shape = design.rows(), (sample.chains, -1, n)
-    simulate = partial(likelihood.simulate, rng=rng, fitted=True)
-    replicated = _at_each_draw(likelihood, simulate, rows, sample, progress)
+    replicated = _replicates(likelihood, rows, sample, rng, progress)
     groups = {"observed_data": rows.y, "posterior_predictive": replicated.reshape(shape)}
     if isinstance(likelihood, Pointwise):
-        values = _at_each_draw(likelihood, likelihood.log_likelihood, rows, sample, progress)
+        values = _in_blocks(likelihood.log_likelihood, rows, sample, progress, by_rows=True)
         if not np.isnan(values).any():
             groups["log_likelihood"] = values.reshape(shape)
     return _row_tree(design, rows, groups)
 
 
-def _at_each_draw(
-    likelihood: Likelihood,
-    function: Callable[..., Array],
-    rows: Rows,
-    sample: Sample,
-    progress: Progress,
+def _replicates(
+    likelihood: Likelihood, rows: Rows, sample: Sample, rng: np.random.Generator, progress: Progress
 ) -> Array:
-    """The (draws, n) values of a function of `rows` and `sample`, in blocks to spare memory."""
+    simulate = partial(likelihood.simulate, rng=rng, fitted=True)
+    return _in_blocks(simulate, rows, sample, progress, by_rows=likelihood.independent_rows)
+
+
+def _in_blocks(
+    function: Callable[..., Array], rows: Rows, sample: Sample, progress: Progress, *, by_rows: bool
+) -> Array:
+    """The (draws, n) values of a function, a few rows or a few draws at a time to spare memory."""
     S, n = len(sample.beta), len(rows.y)
-    # A limited response goes by rows, since any random effects are kept for the whole sample.
-    height, width = max(BLOCK // n, _FEWEST_DRAWS), n
-    if by_rows := isinstance(likelihood, OutcomeLikelihood):
-        height, width = S, max(BLOCK // S, 1)
-    values = np.empty((S, n), order="F" if by_rows else "C")
+    values = np.empty((n, S) if by_rows else (S, n))
+    step = max(SMALL_BLOCK // S, 1) if by_rows else max(BLOCK // n, _FEWEST_DRAWS)
     with progress_bar(progress, "Simulating", values.size, "value") as tick:
-        for i, j in product(range(0, S, height), range(0, n, width)):
-            draws, part = slice(i, i + height), slice(j, j + width)
-            some = rows.take(part) if by_rows else rows
-            values[draws, part] = function(rows=some, sample=sample.take(draws))
-            tick(values[draws, part].size)
-    return values
+        for at in (slice(start, start + step) for start in range(0, len(values), step)):
+            if by_rows:
+                values[at] = function(rows=rows.take(at), sample=sample).T
+            else:
+                values[at] = function(rows=rows, sample=sample.take(at))
+            tick(values[at].size)
+    return values.T if by_rows else values
 
 
 def _row_tree(design: Design, rows: Rows, groups: dict[str, Array]) -> Any:

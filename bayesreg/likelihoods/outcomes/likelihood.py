@@ -49,6 +49,7 @@ class OutcomeLikelihood(Likelihood):
     outcome: Family
     which: Hashable = "mean"
     kept: Rows | None = None  # the design's rows, if they are few: reading costs as much as fitting
+    independent_rows = True
 
     def rows(self) -> Rows:
         """The design's rows, once each."""

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array
+from bayesreg.distributions import variates
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.positive import InverseGammaMixture
 from bayesreg.inference.contributions import Contributions
@@ -182,5 +183,7 @@ class NegativeBinomial(Poisson):
         return np.where(y < 0, 0.0, special.betainc(1 / values["alpha"], np.floor(y) + 1, p))
 
     def draw(self, eta: Array, values: Values, rng: np.random.Generator) -> Array:
-        factors = rng.gamma(1 / values["alpha"], values["alpha"], eta.shape)
-        return super().draw(eta + np.log(factors), values, rng)
+        factors = variates.gamma(1 / values["alpha"][:, 0], eta.shape[1], rng).T
+        factors *= values["alpha"]
+        factors *= np.exp(eta)
+        return variates.poisson(factors, rng)

@@ -10,11 +10,10 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array, Mask
+from bayesreg.distributions import variates
 from bayesreg.inference.contributions import Contributions
 from bayesreg.likelihoods.outcomes.family import Family, Observations, Values, index
 from bayesreg.likelihoods.outcomes.stirling import remainder
-
-_LARGEST_MEAN = 1e18  # that NumPy can draw a count from
 
 
 class PoissonRows(Contributions):
@@ -86,5 +85,4 @@ class Poisson(Family):
         return np.where(y < 0, 0.0, special.gammaincc(np.floor(y) + 1, np.exp(eta)))
 
     def draw(self, eta: Array, values: Values, rng: np.random.Generator) -> Array:
-        mean = np.exp(eta)
-        return np.where(mean < _LARGEST_MEAN, rng.poisson(np.fmin(mean, _LARGEST_MEAN)), mean)
+        return variates.poisson(np.exp(eta), rng)

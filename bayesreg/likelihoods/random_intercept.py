@@ -248,7 +248,9 @@ class RandomIntercept(ErrorModel):
         sums = self._residual_sums(sample, groups)
         effects = rng.normal(variance * sums, sigma * np.sqrt(variance))
         mean = sample.beta @ rows.X.T + effects.take(member, axis=1)
-        return np.asarray(mean + sigma / np.sqrt(row_weights(rows)) * rng.standard_normal(mean.shape))
+        return np.asarray(
+            mean + sigma / np.sqrt(row_weights(rows)) * rng.standard_normal(mean.shape)
+        )
 
     def log_likelihood(self, sample: Sample, rows: Rows) -> Array:
         """(S, m) values of log p(yᵢ | the other rows of its group, parameters)."""

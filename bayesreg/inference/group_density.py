@@ -17,16 +17,19 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import warn
 from bayesreg.inference.contributions import IndexDensity
-from bayesreg.inference.group_integrals import SEARCHING, Groups
-from bayesreg.inference.lone_groups import in_runs
+from bayesreg.inference.group_integrals import SEARCHING, TRAPEZOID, Groups
+from bayesreg.inference.lone_groups import split_off_lone
 from bayesreg.inference.mcmc.density import Density, covariance_root, newton, rounding_bias
 from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.inference.small_groups import SmallGroups
 
 ROWS = 1024  # in a run of groups
-_NODES = (3, 5, 8, 12, 18, 27, 40, 60, 90, 140, 210, 320, 480, 720, 1100, 1700)
+_NODES = (3, 5, 8, 12, 18, 24, 33, 45, 64, 90, 140, 210, 320, 480, 720)
 _TOLERANCE = 0.01  # of the whole log likelihood, three sds from the mode
 _UNSEEN = 0.2  # of a rule's error, which the next finer rule may share
-_MARGIN, _FINER = 1.15, 5  # beyond that many times the τ tried, a rule has so many times the nodes
+_MARGIN, _FINER = 1.15, 3  # beyond that many times the τ tried, a rule has so many times the nodes
+_ALIKE = 1.45  # the most by which the sizes in a run of small groups differ
+_MANY_ROWS, _MANY_NODES = 150, 8  # from which such a run is worth making
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
 
@@ -39,12 +42,12 @@ class GroupDensity(Density):
     noise: float  # c
     prior_mean: float  # of τ
     latent_sd: float = np.inf  # κ
-    bias: float = 0.0  # of the quadrature at the mode
+    bias: float = 0.0  # of single precision
     checked: float = np.inf  # the largest τ at which the runs' rules were tried
 
     @property
     def terms_held(self) -> int:
-        return sum(run.nodes * len(run.signs) for run in self.runs)
+        return sum(min(run.nodes, _MANY_NODES) * len(run.signs) for run in self.runs)
 
     def tau(self, points: Array) -> Array:
         return np.asarray(self.noise * np.sinh(points[:, -1]) ** 2)
@@ -76,12 +79,14 @@ class GroupDensity(Density):
         """A rule's error grows quickly with τ, so the few points far out get finer rules."""
         values, far = np.empty(len(tau)), tau > self.checked
         if not far.all():
-            each = (run.log_likelihood(rest[~far], tau[~far]) for run in self.runs)
-            values[~far] = sum(each) - self.bias
+            values[~far] = sum(run.log_likelihood(rest[~far], tau[~far]) for run in self.runs)
         if far.any():
-            finer = (replace(run, nodes=min(_FINER * run.nodes, _NODES[-1])) for run in self.runs)
+            finer = (
+                replace(run, nodes=max(_FINER * run.nodes, TRAPEZOID), biases=0 * run.biases)
+                for run in self.runs
+            )
             values[far] = sum(run.log_likelihood(rest[far], tau[far]) for run in finer)
-        return values
+        return values - self.bias
 
     @np.errstate(all="ignore")
     def gradient(self, points: Array) -> Array:
@@ -124,19 +129,18 @@ class GroupDensity(Density):
         quick = replace(self, runs=[run.in_single() for run in self.runs])
         if (bias := rounding_bias(quick, self, mode)) is None:
             return self
-        return replace(quick, bias=self.bias + bias)
+        return replace(quick, bias=bias)
 
     @np.errstate(all="ignore")
-    def refined(self, groups: Groups, mode: Mode) -> tuple["GroupDensity", float]:
+    def refined(self, groups: Groups, mode: Mode, each: float) -> tuple["GroupDensity", float]:
         """Give each group as many nodes as it needs around a mode. Also return the error left.
 
-        An error that is the same at every point does no harm, and is subtracted.
+        `each` is a group's allowance. An error that is the same at every point is subtracted.
         """
         points = _trials(mode)
         points = points[self._inside(points)]
         rest, tau, runs = self.coefficients(points), self.tau(points), []
-        groups, each = groups.expanded_at(rest[:1], tau[:1]), _TOLERANCE / len(groups.sizes)
-        left = bias = 0.0
+        groups, left = groups.expanded_at(rest[:1], tau[:1]), 0.0
         for nodes, more in pairwise(_NODES):
             values, finer = (
                 replace(groups, nodes=count).log_integrals(rest, tau)
@@ -149,19 +153,24 @@ class GroupDensity(Density):
             within = np.cumsum(errors[order]) < each * np.arange(1, len(order) + 1)
             enough, others = np.split(order, [len(order) if more == _NODES[-1] else within.sum()])
             if len(enough):
-                enough = enough[np.argsort(groups.sizes[enough], kind="stable")]
-                runs += in_runs(replace(groups.take(enough), nodes=nodes), rest[:1], ROWS)
-                left, bias = left + errors[enough].sum(), bias + gaps[0, enough].sum()
+                runs += _in_runs(
+                    replace(groups, nodes=nodes, biases=gaps[0]).take(np.sort(enough)), each
+                )
+                left += errors[enough].sum()
             if not len(others):
                 break
             groups = groups.take(others)
-        return replace(self, runs=runs, bias=bias, checked=tau.max() * _MARGIN), left
+        return replace(self, runs=runs, checked=tau.max() * _MARGIN), left
 
     def at_mode(self, groups: Groups, start: Array) -> tuple["GroupDensity", Mode]:
         """Find the mode and the numbers of nodes, each of which depends on the other."""
-        density, mode = self, newton(self, start)
+        each = _TOLERANCE / len(groups.sizes)
+        lone, groups = split_off_lone(groups, start[None, :-1])
+        density = replace(self, runs=[*lone, *groups.split(ROWS)])
+        mode = newton(density, start)
         for _ in range(5):
-            density, error = self.refined(groups, mode)
+            density, error = self.refined(groups, mode, each)
+            density = replace(density, runs=[*lone, *density.runs])
             before, mode = mode, newton(density, mode.centre)
             if mode.distances(before.centre[None])[0] < 0.25:
                 break
@@ -171,6 +180,21 @@ class GroupDensity(Density):
                 "so the upper tail of tau is unreliable."
             )
         return density, mode
+
+
+def _in_runs(groups: Groups, tolerance: float) -> list[Groups]:
+    """Runs of groups of like size, which keep their nodes from point to point where that pays."""
+    groups = groups.take(np.argsort(groups.sizes, kind="stable"))
+    classes = np.ceil(np.log(groups.sizes) / np.log(_ALIKE)).astype(int)
+    shared = (np.bincount(classes, groups.sizes)[classes] >= _MANY_ROWS) & (
+        groups.nodes >= _MANY_NODES
+    )
+    runs = groups.take(np.flatnonzero(~shared)).split(ROWS) if not shared.all() else []
+    for own in np.unique(classes[shared]):
+        runs += SmallGroups.of(groups.take(np.flatnonzero(classes == own)), tolerance).split(
+            2 * ROWS
+        )
+    return runs
 
 
 def _population_averaged(

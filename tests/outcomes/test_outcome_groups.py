@@ -92,7 +92,7 @@ def test_predictions_margins_and_bayes_factors(model):
     data = pd.DataFrame({"g": g, "x": x, "y": y if model == "negbin" else y > 1})
     fitter = getattr(br, f"bayes_{model}")
     fit = pickle.loads(pickle.dumps(fitter("y ~ x", data, "g", errors=BY_GROUP, draws=1000)))
-    assert "Gauss-Hermite" in str(fit.summary())
+    assert "adaptive quadrature" in str(fit.summary())
     assert fit.bayes_factor(fitter("y ~ x", data, "g")).log > 3
     assert fit.bayes_factor("x = 0").log > 0
     assert fit.predict().mean() == pytest.approx(data.y.mean(), rel=0.15)

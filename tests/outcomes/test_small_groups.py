@@ -1,4 +1,4 @@
-"""Binary responses in groups of one or two rows, against the posterior on a grid."""
+"""Groups of very few rows, against integrals on a grid."""
 
 from collections import Counter
 
@@ -9,6 +9,7 @@ from scipy import special, stats
 import bayesreg as br
 from bayesreg.likelihoods.outcomes import grouped
 
+LOG_CDFS = {"logit": special.log_expit, "probit": special.log_ndtr}
 ROWS, PAIRS = 700, 70
 RNG = np.random.default_rng(0)
 X = RNG.integers(-4, 5, ROWS) / 2
@@ -70,3 +71,68 @@ def test_the_derivatives_match_differences(monkeypatch):
     np.testing.assert_allclose(
         hessian, (density.gradient(up) - density.gradient(down)) / 2e-4, 0.01
     )
+
+
+def small_groups(model, tau):
+    """A fit to groups of one to five rows, and its rows' log likelihoods at any indices."""
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(270), np.repeat([1, 2, 4, 5], [150, 80, 20, 20]))
+    x = rng.normal(size=len(g))
+    eta = (1 + tau) * x / 2 + tau * rng.normal(size=270)[g]
+    if model in ("logit", "probit"):
+        y, log_cdf = 1 * (eta + rng.logistic(size=len(g)) > 0), LOG_CDFS[model]
+
+        def log_p(rows, eta, alpha):
+            return log_cdf((2 * y[rows, None] - 1) * eta)
+    else:
+        y = rng.poisson(np.exp(eta) * (rng.gamma(1, 1, len(g)) if model == "negbin" else 1))
+
+        def log_p(rows, eta, alpha):
+            if model == "poisson":
+                return stats.poisson.logpmf(y[rows, None], np.exp(eta))
+            return stats.nbinom.logpmf(y[rows, None], 1 / alpha, 1 / (1 + alpha * np.exp(eta)))
+
+    data, errors = {"y": y, "x": x, "g": g}, br.RandomIntercept("g")
+    return getattr(br, f"bayes_{model}")("y ~ x - 1", data, errors=errors, draws=400), data, log_p
+
+
+@pytest.mark.parametrize(
+    ("model", "tau"), [("logit", 9), ("probit", 5), ("poisson", 2), ("negbin", 1)]
+)
+@np.errstate(over="ignore", invalid="ignore")
+def test_the_integrals_and_the_effects_match_a_grid(model, tau, monkeypatch):
+    seen, sample = [], grouped.sample_density
+    monkeypatch.setattr(
+        grouped, "sample_density", lambda *a, **k: seen.extend(a) or sample(*a, **k)
+    )
+    fit, data, log_p = small_groups(model, tau)
+    density, (mode,), report = seen[:3]
+    points = mode.centre + np.random.default_rng(0).normal(size=(300, len(mode.root))) @ mode.root.T
+    draws, z = report(points), np.linspace(-7, 7, 1000)
+    rest, taus = density.coefficients(points), density.tau(points)
+    found = sum(run.log_likelihood(rest, taus) for run in density.near(mode).runs)
+    rows, expected = np.arange(len(data["y"])), []
+    for s in range(3):
+        eta = draws.beta[s] * data["x"][:, None] + taus[s] * z
+        alpha = draws.parameters.get("alpha", taus)[s]
+        logs = np.add.reduceat(log_p(rows, eta, alpha), np.unique(data["g"], True)[1]) - z**2 / 2
+        expected.append(special.logsumexp(logs, axis=1).sum())
+    others = density.prior.log_density(rest[:3])  # with the counts' own terms in alpha
+    if model == "negbin":
+        root = draws.parameters["alpha"][:3] ** 0.5
+        others -= np.log(root) - root
+    assert np.ptp(found[:3] + others - expected) < 0.005
+    # Each effect's place in its own distribution is uniform.
+    likelihood, weights = fit.solution.problem.likelihood, special.softmax(logs, axis=1)
+    effects = likelihood.effects(draws.take(np.full(200, 2)), np.arange(270)).T
+    cdfs = weights.cumsum(axis=1) - weights / 2
+    places = [np.interp(v, taus[2] * z, cdf) for v, cdf in zip(effects, cdfs, strict=True)]
+    assert stats.kstest(np.ravel(places), "uniform").pvalue > 0.001
+
+
+def test_a_dispersion_that_stands_in_for_tau_needs_no_hamiltonian_sampler():
+    rng = np.random.default_rng(0)
+    g = np.maximum(np.arange(600) // 2, np.arange(600) - 10)
+    y = rng.poisson(np.exp(rng.normal(size=600)[g]) * rng.gamma(2, 0.5, 600))
+    fit = br.bayes_negbin("y ~ 1", {"y": y, "g": g}, errors=br.RandomIntercept("g"), draws=400)
+    assert "independence Metropolis" in " ".join(str(fit.summary()).split())

@@ -9,6 +9,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -70,10 +71,10 @@ def sample_density(
         _, sample, checks = run(chains, report, simulation, thin=2)
         return Sampled(sample, if_mixed(checks, Known(*chains.log_integral())), INDEPENDENCE)
     (mode,), d = modes, len(modes[0].centre)
-    quick, middle = density.near(mode), towards_mean(density, mode)
+    quick, centred = density.near(mode), partial(towards_mean, density)
     scales = np.empty((0, d)) if scales is None else scales
-    if (parts := cover(density, mode, middle, scales)) is None:
-        parts, scales = (middle,), scales[:0]
+    if (parts := cover(quick, mode, centred, scales)) is None:
+        parts, scales = (centred(mode),), scales[:0]
     proposal = Proposal(parts, df=4 * d + 20)
     normal = skewed and _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
     if skewed:
@@ -95,6 +96,7 @@ def sample_density(
             enough = thinning or ess.min() >= simulation.draws / 4
         if enough and chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
+    middle = parts[0] if len(parts) == 1 else centred(mode)
     hamiltonian = Hamiltonian(quick, middle, chains.states, rng)
     points, sample, checks = run(hamiltonian, report, simulation)
     guess = Proposal((hamiltonian.mode,), proposal.df)

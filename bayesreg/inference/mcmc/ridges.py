@@ -5,6 +5,9 @@ proposal is a mixture along the posterior's ridge. Each part is Laplace's approx
 of the scale, with the mass that this gives.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
+
 import numpy as np
 
 from bayesreg._util.arrays import Array
@@ -14,22 +17,32 @@ from bayesreg.inference.mcmc.proposal import Mode
 _NEARLY_NORMAL = 0.25  # the log of a fall in the log density, over a normal's
 _SPACING, _WIDTH = 0.7, 0.6  # of the parts: in sds of the scale, and their own sd in spacings
 _REACH = 10.0  # they stop once their log mass has fallen this far, on each side
+_RIVALS = 0.3  # the negative correlation from which two scales share a ridge
 _MOST_PARTS, _MOST_STEPS = 150, 6
 
 
-def cover(density: Density, mode: Mode, middle: Mode, scales: Array) -> tuple[Mode, ...] | None:
+def cover(
+    density: Density, mode: Mode, towards_mean: Callable[[Mode], Mode], scales: Array
+) -> tuple[Mode, ...] | None:
     """The parts of the proposal. Each row of `scales` has the weights that give one scale.
 
-    `middle` is the mode moved towards the mean, which serves alone if every scale is nearly normal.
+    The mode, moved `towards_mean`, serves alone if every scale is nearly normal.
     None if a ridge cannot be followed.
     """
     if not (skewed := [a for a in scales if not _is_normal(density, mode, a)]):
-        return (middle,)
-    ridges, skew = [_ridge(density, mode, a) for a in skewed], middle.centre - mode.centre
-    if not all(ridges):
+        # A scale that also stretches the other parameters has its mean far from the mode.
+        middle = towards_mean(mode)
+        gaps = np.abs(scales @ (middle.centre - mode.centre))
+        if not (skewed := list(scales[gaps > np.linalg.norm(scales @ mode.root, axis=1)])):
+            return (middle,)
+    if len(scales) == 2:  # two that stand in for each other have one ridge, which may be bent
+        first, second = (a / np.linalg.norm(a @ mode.root) for a in scales)
+        if (first @ mode.root) @ (second @ mode.root) < -_RIVALS:
+            skewed = [first - second]
+    if not all(ridges := [_ridge(density, mode, a) for a in skewed]):
         return None
-    for a in skewed:
-        skew -= _along(mode.root, a) * (a @ skew) / np.linalg.norm(a @ mode.root)
+    across = reduce(partial(_narrowed, width=0), skewed, mode.root)
+    skew = towards_mean(mode._replace(root=across)).centre - mode.centre
     parts = [part._replace(centre=part.centre + skew) for part in ridges[0]]
     for a, ridge in zip(skewed[1:], ridges[1:], strict=True):  # it moves every part alike
         width = _SPACING * _WIDTH * np.linalg.norm(a @ mode.root)
@@ -77,18 +90,18 @@ def _ridge(density: Density, mode: Mode, a: Array) -> list[Mode]:
     others = np.linalg.qr(a[:, None], mode="complete").Q[:, 1:]
 
     def part_at(point: Array) -> Mode | None:
-        if density.log_density(point[None])[0] == -np.inf:
-            return Mode(point, mode.root, -np.inf)
-        for _ in range(_MOST_STEPS):  # of Newton's method
+        for steps in range(_MOST_STEPS):  # of Newton's method
+            if (height := density.log_density(point[None])[0]) == -np.inf:
+                return None if steps else Mode(point, mode.root, -np.inf)
             gradient, hessian = density.derivatives(point)
             if not np.isfinite(hessian).all():
                 break
             inner = covariance_root(others.T @ hessian @ others)
             root = others @ inner
             point = point + root @ (gradient @ root)
-            if np.linalg.norm(gradient @ root) < 1:
+            if (length := np.linalg.norm(gradient @ root)) < 1:
                 onward = step + root @ (step @ hessian @ root)
-                log_mass = density.log_density(point[None])[0] + np.linalg.slogdet(inner)[1]
+                log_mass = height + length**2 / 2 + np.linalg.slogdet(inner)[1]
                 return Mode(point, np.column_stack([root, _WIDTH * onward]), log_mass)
         return None
 

@@ -100,7 +100,9 @@ class GroupedOutcome(OutcomeLikelihood):
             np.bincount(np.asarray(rows.groups)),
         )
         parabolas = np.zeros((part.indices.shape[1] + 1, len(sizes)))
-        groups = Groups(part, self._signs(data), sizes, np.arange(len(sizes)), parabolas)
+        groups = Groups(
+            part, self._signs(data), sizes, np.arange(len(sizes)), parabolas, parabolas[0]
+        )
         return groups, [other.compressed() for other in rest]
 
     @one_blas_thread()
@@ -118,7 +120,7 @@ class GroupedOutcome(OutcomeLikelihood):
         u = groups.part.at(start.centre[None])
         information = -groups.part.in_first_index(u)[1][0] @ groups.part.weights
         noise = min(float(information / len(groups.sizes)) ** -0.5, family.unit)
-        density = GroupDensity(groups.split(ROWS), prior, noise, family.unit)
+        density = GroupDensity([], prior, noise, family.unit)
         if family.kind == "binary" and groups.part.weights.sum() < _SMALL * len(groups.sizes):
             density = replace(density, latent_sd=_LATENT_SD * family.unit)
         first = np.append(start.centre, np.arcsinh(np.sqrt(family.unit / 2 / noise)))
@@ -133,7 +135,7 @@ class GroupedOutcome(OutcomeLikelihood):
         sample, evidence, method = sample_density(
             density, [mode], report, regression.simulation, scales=scales
         )
-        method += ", with the random intercepts integrated out by adaptive Gauss-Hermite quadrature"
+        method += ", with the random intercepts integrated out by adaptive quadrature"
         return Inference(Draws(sample), evidence, method)
 
     # The effects
@@ -154,7 +156,7 @@ class GroupedOutcome(OutcomeLikelihood):
         """(S, m) effects of these groups. The same draws always give the same effects."""
         tau = sample.parameters["tau"]
         seed, (codes, places) = zlib.crc32(tau.tobytes()), np.unique(groups, return_inverse=True)
-        values, known = np.empty((len(codes), len(tau))), self._known(codes)
+        values, known = np.empty((len(codes), len(tau)), np.float32), self._known(codes)
         firsts = np.array([run.codes[0] for run in self._runs])
         numbers = np.where(known, np.searchsorted(firsts, codes, "right") - 1, -1)
         needed = np.unique(numbers[known]).tolist()
@@ -169,13 +171,13 @@ class GroupedOutcome(OutcomeLikelihood):
         for j in np.flatnonzero(~known):
             rng = np.random.default_rng([seed, abs(int(codes[j])), int(codes[j] < 0), 1])
             values[j] = tau * (rng.permutation(_scores(len(tau))) if len(tau) > 1 else rng.normal())
-        return values[places].T
+        return values[places].astype(float).T
 
     def _of_run(self, number: int, sample: Sample, seed: int) -> Array:
         """The (groups, S) effects of one run of groups."""
         if (seed, number) not in self._drawn:
             tau, points = sample.parameters["tau"], self.outcome.working(sample)
-            run = self._runs[number].expanded_at(points[:1], tau[:1])
+            run = self._runs[number].expanded_at(points.mean(axis=0)[None], tau.mean()[None])
             drawn = run.draw(points, tau, np.random.default_rng([seed, number]))
             if sum(kept.size for kept in self._drawn.values()) > _MOST_KEPT:
                 self._drawn.popitem()

@@ -28,6 +28,11 @@ LEVELS = having(y=PANEL.x + PANEL["size"])
 TIED = having(y=PANEL.y.where(PANEL.index % 10 == 0, 0))
 SPLIT = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 5)), columns=[*"abcdy"])
 SPLIT = pd.concat([SPLIT.assign(y=SPLIT.y + 20), SPLIT.assign(y=-SPLIT.y - 20)], ignore_index=True)
+# Each of three dummies has a row of its own, and they share a row that disagrees with those.
+TANGLE = having(
+    **{name: PANEL.index.isin([0, row]) * 1.0 for row, name in enumerate("abc", 1)},
+    y=PANEL.y + 60 * (PANEL.index == 0),
+)
 LINED = having(y=PANEL.y.where(PANEL.index % 20 == 0, PANEL.x))
 THREE = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
 LONE = having(v=PANEL.firm == 0).astype({"v": float})
@@ -256,6 +261,12 @@ CASES = [
         "may have been missed",
         lambda: ols("y ~ .", SPLIT, errors=br.StudentT(0.5), draws=2000),
         lambda: ols("y ~ .", SPLIT, errors="t"),
+    ),
+    case(
+        "take turns at being the outliers",
+        lambda: ols("y ~ x + a + b + c", TANGLE, errors="t"),
+        lambda: ols("y ~ x", TANGLE, errors="t"),
+        lambda: ols("y ~ x + a + b + c", TANGLE, dict.fromkeys("abc", (0, 1)), errors="t"),
     ),
     case(
         "Add errors=RandomIntercept",

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayesreg as br
 from bayesreg.inference.mcmc.target import State
-from bayesreg.likelihoods.student.density import StudentDensity
+from bayesreg.likelihoods.student.density import StudentDensity, theta_of
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +67,20 @@ def test_rare_levels_whose_rows_disagree(df):
         assert fit.marginal(name).cdf(mu) == pytest.approx(mass.cumsum() - mass / 2, abs=0.045)
 
 
+def test_a_row_of_high_leverage_can_give_way_to_an_outlier_of_less():
+    """Each column has two rows, which agree on its coefficient no better than 0 and ±1,000."""
+    signs, n = [1, -1, 1, -1], 100
+    X, y = np.zeros((n, 4)), np.random.default_rng(0).standard_t(2, n)
+    for j, sign in enumerate(signs):
+        X[2 * j : 2 * j + 2, j], y[2 * j : 2 * j + 2] = [1, 0.4], [0, 400 * sign]
+    fit = br.bayes_ols(
+        "y ~ 0 + .", pd.DataFrame(X).add_prefix("x").assign(y=y), errors=br.StudentT(2)
+    )
+    odds = 0.4**3 / 0.4  # the tails fall as a cube, and the second mode is wider
+    for j, sign in enumerate(signs):
+        assert fit.prob(f"{sign} * x{j} > 500") == pytest.approx(odds / (1 + odds), abs=0.035)
+
+
 @pytest.mark.parametrize("gap", [1e5, 1e9])
 def test_a_second_mode_counts_however_far_it_is(gap):
     fit = br.bayes_ols("y ~ g", levels([0, gap]), errors="t")
@@ -90,7 +104,7 @@ def test_the_expansion_over_many_rows_is_the_t_density(df):
 
     def states(count, spread):
         z = spread * rng.normal(size=(count, 5))
-        theta = (np.log(3) + z[:, :1] / 20)[:, : int(df is None)]
+        theta = (theta_of(3) + z[:, :1] / 20)[:, : int(df is None)]
         u = z[:, 2:] @ np.linalg.inv(np.linalg.qr(X, "r")).T
         return State(theta, z[:, :0], np.exp(z[:, 1:2] / 50), u, z[:, :0])
 

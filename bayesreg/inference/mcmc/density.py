@@ -15,8 +15,10 @@ _CONVERGED = 1e-10  # the squared length of Newton's step, in sds
 _ROUNDING = 1e-14  # of a log density, or of a curvature beside the largest
 _MOST_STEPS, _MOST_HALVINGS = 200, 60
 _ROWS = 1024  # that are summed in single precision
-_TOLERANCE = 2e-3  # of a log density in single precision, so of any probability's relative error
-_TRIALS = 6
+#: The largest sd of the error in a quick form of a log density, so of any probability's relative
+#: error. No posterior mean is then off by more than this many posterior sds.
+_TOLERANCE = 2e-3
+TRIALS = 24  # points at which that is tried
 
 
 class Density(ABC):
@@ -57,6 +59,10 @@ class Density(ABC):
         """The same density, in a form that is quicker to evaluate around its mode."""
         return self
 
+    def rough(self, mode: Mode) -> "Density":
+        """A much quicker density that is close enough to steer by, or else this one."""
+        return self
+
     def probes(self, mode: Mode) -> Array:
         """(m, d) weights of the linear combinations whose tails are likeliest not to be normal."""
         return np.eye(len(mode.centre))
@@ -77,15 +83,24 @@ def blocks(
             yield slice(start, start + step), slice(first, first + height)
 
 
+def trial_points(mode: Mode) -> Array:
+    """The mode, and then points that are spread as the posterior is."""
+    z = np.random.default_rng(0).standard_normal((TRIALS, len(mode.centre)))
+    z[0] = 0
+    return np.asarray(mode.centre + z @ mode.root.T)
+
+
+def tolerable_bias(errors: Array) -> float | None:
+    """The mean of a quick log density's errors, or None unless they are all but constant."""
+    enough = len(errors) > TRIALS // 4
+    return float(errors.mean()) if enough and errors.std() < _TOLERANCE else None
+
+
 def rounding_bias(rounded: Density, exact: Density, mode: Mode) -> float | None:
-    """The mean error of a log density around its mode; None if the error varies too much."""
-    z = np.random.default_rng(0).standard_normal((_TRIALS, len(mode.centre)))
-    points = mode.centre + np.vstack([0 * z[0], z, -z]) @ mode.root.T
-    values = exact.log_density(points)
-    errors = (rounded.log_density(points) - values)[values > values[0] - 20 - len(mode.centre)]
-    return (
-        float(errors.mean()) if len(errors) > _TRIALS // 2 and errors.std() < _TOLERANCE else None
-    )
+    """`tolerable_bias` around a mode, leaving out points that are far out in the tails."""
+    values = exact.log_density(points := trial_points(mode))
+    plausible = values > values[0] - 20 - len(mode.centre)
+    return tolerable_bias((rounded.log_density(points) - values)[plausible])
 
 
 def differences(f: Callable[[Array], Array | float], points: Array) -> Array:

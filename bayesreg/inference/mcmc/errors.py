@@ -12,13 +12,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from bayesreg._util.arrays import Array, single
-from bayesreg.inference.mcmc.density import blocks
+from bayesreg.inference.mcmc.density import blocks, tolerable_bias
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import State
-
-TRIALS = 24  # states at which a quicker form of a density is compared with the exact one
-#: The largest sd of the error in its log. No posterior mean is then off by this many posterior sds.
-_TOLERANCE = 0.004
 
 
 @dataclass(frozen=True)
@@ -61,9 +57,13 @@ class ErrorDensity(ABC):
         """
         exact = self.at(trials)
         for quick in self._approximations(trials):
-            if (errors := quick.at(trials) - exact).std() < _TOLERANCE:
-                return quick, float(errors.mean())
+            if (bias := tolerable_bias(quick.at(trials) - exact)) is not None:
+                return quick, bias
         return self, 0.0
+
+    def rough(self, trials: State) -> Self:
+        """A much quicker form that is roughly right at these states, or else this one."""
+        return self
 
     def _approximations(self, trials: State) -> Iterator[Self]:
         """Single precision, which holds the residuals at the centre and the changes from them."""

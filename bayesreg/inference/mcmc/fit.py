@@ -183,7 +183,7 @@ def _draw(
     if proposal is None:
         start = target.dispersed(CHAINS, rng)
     else:
-        quick = Independence(target, proposal, rng)
+        quick = Independence(target.near(proposal), proposal, rng)
         start = target.split(quick.states.copy())
         target.check(start)
         if quick.efficiency > target.least_efficiency:

@@ -45,21 +45,30 @@ def _stein_moments(z: Array, remainders: Array) -> Mode | None:
 
 
 class Hamiltonian(Kernel):
-    """HMC on 32 chains at once. The warm-up tunes the step and the normal part, `mode`."""
+    """HMC on 32 chains at once. The warm-up tunes the step and the normal part, `mode`.
+
+    A rough form of the density steers the paths, and serves the warm-up. The density itself then
+    decides which paths to accept, so the draws are exact.
+    """
 
     most_thinning = 32
 
     def __init__(
         self, density: Density, mode: Mode, starts: Array, rng: np.random.Generator
     ) -> None:
-        self._density, self.mode, self._rng, self._step = density, mode, rng, _PATH / 3
+        self.mode, self._rng, self._step = mode, rng, _PATH / 3
+        self._density = self._guide = density.rough(mode)
         self._points = np.repeat(starts, COPIES, axis=0)
-        self._values, gradients = density.log_density_and_gradient(self._points)
+        self._values, gradients = self._guide.log_density_and_gradient(self._points)
         self._whiten(gradients)
         for number in range(1, _MOST_ROUNDS + 1):
             if self._refit(*self._tune()) < _SETTLED and number >= _FEWEST_ROUNDS:
                 break
         self._tune()
+        if self._guide is not density:
+            self._density, self._values = density, density.log_density(self._points)
+            for _ in range(_ROUND):
+                self._move()
 
     def _whiten(self, gradients: Array) -> None:
         """Express the chains' state in the coordinates of the normal part."""
@@ -104,9 +113,11 @@ class Hamiltonian(Kernel):
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
             points = centre + z @ root.T
             if left:
-                gradients = self._density.gradient(points)
-            else:
+                gradients = self._guide.gradient(points)
+            elif self._guide is self._density:
                 values, gradients = self._density.log_density_and_gradient(points)
+            else:
+                values, gradients = self._density.log_density(points), self._guide.gradient(points)
             remainder = gradients @ root + z
             momentum += (step if left else step / 2) * remainder
         gain = values - np.einsum("ij,ij->i", momentum, momentum) / 2 - before

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import BLOCK, SINGULAR
-from bayesreg.inference.mcmc.density import Density, differences, newton
-from bayesreg.inference.mcmc.errors import TRIALS, ErrorDensity
+from bayesreg.inference.mcmc.density import Density, differences, newton, trial_points
+from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.gaussian import Tall
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
@@ -156,12 +156,16 @@ class Joint(Density):
     def probes(self, mode: Mode) -> Array:
         return super().probes(mode)[self.errors.size if self.errors.skewed else 0 :]
 
-    def near(self, mode: Mode) -> "Joint":
-        z, quick = np.random.default_rng(0).standard_normal((TRIALS, len(mode.centre))), copy(self)
-        z[0] = 0
-        quick.errors, bias = self.errors.near(self.state(mode.centre + z @ mode.root.T))
+    def near(self, mode: Mode, *others: Mode) -> "Joint":
+        trials, quick = np.vstack([trial_points(each) for each in (mode, *others)]), copy(self)
+        quick.errors, bias = self.errors.near(self.state(trials))
         quick._constant -= bias
         return quick
+
+    def rough(self, mode: Mode) -> "Joint":
+        rough = copy(self)
+        rough.errors = self.errors.rough(self.state(trial_points(mode)))
+        return self if rough.errors is self.errors else rough
 
     def leverage(self) -> Array:
         """Each row's x′(X′WX)⁻¹x, for the reference's weights W."""

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesreg._util.arrays import Array
+from bayesreg.inference.mcmc.density import TRIALS
 from bayesreg.inference.mcmc.driver import Tick, end_to_end
-from bayesreg.inference.mcmc.errors import TRIALS, ErrorDensity, log_prior
+from bayesreg.inference.mcmc.errors import ErrorDensity, log_prior
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.jumps import Jump, jump

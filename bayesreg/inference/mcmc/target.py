@@ -8,7 +8,7 @@ import numpy as np
 from bayesreg._util.arrays import Array
 from bayesreg._util.tolerances import BLOCK, SMALL_BLOCK
 from bayesreg.inference.mcmc.gaussian import System
-from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
+from bayesreg.inference.mcmc.proposal import Mode, Proposal, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.whitening import ErrorCovariance
 
@@ -116,6 +116,10 @@ class Target:
 
     def log_density(self, points: Array) -> Array:
         return self.evaluate(points, None)[0]
+
+    def near(self, proposal: Proposal) -> "Target":
+        """The same target, in a form that is quicker to evaluate where these proposals fall."""
+        return self
 
     def scale_starts(self) -> Array:
         """Values of t at which the data prevail, and at which the prior does."""

@@ -9,18 +9,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg, special
 
-from bayesreg._util.arrays import Array, row_sums
-from bayesreg._util.tolerances import SMALL_BLOCK
-from bayesreg.inference.mcmc.density import blocks, differences
+from bayesreg._util.arrays import Array
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import Whitened
-from bayesreg.likelihoods.student.expansion import Expansion, rows_to_keep
+from bayesreg.likelihoods.student.expansion import Expansion, sum_and_gradient, sum_of_logs
 from bayesreg.linalg.triangular import inverse, triangle_if_well_conditioned
 
 LEAST_DF = 2.0
 _NULL = 1e-10  # a column with no more of its length left is explained by the others
-_FACTORS = 8  # rows that share one log
+_FEWEST_ROWS = 2000  # for an expansion
+_ROUGH = 0.6  # the largest sd of the error in a log density that only steers
 
 
 class DfPrior(NamedTuple):
@@ -29,18 +28,32 @@ class DfPrior(NamedTuple):
     shape: float
     rate: float
 
-    def log_density(self, theta: Array) -> Array:
-        """That of θ = log(df − 2)."""
-        kernel = self.shape * (theta + np.log(self.rate)) - self.rate * np.exp(theta)
+    def log_density(self, logs: Array) -> Array:
+        """That of log(df − 2)."""
+        kernel = self.shape * (logs + np.log(self.rate)) - self.rate * np.exp(logs)
         return np.asarray(kernel - special.gammaln(self.shape))
 
 
 USUAL = DfPrior(2.0, 0.1)
 
 
+def theta_of(excess: float) -> float:
+    """The θ at which df − 2 is this."""
+    return 2 * math.asinh(2 * math.sqrt(excess))
+
+
+def excess_of(theta: Array) -> Array:
+    """df − 2, or NaN outside θ's support."""
+    return np.where(theta > 0, np.sinh(theta / 2) ** 2 / 4, np.nan)
+
+
 @dataclass(frozen=True)
 class StudentDensity(ErrorDensity):
-    """log p(θ) + Σ [c(df) − ½(df + 1) log(1 + eᵢ²/df)], with θ = log(df − 2) unless df is fixed."""
+    """log p(θ) + Σ [c(df) − ½(df + 1) log(1 + eᵢ²/df)].
+
+    Unless df is fixed, df − 2 = sinh²(θ/2)/4 with θ > 0. So θ is a log of a large df, and a square
+    root near 2, where a log would give the posterior a long tail.
+    """
 
     fixed_df: float | None
     df_prior: DfPrior = USUAL
@@ -54,11 +67,12 @@ class StudentDensity(ErrorDensity):
     def df(self, theta: Array) -> Array:
         """(J, 1) degrees of freedom."""
         if self.fixed_df is None:
-            return np.asarray(LEAST_DF + np.exp(theta))
+            return LEAST_DF + excess_of(theta)
         return np.full((len(theta), 1), self.fixed_df)
 
     def log_prior(self, theta: Array) -> Array:
-        return np.asarray(self.df_prior.log_density(theta).sum(axis=1))
+        logs = self.df_prior.log_density(np.log(excess_of(theta)))
+        return np.asarray((logs - np.log(np.tanh(abs(theta) / 2))).sum(axis=1))
 
     def weighted(self, weights: Array) -> Whitened:
         """The rows under each of (J, n) sets of weights."""
@@ -76,31 +90,23 @@ class StudentDensity(ErrorDensity):
 
     def _approximations(self, trials: State) -> Iterator[Self]:
         (quick,) = super()._approximations(trials)
-        if (kept := rows_to_keep(self.leverage)) is not None:
+        if len(self.columns.T) >= _FEWEST_ROWS:
             residuals = (self.columns[-1] - quick.origin @ self.columns[:-1]) / quick.unit
-            a = quick.multipliers(trials.u, np.log(trials.sigma2[:, 0]))
-            columns, a = np.vstack([self.columns[:-1], residuals]), a / self.df(trials.theta) ** 0.5
-            yield replace(quick, expansion=Expansion.around(columns, kept, a))
+            columns = np.vstack([self.columns[:-1], residuals])
+            if expansion := Expansion.around(columns, quick._points(trials), cubic=True):
+                yield replace(quick, expansion=expansion)
         yield quick
 
-    def _sum_of_logs(self, a: Array) -> Array:
-        """Σ log(1 + e²) at each point."""
-        total, n = np.zeros(len(a)), self.columns.shape[1]
-        if self.columns.itemsize < 8:  # logs are the main cost, so take one for several rows
-            points = np.ascontiguousarray(a.T, self.columns.dtype)
-            for which, rows in blocks(len(a), n, points.itemsize, SMALL_BLOCK):
-                e = self.columns[:, rows].T @ points[:, which]
-                terms, spare = np.add(np.square(e, out=e), 1, out=e), len(e) % _FACTORS
-                products = terms[spare:].reshape(_FACTORS, -1, e.shape[1]).prod(axis=0)
-                products[:1] *= terms[:spare].prod(axis=0)
-                logs = np.log(products if len(products) else terms)
-                total[which] += row_sums(logs.T)
-            if np.isfinite(total).all():  # else outliers made a product overflow
-                return total
-        total[:] = 0
-        for which, _, e in self.errors(a):
-            total[which] += row_sums(np.log1p(np.square(e, out=e), out=e))
-        return total
+    def rough(self, trials: State) -> Self:
+        if self.expansion or self.columns.itemsize == 8 or len(self.columns.T) < _FEWEST_ROWS:
+            return self
+        expansion = Expansion.around(self.columns.astype(float), self._points(trials), cubic=False)
+        rough = replace(self, expansion=expansion)
+        return rough if expansion and np.std(rough.at(trials) - self.at(trials)) < _ROUGH else self
+
+    def _points(self, state: State) -> Array:
+        """The multipliers that give e/√df."""
+        return self.multipliers(state.u, np.log(state.sigma2 * self.df(state.theta))[:, 0])
 
     def from_logs(self, total: Array, theta: Array) -> Array:
         """The log density, given Σ log(1 + e²/df)."""
@@ -111,38 +117,40 @@ class StudentDensity(ErrorDensity):
     def log_density(self, a: Array, theta: Array) -> Array:
         df = self.df(theta)
         a = a / np.sqrt(df)
-        if self.expansion is None:
-            return self.from_logs(self._sum_of_logs(a), theta) + self.rounding(a)
-        total = self.expansion(a)
+        total = self.expansion(a) if self.expansion else np.full(len(a), np.nan)
         if (far := np.isnan(total)).any():
-            total[far] = self._sum_of_logs(a[far]) - 2 * self.rounding(a[far]) / (df[far, 0] + 1)
+            a = a if far.all() else a[far]
+            total[far] = sum_of_logs(self.columns, a) - 2 * self.rounding(a) / (df[far, 0] + 1)
         return self.from_logs(total, theta)
 
     def gradient(self, a: Array, theta: Array) -> tuple[Array, Array]:
-        df, total, by_a = self.df(theta), np.zeros((len(a), 1)), np.zeros(a.shape)
-        for which, rows, e in self.errors(a / np.sqrt(df)):
-            squares = e * e
-            by_a[which] += np.divide(e, 1 + squares, out=e) @ self.columns[:, rows].T
-            total[which, 0] += row_sums(np.log1p(squares, out=squares))
-        by_a *= -(df + 1) / np.sqrt(df)
+        df = self.df(theta)
+        points, total, by_a = a / np.sqrt(df), np.full(len(a), np.nan), np.empty(a.shape)
+        if self.expansion:
+            total, by_a = self.expansion.with_gradient(points)
+        if (far := np.isnan(total)).any():
+            total[far], by_a[far] = sum_and_gradient(self.columns, points[far])
+        total, by_a = total[:, None], by_a * -(df + 1) / 2 / np.sqrt(df)
         constant = special.digamma((df + 1) / 2) - special.digamma(df / 2) - 1 / df
         by_df = (self.columns.shape[1] * constant - total - np.vecdot(by_a, a)[:, None] / df) / 2
-        return by_a, by_df * np.exp(theta) + differences(self.log_prior, theta)
+        excess, (shape, rate) = excess_of(theta), self.df_prior
+        by_log_excess = shape + (by_df - rate) * excess
+        return by_a, by_log_excess / np.tanh(theta / 2) - 1 / np.sinh(theta)
 
-    def scoring_step(self, theta: float, ratios: Array, total: float) -> tuple[float, float]:
-        """Fisher's scoring step: the next θ, and the change of log σ² that goes with it.
+    def scoring_step(self, df: float, ratios: Array, total: float) -> tuple[float, float]:
+        """Fisher's scoring step in log(df − 2): the next df, and the change of log σ² with it.
 
         `ratios` are e²/df, and `total` is Σ log(1 + those).
         """
-        n, excess, (shape, rate) = len(ratios), math.exp(theta), self.df_prior
-        df = LEAST_DF + excess
+        n, excess, (shape, rate) = len(ratios), df - LEAST_DF, self.df_prior
         by_log_sigma2 = ((df + 1) * np.sum(ratios / (1 + ratios)) - n) / 2
         by_df = (n * (special.digamma((df + 1) / 2) - special.digamma(df / 2)) - total) / 2
         slope = 2 / (df * (df + 1))  # of the best log σ² against df
         score = excess * (by_df + by_log_sigma2 * (1 / df + slope) - rate)
         information = 3 / 8 * n * (excess * slope) ** 2 + max(-score, shape)
-        theta += min(max((score + shape) / information, -1), 1)
-        return theta, 2 * math.log((1 + 1 / df) / (1 + 1 / (LEAST_DF + math.exp(theta))))
+        information = max(information, rate * excess)
+        new = LEAST_DF + excess * math.exp(min(max((score + shape) / information, -1), 1))
+        return new, 2 * math.log((1 + 1 / df) / (1 + 1 / new))
 
 
 def orthonormal(columns: Array, lengths: Array) -> tuple[Array, Array]:

@@ -96,6 +96,12 @@ class StudentT(IndependentErrors):
                 "The draws cover those that were found, but with so many coefficients others "
                 'may have been missed. Use errors="t", which learns df and keeps it above 2.'
             )
+        elif target.search.tangled:
+            warn(
+                "The posterior has many modes, in which rows of high leverage take turns at being "
+                "the outliers. The draws cover those that were found, but others may have been "
+                "missed. Drop the terms that rest on a few rows, or give them a tighter prior."
+            )
         if self.df is None or self.df > 2:
             return found
         assert isinstance(found.posterior, Draws)

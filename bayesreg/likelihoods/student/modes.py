@@ -5,33 +5,44 @@ rows are the outliers. A search from one start finds only one mode, so this one 
 
 1. It starts from all the rows, and from halves of them that a cluster of outliers cannot capture.
 2. If outliers are common, it starts from random sets of k rows (Rousseeuw and Leroy 1987).
-3. Where outliers hold much of the information on some coefficients, it fits each in turn.
+3. It ignores rows of high leverage and fits outliers, a row or a cluster of them at a time.
+
+The last two have many starts, so `screening` first picks those that lead somewhere new.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Mask
+from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.mcmc.errors import log_prior
 from bayesreg.inference.mcmc.gaussian import Gaussian, System
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import State
-from bayesreg.likelihoods.student.density import LEAST_DF, StudentDensity
+from bayesreg.likelihoods.student.density import LEAST_DF, StudentDensity, theta_of
+from bayesreg.likelihoods.student.screening import APART, Screen, differ
 
-_LIGHT, _HEAVY = 2.0, -0.5  # starting values of θ = log(df − 2)
+_LIGHT, _MIDDLING, _HEAVY = 9.4, 4.0, 2.6  # starting values of df
 _IGNORED = 1e-4  # the weight of a row that a start leaves out
+_FITTED, _DROPPED = 1e4, 1e-9  # weights, in the third stage
 _NEGLIGIBLE = 10  # a mode whose log mass is this far under the best one's is left out
 _COMMON, _RIVAL = 0.15, 0.3  # the outliers' share of all rows, and of some direction's information
+_HIGH_LEVERAGE = 0.15
+_BACKING = 0.04  # a row's share of the information on another's fit
 _SEARCHABLE = 4  # coefficients; with more, random rows seldom all come from one half of the data
 _LOG_LOCALS = np.arange(0.0, 60, 0.25)
+_SEEDS = 32  # that are worked on at once
+_MOST_RANDOM = 30  # coefficients; with more, so many random rows always hold outliers
+_MATERIAL, _TANGLED = 7, 3  # in log mass, and directions
 _CUTS = 3  # one cluster can hide behind another
 _STEP = 0.1  # of differences in t
-_MOST_STEPS, _MOST_RIVALS = 300, 12
+_MOST_STEPS, _MOST_BASES, _MOST_RIVALS = 300, 24, 12
+_GAIN = 0.3  # in log mass, that makes a mode the best one
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +62,14 @@ class Fit:
     def outliers(self) -> Mask:
         return self.residuals**2 > max(2 * self.df, 9) * self.state.sigma2.item()
 
-    def changed(self, residuals: Array) -> Mask:
-        """The rows whose residuals are not these: by a difference, or for outliers by a ratio."""
-        squares = self.residuals**2 + residuals**2 + 2 * min(self.df, 4) * self.state.sigma2.item()
-        return np.asarray((self.residuals - residuals) ** 2 > 0.05 * squares)
+    @property
+    def width(self) -> float:
+        """The squared size of a residual that starts to lose weight."""
+        return float(min(self.df, 4) * self.state.sigma2.item())
+
+    def changed(self, residuals: Array, share: float = 0.05) -> Mask:
+        """The rows whose residuals are not these."""
+        return differ(self.residuals, residuals, self.width, share)
 
     def resembles(self, residuals: Array) -> bool:
         """Whether these residuals change no row, or are those of a fit within one posterior sd."""
@@ -79,15 +94,18 @@ class Modes:
         self._least_sigma2 = 0.0 if scales.squares else 1e-26 * _median(errors.columns[-1] ** 2)
         self.fits: list[Fit] = []
         for t in starts:
-            self._climb(np.ones(self._n), t[None], _LIGHT)
-        if self._n > self._k + 1:
-            for rows in self._subsets():
+            self._climb(np.ones(self._n), t[None], _LIGHT, sharp=False)
+        searchable = self._k and self._n > self._k + 1
+        if searchable:
+            for rows in self._halves():
                 share = np.count_nonzero(rows) / self._n
                 self._climb(np.where(rows, 1 / share, _IGNORED), self._highest().state.t, _HEAVY)
+            self._start_at_random()
         started, self.best = list(self.fits), self._highest()
         self.rivals: list[tuple[Fit, Fit]] = []
-        if self._n > self._k + 1:
-            self._fit_outliers(np.any([fit.outliers for fit in started], axis=0))
+        if searchable:
+            self._change_rows()
+        self.tangled = self._tangled()
         for fit in sorted(started, key=lambda fit: -fit.log_mass)[:_MOST_RIVALS]:
             self._pair(fit)
 
@@ -97,6 +115,22 @@ class Modes:
         if self.best.df >= LEAST_DF or self._k <= _SEARCHABLE:
             return False
         return any(a.changed(b.residuals).mean() > 0.1 for a, b in self.rivals)
+
+    def _tangled(self) -> bool:
+        """Whether modes that share rows differ along so many directions that some may be missed.
+
+        The search is thorough along one direction, such as a dummy's, and for modes that are apart.
+        """
+        least = self.best.log_mass - _MATERIAL
+        material = [min(a.log_mass, b.log_mass) > least for a, b in self.rivals]
+        if self._k <= _SEARCHABLE or sum(material) < _TANGLED:
+            return False
+        changed = np.array([a.changed(b.residuals, APART) for a, b in self.rivals])
+        moves = (self._moves * changed)[material]
+        moves /= np.linalg.norm(moves, axis=1, keepdims=True).clip(1e-300)
+        linked = np.linalg.matrix_power(abs(moves) @ abs(moves).T > 0, len(moves))
+        groups = (moves[which] for which in np.unique(linked, axis=0) if which.any())
+        return any(np.linalg.matrix_rank(group, tol=0.3) >= _TANGLED for group in groups)
 
     def check(self, sigma2: Array) -> None:
         """Refuse a σ² that shows the posterior to be improper."""
@@ -115,9 +149,9 @@ class Modes:
         if not known and abs(fit.log_mass - self.best.log_mass) < self._negligible:
             self.rivals.append((self.best, fit))
 
-    def _subsets(self) -> Iterator[Mask]:
-        """The rows to start from, in the first two stages."""
-        columns, Q, n, k = self._errors.columns, self._errors.basis, self._n, self._k
+    def _halves(self) -> Iterator[Mask]:
+        """The rows to start from, in the first stage."""
+        columns, Q = self._errors.columns, self._errors.basis
         residuals = columns[-1] - (Q @ columns[-1]) @ Q
         residuals /= np.linalg.norm(residuals)
         yield _without_clusters(np.vstack([Q, residuals]))
@@ -128,45 +162,86 @@ class Modes:
         ):
             if (rows := values <= _median(values)).any():
                 yield rows
-        outliers = max(fit.outliers.mean() for fit in self.fits)
-        if k and (self.fits[0].df < LEAST_DF or outliers > _COMMON):
-            rng = np.random.default_rng(0)
-            for _ in range(int(np.clip(2e6 / (n * k), 8, 60))):
-                yield np.bincount(rng.choice(n, k, replace=False), minlength=n) > 0
 
-    def _fit_outliers(self, suspects: Mask) -> None:
-        """The third stage. Fit each suspect that the best fit ignores, and ignore the others."""
-        tried, count = np.zeros(self._n, dtype=bool), 0
-        Q = self._contested(suspects)
-        while count < 4 * len(Q) + 4:
-            best, leverage = self.best, np.where(suspects & ~tried, np.vecdot(Q.T, Q.T), 0)
-            if leverage.sum() < _RIVAL / 2:
+    def _start_at_random(self) -> None:
+        """The second stage."""
+        outliers, n, k = max(fit.outliers.mean() for fit in self.fits), self._n, self._k
+        if k > _MOST_RANDOM or (self.fits[0].df >= LEAST_DF and outliers <= _COMMON):
+            return
+        rng, best = np.random.default_rng(0), self._highest()
+        picks = (rng.choice(n, k, replace=False) for _ in range(int(np.clip(2e6 / (n * k), 8, 60))))
+        starts = (np.bincount(rows, minlength=n) * n / k + _IGNORED for rows in picks)
+        for residuals, sigma2 in self._screen(best, _HEAVY).departures(starts, self._sharp_scale):
+            if all(fit.changed(residuals, APART).any() for fit in self.fits):
+                self._resume(best, residuals, sigma2, _HEAVY)
+
+    def _change_rows(self) -> None:
+        """The third stage: from the best mode, and then around the rows that new modes change."""
+        waiting, tried = {self.best: np.ones(self._n, dtype=bool)}, [np.zeros(self._n)]
+        for number in range(_MOST_BASES):
+            if not waiting:
                 return
-            i, weights = leverage.argmax(), best.weights.copy()
-            weights[np.abs(Q[:, i] @ Q) > leverage[i] / 2] *= _IGNORED
-            weights[i] = 100 if best.outliers[i] else 0
-            fit = self._climb(weights, best.state.t, min(best.state.theta.sum(), _LIGHT))
-            tried[i], count = True, count + 1
-            tried |= fit.outliers != best.outliers
-            self._pair(fit)
-            if fit.log_mass > best.log_mass:
-                self.best, suspects = fit, suspects | fit.outliers
-                Q = self._contested(suspects)
-                if best.changed(fit.residuals).mean() > 1 / 2:  # all that was learnt is out of date
-                    tried[:] = False
+            rows = waiting.pop(base := max(waiting, key=lambda fit: fit.log_mass))
+            df = min(base.df, _MIDDLING)
+            for ends, sigma2 in self._departures(base, rows, df):
+                # In the other rows, keep what has been gained since.
+                best, own = self.best, base.changed(ends) | (rows if number else False)
+                ends = np.where(own, ends, best.residuals)
+                known = [best.residuals + move for move in (*tried, *self._moves, *-self._moves)]
+                if not all(differ(ends, each, best.width, APART).any() for each in known):
+                    continue
+                tried.append(ends - best.residuals)
+                count, fit = len(self.fits), self._resume(best, ends, sigma2, df)
+                self._pair(fit)
+                if len(self.fits) > count:
+                    waiting[fit] = best.changed(fit.residuals, APART)
+                if fit.log_mass > best.log_mass + _GAIN:
+                    self.best, tried = fit, tried[:1]
 
-    def _contested(self, outliers: Mask) -> Array:
-        """The rows' coordinates along the directions in which outliers hold much information."""
-        Q = self._errors.basis
-        shares, directions = np.linalg.eigh((own := Q[:, outliers]) @ own.T)
-        return np.asarray(directions[:, shares > _RIVAL].T @ Q)
+    @property
+    def _moves(self) -> Array:
+        """The change in the residuals between each pair of rivals."""
+        return np.reshape([b.residuals - a.residuals for a, b in self.rivals], (-1, self._n))
 
-    def _climb(self, weights: Array, t: Array, theta: float) -> Fit:
+    def _departures(self, fit: Fit, rows: Mask, df: float) -> Iterator[tuple[Array, float]]:
+        """Where the starts that fit or ignore any of these rows end, if not at this fit."""
+        Q, leverage = self._errors.basis, self._errors.leverage
+        suspects = np.any([each.outliers for each in self.fits], axis=0)
+        # Suspects can sway the directions in which they hold much of the information.
+        shares, directions = np.linalg.eigh((own := Q[:, suspects]) @ own.T)
+        contested = directions[:, shares > _RIVAL].T @ own
+        order = np.argsort(-np.vecdot(contested.T, contested.T))[: 4 * len(contested)]
+        high = np.flatnonzero(leverage > _HIGH_LEVERAGE)
+        seeds = np.r_[np.flatnonzero(suspects)[order], high[np.argsort(-leverage[high])]]
+        if len(seeds) or leverage[fit.outliers].max(initial=0) > _HIGH_LEVERAGE / 2:
+            screen = self._screen(fit, df)
+            clusters = _clusters(fit, screen.weights, Q, seeds[rows[seeds]])
+            yield from screen.departures(chain(clusters, _exchanges(fit, screen, leverage, rows)))
+
+    def _screen(self, fit: Fit, df: float) -> Screen:
+        """Screening around a fit, with this df unless df is fixed."""
+        scales, state, df = self._scales, fit.state, self._errors.fixed_df or df
+        sigma2 = state.sigma2.item() * ((1 + 1 / fit.df) / (1 + 1 / df)) ** 2
+
+        def precisions(u: Array) -> Array:
+            return np.asarray(
+                1 / (_best_locals(state._replace(u=u), scales) * scales.common(state.t))
+            )
+
+        residuals = np.append(fit.residuals, -state.u[0, : scales.p])
+        return Screen(self._errors.columns[:-1], residuals, sigma2, df, precisions)
+
+    def _resume(self, fit: Fit, residuals: Array, sigma2: float, df: float) -> Fit:
+        """Climb on from where screening around `fit` ended."""
+        df = self._errors.fixed_df or df
+        return self._climb((df + 1) / (df + residuals**2 / sigma2), fit.state.t, df, sharp=False)
+
+    def _climb(self, weights: Array, t: Array, df: float, *, sharp: bool = True) -> Fit:
         """Reweight until a mode is reached, or until it is plain that a known one will be."""
         errors, scales, k = self._errors, self._scales, self._k
         local, log_sigma2 = np.ones((1, scales.p)), math.nan
         last: tuple[State, Array] | None = None
-        df, sharp = errors.fixed_df or LEAST_DF + math.exp(theta), weights.min() < 1
+        df = errors.fixed_df or df
         for step in range(_MOST_STEPS):
             system = System(errors.weighted(weights[None]), local, scales.squares)
             gaussian, better = _scale_step(system, scales, t)
@@ -177,18 +252,19 @@ class Modes:
             if step:  # EM's step is too short for heavy tails
                 log_sigma2 += (plain - log_sigma2) * min(1 + 3 / df, 1.7)
             else:
-                log_sigma2 = self._sharp_scale(squares) if sharp else plain
+                log_sigma2 = math.log(self._sharp_scale(squares).item()) if sharp else plain
             sigma2 = np.exp(np.full((1, 1), log_sigma2))
             self.check(sigma2)
             t = t if scales.scaled else np.log(sigma2)
             if (known := self._known(residuals, log_sigma2, t)) is not None:
                 return known
-            state = State(np.full((1, errors.size), theta), t, sigma2, u[None], local)
+            theta = np.array([[theta_of(df - LEAST_DF)] if errors.size else []])
+            state = State(theta, t, sigma2, u[None], local)
             fitted_df, ratios = df, squares / (df * sigma2.item())
             total = np.log1p(ratios).sum(keepdims=True)
             if errors.size:
-                theta, shift = errors.scoring_step(theta, ratios, total.item())
-                df, log_sigma2 = LEAST_DF + math.exp(theta), log_sigma2 + shift
+                df, shift = errors.scoring_step(df, ratios, total.item())
+                log_sigma2 += shift
             earlier, weights = weights, (df + 1) / (df + squares * np.exp(-log_sigma2))
             move = max(np.abs(weights - earlier).max(), np.abs(better - t).sum())
             # The height is dear, and is needed only as the climb ends.
@@ -210,11 +286,11 @@ class Modes:
             (self._errors.from_logs(total, state.theta) + log_prior(state, self._scales))[0]
         )
 
-    def _sharp_scale(self, squares: Array) -> float:
-        """A log σ² that suits the best-fitted third of the rows, whatever the others do."""
+    def _sharp_scale(self, squares: Array) -> Array:
+        """A σ² that suits the best-fitted third of the rows, whatever the others do."""
         rank = self._k + (self._n - self._k) // 5
         least = 1e-4 * min(fit.state.sigma2.item() for fit in self.fits)  # lest residuals tie at 0
-        return math.log(max(6 * np.partition(squares, rank)[rank], least))
+        return np.asarray(6 * np.partition(squares, rank)[..., [rank]]).clip(least)
 
     def _known(self, residuals: Array, log_sigma2: float, t: Array) -> Fit | None:
         for fit in self.fits:
@@ -222,6 +298,48 @@ class Modes:
             if max(map(abs, gaps)) < 0.6 and fit.resembles(residuals):
                 return fit
         return None
+
+
+def _exchanges(fit: Fit, screen: Screen, leverage: Array, among: Mask) -> Iterator[Array]:
+    """Starts that fit an outlier or ignore a row of high leverage, and ignore its backers."""
+    weights, outliers, seen = screen.weights, fit.outliers, set()
+    variances = np.vecdot(screen.rows, screen.rows)
+    own = variances * weights  # leverage in the weighted regression
+    far = outliers | (fit.residuals**2 > (1 - own) ** 2 * fit.width / 2)
+    for i in np.flatnonzero(among & (np.where(outliers, 2 * leverage, own) > _HIGH_LEVERAGE)):
+        # A backer holds a good share of the information on this row's fit.
+        shares = (screen.rows @ screen.rows[i]) ** 2 * weights / variances[i]
+        backing = np.flatnonzero(shares > _BACKING)
+        backers = [int(j) for j in backing[np.argsort(-shares[backing])] if j != i]
+        for rows in [[], *([j] for j in backers[:3]), backers[:2], backers]:
+            if not (rows or far[i]):
+                continue
+            if (key := frozenset([i, *rows])) not in seen:
+                seen.add(key)
+                start = weights.copy()
+                start[rows], start[i] = _DROPPED, _FITTED if outliers[i] else _DROPPED
+                yield start
+
+
+def _clusters(fit: Fit, weights: Array, Q: Array, seeds: Indices) -> Iterator[Array]:
+    """Starts that ignore the rows that lie with a seed, but fit any outliers that agree with it."""
+    done, outliers = np.zeros(len(weights), dtype=bool), fit.outliers
+    for first in range(0, len(seeds), _SEEDS):
+        some = seeds[first : first + _SEEDS]
+        hats = Q[:, some].T @ Q
+        # A step of the power method on third moments, in which the seed itself has no say.
+        hats[np.arange(len(some)), some] = 0
+        for i, along in zip(some, (hats * abs(hats)) @ Q.T @ Q, strict=True):
+            if done[i] or not along[i] > 0:
+                continue
+            members, start = abs(along) > along[i] / 2, weights.copy()
+            ratios = fit.residuals * along[i] / (fit.residuals[i] * along)
+            alike = members & (outliers & (abs(ratios - 1) < 0.4) if outliers[i] else ~outliers)
+            done |= alike
+            if members.mean() < 1 / 2:
+                start[members] = _DROPPED
+                start[alike] = _FITTED ** (1 / alike.sum()) if outliers[i] else _DROPPED
+                yield start
 
 
 def _median(values: Array) -> Array:
@@ -268,8 +386,8 @@ def _scale_step(system: System, scales: PriorVariances, t: Array) -> tuple[Gauss
 def _best_locals(state: State, scales: PriorVariances) -> Array:
     """The likeliest local variances given u, but at least 1, since zero is a trap."""
     if scales.local is None:
-        return state.local
-    squares = state.u[0, : scales.p, None] ** 2 / (state.sigma2 * np.exp(state.t))
+        return np.ones((1, scales.p))
+    squares = state.u[:, : scales.p, None] ** 2 / (state.sigma2 * np.exp(state.t))
     prior = scales.local.log_density(_LOG_LOCALS) - _LOG_LOCALS / 2
-    best = (prior - squares * np.exp(-_LOG_LOCALS) / 2).argmax(axis=1)
-    return np.asarray(np.exp(_LOG_LOCALS[best]))[None]
+    best = (prior - squares * np.exp(-_LOG_LOCALS) / 2).argmax(axis=2)
+    return np.asarray(np.exp(_LOG_LOCALS[best]))

@@ -4,6 +4,7 @@ A t error is a normal one whose precision is multiplied by a χ²(df)/df weight 
 Gibbs sampler draws those weights, and the other samplers use the t density itself.
 """
 
+from copy import copy
 from functools import cached_property
 from itertools import chain
 
@@ -14,7 +15,7 @@ from bayesreg._util.tolerances import BLOCK
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.joint import FEW_COLUMNS, Joint, LocalJoint, SmoothTarget
 from bayesreg.inference.mcmc.jumps import Jump, Peak, jump
-from bayesreg.inference.mcmc.proposal import Mode, RandomWalk, find_mode
+from bayesreg.inference.mcmc.proposal import Mode, Proposal, RandomWalk, find_mode
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateRows
 from bayesreg.inference.mcmc.target import State
@@ -84,6 +85,11 @@ class StudentTarget(SmoothTarget):
     def _evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         states = points[:, :0] if rng is None else np.hstack(self.joint.state(points))
         return self.joint.log_density(points), states
+
+    def near(self, proposal: Proposal) -> "StudentTarget":
+        quick = copy(self)
+        quick.joint = self.joint.near(*proposal.modes)
+        return quick
 
     def augmented(
         self, state: State, walk: RandomWalk, reshaping: bool, rng: np.random.Generator
@@ -185,7 +191,8 @@ class StudentTarget(SmoothTarget):
 
     def surrogate(self) -> Surrogate | None:
         """The rows of high leverage, and those that modes dispute, keep their t errors."""
-        best, leverage = self.search.best, self.errors.leverage
+        best = self.search.best
+        leverage = self._variances * np.sqrt(best.weights)  # an outlier may come to count for more
         kept = leverage > leverage.mean() + _KEPT_LEVERAGE
         for a, b in self.search.rivals:
             kept |= a.changed(b.residuals)
@@ -195,14 +202,24 @@ class StudentTarget(SmoothTarget):
         return Surrogate(self.errors, self.scales, best.state, rows, self.jumps)
 
     def _parabola(self, fit: Fit, rows: Mask) -> Array:
-        """A normal regression whose log likelihood has these rows' slope and curvature in u."""
-        weights, residuals = fit.weights[rows], fit.residuals[rows]
-        X = self.columns[:-1]
-        Q, R = orthonormal(X[:, rows] * np.sqrt(weights), np.linalg.norm(X, axis=1))
-        # A row's curvature is its weight times this, which is negative for an outlier.
-        curvatures, axes = np.linalg.eigh(Q * (2 * weights * fit.df / (fit.df + 1) - 1) @ Q.T)
-        roots = np.sqrt(curvatures.clip(0.05))
-        X = (axes * roots).T @ R
-        return np.column_stack(
-            [X, X @ fit.state.u[0] + Q @ (residuals * weights**0.5) @ axes / roots]
-        )
+        """A normal regression whose log likelihood has these rows' slope and curvature in u.
+
+        Both are averaged over the posterior's spread, by moving each residual one sd either way.
+        """
+        X, df, sigma2 = self.columns[:-1], fit.df, fit.state.sigma2.item()
+        roots = np.sqrt(fit.weights[rows])
+        Q, R = orthonormal(X[:, rows] * roots, np.linalg.norm(X, axis=1))
+        sds = np.sqrt(self._variances[rows] * sigma2 * (df + 3) / (df + 1))
+        residuals = fit.residuals[rows] + np.array([-sds, sds])
+        weights = (df + 1) / (df + residuals**2 / sigma2)
+        slopes = (weights * residuals).mean(axis=0)
+        own = (weights * (2 * weights * df / (df + 1) - 1)).mean(axis=0)  # negative for an outlier
+        curvatures, axes = np.linalg.eigh(Q * (own / roots**2) @ Q.T)
+        lengths = np.sqrt(curvatures.clip(0.05))
+        X = (axes * lengths).T @ R
+        return np.column_stack([X, X @ fit.state.u[0] + Q @ (slopes / roots) @ axes / lengths])
+
+    @cached_property
+    def _variances(self) -> Array:
+        """Each row's x′(X′WX)⁻¹x, for the best fit's weights W."""
+        return self._joint_at(self.search.best).leverage()

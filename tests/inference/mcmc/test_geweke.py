@@ -21,6 +21,7 @@ from bayesreg.inference.whitening import Independent
 from bayesreg.likelihoods.ar_covariance import Autoregression
 from bayesreg.likelihoods.group_covariance import Grouped
 from bayesreg.likelihoods.heteroskedastic import LogLinear
+from bayesreg.likelihoods.student.density import excess_of, theta_of
 from bayesreg.likelihoods.student.target import StudentTarget
 from bayesreg.priors.base import BoundPrior
 from bayesreg.priors.hyper import GammaPenalty, HalfCauchyDensity
@@ -52,7 +53,7 @@ def draw_prior(prior, errors, k, rng):
         variance = variance * np.exp(t[0]) * (local if len(local) else 1)
     theta = {
         "normal": [],
-        "t": [np.log(rng.gamma(2, 10))],
+        "t": [theta_of(rng.gamma(2, 10))],
         "t3": [],
         "ar": np.arctanh(2 * rng.beta(2, 2, 2) - 1),
         "variance": [rng.normal()],
@@ -64,7 +65,7 @@ def draw_prior(prior, errors, k, rng):
 
 def draw_errors(errors, theta, rng):
     if errors in ("t", "t3"):
-        return rng.standard_t(2 + np.exp(theta[0]) if len(theta) else 3, N)
+        return rng.standard_t(2 + excess_of(theta[0]) if len(theta) else 3, N)
     if errors == "ar":
         first, second = np.tanh(theta)
         r = [1, first]

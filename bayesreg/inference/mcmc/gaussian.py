@@ -62,7 +62,7 @@ class Tall(Gaussian):
         extra[:, :p], extra[:, k] = 1 / variances, squares
         self.roots = roots_of(data.gram, extra, lambda j: data.rows[j % len(data.rows)])
         self.width, self.squares = k, self.roots[:, k, k] ** 2
-        self._log_jacobian, self._variances = data.log_jacobian, variances
+        self._gram, self._log_jacobian, self._variances = data.gram, data.log_jacobian, variances
 
     @cached_property
     def log_height(self) -> Array:  # type: ignore[override]
@@ -71,6 +71,11 @@ class Tall(Gaussian):
 
     def draw(self, j: int, noise: Array) -> Array:
         return _back_substitute(self.roots[j].T, noise)
+
+    def products(self, j: int) -> Array:
+        """[X y]'V⁻¹[X y] in problem j, where V = I + XDX', by Woodbury's identity."""
+        explained = blas.dtrsm(1, self.roots[j, :-1, :-1].T, self._gram[j, :, :-1], side=1)
+        return np.asarray(self._gram[j] - explained @ explained.T)
 
     def standardise(self, u: Array) -> Array:
         """The noise that gives each row of u."""
@@ -138,6 +143,15 @@ class Wide(Gaussian):
         gap -= lapack.dtrtrs(R, sd * (X @ noise[:p]) + noise[-m:], 0, 1)[0]
         proper = noise[:p] + sd * (lapack.dtrtrs(R, gap)[0] @ X)
         return np.concatenate([sd * np.sqrt(local) * proper, flat])
+
+    def products(self, j: int, columns: Array) -> Array:
+        """[X y]'V⁻¹[X y] for these columns, X transposed, with the flat ones partialled out."""
+        rest = self._rest[j, :-1].T
+        white = np.vstack([blas.dtrsm(1, self._roots[j].T, columns, side=1), rest[-1]])
+        if len(rest) > 1:
+            along = white @ blas.dtrsm(1, self._flat[j, :-1, :-1], rest[:-1].T, side=1)
+            return np.asarray(white @ white.T - along @ along.T)
+        return np.asarray(white @ white.T)
 
 
 class OneAtATime:

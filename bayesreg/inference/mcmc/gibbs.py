@@ -2,7 +2,7 @@
 
 A sweep moves t and θ with u and σ² integrated out, draws σ² and u, and then whatever is latent:
 the local variances of the prior, and any that the target adds to the rows. A horseshoe with many
-slopes gets the moves in `sparse` as well, or those alone where they suffice.
+slopes gets the moves in `horseshoe` as well. With more rows than slopes, they replace the rest.
 """
 
 import numpy as np
@@ -10,14 +10,14 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.inference.mcmc.driver import CHAINS, COPIES, Kernel, Tick, end_to_end
 from bayesreg.inference.mcmc.gaussian import Gaussian, System
+from bayesreg.inference.mcmc.horseshoe import TallMoves, WideMoves
 from bayesreg.inference.mcmc.proposal import RandomWalk
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, Local
-from bayesreg.inference.mcmc.sparse import SparseMoves
 from bayesreg.inference.mcmc.target import State, Target
 
 WARM_UP = 400
 _RESHAPE_AT = (10, 120)
-_ARRIVAL = 60  # sweeps that bring the chains from their starts, which the sparse moves do slowly
+_ARRIVAL = 40  # sweeps that bring the chains from their starts, which `TallMoves` does slowly
 _MANY_SLOPES = 120  # with fewer, the sparse moves cost more than they gain
 _FEW_COLUMNS = 32  # with more, arithmetic outweighs the interpreter, and copies gain little
 _PARTING = 100  # sweeps in which the copies of a chain forget their common start
@@ -33,25 +33,27 @@ class Gibbs(Kernel):
         self._reshaping = self._arriving = False
         self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
         self._errors = RandomWalk(target.walk_size, rng)
-        self._sparse: SparseMoves | None = None
+        self._sparse: TallMoves | WideMoves | None = None
         self._fixed_rows = type(target) is Target and not target.theta_size
         sparse = isinstance(target.scales.local, HorseshoeLocal) and target.locals >= _MANY_SLOPES
         if self._fixed_rows and sparse:
             rows = target.covariance.whiten(state.theta[:1]).rows[0]
-            self._sparse = SparseMoves(rows, target.scales, rng)
+            moves = WideMoves if target.locals > len(rows) else TallMoves
+            self._sparse = moves(rows, target.scales, rng)
 
     @np.errstate(all="ignore")
     def warm_up(self, tick: Tick) -> None:
         walks = [self._scale, self._rescale, self._errors]
-        walks += [self._sparse.walk] if self._sparse else []
-        for i in range(WARM_UP + 1):
+        walks += self._sparse.walks if self._sparse else []
+        worth = 2 if self._sparse else 1  # in plain sweeps, and far more in their mixing
+        for i in range(0, WARM_UP + 1, worth):
             self._reshaping, self._arriving = i in _RESHAPE_AT, i < _ARRIVAL
             for walk in walks:
                 walk.tuning = min(0.5, 20 / (i + 1)) if i < WARM_UP else 0.0
             self.sweep()
             if self._sparse:
                 self._sparse.learn(self.state)
-            tick(1)
+            tick(min(worth, WARM_UP + 1 - i))
 
     @np.errstate(all="ignore")
     def multiply(self) -> None:
@@ -82,12 +84,13 @@ class Gibbs(Kernel):
 
     def sweep(self) -> None:
         target, sparse = self.target, self._sparse
-        if sparse is None or self._arriving or not sparse.suffice:
+        if not isinstance(sparse, TallMoves) or self._arriving:
             system = target.augmented(self.state, self._errors, self._reshaping, self._rng)
+            if isinstance(sparse, WideMoves):
+                system = sparse.move(self.state, system)
             self._draw_coefficients(self._move_globals(system))
-        if sparse:
-            for _ in range(sparse.rounds):
-                sparse.move(self.state)
+        if isinstance(sparse, TallMoves):
+            sparse.move(self.state)
         if target.scales.local is not None:
             self._draw_locals(target.scales.local)
 

@@ -144,10 +144,16 @@ class RandomWalk:
         return np.asarray(accepted)
 
     def move(self, log_f: Callable[[Array], Array], x: Array, times: int) -> Array:
-        here = log_f(x)
-        for _ in range(times):
-            trial = self.propose(x)
-            there = log_f(trial)
+        """Step several times. The first entry keeps its direction until a step is rejected.
+
+        That is Gustafson's (1998) guided walk, which wastes no steps on turning back.
+        """
+        here, step = log_f(x), self.propose(0 * x)
+        for left in reversed(range(times)):
+            there = log_f(x + step)
             accepted = self.accept(there - here)
-            x, here = np.where(accepted[:, None], trial, x), np.where(accepted, there, here)
+            x, here = x + step * accepted[:, None], np.where(accepted, there, here)
+            if left:
+                onward, step = np.where(accepted, step[:, 0], -step[:, 0]), self.propose(0 * x)
+                step *= np.sign(onward * step[:, 0])[:, None]
         return x

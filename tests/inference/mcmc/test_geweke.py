@@ -10,7 +10,7 @@ from scipy import linalg
 
 import bayesreg as br
 from bayesreg.design import statistic_of
-from bayesreg.inference.mcmc import gibbs, sparse
+from bayesreg.inference.mcmc import gibbs, horseshoe, sparse
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.independence import Independence
@@ -151,20 +151,22 @@ def test_gibbs_keeps_the_joint_distribution(prior, errors, k):
 
 
 def sparse_step(others):
-    """The sparse moves alone, with this many slopes in the block beside the chosen ones."""
+    """A sweep with the sparse moves, as if the warm-up had found this many large variances."""
 
     def step(target, state, rng):
-        state = State(*(part.copy() for part in state))
-        moves = sparse.SparseMoves(target.covariance.rows, target.scales, rng)
-        moves._others = others
-        moves.move(state)
-        moves.move(state)
-        return state
+        kernel = Gibbs(target, State(*(part.copy() for part in state)), rng)
+        moves = horseshoe.WideMoves if target.k > N else horseshoe.TallMoves
+        kernel._sparse = moves(target.covariance.rows, target.scales, rng)
+        kernel._sparse._others, kernel._sparse._correlated = others, True
+        for walk in kernel._sparse.walks:
+            walk._step = 1.5
+        kernel.sweep()
+        return kernel.state
 
     return step
 
 
-@pytest.mark.parametrize(("k", "others"), [(4, 1), (4, 2), (9, 1)])  # 2 of 4 draws all at once
+@pytest.mark.parametrize(("k", "others"), [(4, 1), (4, 3), (9, 2)])  # 3 of 4 are drawn at once
 def test_sparse_moves_keep_the_joint_distribution(k, others):
     assert largest_z("horseshoe", "normal", sparse_step(others), k, steps=2) < LIMIT
 
@@ -180,7 +182,7 @@ def test_sparse_moves_leave_the_posterior_of_real_data_alone(monkeypatch):
 
 
 def test_jumps_that_ignore_the_data_are_caught(monkeypatch):
-    monkeypatch.setattr(sparse, "_accepted", lambda root, changes, bars: [0, 1])
+    monkeypatch.setattr(sparse, "_accepted", lambda *_: [0, 1])
     assert largest_z("horseshoe", "normal", sparse_step(1), 4, steps=2) > LIMIT
 
 

@@ -119,6 +119,8 @@ class Mixture(Posterior):
     heavy: HeavyTails | None = None
     #: 1/σ² has moments only below this order, where mixing lets s2 approach zero.
     precision_tail_index: float = np.inf
+    #: Whether t is only a device, as is the scale that makes a sandwich's t a mixture of normals.
+    latent: bool = False
 
     @property
     def nodes(self) -> Array:

@@ -22,10 +22,9 @@ from bayesreg.inference.identification import Estimability, Normalisation
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.restriction import Restriction, Substitution
 from bayesreg.inference.sandwich import Sandwich
-from bayesreg.likelihoods.linear import infer_normal
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.outcomes.scores import outcome_sandwich
-from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood, centred
+from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood, centred, under_sandwich
 from bayesreg.linalg.affine import AffineMap
 from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.adjusted import Adjusted
@@ -282,8 +281,7 @@ def _fit(
     factor: float,
 ) -> Inference:
     """The posterior under the likelihood t(estimate; parameters, factor Σ̂, df)."""
-    sandwich = replace(sandwich, root=sandwich.root * np.sqrt(factor))
-    small, space = sandwich.problem(regression, ~regression.prior.flat, df)
-    inner, k = infer_normal(small, routine), len(sandwich.b) - len(coordinates.names)
+    inner, space = under_sandwich(sandwich, regression, routine, df, factor)
+    k = len(sandwich.b) - len(coordinates.names)
     beta, others = (AffineMap(space.origin[at], space.basis[at]) for at in np.s_[:k, k:])
     return replace(inner, posterior=WithParameters(inner.posterior, beta, others, coordinates))

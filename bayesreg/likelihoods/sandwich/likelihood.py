@@ -25,9 +25,11 @@ from bayesreg.likelihoods.linear import (
 from bayesreg.likelihoods.sandwich.cov_type import CovType
 from bayesreg.likelihoods.sandwich.covariance import estimate_sandwich
 from bayesreg.likelihoods.sandwich.effects import RobustEffects
+from bayesreg.linalg.affine import AffineMap
 from bayesreg.posterior.adjusted import Adjusted
 from bayesreg.posterior.base import LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded, WithIndependent
+from bayesreg.posterior.mixture import Mixture
 from bayesreg.priors.base import BoundPrior, flat_prior
 
 
@@ -200,10 +202,19 @@ def _fit(
     factor: float,
 ) -> Inference:
     """The posterior under the likelihood t(b; β, factor Σ̂, df), beside that of σ²."""
+    inner, space = under_sandwich(sandwich, regression, routine, df, factor)
+    return replace(inner, posterior=WithIndependent(inner.posterior, space, {"sigma2": variance}))
+
+
+def under_sandwich(
+    sandwich: Sandwich, regression: Regression, routine: Routine, df: float, factor: float
+) -> tuple[Inference, AffineMap]:
+    """The fit of the sandwich's small regression, and the map from its θ to the estimates."""
     sandwich = replace(sandwich, root=sandwich.root * np.sqrt(factor))
     small, space = sandwich.problem(regression, ~regression.prior.flat, df)
     inner = infer_normal(small, routine)
-    return replace(inner, posterior=WithIndependent(inner.posterior, space, {"sigma2": variance}))
+    assert isinstance(inner.posterior, Mixture)
+    return replace(inner, posterior=replace(inner.posterior, latent=True)), space
 
 
 def centred(

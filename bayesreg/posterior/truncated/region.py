@@ -54,6 +54,7 @@ class Truncation:
 
     def __init__(self, mixture: Mixture, region: Region, rng: np.random.Generator) -> None:
         self.mixture, self.region, self.rng = mixture, merge_parallel(region), rng
+        self._polytopes: dict[float, Polytope] = {}
 
     def _log_b(self, t: Array) -> Array:
         blocks = map(self.mixture.given, np.array_split(t, len(t) // _NODES_AT_ONCE + 1))
@@ -81,9 +82,11 @@ class Truncation:
 
     def _polytope(self, t: float) -> tuple[Polytope, Components]:
         part = self.mixture.given(np.array([t]))
-        loc, A = self.region.A @ part.mean[0], self.region.A
-        lower, upper = self.region.lower - loc, self.region.upper - loc
-        return Polytope(part.loadings(A)[0], lower, upper, part.df), part
+        if t not in self._polytopes:
+            loc, A = self.region.A @ part.mean[0], self.region.A
+            lower, upper = self.region.lower - loc, self.region.upper - loc
+            self._polytopes[t] = Polytope(part.loadings(A)[0], lower, upper, part.df)
+        return self._polytopes[t], part
 
     @cached_property
     def _by_node(self) -> tuple[Array, Array, Array, Array]:
@@ -122,10 +125,12 @@ class Truncation:
         """Values of t, their probabilities given the region, and the width that each stands for."""
         if self.mixture.mixing is None:
             return np.zeros(1), np.ones(1), 0.0
+        nodes, log_ps, _, shares = self._by_node
+        if self.mixture.latent:  # the nodes integrate t out, and nobody sees that it is discrete
+            return nodes, np.exp(shares - log_sum_exp(shares)), 0.0
         grid = self.mixture.mixing.grid
         width = grid.step / _SUBDIVISIONS
         offsets = width * (np.arange(_SUBDIVISIONS) + (1 - _SUBDIVISIONS) / 2)
-        nodes, log_ps, _, _ = self._by_node
         t = (nodes[:, None] + offsets).ravel()
         ratios = np.interp(t, nodes, log_ps - self._log_b(nodes))
         logs = self._log_b_times_p(t) + ratios

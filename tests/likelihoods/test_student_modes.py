@@ -118,6 +118,20 @@ def test_the_expansion_over_many_rows_is_the_t_density(df):
         assert quick.at(state) - bias == pytest.approx(expected, abs=0.02)
 
 
+@pytest.mark.parametrize("prior", ["flat", "lasso"])
+def test_df_that_presses_on_its_bound(prior):
+    """So near 2, the log likelihood is linear in df, and the posterior of df − 2 exponential."""
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=2500), "y": rng.standard_t(1, 2500)}
+    fit = br.bayes_ols("y ~ x", data, prior, errors=br.StudentT(shape=1), draws=2000)
+    scales = fit.sigma.median() * np.linspace(0.95, 1.05, 21)[:, None]
+    at_2, above = (
+        special.logsumexp(stats.t.logpdf(fit.resid, df, 0, scales).sum(axis=1)) for df in (2, 2.01)
+    )
+    assert fit.marginal("df").mean() - 2 == pytest.approx(0.01 / (at_2 - above), rel=0.15)
+    assert fit.diagnostics()["ess_bulk"].min() > 400
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_cluster_of_outliers_cannot_hide_behind_another(seed):
     """The fit is at least as likely as the truth, from which the clusters would pull it."""

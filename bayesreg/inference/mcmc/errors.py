@@ -57,7 +57,7 @@ class ErrorDensity(ABC):
         """
         exact = self.at(trials)
         for quick in self._approximations(trials):
-            if (bias := tolerable_bias(quick.at(trials) - exact)) is not None:
+            if (bias := tolerable_bias((quick.at(trials) - exact)[exact > -np.inf])) is not None:
                 return quick, bias
         return self, 0.0
 

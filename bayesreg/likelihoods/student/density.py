@@ -43,8 +43,8 @@ def theta_of(excess: float) -> float:
 
 
 def excess_of(theta: Array) -> Array:
-    """df − 2, or NaN outside θ's support."""
-    return np.where(theta > 0, np.sinh(theta / 2) ** 2 / 4, np.nan)
+    """df − 2."""
+    return np.asarray(np.sinh(theta / 2) ** 2 / 4)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class StudentDensity(ErrorDensity):
 
     def log_prior(self, theta: Array) -> Array:
         logs = self.df_prior.log_density(np.log(excess_of(theta)))
-        return np.asarray((logs - np.log(np.tanh(abs(theta) / 2))).sum(axis=1))
+        logs = np.where(theta > 0, logs - np.log(np.tanh(abs(theta) / 2)), -np.inf)
+        return np.asarray(logs.sum(axis=1))
 
     def weighted(self, weights: Array) -> Whitened:
         """The rows under each of (J, n) sets of weights."""
@@ -102,7 +103,9 @@ class StudentDensity(ErrorDensity):
             return self
         expansion = Expansion.around(self.columns.astype(float), self._points(trials), cubic=False)
         rough = replace(self, expansion=expansion)
-        return rough if expansion and np.std(rough.at(trials) - self.at(trials)) < _ROUGH else self
+        return (
+            rough if expansion and np.nanstd(rough.at(trials) - self.at(trials)) < _ROUGH else self
+        )
 
     def _points(self, state: State) -> Array:
         """The multipliers that give e/√df."""

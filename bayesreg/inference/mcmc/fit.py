@@ -26,13 +26,15 @@ from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.joint import FEW_COLUMNS, Joint, SmoothTarget
 from bayesreg.inference.mcmc.laplace import (
     INDEPENDENCE,
+    Sampled,
     falls_quickly,
     if_mixed,
-    sample_density,
+    sample_skewed,
 )
 from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.scales import PriorVariances
+from bayesreg.inference.mcmc.stretching import Stretched
 from bayesreg.inference.mcmc.surrogate import Surrogate, SurrogateGibbs
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.propriety import check_proper
@@ -132,14 +134,7 @@ def _sample(
     if proposal and (found := _nearly_normal(target, proposal)):
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
-        sampled = sample_density(
-            joint,
-            [mode],
-            lambda x: report(joint.state(x)),
-            simulation,
-            skewed=True,
-            thinning=target.k <= FEW_COLUMNS,
-        )
+        sampled = _sample_smooth(joint, mode, report, simulation)
         # Hamiltonian chains are checked already, and the others are poor only if they are short.
         if simulation.draws < _FEW_DRAWS and sampled.method == INDEPENDENCE:
             return sampled.sample, if_mixed(worst(sampled.sample), sampled.log_evidence)
@@ -151,6 +146,17 @@ def _sample(
         )
     points = target.points(target.split(states))
     return sample, if_mixed(checks, Bridge(target.log_density, points, 0.0, simulation))
+
+
+def _sample_smooth(
+    joint: Joint, mode: Mode, report: Callable[[State], Sample], simulation: Simulation
+) -> Sampled:
+    """With many columns the tails may be long, and are then shortened first."""
+    stretched = joint.k > FEW_COLUMNS and Stretched.along(joint, mode, joint.swaying(mode))
+    if not stretched:
+        return sample_skewed(joint, mode, lambda x: report(joint.state(x)), simulation)
+    original = stretched.original
+    return sample_skewed(stretched, mode, lambda x: report(joint.state(original(x))), simulation)
 
 
 def _nearly_normal(target: Target, proposal: Proposal) -> tuple[Joint, Mode] | None:
@@ -187,7 +193,12 @@ def _draw(
         start = target.split(quick.states.copy())
         target.check(start)
         if quick.efficiency > target.least_efficiency:
-            outcome = run(quick, report, simulation, thin=1 if quick.efficiency > 0.8 else 2)
+            outcome = run(
+                quick,
+                report,
+                simulation,
+                thin=1 if quick.efficiency > target.high_efficiency else 2,
+            )
             if poor(*outcome[2]) is None or simulation.draws < _FEW_DRAWS:
                 return outcome
     if (surrogate := _surrogate(target)) is not None:

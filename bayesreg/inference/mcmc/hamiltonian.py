@@ -47,8 +47,8 @@ def _stein_moments(z: Array, remainders: Array) -> Mode | None:
 class Hamiltonian(Kernel):
     """HMC on 32 chains at once. The warm-up tunes the step and the normal part, `mode`.
 
-    A rough form of the density steers the paths, and serves the warm-up. The density itself then
-    decides which paths to accept, so the draws are exact.
+    If the density has a rough form, the chains move under that. The density itself then accepts or
+    rejects each move, as in Liu's (2001) surrogate transitions, so the draws are exact.
     """
 
     most_thinning = 32
@@ -57,18 +57,19 @@ class Hamiltonian(Kernel):
         self, density: Density, mode: Mode, starts: Array, rng: np.random.Generator
     ) -> None:
         self.mode, self._rng, self._step = mode, rng, _PATH / 3
-        self._density = self._guide = density.rough(mode)
+        self._exact, self._density = density, density.rough(mode)
         self._points = np.repeat(starts, COPIES, axis=0)
-        self._values, gradients = self._guide.log_density_and_gradient(self._points)
+        self._values, gradients = self._density.log_density_and_gradient(self._points)
         self._whiten(gradients)
         for number in range(1, _MOST_ROUNDS + 1):
             if self._refit(*self._tune()) < _SETTLED and number >= _FEWEST_ROUNDS:
                 break
         self._tune()
-        if self._guide is not density:
-            self._density, self._values = density, density.log_density(self._points)
+        if self._density is not density:
+            self._step = min(self._step, _PATH / 2)  # its steps are cheap beside the correction
+            self._log_weights = density.log_density(self._points) - self._values
             for _ in range(_ROUND):
-                self._move()
+                self._corrected_move()
 
     def _whiten(self, gradients: Array) -> None:
         """Express the chains' state in the coordinates of the normal part."""
@@ -113,11 +114,9 @@ class Hamiltonian(Kernel):
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
             points = centre + z @ root.T
             if left:
-                gradients = self._guide.gradient(points)
-            elif self._guide is self._density:
-                values, gradients = self._density.log_density_and_gradient(points)
+                gradients = self._density.gradient(points)
             else:
-                values, gradients = self._density.log_density(points), self._guide.gradient(points)
+                values, gradients = self._density.log_density_and_gradient(points)
             remainder = gradients @ root + z
             momentum += (step if left else step / 2) * remainder
         gain = values - np.einsum("ij,ij->i", momentum, momentum) / 2 - before
@@ -128,10 +127,20 @@ class Hamiltonian(Kernel):
         self._values, self._points, self._z, self._remainder = values, points, z, remainder
         return float(probability.mean())
 
+    def _corrected_move(self) -> None:
+        before = self._values, self._points, self._z, self._remainder
+        self._move()
+        log_weights = self._exact.log_density(self._points) - self._values
+        accepted = log_weights + self._rng.standard_exponential(len(self._z)) > self._log_weights
+        self._log_weights[accepted] = log_weights[accepted]
+        after = self._values, self._points, self._z, self._remainder
+        for new, old in zip(after, before, strict=True):
+            new[~accepted] = old[~accepted]
+
     def advance(self, count: int, thin: int, tick: Tick) -> Array:
         def step() -> Array:
             for _ in range(thin):
-                self._move()
+                self._move() if self._density is self._exact else self._corrected_move()
             return self._points
 
         return end_to_end(step, count, tick)

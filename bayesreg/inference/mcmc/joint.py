@@ -33,6 +33,7 @@ from bayesreg.linalg.triangular import (
 #: With more, Hamiltonian Monte Carlo is the quickest even if some tails are long.
 FEW_COLUMNS = 30
 _FEW_ROWS = 200
+_HIGH_LEVERAGE = 0.2
 _CONVERGED = 0.1  # the squared distance from the mode in sds, within which the Hessian will serve
 
 
@@ -166,6 +167,12 @@ class Joint(Density):
         rough = copy(self)
         rough.errors = self.errors.rough(self.state(trial_points(mode)))
         return self if rough.errors is self.errors else rough
+
+    def swaying(self, mode: Mode) -> Array:
+        """(m, d) weights that give the fits of the rows of high leverage, up to σ."""
+        rows = self.errors.columns[:-1, self.leverage() > _HIGH_LEVERAGE].T @ self._basis
+        _, P = self._precisions(self._split(mode.centre[None])[1])
+        return np.pad(rows / np.sqrt(P), [(0, 0), (len(mode.centre) - self.k, 0)])
 
     def leverage(self) -> Array:
         """Each row's x′(X′WX)⁻¹x, for the reference's weights W."""

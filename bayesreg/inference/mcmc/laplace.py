@@ -26,10 +26,12 @@ from bayesreg.inference.mcmc.hamiltonian import Hamiltonian
 from bayesreg.inference.mcmc.independence import Independence
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.ridges import cover, given
+from bayesreg.inference.mcmc.stretching import Stretched
 from bayesreg.posterior.base import Estimate, Sample
 
 INDEPENDENCE = "independence Metropolis"
 _PILOT = 200
+_FEW_PARAMETERS = 32  # with more, Hamiltonian chains are quicker than thinning
 _MANY_TERMS = 50_000  # from which draws come in small batches, so that the progress bar moves
 _LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
 _PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
@@ -53,17 +55,12 @@ def sample_density(
     report: Callable[[Array], Sample],
     simulation: Simulation,
     *,
-    skewed: bool = False,
     scales: Array | None = None,
-    thinning: bool = True,
 ) -> Sampled:
     """Draw from a proper density, given its `modes` from `newton`. `report` names the draws.
 
-    `skewed` is for a density with scale parameters, whose tails are longer than a normal's. The t
-    is then heavier if need be, and a rejection step makes up for the draws that this wastes.
-
-    `scales` is another way. Its rows are the weights that give each such parameter, and the
-    proposal follows the density's ridge along them.
+    Each row of `scales` has the weights that give a scale parameter, whose tails are longer than a
+    normal's. The proposal follows the density's ridge along them.
     """
     modes, rng = Proposal.at(list(modes)).modes, simulation.rng("chains")
     if len(modes) > 1:  # HMC would stay in one, so fit a mixture with heavy tails
@@ -75,32 +72,62 @@ def sample_density(
     scales = np.empty((0, d)) if scales is None else scales
     if (parts := cover(quick, mode, centred, scales)) is None:
         parts, scales = (centred(mode),), scales[:0]
-    proposal = Proposal(parts, df=4 * d + 20)
-    normal = skewed and _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL
-    if skewed:
-        heavy = proposal if normal else Proposal(proposal.modes)
-        chains = Independence(quick, heavy, rng, _PILOT if normal else 2 * _PILOT, 2, batch=1000)
-        chains.add_rejection()
-    else:
-        batch = 1000 if quick.terms_held < _MANY_TERMS else 125
-        chains = Independence(quick, proposal, rng, _PILOT, refits=0, batch=batch)
-    if chains.efficiency > _LEAST_EFFICIENCY and (
-        normal or falls_quickly(quick if skewed else density, mode, scales)
-    ):
+    batch = 1000 if quick.terms_held < _MANY_TERMS else 125
+    chains = Independence(quick, _light(parts), rng, _PILOT, refits=0, batch=batch)
+    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode, scales):
         # Checking the chains of a very good proposal would take as long again.
+        if chains.efficiency > _HIGH_EFFICIENCY:
+            sample = report(draw(chains, simulation).reshape(-1, d))
+        else:
+            sample = run(chains, report, simulation, thin=2)[1]
+        if chains.efficiency > _LEAST_EFFICIENCY:
+            return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
+    middle = parts[0] if len(parts) == 1 else centred(mode)
+    return _hamiltonian(quick, middle, chains.states, report, simulation, rng)
+
+
+def sample_skewed(
+    density: Density, mode: Mode, report: Callable[[Array], Sample], simulation: Simulation
+) -> Sampled:
+    """The same for a density with one mode, where following ridges would cost too much.
+
+    The t is heavier if need be, and a rejection step makes up for the draws that this wastes.
+    """
+    quick, middle, d = density.near(mode), towards_mean(density, mode), len(mode.centre)
+    normal, rng = _least_fall(quick, mode, np.eye(d)) > _NORMAL_FALL, simulation.rng("chains")
+    proposal, pilot = (_light((middle,)), _PILOT) if normal else (Proposal((middle,)), 2 * _PILOT)
+    chains = Independence(quick, proposal, rng, pilot, refits=2, batch=1000)
+    chains.add_rejection()
+    # Where tails had to be stretched, weights that are only fairly even are apt to stall a chain.
+    least = _HIGH_EFFICIENCY if isinstance(density, Stretched) else _LEAST_EFFICIENCY
+    if chains.efficiency > least and (normal or falls_quickly(quick, mode)):
         if enough := chains.efficiency > _HIGH_EFFICIENCY:
             sample = report(draw(chains, simulation).reshape(-1, d))
         else:
-            chains.most_thinning = chains.most_thinning if thinning else 1
-            _, sample, (_, ess) = run(chains, report, simulation, thin=1 if skewed else 2)
-            enough = thinning or ess.min() >= simulation.draws / 4
+            chains.most_thinning = chains.most_thinning if d <= _FEW_PARAMETERS else 1
+            _, sample, (_, ess) = run(chains, report, simulation)
+            enough = d <= _FEW_PARAMETERS or ess.min() >= simulation.draws / 4
         if enough and chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
-    middle = parts[0] if len(parts) == 1 else centred(mode)
-    hamiltonian = Hamiltonian(quick, middle, chains.states, rng)
-    points, sample, checks = run(hamiltonian, report, simulation)
-    guess = Proposal((hamiltonian.mode,), proposal.df)
-    bridge = Bridge(quick.log_density, points, 0.0, simulation, guess)
+    return _hamiltonian(quick, middle, chains.states, report, simulation, rng)
+
+
+def _light(parts: tuple[Mode, ...]) -> Proposal:
+    """t distributions whose tails are only a little heavier than a normal's."""
+    return Proposal(parts, df=4 * len(parts[0].centre) + 20)
+
+
+def _hamiltonian(
+    density: Density,
+    middle: Mode,
+    starts: Array,
+    report: Callable[[Array], Sample],
+    simulation: Simulation,
+    rng: np.random.Generator,
+) -> Sampled:
+    chains = Hamiltonian(density, middle, starts, rng)
+    points, sample, checks = run(chains, report, simulation)
+    bridge = Bridge(density.log_density, points, 0.0, simulation, _light((chains.mode,)))
     return Sampled(sample, if_mixed(checks, bridge), "Hamiltonian Monte Carlo")
 
 

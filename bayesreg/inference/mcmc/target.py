@@ -31,6 +31,8 @@ class Target:
 
     #: The effective share of proposals below which Gibbs sampling does better.
     least_efficiency = 0.04
+    #: That above which keeping every step does better than keeping every other.
+    high_efficiency = 0.8
     #: Whether its rows are so few that many chains sweep nearly as quickly as four.
     short = False
 

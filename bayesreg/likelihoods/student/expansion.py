@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from bayesreg._util.arrays import Array, Mask, row_sums, single
+from bayesreg._util.arrays import Array, row_sums, single
 from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.inference.mcmc.density import blocks
 
@@ -68,7 +68,8 @@ class Expansion:
         """The series for the posterior that `a` are draws from; None if too many rows move far."""
         logs, delta = np.log(a[:, -1] ** 2), a[:, :-1] / a[:, -1:]
         middle, reach, (k, n) = logs.mean(), _REACH * logs.std(), columns[:-1].shape
-        kept = _moving(columns[:-1], a[:, :-1])
+        variances = np.einsum("ji,ji->i", fits := a[:, :-1] @ columns[:-1], fits) / len(a)
+        kept = variances > max(_FAR * np.median(variances[::8]), _SLIGHT)
         if kept.mean() > _MOST_KEPT or (cubic and n < _ROWS_A_PAIR * k**2):
             return None
         # The terms are analytic within π of the real line, which sets the rate of convergence.
@@ -79,11 +80,13 @@ class Expansion:
         for _, rows in blocks(1, n, 8, size=2**11):
             block = columns[:, rows] * ~kept[rows]
             X, r = block[:-1], block[-1]
-            ratios = precisions * r**2
-            weights = precisions / (1 + ratios)
-            forms[:, k, k] += np.log1p(ratios).sum(axis=1)
-            forms[:, k, :k] += (weights * r) @ X.T
-            X, curvatures = single(X), single(weights * (1 - ratios) / (1 + ratios))
+            forms[:, k, k] += np.log1p(precisions * r**2).sum(axis=1)
+            # Without the cubic term, average the derivatives over each row's spread.
+            sds = np.sqrt(variances[rows] / math.exp(middle))
+            moved = r[None, None] if cubic else np.array([[r - sds], [r + sds]])
+            shares = 1 / (1 + precisions * moved**2)
+            forms[:, k, :k] += precisions * (shares * moved).mean(axis=0) @ X.T
+            X, curvatures = single(X), single(precisions * (shares * (2 * shares - 1)).mean(axis=0))
             if cubic:
                 pairs, ratios = (X[:, None] * X).reshape(k * k, -1), math.exp(middle) * r**2
                 third = 2 / 3 * math.exp(2 * middle) * r * (3 - ratios) / (1 + ratios) ** 3
@@ -124,9 +127,3 @@ class Expansion:
         by_v[:, -1] = np.vecdot(by_v[:, :-1], v[:, :-1]) - 2 * (slopes * values).sum(0) / self.reach
         total, gradient = sum_and_gradient(self.kept, a)
         return total + (weights * values).sum(axis=0), gradient - by_v / a[:, -1:]
-
-
-def _moving(X: Array, steps: Array) -> Mask:
-    """The rows whose fits these steps change much more than most rows'."""
-    variances = np.einsum("ji,ji->i", fits := steps @ X, fits) / len(steps)
-    return np.asarray(variances > max(_FAR * np.median(variances[::8]), _SLIGHT))

@@ -12,7 +12,7 @@ The last two have many starts, so `screening` first picks those that lead somewh
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -32,7 +32,7 @@ _IGNORED = 1e-4  # the weight of a row that a start leaves out
 _FITTED, _DROPPED = 1e4, 1e-9  # weights, in the third stage
 _NEGLIGIBLE = 10  # a mode whose log mass is this far under the best one's is left out
 _COMMON, _RIVAL = 0.15, 0.3  # the outliers' share of all rows, and of some direction's information
-_HIGH_LEVERAGE = 0.15
+_INERT, _HIGH_LEVERAGE = 0.002, 0.15  # leverages
 _BACKING = 0.04  # a row's share of the information on another's fit
 _SEARCHABLE = 4  # coefficients; with more, random rows seldom all come from one half of the data
 _LOG_LOCALS = np.arange(0.0, 60, 0.25)
@@ -171,7 +171,8 @@ class Modes:
         rng, best = np.random.default_rng(0), self._highest()
         picks = (rng.choice(n, k, replace=False) for _ in range(int(np.clip(2e6 / (n * k), 8, 60))))
         starts = (np.bincount(rows, minlength=n) * n / k + _IGNORED for rows in picks)
-        for residuals, sigma2 in self._screen(best, _HEAVY).departures(starts, self._sharp_scale):
+        screen = self._screen(best, _HEAVY, np.ones(n, dtype=bool))
+        for residuals, sigma2 in screen.departures(starts, self._sharp_scale):
             if all(fit.changed(residuals, APART).any() for fit in self.fits):
                 self._resume(best, residuals, sigma2, _HEAVY)
 
@@ -213,12 +214,21 @@ class Modes:
         order = np.argsort(-np.vecdot(contested.T, contested.T))[: 4 * len(contested)]
         high = np.flatnonzero(leverage > _HIGH_LEVERAGE)
         seeds = np.r_[np.flatnonzero(suspects)[order], high[np.argsort(-leverage[high])]]
-        if len(seeds) or leverage[fit.outliers].max(initial=0) > _HIGH_LEVERAGE / 2:
-            screen = self._screen(fit, df)
-            clusters = _clusters(fit, screen.weights, Q, seeds[rows[seeds]])
-            yield from screen.departures(chain(clusters, _exchanges(fit, screen, leverage, rows)))
+        if not len(seeds) and leverage[fit.outliers].max(initial=0) < _HIGH_LEVERAGE / 2:
+            return
+        active = leverage > min(_INERT, leverage[seeds].min(initial=1) / 10)
+        screen, part = self._screen(fit, df, active), replace(fit, residuals=fit.residuals[active])
+        seeds = (active.cumsum() - 1)[seeds[(rows & active)[seeds]]]
+        starts = chain(
+            _clusters(part, screen.weights, Q[:, active], seeds),
+            _exchanges(part, screen, leverage[active], rows[active]),
+        )
+        for ends, sigma2 in screen.departures(starts):
+            residuals = fit.residuals.copy()
+            residuals[active] = ends
+            yield residuals, sigma2
 
-    def _screen(self, fit: Fit, df: float) -> Screen:
+    def _screen(self, fit: Fit, df: float, active: Mask) -> Screen:
         """Screening around a fit, with this df unless df is fixed."""
         scales, state, df = self._scales, fit.state, self._errors.fixed_df or df
         sigma2 = state.sigma2.item() * ((1 + 1 / fit.df) / (1 + 1 / df)) ** 2
@@ -229,7 +239,7 @@ class Modes:
             )
 
         residuals = np.append(fit.residuals, -state.u[0, : scales.p])
-        return Screen(self._errors.columns[:-1], residuals, sigma2, df, precisions)
+        return Screen(self._errors.columns[:-1], residuals, active, sigma2, df, precisions)
 
     def _resume(self, fit: Fit, residuals: Array, sigma2: float, df: float) -> Fit:
         """Climb on from where screening around `fit` ended."""
@@ -336,10 +346,9 @@ def _clusters(fit: Fit, weights: Array, Q: Array, seeds: Indices) -> Iterator[Ar
             ratios = fit.residuals * along[i] / (fit.residuals[i] * along)
             alike = members & (outliers & (abs(ratios - 1) < 0.4) if outliers[i] else ~outliers)
             done |= alike
-            if members.mean() < 1 / 2:
-                start[members] = _DROPPED
-                start[alike] = _FITTED ** (1 / alike.sum()) if outliers[i] else _DROPPED
-                yield start
+            start[members] = _DROPPED
+            start[alike] = _FITTED ** (1 / max(alike.sum(), 1)) if outliers[i] else _DROPPED
+            yield start
 
 
 def _median(values: Array) -> Array:

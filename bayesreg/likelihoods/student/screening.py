@@ -28,44 +28,55 @@ def differ(first: Array, second: Array, width: Array | float, share: float) -> M
     return np.asarray((first - second) ** 2 > share * (first**2 + second**2 + 2 * width))
 
 
+def _root(rows: Array) -> Array:
+    R = triangle_if_well_conditioned(rows.T @ rows)
+    return triangle(rows) if R is None else R
+
+
 class Screen:
-    """The neighbourhood of a mode, where the n rows and then the p priors have these `residuals`.
+    """The neighbourhood of a mode, where the rows and then the p priors have these `residuals`.
 
     `columns` is X transposed, and `precisions` gives the priors' weights at (S, p) coefficients.
+    Only the n `active` rows are reweighted. A triangular factor stands for the others.
     """
 
     def __init__(
         self,
         columns: Array,
         residuals: Array,
+        active: Mask,
         sigma2: float,
         df: float,
         precisions: Callable[[Array], Array],
     ) -> None:
-        self._residuals, self._sigma2, self._df = residuals, sigma2, df
-        self._precisions, (k, self._n) = precisions, columns.shape
-        (self._weights,) = weights = self._reweighted(residuals[None], own := np.array([[sigma2]]))
-        squares = self._weights * residuals**2
-        self._squares = squares.sum()
+        self._sigma2, self._df, self._precisions = sigma2, df, precisions
+        rows, priors = np.vstack([columns, residuals[: len(active)]]), residuals[len(active) :]
+        roots = np.sqrt((df + 1) / (df + rows[-1] ** 2 / sigma2)) * ~active
+        fixed = rows[:, :0] if active.all() else _root((rows * roots).T).T
+        prior = np.vstack([np.eye(len(columns), len(priors)), priors])
+        rows = np.hstack([rows[:, active], fixed, prior])
+        self._residuals, self._count = rows[-1], len(active)
+        self._n, self._priors = np.count_nonzero(active), rows.shape[1] - len(priors)
+        (self._weights,) = weights = self._reweighted(rows[-1:], own := np.array([[sigma2]]))
+        self._squares = (squares := self._weights * self._residuals**2).sum()
         # Elsewhere the prior could be higher, but by no more than its squares here.
-        slack = _HOPELESS + squares[self._n :].sum() / sigma2 / 2
-        self._hopeless = self._heights(weights, own)[0] - slack
-        columns = np.hstack([columns, np.eye(k, len(residuals) - self._n)])
-        rows = (columns * np.sqrt(self._weights)).T
-        R = triangle_if_well_conditioned(rows.T @ rows)
+        slack = _HOPELESS + squares[self._priors :].sum() / sigma2 / 2
+        self._hopeless = self._heights(rows[-1:], weights, own)[0] - slack
         #: The rows in coordinates where X'WX = I.
-        self._rows = columns.T @ inverse(triangle(rows) if R is None else R)
+        self._rows = rows[:-1].T @ inverse(_root((rows[:-1] * np.sqrt(self._weights)).T))
         self.rows, self.weights = self._rows[: self._n], self._weights[: self._n]
 
     def _reweighted(self, residuals: Array, sigma2: Array) -> Array:
         weights = (self._df + 1) / (self._df + residuals**2 / sigma2)
-        weights[:, self._n :] = self._precisions(residuals[:, self._n :])
+        weights[:, self._n : self._priors] = 1
+        weights[:, self._priors :] = self._precisions(residuals[:, self._priors :])
         return np.asarray(weights)
 
-    def _heights(self, weights: Array, sigma2: Array) -> Array:
+    def _heights(self, residuals: Array, weights: Array, sigma2: Array) -> Array:
         """The log likelihood, up to a constant."""
-        logs = np.log(weights[:, : self._n]).sum(axis=1)
-        return np.asarray(((self._df + 1) * logs - self._n * np.log(sigma2[:, 0])) / 2)
+        logs = (self._df + 1) * np.log(weights[:, : self._n]).sum(axis=1)
+        squares = (residuals[:, self._n : self._priors] ** 2 / sigma2).sum(axis=1)
+        return np.asarray((logs - squares - self._count * np.log(sigma2[:, 0])) / 2)
 
     def _step(self, residuals: Array, weights: Array) -> Array:
         """The residuals after weighted least squares."""
@@ -87,7 +98,7 @@ class Screen:
 
         A start is a weight for each row. `scale` gives the first σ² from (S, n) squared residuals.
         """
-        while block := list(islice(starts, max(SMALL_BLOCK // self._n, 1))):
+        while block := list(islice(starts, max(SMALL_BLOCK // len(self._rows), 1))):
             weights = np.tile(self._weights, (len(block), 1))
             weights[:, : self._n] = block
             residuals = self._step(self._residuals, weights)
@@ -105,7 +116,7 @@ class Screen:
         n, heights = self._n, np.full(len(residuals), -np.inf)
         for step in range(_MOST_STEPS + 1):
             weights = self._reweighted(residuals, sigma2)
-            gains = (new := self._heights(weights, sigma2)) - heights
+            gains = (new := self._heights(residuals, weights, sigma2)) - heights
             own, widths = residuals[:, :n], min(self._df, 4) * sigma2
             alive = differ(own, self._residuals[:n], widths, APART).any(axis=1)
             alive &= new + _PATIENCE * abs(gains) > self._hopeless

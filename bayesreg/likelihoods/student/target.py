@@ -40,7 +40,7 @@ _MAIN = 5  # the most by which a main mode's log mass is under the best one's
 class StudentTarget(SmoothTarget):
     """The posterior under Student t errors. Its points are those of its `joint` density."""
 
-    least_efficiency = 0.25
+    least_efficiency, high_efficiency = 0.25, 0.95
 
     def __init__(
         self,

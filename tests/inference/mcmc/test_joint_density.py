@@ -62,7 +62,7 @@ def test_the_gradient_is_that_of_the_density(monkeypatch, wages, prior, errors):
 )
 def test_laplace_agrees_with_the_general_samplers(monkeypatch, wages, prior, errors, hamiltonian):
     monkeypatch.setattr(laplace, "_LEAST_EFFICIENCY", 1.0 if hamiltonian else 0.5)
-    started = calls(monkeypatch, fitting, "sample_density")
+    started = calls(monkeypatch, fitting, "sample_skewed")
     moved = calls(monkeypatch, laplace, "Hamiltonian")
     quick = br.bayes_ols(WAGES, wages, prior, errors=ERRORS[errors])
     assert (len(started), len(moved)) == (1, hamiltonian)
@@ -140,9 +140,31 @@ def test_many_rows_in_single_precision_match_quadrature(monkeypatch, unit):
 
 @pytest.mark.parametrize("errors", [br.StudentT(), br.Heteroskedastic("pair")], ids=str)
 def test_a_coefficient_that_rests_on_two_rows_is_not_taken_for_normal(monkeypatch, wages, errors):
-    started = calls(monkeypatch, fitting, "sample_density")
+    started = calls(monkeypatch, fitting, "sample_skewed")
     br.bayes_ols(WAGES + " + pair", wages.assign(pair=(wages.index < 2) * 1.0), errors=errors)
     assert not started
+
+
+def test_stretched_tails_under_a_rough_guide_are_still_the_errors_own(monkeypatch):
+    """A row's own dummy leaves it a residual with exactly the t distribution."""
+    rng, n, lone = np.random.default_rng(0), 2000, 20
+    X = np.column_stack([np.eye(n, lone), rng.normal(size=(n, 14))])
+    data = pd.DataFrame(X).add_prefix("x").assign(y=rng.standard_t(3, n))
+    moved = calls(monkeypatch, laplace, "Hamiltonian")
+    fit = br.bayes_ols("y ~ 0 + .", data, errors=br.StudentT(3))
+    stretched, mode = moved[0][:2]
+    assert len(stretched.weights) == lone
+    rough = stretched.rough(mode)
+    assert rough.density.errors.expansion.cubic is None
+    points = mode.centre + rng.normal(size=(3, len(mode.centre))) @ mode.root.T
+    assert rough.gradient(points) @ mode.root == pytest.approx(
+        stretched.gradient(points) @ mode.root, abs=0.2
+    )
+    beta, parameters, _ = fit.solution.posterior.draws
+    errors = (data.y.to_numpy()[:lone] - beta @ X[:lone].T) / parameters["sigma2"][:, None] ** 0.5
+    for share in 0.5, 0.1, 0.01:
+        beyond = np.mean(abs(errors) > stats.t.isf(share / 2, 3))
+        assert beyond == pytest.approx(share, abs=0.03 * share**0.5)
 
 
 def test_too_few_draws_get_a_warning(wages):

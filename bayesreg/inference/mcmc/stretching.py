@@ -1,0 +1,80 @@
+"""A change of variables that shortens a posterior's long tails, so that it is nearer to normal.
+
+A coefficient that rests on a few rows has the tails of their errors. Along each such direction, the
+distance from the mode in sds is written as c sinh(bs)/b (Jones and Pewsey 2009). The rate b is
+chosen on each side to make s about standard normal, and c keeps the curvature at the mode.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from bayesreg._util.arrays import Array
+from bayesreg.inference.mcmc.density import Density
+from bayesreg.inference.mcmc.proposal import Mode
+
+_RATES = np.array([1e-6, 0.2, 0.35, 0.5, 0.6, 0.7])
+_LONG = 0.5  # the least rate that is worth using
+_PROBE = 3.0  # the s at which the density is to have fallen as a normal's does
+_APART = 0.6  # the least part of a direction that is at right angles to the earlier ones
+
+
+@dataclass(frozen=True)
+class Stretched(Density):
+    """The `density` in those variables, which have the same `mode`."""
+
+    density: Density
+    mode: Mode
+    weights: Array  # (r, d) that give each s
+    directions: Array  # (r, d) along which one s changes by 1
+    rates: Array  # (2, r) below and above the mode
+
+    @classmethod
+    def along(cls, density: Density, mode: Mode, combinations: Array) -> Self | None:
+        """Stretched along those of (m, d) combinations of the parameters that have long tails."""
+        if not len(rows := combinations @ mode.root):
+            return None
+        Q, R, order = linalg.qr(rows.T, mode="economic", pivoting=True)
+        Q = Q[:, abs(R.diagonal()) > _APART * np.linalg.norm(rows[order[: len(R)]], axis=1)].T
+        distances = np.outer([-1, 1], np.hypot(1, _RATES) * np.sinh(_RATES * _PROBE) / _RATES)
+        steps = (distances[:, 1:, None, None] * (Q @ mode.root.T)).reshape(-1, len(mode.centre))
+        values = density.near(mode).log_density(mode.centre + np.vstack([0 * steps[0], steps]))
+        falls = values[0] - values[1:].reshape(2, -1, len(Q))
+        too_little = falls - np.log(np.cosh(_RATES[1:, None] * _PROBE)) < _PROBE**2 / 2
+        rates = _RATES[too_little.sum(axis=1)]
+        if not (long := rates.max(axis=0) >= _LONG).any():
+            return None
+        Q, rates = Q[long], rates[:, long]
+        return cls(density, mode, Q @ np.linalg.inv(mode.root), Q @ mode.root.T, rates)
+
+    def _map(self, points: Array) -> tuple[Array, Array, Array]:
+        """The original points, each distance's derivative, and the derivative of that one's log."""
+        s = (points - self.mode.centre) @ self.weights.T
+        b, c = np.where(s < 0, *self.rates), np.sqrt(1 + (self.rates**2).mean(axis=0))
+        sinh, cosh = np.sinh(b * s), np.cosh(b * s)
+        return points + (c * sinh / b - s) @ self.directions, c * cosh, b * sinh / cosh
+
+    def original(self, points: Array) -> Array:
+        return self._map(points)[0]
+
+    def log_density(self, points: Array) -> Array:
+        original, slopes, _ = self._map(points)
+        return np.asarray(self.density.log_density(original) + np.log(slopes).sum(axis=1))
+
+    def gradient(self, points: Array) -> Array:
+        original, slopes, jacobian = self._map(points)
+        gradient = self.density.gradient(original)
+        by_s = gradient @ self.directions.T * (slopes - 1) + jacobian
+        return np.asarray(gradient + by_s @ self.weights)
+
+    def near(self, mode: Mode) -> Density:
+        return replace(self, density=self.density.near(mode))
+
+    def rough(self, mode: Mode) -> Density:
+        rough = self.density.rough(mode)
+        return self if rough is self.density else replace(self, density=rough)
+
+    def probes(self, mode: Mode) -> Array:
+        return np.vstack([self.density.probes(mode), self.weights])

@@ -17,7 +17,7 @@ from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import ErrorCovariance, Whitened
-from bayesreg.likelihoods.ar_process import predictors
+from bayesreg.likelihoods.ar_process import coefficients, predictors
 from bayesreg.linalg.least_squares import least_squares
 from bayesreg.linalg.triangular import compress, triangle
 
@@ -26,6 +26,8 @@ SHAPES = 2.0, 2.0
 #: Beyond this θ, φ rounds to ±1. The prior leaves e^−68 out there.
 EDGE = 17.0
 _STEP = 1e-4  # of differences in θ
+_CLEAR_PIVOT = 1e-4  # over the length of its column; far above any rounding error
+_FEWEST_POINTS = 64  # at once, or a product with many columns waits on memory
 
 
 def rho_names(order: int) -> list[str]:
@@ -59,9 +61,9 @@ class _Lagged:
         self.n, self.height = len(at), len(lags)
         self.lags = np.stack([block.ravel() for block in np.hsplit(lags, count + 1)])
 
-    def innovations(self, coefficients: Array) -> Array:
+    def innovations(self, rho: Array) -> Array:
         """(J, height × width): what is left of the rows after their predictions."""
-        return np.asarray(self.lags[0] - coefficients @ self.lags[1:])
+        return np.asarray(self.lags[0] - rho @ self.lags[1:])
 
 
 class Autoregression(ErrorCovariance):
@@ -106,17 +108,26 @@ class Autoregression(ErrorCovariance):
 
     def whiten(self, theta: Array) -> Whitened:
         blocks, log_jacobian = [], np.zeros(len(theta))
-        for part, coefficients, log_root in self.parts(theta):
-            blocks.append(part.innovations(coefficients) * np.exp(log_root)[:, None])
+        for part, rho, log_root in self.parts(theta):
+            blocks.append(part.innovations(rho) * np.exp(log_root)[:, None])
             log_jacobian += part.n * log_root
         return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(log_partial_prior(theta, *self._shapes).sum(axis=1))
 
+    def powers(self) -> Array:
+        """The powers of each 1 + φ and 1 − φ in p(θ)/√|Ω|, for unbroken series."""
+        early = np.cumsum([part.n for part in self._by_known[:-1]])
+        return np.asarray(np.array(self._shapes)[:, None] + early / 2)
+
+    def lagged_errors(self, u: Array, count: int) -> Array:
+        """y − Xu and its lags, a row each, where `count` lags are known. They are compressed."""
+        lags = self._by_known[count].lags.reshape(count + 1, -1, self._width)
+        return np.asarray(lags @ np.r_[-u, 1])
+
     def named(self, theta: Array) -> dict[str, Array]:
-        *_, rho = predictors(np.tanh(theta))
-        return dict(zip(rho_names(self.size), rho.T, strict=True))
+        return dict(zip(rho_names(self.size), coefficients(np.tanh(theta)).T, strict=True))
 
     def check(self, theta: Array) -> None:
         if np.abs(theta).max() > EDGE - 4:
@@ -126,9 +137,14 @@ class Autoregression(ErrorCovariance):
         """Under p(σ²) ∝ 1/σ², residuals that repeat exactly leave the posterior improper."""
         p = self.size
         lags = self._by_known[p].lags.reshape(p + 1, -1, self._width)
-        columns = np.hstack([*lags[:, :, :-1], lags[::-1, :, -1].T])
-        if len(columns) < columns.shape[1]:
+        if self._by_known[p].n < (p + 1) * self._width:
             return
+        # The lags are one triangle, in which an exact fit would leave some lag of y no pivot.
+        pivots = lags[:, self._width - 1 :: self._width, -1].diagonal()
+        clear = np.abs(pivots) > _CLEAR_PIVOT * np.linalg.norm(lags[0, :, -1])
+        if clear.all() and self._by_known[p].n > len(lags[0]):
+            return
+        columns = np.hstack([*lags[:, :, :-1], lags[::-1, :, -1].T])
         fit = least_squares(triangle(columns), 100 * np.linalg.norm(columns, axis=0))
         rho = fit.b[: -p - 1 : -1]
         if fit.sse == 0 and (np.abs(np.abs(np.roots([1, *-rho])) - 1) < 1e-5).any():
@@ -171,7 +187,7 @@ class AutoregressiveDensity(ErrorDensity):
         return filters, rest
 
     def _blocks(self, count: int) -> list[slice]:
-        step = max(BLOCK // self.columns.shape[1], 1)
+        step = max(BLOCK // self.columns.shape[1], _FEWEST_POINTS)
         return [slice(start, start + step) for start in range(0, count, step)]
 
     def log_density(self, a: Array, theta: Array) -> Array:

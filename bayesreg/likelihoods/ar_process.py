@@ -15,11 +15,17 @@ _LONGEST_GAP = 16  # between horizons that are found in one pass
 
 def predictors(partial: Array) -> Iterator[Array]:
     """The Durbin–Levinson recursion: (J, i) coefficients on i lags, for i = 0, …, p."""
-    rho = partial[:, :0]
-    yield rho
-    for phi in partial.T[:, :, None]:
-        rho = np.hstack([rho - phi * rho[:, ::-1], phi])
-        yield rho
+    rho = partial.T[:0]  # NumPy is slow along short rows
+    yield rho.T
+    for phi in partial.T[:, None]:
+        rho = np.concatenate([rho - phi * rho[::-1], phi])
+        yield rho.T
+
+
+def coefficients(partial: Array) -> Array:
+    """The AR coefficients with these partial autocorrelations."""
+    *_, rho = predictors(partial)
+    return rho
 
 
 def partials(rho: Array) -> Array:
@@ -48,9 +54,9 @@ def ar_paths(rho: Array, shocks: Array, last: Array) -> Array:
     if known < p:
         partial = partials(rho)
         sd = early_sds(partial)
-        for i, coefficients in zip(range(min(p, len(paths))), predictors(partial), strict=False):
+        for i, earlier in zip(range(min(p, len(paths))), predictors(partial), strict=False):
             if i >= known:
-                paths[i] = paths[i] * sd[:, i] + (coefficients.T * paths[:i][::-1]).sum(axis=0)
+                paths[i] = paths[i] * sd[:, i] + (earlier.T * paths[:i][::-1]).sum(axis=0)
     if len(paths) > max(len(rho), 2 * p):  # the processes are fewer than the periods
         return _filtered(rho, paths.T)[:, known:]
     for i in range(p, len(paths)):
@@ -63,8 +69,8 @@ def _filtered(rho: Array, values: Array) -> Array:
     p, paths = rho.shape[1], values.copy()
     bands = np.ones((values.shape[1], p + 1))
     later = np.add.outer(np.arange(p), np.arange(1, p + 1)) >= p  # the first p are given
-    for coefficients, path in zip(-rho, paths, strict=True):
-        bands[:p, 1:], bands[p:, 1:] = coefficients * later, coefficients
+    for row, path in zip(-rho, paths, strict=True):
+        bands[:p, 1:], bands[p:, 1:] = row * later, row
         path[:] = blas.dtbsv(p, bands.T, path, lower=1, diag=1)
     return paths
 

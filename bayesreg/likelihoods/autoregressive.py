@@ -24,7 +24,8 @@ from bayesreg.distributions.grid import Grid
 from bayesreg.exceptions import BayesRegError, DataError, PriorError, listing
 from bayesreg.inference.base import Inference, Known, Regression
 from bayesreg.inference.error_quadrature import ConjugateGiven
-from bayesreg.inference.mcmc.fit import sample_normal
+from bayesreg.inference.mcmc.fit import sample_normal, sample_posterior
+from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.spectrum import Coordinates
 from bayesreg.likelihoods.ar_covariance import (
     EDGE,
@@ -42,6 +43,7 @@ from bayesreg.likelihoods.ar_process import (
     predictors,
     stationary_variance,
 )
+from bayesreg.likelihoods.ar_target import AutoregressiveTarget
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.linear import SIGMA2
 from bayesreg.posterior.base import (
@@ -60,6 +62,7 @@ _NEAREST, _ROWS_AT_ONCE = 144, 1024
 _FORGOTTEN, _FORGOTTEN_IN_DRAWS = 1e-10, 1e-4
 _PRIOR_DRAWS = 100_000
 _HIGHEST_ORDER = 24
+_LOW_ORDER = 2  # up to which a t distribution fits the partial autocorrelations
 
 
 class _Series(NamedTuple):
@@ -189,6 +192,11 @@ class AR(ErrorModel):
         covariance = Autoregression(columns, self.order, self._series.steps, self._shapes)
         if regression.prior.nu == 0:
             covariance.refuse_exact_cycle()
+        if self.order > _LOW_ORDER:
+            scales = PriorVariances.of(regression.prior, regression.posterior_df)
+            k = len(regression.prior.flat)
+            target = AutoregressiveTarget(covariance, covariance.density(), scales, k)
+            return sample_posterior(target, regression, coords)
         if self.order > 1 or not regression.prior.conjugate:
             return sample_normal(covariance, regression, coords, density=covariance.density())
         given = ConjugateGiven(covariance, coords, regression, ceiling=EDGE)  # t = atanh ρ

@@ -130,8 +130,7 @@ def _sample(
 ) -> tuple[Sample, Callable[[], Estimate]]:
     """The draws, and the log integral of the target's density."""
     modes = [] if target.locals else target.modes()
-    proposal = Proposal.at(modes) if modes else None
-    if proposal and (found := _nearly_normal(target, proposal)):
+    if modes and (found := _nearly_normal(target, Proposal.at(modes))):
         joint, mode = found
         target.check(joint.state(mode.centre[None]))
         sampled = _sample_smooth(joint, mode, report, simulation)
@@ -139,13 +138,14 @@ def _sample(
         if simulation.draws < _FEW_DRAWS and sampled.method == INDEPENDENCE:
             return sampled.sample, if_mixed(worst(sampled.sample), sampled.log_evidence)
         return sampled.sample, sampled.log_evidence
+    proposal = target.proposal(modes) if modes else None
     states, sample, checks = _draw(target, proposal, lambda x: report(target.split(x)), simulation)
     if (dimension := target.dimension) * DRAWS_A_DIMENSION > len(states):
         return sample, if_mixed(
             checks, Unreliable(f"it is an integral in {dimension:,} dimensions")
         )
-    points = target.points(target.split(states))
-    return sample, if_mixed(checks, Bridge(target.log_density, points, 0.0, simulation))
+    log_density, points = target.for_bridge(target.split(states))
+    return sample, if_mixed(checks, Bridge(log_density, points, 0.0, simulation))
 
 
 def _sample_smooth(

@@ -32,8 +32,8 @@ class Gibbs(Kernel):
         self.target, self.state, self._rng = target, state, rng
         self._reshaping = self._arriving = False
         self._scale, self._rescale = RandomWalk(1, rng), RandomWalk(1, rng)
-        self._errors = RandomWalk(target.walk_size, rng)
         self._sparse: TallMoves | WideMoves | None = None
+        self._errors = target.walk(rng)
         self._fixed_rows = type(target) is Target and not target.theta_size
         sparse = isinstance(target.scales.local, HorseshoeLocal) and target.locals >= _MANY_SLOPES
         if self._fixed_rows and sparse:
@@ -113,7 +113,7 @@ class Gibbs(Kernel):
             t[accepted], here[accepted] = trial[accepted], there[accepted]
         if covariance.size and self._reshaping:
             self._errors.reshape(lambda x: self._given(x, t[:1], local[:1])[1], theta[0])
-        for _ in range((covariance.size + 1) // 2):
+        for _ in range(self._errors.steps if covariance.size else 0):
             trial = self._errors.propose(theta)
             gaussian, there = self._given(trial, t, local)
             accepted = self._errors.accept(there - here - covariance.log_prior(theta))

@@ -20,7 +20,7 @@ from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.surrogate import Surrogate
 from bayesreg.inference.mcmc.target import State, Target
 from bayesreg.inference.spectrum import graded_svd
-from bayesreg.inference.whitening import ErrorCovariance, Whitened
+from bayesreg.inference.whitening import Whitened
 from bayesreg.linalg.triangular import (
     factor,
     inverse,
@@ -214,9 +214,9 @@ class LocalJoint(Joint):
 class SmoothTarget(Target, ABC):
     """A target that also has a `Joint` density, for samplers that start from a normal shape."""
 
-    def __init__(self, covariance: ErrorCovariance, scales: PriorVariances, k: int) -> None:
-        super().__init__(covariance, scales, k)
-        self.short = covariance.height <= _FEW_ROWS
+    @property
+    def short(self) -> bool:
+        return self.covariance.height <= _FEW_ROWS
 
     @abstractmethod
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:

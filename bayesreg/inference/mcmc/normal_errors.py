@@ -5,6 +5,8 @@ Keeping u pays where the data pin θ down, so that the precision of u hardly cha
 """
 
 from dataclasses import replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -35,6 +37,12 @@ class NormalErrorsTarget(SmoothTarget):
         super().__init__(covariance, scales, k)
         self.errors = errors
 
+    @cached_property
+    def ridge(self) -> Self:
+        """The posterior with a ridge in place of any lasso, which has modes."""
+        scales = replace(self.scales, local=None)
+        return type(self)(self.covariance, self.errors, scales, self.k) if self.locals else self
+
     def smooth(self, mode: Mode) -> tuple[Joint, Mode] | None:
         theta, t = np.split(mode.centre[None], [self.theta_size], 1)
         system = self.system(theta, np.ones((1, 0)))
@@ -61,8 +69,8 @@ class NormalErrorsTarget(SmoothTarget):
         return float(changes / 8)  # for two steps of two sds
 
     def surrogate(self) -> Surrogate | None:
-        """Generalised least squares at the mode, which a ridge in place of any lasso locates."""
-        ridge = type(self)(self.covariance, self.errors, replace(self.scales, local=None), self.k)
+        """Generalised least squares at the mode of the `ridge`."""
+        ridge = self.ridge
         modes = Proposal.at(ridge.modes()).modes
         found = ridge.smooth(modes[0]) if len(modes) == 1 else None
         # A coefficient whose precision depends much on θ has tails that the surrogate would miss.

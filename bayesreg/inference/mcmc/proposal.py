@@ -126,6 +126,7 @@ class RandomWalk:
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self._root, self._step, self._rng = np.eye(size), 0.5, rng
         self.tuning = 0.0
+        self.steps = (size + 1) // 2  # that a Gibbs sweep takes
 
     def reshape(self, log_f: Callable[[Array], Array], x: Array) -> None:
         """Take the shape of a conditional density at its mode."""

@@ -1,5 +1,6 @@
 """The posterior as a density on unconstrained points, with u and σ² integrated out."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
@@ -33,8 +34,6 @@ class Target:
     least_efficiency = 0.04
     #: That above which keeping every step does better than keeping every other.
     high_efficiency = 0.8
-    #: Whether its rows are so few that many chains sweep nearly as quickly as four.
-    short = False
 
     def __init__(self, covariance: ErrorCovariance, scales: PriorVariances, k: int) -> None:
         self.covariance, self.scales, self.k = covariance, scales, k
@@ -45,6 +44,11 @@ class Target:
     def widths(self) -> list[int]:
         """The number of columns in each part of a `State`."""
         return [self.theta_size, self.scales.size, 1, self.k, self.locals]
+
+    @property
+    def short(self) -> bool:
+        """Whether its rows are so few that many chains sweep nearly as quickly as four."""
+        return False
 
     @property
     def block(self) -> int:
@@ -61,6 +65,10 @@ class Target:
     def walk_size(self) -> int:
         """How many of the errors' parameters a Gibbs sweep moves by a random walk."""
         return self.theta_size
+
+    def walk(self, rng: np.random.Generator) -> RandomWalk:
+        """What proposes those."""
+        return RandomWalk(self.walk_size, rng)
 
     def split(self, states: Array) -> State:
         """Views of the parts of states that lie side by side."""
@@ -122,6 +130,14 @@ class Target:
     def near(self, proposal: Proposal) -> "Target":
         """The same target, in a form that is quicker to evaluate where these proposals fall."""
         return self
+
+    def proposal(self, modes: list[Mode]) -> Proposal:
+        """What proposes points for independence Metropolis, given the `modes`."""
+        return Proposal.at(modes)
+
+    def for_bridge(self, state: State) -> tuple[Callable[[Array], Array], Array]:
+        """The log density and these states' points, in coordinates where it is nearest normal."""
+        return self.log_density, self.points(state)
 
     def scale_starts(self) -> Array:
         """Values of t at which the data prevail, and at which the prior does."""

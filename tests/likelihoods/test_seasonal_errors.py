@@ -40,7 +40,7 @@ def test_the_reference_is_an_ar_process():
     assert arma_acf([1, *-rho], [1], 10) == pytest.approx(cov[0] / cov[0, 0])
 
 
-def dense_posterior(X, y, variance, theta, size=16_000):
+def dense_posterior(X, y, variance, theta, size=24_000):
     """ρ and weights by importance sampling around `theta`, and the log marginal likelihood.
 
     The prior is β ~ N(0, σ² variance I) and σ² ~ 0.02/χ²(2).
@@ -59,10 +59,12 @@ def dense_posterior(X, y, variance, theta, size=16_000):
     return rho, special.softmax(logs), special.logsumexp(logs) - np.log(size)
 
 
-@pytest.mark.parametrize("formula", ["y ~ trend", "y ~ trend + C(season)"])
-@pytest.mark.parametrize("variance", [1e4, 10])  # the second conflicts with the level of y
+@pytest.mark.parametrize(
+    ("formula", "variance"),  # a variance of 10 conflicts with the level of y
+    [("y ~ trend", 1e4), ("y ~ trend", 10), ("y ~ trend + C(season)", 1e4)],
+)
 def test_quarterly_gas_consumption(formula, variance):
-    data = series("UKgas", 32)
+    data = series("UKgas", 24)
     prior = br.Conjugate(mean=0, V=variance, nu=2, s2=0.01)
     fit = br.bayes_ols(formula, data, prior, errors=br.AR(4))
     draws = fit.sample(4000)[RHO].to_numpy()

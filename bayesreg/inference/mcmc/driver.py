@@ -14,6 +14,7 @@ from bayesreg.posterior.base import Sample
 
 CHAINS = 4
 COPIES = 8  # chains that are laid end to end in each reported one, so that they move as a matrix
+_MANY = 100  # coefficients, among which the least of the estimated ESSs is mostly noise
 Tick: TypeAlias = Callable[[float], object]
 
 
@@ -47,6 +48,21 @@ def _chain_length(simulation: Simulation) -> int:
     return max(-(-simulation.draws // CHAINS), 8)
 
 
+def _only_noise(sample: Sample, least: float, wanted: float) -> bool:
+    """Whether the `least` ESS of many coefficients is about what independent draws would show.
+
+    The same draws in a random order show that. Every other parameter needs the `wanted` ESS.
+    """
+    beta, chains = sample.beta, sample.chains
+    if (
+        beta.shape[1] < _MANY
+        or worst(Sample(beta[:, :1], sample.parameters, chains))[1].min() < wanted
+    ):
+        return False
+    shuffled = Sample(np.random.default_rng(0).permutation(beta), {}, chains)
+    return bool(0.75 * worst(shuffled)[1].min() <= least < wanted)
+
+
 def run(
     kernel: Kernel, report: Callable[[Array], Sample], simulation: Simulation, thin: int = 1
 ) -> tuple[Array, Sample, tuple[Array, Array]]:
@@ -60,7 +76,7 @@ def run(
         rhat, ess = worst(sample)
         enough = ess.min() >= wanted and rhat.max() <= 1 + max(0.01, 10 / wanted)
         factor = int(min(max(1.2 * wanted / ess.min() + 1, 2), 8, kernel.most_thinning // thin))
-        if enough or factor < 2:
+        if enough or factor < 2 or (wanted > count and _only_noise(sample, ess.min(), wanted)):
             return states, sample, (rhat, ess)
         # Thin what there is, and run on until as many are kept again.
         chains, thin = chains[:, (count - 1) % factor :: factor], thin * factor

@@ -21,6 +21,7 @@ from bayesreg.inference.mcmc.density import differences
 from bayesreg.inference.mcmc.errors import ErrorDensity
 from bayesreg.inference.mcmc.fit import sample_posterior
 from bayesreg.inference.mcmc.joint import Joint
+from bayesreg.inference.mcmc.levels import LevelsTarget, rare_levels
 from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.mcmc.scales import PriorVariances
@@ -116,6 +117,10 @@ class Heteroskedastic(IndependentErrors):
         xy, Z = self.weighted_columns(regression, coords), self._standardised(self.rows)
         covariance = LogLinear(xy, Z, self._names, self._prior_sd, self.rows.frequencies)
         scales = PriorVariances.of(regression.prior, regression.posterior_df)
+        sd, counts = self._prior_sd, self.rows.counts
+        if (codes := rare_levels(Z, sd, counts, scales)) is not None:
+            levels = LevelsTarget(covariance, scales, xy, Z, sd, codes, counts)
+            return sample_posterior(levels, regression, coords)
         target = HeteroskedasticTarget(
             covariance, covariance.density(), scales, len(regression.prior.flat)
         )

@@ -111,9 +111,10 @@ class Gibbs(Kernel):
             accepted = self._scale.accept(there - here)
             holders = keep(accepted, gaussian)
             t[accepted], here[accepted] = trial[accepted], there[accepted]
-        if covariance.size and self._reshaping:
+        walking = covariance.size and self.target.walk_size
+        if walking and self._reshaping:
             self._errors.reshape(lambda x: self._given(x, t[:1], local[:1])[1], theta[0])
-        for _ in range(self._errors.steps if covariance.size else 0):
+        for _ in range(self._errors.steps if walking else 0):
             trial = self._errors.propose(theta)
             gaussian, there = self._given(trial, t, local)
             accepted = self._errors.accept(there - here - covariance.log_prior(theta))

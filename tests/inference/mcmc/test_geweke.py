@@ -14,6 +14,7 @@ from bayesreg.inference.mcmc import gibbs, horseshoe, sparse
 from bayesreg.inference.mcmc.driver import CHAINS
 from bayesreg.inference.mcmc.gibbs import Gibbs
 from bayesreg.inference.mcmc.independence import Independence
+from bayesreg.inference.mcmc.levels import LevelsTarget
 from bayesreg.inference.mcmc.proposal import Proposal
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, LassoLocal, PriorVariances
 from bayesreg.inference.mcmc.target import State, Target
@@ -30,6 +31,7 @@ pytestmark = pytest.mark.slow
 
 N, NU, LIMIT = 6, 6.0, 4.0
 CODES, Z = np.array([0, 0, 0, 1, 1, 2]), np.linspace(-1, 1, N)[:, None]
+DUMMIES = np.eye(3)[CODES, 1:] - 0.3
 FORMS = {
     "conjugate": {},
     "normal": {"scaled": False},
@@ -57,6 +59,7 @@ def draw_prior(prior, errors, k, rng):
         "t3": [],
         "ar": np.arctanh(2 * rng.beta(2, 2, 2) - 1),
         "variance": [rng.normal()],
+        "levels": rng.normal(size=2) if errors == "levels" else [],
         "groups": [np.log(rng.standard_cauchy() ** 2)],
     }[errors]
     parts = theta, t, [sigma2], rng.normal(size=k) * np.sqrt(variance), local
@@ -75,6 +78,8 @@ def draw_errors(errors, theta, rng):
         return root @ rng.normal(size=N)
     if errors == "groups":
         return rng.normal(size=N) + np.exp(theta[0] / 2) * rng.normal(size=3)[CODES]
+    if errors == "levels":
+        return rng.normal(size=N) * np.exp(DUMMIES @ theta / 2)
     return rng.normal(size=N) * (np.exp(Z @ theta / 2) if errors == "variance" else 1)
 
 
@@ -87,6 +92,9 @@ def make_target(prior, errors, X, y):
         if prior != "conjugate":  # to search every data set for modes would be slow
             target.jumps = []
         return target
+    if errors == "levels":
+        covariance = LogLinear(rows, DUMMIES, ("a", "b"), np.ones(2))
+        return LevelsTarget(covariance, scales, rows, DUMMIES, np.ones(2), CODES, np.ones(N))
     covariance = {
         "normal": lambda: Independent(rows),
         "ar": lambda: Autoregression(rows, 2),
@@ -148,6 +156,11 @@ def largest_z(prior, errors, step, k=2, replicates=400, steps=3):
 )
 def test_gibbs_keeps_the_joint_distribution(prior, errors, k):
     assert largest_z(prior, errors, gibbs_step, k) < LIMIT
+
+
+@pytest.mark.parametrize("prior", ["lasso", "normal"])
+def test_the_moves_for_rare_levels_keep_the_joint_distribution(prior):
+    assert largest_z(prior, "levels", gibbs_step, k=1, replicates=150, steps=2) < LIMIT
 
 
 def sparse_step(others):

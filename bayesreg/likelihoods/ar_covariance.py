@@ -61,10 +61,6 @@ class _Lagged:
         self.n, self.height = len(at), len(lags)
         self.lags = np.stack([block.ravel() for block in np.hsplit(lags, count + 1)])
 
-    def innovations(self, rho: Array) -> Array:
-        """(J, height × width): what is left of the rows after their predictions."""
-        return np.asarray(self.lags[0] - rho @ self.lags[1:])
-
 
 class Autoregression(ErrorCovariance):
     """The covariance of AR errors. Whitening leaves each row's innovation.
@@ -87,31 +83,38 @@ class Autoregression(ErrorCovariance):
         known = np.minimum(at - np.maximum.accumulate(at * (steps == 0)), order)
         unbroken = steps < 2
         self._by_known = [_Lagged(rows, at[(known == i) & unbroken], i) for i in range(order + 1)]
-        self._by_gap = {d: _Lagged(rows, at[steps == d], 1) for d in np.unique(steps[steps > 1])}
+        self._gaps = np.unique(steps[steps > 1])
+        self.parts = [*self._by_known, *(_Lagged(rows, at[steps == d], 1) for d in self._gaps)]
         self.size, self._width = order, rows.shape[1]
-        self.height = sum(part.height for part in (*self._by_known, *self._by_gap.values()))
+        self.height = sum(part.height for part in self.parts)
 
-    def parts(self, theta: Array) -> Iterator[tuple[_Lagged, Array, Array]]:
-        """Each set of rows, its coefficients on the rows before, and −½ log(variance / σ²)."""
-        phi, unexplained = np.tanh(theta), _log_unexplained(theta)
+    def filters(self, theta: Array) -> tuple[list[Array], Array]:
+        """Each part's (J, 1 + lags) weights c that give its innovations, and −½ log|Ω|."""
+        phi, unexplained, p = np.tanh(theta), _log_unexplained(theta), self.size
         # A row predicted from the i before it has variance σ² / Π_{j ≥ i} (1 − φⱼ²).
-        log_roots = np.cumsum(unexplained[:, ::-1], axis=1)[:, ::-1].T / 2
-        yield from zip(self._by_known, predictors(phi), [*log_roots, 0 * phi[:, 0]], strict=True)
-        for gap, part in self._by_gap.items():  # the variance is σ²(1 − ρ²ᵈ)/(1 − ρ²)
+        log_roots = np.zeros((len(self.parts), len(theta)))
+        log_roots[:p] = np.cumsum(unexplained[:, ::-1], axis=1)[:, ::-1].T / 2
+        for log_root, gap in zip(log_roots[p + 1 :], self._gaps, strict=True):
             share = np.exp(unexplained[:, 0]).clip(1e-300, 1 - 1e-16)
-            yield part, phi**gap, np.log(share / -np.expm1(gap * np.log1p(-share))) / 2
+            log_root[:] = (
+                np.log(share / -np.expm1(gap * np.log1p(-share))) / 2
+            )  # (1 − ρ²)/(1 − ρ²ᵈ)
+        each = zip(
+            [*predictors(phi), *(phi**d for d in self._gaps)], np.exp(log_roots), strict=True
+        )
+        filters = [np.concatenate([root[None], rho.T * -root]).T for rho, root in each]
+        return filters, np.array([part.n for part in self.parts]) @ log_roots
 
     def density(self) -> "AutoregressiveDensity":
-        parts = *self._by_known, *self._by_gap.values()
-        lags = np.vstack([part.lags.reshape(-1, self._width) for part in parts])
-        return AutoregressiveDensity(np.ascontiguousarray(lags.T), self, parts)
+        lags = np.vstack([part.lags.reshape(-1, self._width) for part in self.parts])
+        return AutoregressiveDensity(np.ascontiguousarray(lags.T), self)
 
     def whiten(self, theta: Array) -> Whitened:
-        blocks, log_jacobian = [], np.zeros(len(theta))
-        for part, rho, log_root in self.parts(theta):
-            blocks.append(part.innovations(rho) * np.exp(log_root)[:, None])
-            log_jacobian += part.n * log_root
-        return Whitened(np.hstack(blocks).reshape(len(theta), -1, self._width), log_jacobian)
+        filters, log_jacobian = self.filters(theta)
+        rows, end = np.empty((len(theta), self.height * self._width)), 0
+        for c, part in zip(filters, self.parts, strict=True):
+            np.matmul(c, part.lags, out=rows[:, end : (end := end + part.lags.shape[1])])
+        return Whitened(rows.reshape(len(theta), -1, self._width), log_jacobian)
 
     def log_prior(self, theta: Array) -> Array:
         return np.asarray(log_partial_prior(theta, *self._shapes).sum(axis=1))
@@ -162,8 +165,7 @@ class Autoregression(ErrorCovariance):
 class AutoregressiveDensity(ErrorDensity):
     """log p(θ) − ½ log|Ω| − ½ Σ uₜ². An innovation u is a filter c times the lagged errors."""
 
-    covariance: Autoregression
-    parts: tuple[_Lagged, ...]  # whose rows lie side by side in the columns
+    covariance: Autoregression  # whose parts' rows lie side by side in the columns
 
     @property
     def size(self) -> int:
@@ -174,17 +176,14 @@ class AutoregressiveDensity(ErrorDensity):
 
     def _lagged_errors(self, a: Array) -> list[Array]:
         """Each part's (S, 1 + lags, height) errors."""
-        shapes = [(len(a), len(part.lags), part.height) for part in self.parts]
+        shapes = [(len(a), len(part.lags), part.height) for part in self.covariance.parts]
         errors = np.split(a @ self.columns, np.cumsum([L * h for _, L, h in shapes]), axis=1)
         return [e.reshape(shape) for e, shape in zip(errors, shapes, strict=False)]
 
     def _filters(self, theta: Array) -> tuple[list[Array], Array]:
         """Each part's c, and the terms of the log density that do not hold the errors."""
-        filters, rest = [], self.covariance.log_prior(theta)
-        for part, rho, log_root in self.covariance.parts(theta):
-            filters.append(np.hstack([np.ones((len(rho), 1)), -rho]) * np.exp(log_root)[:, None])
-            rest += part.n * log_root
-        return filters, rest
+        filters, log_jacobian = self.covariance.filters(theta)
+        return filters, log_jacobian + self.covariance.log_prior(theta)
 
     def _blocks(self, count: int) -> list[slice]:
         step = max(BLOCK // self.columns.shape[1], _FEWEST_POINTS)

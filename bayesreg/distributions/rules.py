@@ -22,6 +22,13 @@ def chebyshev_rule(size: int) -> tuple[Array, Array]:
     return nodes, np.asarray(np.linalg.inv(chebyshev.chebvander(nodes, size - 1)), float)
 
 
+@cache
+def power_rule(count: int) -> tuple[Array, Array]:
+    """The same nodes, and the matrix that takes values there to the coefficients of the powers."""
+    nodes = chebyshev_rule(count)[0]
+    return nodes, np.asarray(np.linalg.inv(np.vander(nodes, increasing=True)), float)
+
+
 def tanh_sinh(step: float, reach: float) -> tuple[Array, Array]:
     """Half of the symmetric tanh-sinh rule (Takahasi and Mori 1974): nodes below ½, and weights."""
     u = np.arange(step / 2, reach, step)

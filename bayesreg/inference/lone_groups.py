@@ -13,11 +13,11 @@ from numpy.polynomial import polynomial
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import TINY_BLOCK
-from bayesreg.distributions.rules import chebyshev_rule
+from bayesreg.distributions.rules import chebyshev_rule, power_rule
 from bayesreg.inference.group_integrals import Groups
-from bayesreg.inference.small_groups import SmallGroups, interpolation
+from bayesreg.inference.small_groups import SmallGroups
 
-_KNOTS, _TO_POWERS = interpolation(19)
+_KNOTS, _TO_POWERS = power_rule(19)
 _TOLERANCE = 1e-6  # in a row's log likelihood
 _STEP = 0.002  # of differences in log τ
 _FEWEST, _MOST = 100, 2600  # rows that share a polynomial

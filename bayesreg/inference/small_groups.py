@@ -7,7 +7,6 @@ result at the most extreme points, and takes over if the two differ.
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cache
 from typing import Self, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.polynomial import polynomial
 
 from bayesreg._util.arrays import Array, Indices, single
 from bayesreg._util.tolerances import SMALL_BLOCK
-from bayesreg.distributions.rules import chebyshev_rule
+from bayesreg.distributions.rules import power_rule
 from bayesreg.inference.group_integrals import TRAPEZOID, Groups
 
 _FEWEST = 24  # points that repay the polynomials
@@ -23,13 +22,6 @@ _SPANS = 0.35, 0.8  # of log τ, and of any second index, among points that shar
 _SECOND_KNOTS = 5
 _LARGEST_MOVE = 4.0  # of an index, beyond which its polynomial would need too high a degree
 _REFINEMENTS = 1.0, 1.4, 2.0  # of the numbers of nodes and knots, tried in turn
-
-
-@cache
-def interpolation(count: int) -> tuple[Array, Array]:
-    """Chebyshev knots, and the matrix that takes values there to the coefficients of powers."""
-    knots = chebyshev_rule(count)[0]
-    return knots, np.asarray(np.linalg.inv(polynomial.polyvander(knots, count - 1)), float)
 
 
 @dataclass(frozen=True)
@@ -109,12 +101,12 @@ class _Series:
         groups = replace(moves.groups, nodes=nodes)
         u, tau, mode, sd = next(replace(groups, nodes=1).batches(moves.centre, moves.tau, 1))
         v, log_weights, width = groups.rule(u, tau, mode, sd)
-        (knots, to_powers), at = interpolation(count), list(groups.moved(u, v))
+        (knots, to_powers), at = power_rule(count), list(groups.moved(u, v))
         at[0] = (at[0] + single(knots[:, None] * moves.radii))[:, :, None]  # (K, knots, 1, n)
         self._second = np.zeros(moves.gaps.shape[1])
         for index in moves.of_second:
             radius = np.abs(moves.gaps @ index[0]).max() + 1e-3
-            knots, second_powers = interpolation(_SECOND_KNOTS)
+            knots, second_powers = power_rule(_SECOND_KNOTS)
             at[1], self._second = at[1] + single(radius * knots[:, None]), index[0] / radius
             to_powers = np.asarray(np.kron(to_powers, second_powers), float)
         values = groups.part.values(cast(Array, at)).reshape(nodes, len(to_powers), -1)

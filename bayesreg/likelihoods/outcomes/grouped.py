@@ -153,7 +153,7 @@ class GroupedOutcome(OutcomeLikelihood):
 
     @np.errstate(all="ignore")
     def effects(self, sample: Sample, groups: Indices) -> Array:
-        """(S, m) effects of these groups. The same draws always give the same effects."""
+        """(S, m) effects, in single precision. The same draws always give the same effects."""
         tau = sample.parameters["tau"]
         seed, (codes, places) = zlib.crc32(tau.tobytes()), np.unique(groups, return_inverse=True)
         values, known = np.empty((len(codes), len(tau)), np.float32), self._known(codes)
@@ -171,7 +171,7 @@ class GroupedOutcome(OutcomeLikelihood):
         for j in np.flatnonzero(~known):
             rng = np.random.default_rng([seed, abs(int(codes[j])), int(codes[j] < 0), 1])
             values[j] = tau * (rng.permutation(_scores(len(tau))) if len(tau) > 1 else rng.normal())
-        return values[places].astype(float).T
+        return np.asarray(values[places].T)
 
     def _of_run(self, number: int, sample: Sample, seed: int) -> Array:
         """The (groups, S) effects of one run of groups."""
@@ -190,7 +190,7 @@ class GroupedOutcome(OutcomeLikelihood):
         assert sample is not None
         with progress_bar(self.design.progress, "Drawing effects", len(self._runs)) as tick:
             for run in self._runs:
-                yield Empirical(self.effects(sample, run.codes), sample.chains)
+                yield Empirical(self.effects(sample, run.codes).astype(float), sample.chains)
                 tick(1)
 
     # Predicting
@@ -199,7 +199,8 @@ class GroupedOutcome(OutcomeLikelihood):
         self, rows: Rows, sample: Sample, part: slice = slice(None)
     ) -> tuple[Array, Values]:
         eta, values = super().indices(rows, sample, part)
-        return eta + self.effects(sample, np.asarray(rows.groups)[part]), values
+        eta += self.effects(sample, np.asarray(rows.groups)[part])
+        return eta, values
 
     def point_prediction(self, rows: Rows, posterior: Posterior, *, fitted: bool) -> Array:
         """A new group's is the average over its effect, which for a count is exp(x'β + τ²/2).

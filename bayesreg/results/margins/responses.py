@@ -19,7 +19,7 @@ from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.request import Request
 
 _MOST_NEGATIVE = 0.01  # the share of draws in which a row's expected response may be negative
-_SPACING = 1 / 20  # of a grid of indices, in the family's units
+_COSTS = {"count": 0.4, "binary": 1.0, "censored": 2.0}  # of a mean, in cdfs
 
 
 class Change(NamedTuple):
@@ -41,7 +41,7 @@ class Response(NamedTuple):
     value: Prediction
     slope: Prediction
     outcomes: Sequence[Any] = ()  # if there are several
-    spacing: float = 0.0  # of a grid on which both are nearly cubic, if there is one
+    cost: float = 0.0  # of either, in cdfs; zero if no polynomial may stand in for them
 
 
 def logged(problem: Problem) -> str | None:
@@ -55,12 +55,12 @@ def expected_response_of(problem: Problem, request: Request) -> Response | None:
     design = problem.likelihood.design
     if isinstance(likelihood := problem.likelihood, OutcomeLikelihood):
         family = likelihood.outcome
-        response = Response(likelihood.indices, family.responses, family.slopes, family.shares)
-        if request.elasticity:
-            return _in_logs(response)
-        # A tobit's index has the units of sigma, and the delta method differences its draws.
-        smooth = not (family.has_variance or isinstance(likelihood, RobustOutcome))
-        return response._replace(spacing=smooth * _SPACING * family.unit)
+        cost = len(family.shares) or _COSTS[family.kind]
+        cost *= not isinstance(likelihood, RobustOutcome)  # the delta method differences its draws
+        response = Response(
+            likelihood.indices, family.responses, family.slopes, family.shares, cost
+        )
+        return _in_logs(response) if request.elasticity else response
     if not request.elasticity or logged(problem):
         return None
     if absorbed := [name for name in request.at if name in design.absorbed_columns]:

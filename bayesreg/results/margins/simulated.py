@@ -18,14 +18,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg._util.tolerances import SINGULAR, SMALL_BLOCK
+from bayesreg._util.tolerances import SINGULAR
 from bayesreg.design import Rows
 from bayesreg.exceptions import BayesRegError
 from bayesreg.inference.identification import Estimability
-from bayesreg.likelihoods.outcomes.family import Values
 from bayesreg.posterior.base import Sample
-from bayesreg.results.margins.binned import binned_sums
 from bayesreg.results.margins.responses import Change, Response
+from bayesreg.results.margins.sums import EffectSums
 
 SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
 _LEAST_ROWS, _MANY_ROWS = 96, 480  # in a sample, and in a group that is worth sampling
@@ -117,18 +116,41 @@ class Simulated:
         self, settings: Sequence[Setting], w: Array, groups: Sequence[Indices | slice]
     ) -> dict[int, Array]:
         """(settings, groups, outcomes, draws) sums of the effects that need not be done in full."""
-        found: dict[int, Array] = {}
-        if not 0 < _MANY_ROWS * len(groups) < len(w):
-            return found
-        if self.response.spacing and (len(settings) * len(groups) > 1 or not self.shares):
-            each = [
-                binned_sums(self.response, self.sample, (_take(s(), at) for s in settings), w[at])
-                for at in groups
-            ]
-            for e in set.intersection(*map(set, each)):
-                found[e] = np.stack([own[e] for own in each], axis=1)
+        found = self._shared(settings, w, groups) if len(settings) > 1 and groups else {}
         left = [e for e in range(len(settings[0]()[1])) if e not in found]
-        return found | self._estimates(settings, w, groups, left)
+        many = 0 < _MANY_ROWS * (2 * len(groups) - 1) < len(w)
+        return found | self._estimates(settings, w, groups, left if many else [])
+
+    def _shared(
+        self, settings: Sequence[Setting], w: Array, groups: Sequence[Indices | slice]
+    ) -> dict[int, Array]:
+        """The full sums of effects without interactions, if the settings move all rows alike."""
+        first, changes = settings[0]()
+        effects = [
+            e
+            for e, (_, d, base) in enumerate(changes)
+            if len(d) == 1 and (base is None or len(base) == 1)
+        ]
+        if not (effects and self.response.cost):
+            return {}
+        each, kept = [EffectSums(self.response, w[at]) for at in groups], []
+        for setting in settings:
+            rows, changes = setting()
+            kept.append(changes := [changes[e] for e in effects])
+            if np.ptp(rows.X - first.X, axis=0).any():
+                return {}
+            for sums, at in zip(each, groups, strict=True):
+                sums.add(*_take((rows, changes), at))
+        terms = [sums.at(self.sample) for sums in each]
+        return {
+            e: np.array(
+                [
+                    [_effect(own[j], t[s][j], self.sample.beta) for t in terms]
+                    for s, own in enumerate(kept)
+                ]
+            )
+            for j, e in enumerate(effects)
+        }
 
     def _estimates(
         self,
@@ -256,61 +278,7 @@ def _terms(
     changes: list[Change],
     tick: Callable[[float], object] = float,
 ) -> list[Array]:
-    """Each change's (·, outcomes, draws) sums: of w Δg, of w g′ d, or of w g′ if d is constant."""
-    derivatives = [change.d for change in changes if change.base is None]
-    on_slope = w[:, None] * np.hstack(
-        [np.ones((len(w), 1)), *(d for d in derivatives if len(d) > 1)]
-    )
-    differences = [change for change in changes if change.base is not None]
-    slopes = values = np.zeros(())
-    step = max(SMALL_BLOCK // len(sample.beta), 8)
-    for start in range(0, len(w), step):
-        part = slice(start, start + step)
-        some = rows.take(part)
-        eta, others = response.indices(some, sample)
-        if derivatives:
-            slopes = slopes + on_slope[part].T @ response.slope(eta, others).swapaxes(1, 2)
-        if differences:
-            own = [change.take(part) for change in differences]
-            values = values + _differences(response, sample.beta, some.X, eta, others, w[part], own)
-        tick(len(some.X))
-    terms, next_value, column = [], iter(np.atleast_1d(values)), 1
-    shared = slopes[None, :, 0] if derivatives else slopes
-    for _, d, base in changes:
-        if base is not None:
-            terms.append(next(next_value)[None])
-        elif len(d) == 1:
-            terms.append(shared)
-        else:
-            terms.append(slopes[:, column : (column := column + d.shape[1])].swapaxes(0, 1))
-    return terms
-
-
-def _differences(
-    response: Response,
-    beta: Array,
-    X: Array,
-    eta: Array,
-    others: Values,
-    w: Array,
-    changes: list[Change],
-) -> Array:
-    """(changes, outcomes, draws) sums of w Δg over a few rows, whose own indices are `eta`."""
-    own = response.value(eta, others)
-
-    def total(columns: list[int], end: Array) -> Array:
-        """Σ w g with some columns at `end`, where many rows may already be."""
-        gaps = end - X[:, columns]
-        moved = gaps.any(axis=1)
-        if not moved.any():
-            return own @ w
-        new = eta.T[moved] + np.dot(gaps[moved], beta.T[columns])
-        return np.asarray(own @ (w * ~moved) + response.value(new.T, others) @ w[moved])
-
-    sums, shared, at_base = [], None, np.zeros(())
-    for columns, d, base in changes:
-        assert base is not None
-        if columns is not shared:  # the levels of one variable share their base
-            shared, at_base = columns, total(columns, base)
-        sums.append(total(columns, base + d) - at_base)
-    return np.array(sums)
+    """Each change's (·, outcomes, draws) sums, at one setting."""
+    sums = EffectSums(response, w)
+    sums.add(rows, changes)
+    return sums.at(sample, tick)[0]

@@ -42,9 +42,14 @@ class WeightedSample:
 
     def thinned(self, size: int, rng: np.random.Generator) -> Self:
         kept, weights = thin(self.weights, size, rng)
+        some = self.take(kept)
+        own = some.own * (self.weights[kept] / weights)
+        return replace(some, weights=weights / weights.sum(), own=own)
+
+    def take(self, kept: Indices) -> Self:
+        """Some of the members, whose weights sum to 1."""
         fields = {name: rows[kept] for name, rows in vars(self).items() if rows is not None}
-        fields["own"] *= self.weights[kept] / weights
-        fields["weights"] = weights / weights.sum()
+        fields["weights"] /= fields["weights"].sum()
         return replace(self, **fields)
 
     def error(self, values: Array) -> Array:

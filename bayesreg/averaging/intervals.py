@@ -44,8 +44,7 @@ class ComponentSample:
         Each of those quantities has variance 1.
         """
         weights = single(self.components.weights)
-        moved, loc, variance = self._project(A)
-        variance += np.outer(single(noise), single(self.components.squares / self.df))
+        moved, loc, variance = self.project(A, noise)
         stretch = (np.square(loc) @ weights + variance @ weights * t_variance(self.df)) ** -0.5
         trusted = (np.abs(moved - centre) < _MOST_MOVED) & (np.abs(stretch - 1) < _MOST_STRETCHED)
         trusted &= variance.min(axis=1) > _LEAST_VARIANCE
@@ -55,8 +54,13 @@ class ComponentSample:
         mixtures = StandardMixtures(self.components.weights, loc, scale, self.df)
         return stretch[trusted] * mixtures.interval(alpha, self.components.variance), trusted
 
+    def project(self, A: Array, noise: Array) -> tuple[Array, Array, Array]:
+        """The mean of Aβ, and in single precision each component's gap and squared scale."""
+        mean, gaps, variance = self._project(A)
+        variance += np.outer(single(noise), single(self.components.squares / self.df))
+        return mean, gaps, variance
+
     def _project(self, A: Array) -> tuple[Array, Array, Array]:
-        """The mean of Aβ, each component's gap from it, and each one's squared scale."""
         if len(A) < _FEWEST_ROWS or A.shape[1] > _MOST_DENSE:
             loc, variance = self.components.given(*self.fitted.project(A, self.components.model))
             mean = self.components.weights @ loc

@@ -15,6 +15,7 @@ from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.averaging.average import ModelAverage
 from bayesreg.averaging.bayes_factors import MixedG
 from bayesreg.averaging.components import Components, FittedModels
+from bayesreg.averaging.exact_intervals import WholeMixture
 from bayesreg.averaging.intervals import ComponentSample, samples_to_try
 from bayesreg.averaging.spike_and_slab import SpikeAndSlab
 from bayesreg.distributions.base import Blockwise, Distribution, existing_mean, existing_spread
@@ -44,6 +45,11 @@ class AveragedPosterior(Posterior):
     def samples(self) -> list[ComponentSample]:
         """Samples of the components, for predictive intervals."""
         return samples_to_try(self.fitted, lambda: self.root, np.random.default_rng(self.seed))
+
+    @cached_property
+    def whole(self) -> WholeMixture:
+        """All the components, for exact predictive intervals."""
+        return WholeMixture(self.fitted, lambda: self.root)
 
     @cached_property
     def mean(self) -> Array:
@@ -181,8 +187,8 @@ class AveragedMarginals(Blockwise):
 
     def interval(self, alpha: float) -> tuple[Array, Array]:
         ends, pending = np.empty((2, len(self.A))), np.ones(len(self.A), dtype=bool)
-        sampled = self.few and not self._components.exact
-        if sampled and alpha >= LEAST_ALPHA and self.posterior.space.df > _LEAST_DF:
+        many = self.few and (not self._components.exact or self.posterior.whole.pays(len(self.A)))
+        if many and alpha >= LEAST_ALPHA and self.posterior.space.df > _LEAST_DF:
             ends, pending = self._matched_intervals(alpha)
         if pending.all():
             return self._ends(SpikeAndSlab.interval, alpha)
@@ -204,6 +210,10 @@ class AveragedMarginals(Blockwise):
                     A[at], noise[at], A[at] @ self.posterior.mean, alpha
                 )
                 ends[:, at[trusted]], pending[at[trusted]] = found, False
+        if self._components.exact and len(at := np.flatnonzero(~pending)):
+            centre = A[at] @ self.posterior.mean
+            found, near = self.posterior.whole.mend(A[at], noise[at], centre + ends[:, at], alpha)
+            ends[:, at], pending[at] = found - centre, ~near
         return self.centre() + self._unit * np.sqrt(variance) * ends, pending
 
     @property

@@ -6,6 +6,7 @@ rule with those moments then gives the same intervals from a dozen components.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import cast
 
@@ -78,7 +79,7 @@ class StandardMixtures:
 
     def interval(self, alpha: float, variance: float) -> Array:
         """The (2, m) ends, where a weighted mean of unit variates has this sampling `variance`."""
-        rule, adequate = _gauss_rule(self, alpha, variance)
+        rule, adequate, third = _gauss_rule(self, alpha, variance)
         z = t_ppf(np.array(alpha / 2), float(np.median(self.df)))
         spread = np.sqrt((rule.loc**2 + rule.scale**2) @ rule.weights)
         ends = rule._solve(alpha, z * _SIDES * spread, _TOLERANCE)
@@ -87,7 +88,11 @@ class StandardMixtures:
             tolerance = max(_TOLERANCE, variance**0.25 / 3)  # its square is a ninth of that error
             if spread[rest].max() > _SMOOTH:  # narrow components make a staircase of the cdf
                 tolerance = _TOLERANCE**2
-            ends[:, rest] = whole._solve(alpha, ends[:, rest], tolerance)
+            skewness = np.clip(third[rest] / spread[rest] ** 3, -1, 1)
+            start = (
+                ends[:, rest] + spread[rest] * skewness * (special.ndtri(alpha / 2) ** 2 - 1) / 6
+            )
+            ends[:, rest] = whole._solve(alpha, start, tolerance)
         return ends
 
     def take(self, rows: Indices) -> "StandardMixtures":
@@ -95,20 +100,29 @@ class StandardMixtures:
         scale = self.scale if len(self.scale) == 1 else self.scale.take(rows, axis=0)
         return StandardMixtures(self.weights, self.loc.take(rows, axis=0), scale, self.df)
 
+    @cached_property
+    def _t(self) -> RoughT:
+        return RoughT(_grouped(self.weights, self.df))
+
+    def tails(self, x: Array, which: Indices) -> Array:
+        """The cdf and density at each x. From m on, `which` counts the mixtures' mirror images."""
+        weights, step = single(self.weights), max(TINY_BLOCK // len(self.weights), 1)
+        found, (upper, rows) = np.empty((2, len(x))), np.divmod(which, len(self.loc))
+        at = single(np.where(upper, -x, x))[:, None]
+        for part in (slice(i, i + step) for i in range(0, len(x), step)):
+            some = self.take(rows[part])
+            cdf, pdf = self._t(np.subtract(at[part], some.loc, out=some.loc), some.scale)
+            found[:, part] = cdf @ weights, pdf @ weights
+        found[0] = np.where(upper, 1 - found[0], found[0])
+        return found
+
     def _solve(self, alpha: float, start: Array, tolerance: float) -> Array:
         """The ends by Newton's method. The upper end is minus the mirror image's lower end."""
-        m, weights = len(self.loc), single(self.weights)
-        t = RoughT(_grouped(self.weights, self.df))
-        step = max(TINY_BLOCK // len(weights), 1)
+        m = len(self.loc)
 
         def tail_and_pdf(x: Array, which: Indices) -> tuple[Array, Array]:
-            found, (upper, rows) = np.empty((2, len(x))), np.divmod(which, m)
-            at = single(np.where(upper, -x, x))[:, None]
-            for part in (slice(i, i + step) for i in range(0, len(x), step)):
-                some = self.take(rows[part])
-                cdf, pdf = t(np.subtract(at[part], some.loc, out=some.loc), some.scale)
-                found[:, part] = cdf @ weights, pdf @ weights
-            return np.where(upper, 1 - found[0], found[0]), found[1]
+            tail, pdf = self.tails(x, which)
+            return tail, pdf
 
         # A mixture's quantile lies between those of its components.
         z = t_ppf(np.array(alpha / 2), float(np.min(self.df)))
@@ -130,10 +144,11 @@ def _grouped(weights: Array, df: float | Array) -> Array:
 @np.errstate(all="ignore")
 def _gauss_rule(
     mixtures: StandardMixtures, alpha: float, variance: float
-) -> tuple[StandardMixtures, Mask]:
+) -> tuple[StandardMixtures, Mask, Array]:
     """A few components with the mixtures' moments, and the mixtures whose intervals they serve.
 
     They serve if the moments that they miss move an end by under half its Monte Carlo error.
+    The chief of those, the locations' third moment, comes last.
     """
     dfs, df_scores, df_rule = _df_rule(mixtures.weights, mixtures.df)
     weights, by_df = single(mixtures.weights), single(mixtures.weights * df_scores)
@@ -160,7 +175,7 @@ def _gauss_rule(
     a2, a3, a4, b2, b3, b4 = a2 / w2, a3 / w2**1.5, a4 / w2**2, b2 / w2, b3 / w2**1.5, b4 / w2**2
     missed = (np.abs(a3) / 6 + z * np.abs(a4 - 3 * a2**2) / 24) * (z**2 - 1) + a2**3 * z**3 / 60
     missed += z**3 * (np.abs(b3) + z * b4 + a2 * b2) / 6
-    return rule, missed <= np.sqrt((a2 + z**2 * b2) * variance) / 2
+    return rule, missed <= np.sqrt((a2 + z**2 * b2) * variance) / 2, a3 * w2**1.5
 
 
 def _moments(weights: Array, gaps: Array) -> Array:

@@ -80,3 +80,14 @@ def test_far_forecasts_lose_nothing_by_forgetting_the_past(monkeypatch):
     quick = fit.get_prediction(data[300:]).conf_int(obs=True)
     monkeypatch.setattr(autoregressive, "memory", lambda *_: np.inf)
     assert quick == pytest.approx(fit.get_prediction(data[300:]).conf_int(obs=True), abs=1e-3)
+
+
+@pytest.mark.parametrize("obs", [False, True])
+@pytest.mark.parametrize("alpha", [0.005, 0.05])
+def test_many_intervals_of_an_exact_average_are_exact(alpha, obs):
+    data = br.datasets.load("crime").select_dtypes("number")
+    fit = br.bma("y ~ .", data.drop(columns=data.columns.drop("y")[11:]))
+    new = data.sample(120, replace=True, random_state=0).mul(np.linspace(1, 1.05, 120), axis=0)
+    many = fit.get_prediction(new).conf_int(obs=obs, alpha=alpha)
+    few = fit.get_prediction(new[::6]).conf_int(obs=obs, alpha=alpha)
+    assert (np.abs(many[::6] - few) < 1e-6 * np.diff(few)).all()

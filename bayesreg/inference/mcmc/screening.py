@@ -82,7 +82,8 @@ class IndependentSteps(RandomWalk):
 
     def __init__(self, proposal: Sampler, size: int, rng: np.random.Generator) -> None:
         super().__init__(size, rng)
-        self._proposal, self._waiting = proposal, np.empty((0, size))
+        self._proposal, self._waiting = proposal, np.empty((0, size + 1))
+        self._known = np.empty((0, size + 1))  # the chains' points, beside their log densities
         self._walking_steps, self.steps, self._accepted = self.steps, 1, 0.5
 
     @property
@@ -97,17 +98,22 @@ class IndependentSteps(RandomWalk):
         if self._walking:
             return super().propose(x)
         if len(self._waiting) < len(x):
-            self._waiting = self._proposal.draw(_BATCH // 2, self._rng)
-        trial, self._waiting = np.split(self._waiting, [len(x)])
-        here, there = self._proposal.log_density(np.vstack([x, trial])).reshape(2, -1)
-        self._correction: Array = here - there
-        return trial
+            self._waiting = self._with_density(self._proposal.draw(_BATCH // 2, self._rng))
+        if not np.array_equal(x, self._known[:, :-1]):
+            self._known = self._with_density(x)
+        self._trial, self._waiting = np.split(self._waiting, [len(x)])
+        return self._trial[:, :-1]
+
+    def _with_density(self, points: Array) -> Array:
+        return np.column_stack([points, self._proposal.log_density(points)])
 
     def accept(self, log_ratio: Array) -> Mask:
         if self._walking:
             self.steps = self._walking_steps
             return super().accept(log_ratio)
-        accepted = log_ratio + self._correction + self._rng.standard_exponential(len(log_ratio)) > 0
+        log_ratio = log_ratio + self._known[:, -1] - self._trial[:, -1]
+        accepted = log_ratio + self._rng.standard_exponential(len(log_ratio)) > 0
+        self._known[accepted] = self._trial[accepted]
         if self.tuning >= _EARLY:
             self._accepted += (accepted.mean() - self._accepted) / 30
         return np.asarray(accepted)

@@ -784,7 +784,8 @@ class PosteriorResults:
         if scales is None:  # each is a refit, so a sampler gets few
             exact = self.solution.posterior.stored_draws() is None
             scales = np.geomspace(0.1, 10, 17 if exact else 5).tolist()
-        table = self.sensitivity(other, scales, alpha)
+        alternative = None if other is None else self._alternative(other)
+        table = sensitivity(self, alternative, scales, alpha, factors=other is not None)
         if isinstance(other, PosteriorResults):
             other = labels.full_labels([self, other])[1]
         return plot_sensitivity(table, names, other, alpha, ax, note)

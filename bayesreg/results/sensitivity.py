@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesreg._util.arrays import Array
 from bayesreg._util.checks import as_numbers, check_probability
 from bayesreg._util.progress import progress_bar
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
@@ -25,8 +24,13 @@ from bayesreg.results.views import PosteriorView
 SCALES = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0)
 
 
-def sensitivity(fit: Fit, other: Fit | None, given: ArrayLike, alpha: float) -> pd.DataFrame:
-    """The means, intervals and log Bayes factor at each scale; by default over the stated prior."""
+def sensitivity(
+    fit: Fit, other: Fit | None, given: ArrayLike, alpha: float, *, factors: bool = True
+) -> pd.DataFrame:
+    """The means, intervals and log Bayes factor at each scale; by default over the stated prior.
+
+    Without `factors`, which can take as long as the fits, the last are NaN.
+    """
     scales = [number("Each scale", scale) for scale in as_numbers("scales", given).ravel().tolist()]
     alpha = check_probability("alpha", alpha)
     if fit.problem.prior.flat.all():
@@ -43,7 +47,9 @@ def sensitivity(fit: Fit, other: Fit | None, given: ArrayLike, alpha: float) -> 
     against = repeat(fit.solution) if other is None else _widened(other.solution, falling)
     with progress_bar(fit.problem.simulation.progress, "Refitting", len(falling), "fit") as tick:
         for scale, scaled in zip(falling, _widened(fit.solution, falling), strict=True):
-            rows[scale] = _row(scaled, next(against), alpha, compared=other is not None)
+            table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)
+            factor = _log_factor(scaled, next(against), other is not None) if factors else np.nan
+            rows[scale] = np.append(table[:, [0, 2, 3]].T, factor)
             tick(1)
     columns = [(part, name) for part in ("mean", "ci_lower", "ci_upper") for name in names]
     header = pd.MultiIndex.from_tuples([*columns, ("log_bayes_factor", "")])
@@ -76,13 +82,10 @@ def _as_sources(solution: Solution, scale: float) -> list[Source]:
     return [Source(scale, problem.regression.prior, free, cache(solution.inference.log_evidence))]
 
 
-def _row(scaled: Solution, against: Solution, alpha: float, *, compared: bool) -> Array:
-    """The means, lower ends, upper ends and log Bayes factor at one scale."""
+def _log_factor(scaled: Solution, against: Solution, compared: bool) -> float:
     try:
-        log_factor = scaled.log_evidence.value - against.log_evidence.value
+        return scaled.log_evidence.value - against.log_evidence.value
     except ComparisonError:
         if compared:
             raise
-        log_factor = np.nan  # none was asked for, and the estimates stand without it
-    table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)
-    return np.append(table[:, [0, 2, 3]].T, log_factor)
+        return np.nan  # none was asked for, and the estimates stand without it

@@ -93,7 +93,7 @@ class Independence(Kernel):
             return self._propose(size)[1:]
         parts, missing = [], size
         while missing > 0:
-            _, logs, states = self._propose(int(min(missing / self._passing, size)) + 20)
+            _, logs, states = self._propose(int(min(1.02 * missing / self._passing, 2 * size)) + 20)
             passed = logs + self._rng.standard_exponential(len(logs)) > self._log_bound
             parts.append(
                 (np.maximum(logs[passed], self._log_bound), states.compress(passed, axis=0))

@@ -30,8 +30,8 @@ class DfPrior(NamedTuple):
 
     def log_density(self, logs: Array) -> Array:
         """That of log(df − 2)."""
-        kernel = self.shape * (logs + np.log(self.rate)) - self.rate * np.exp(logs)
-        return np.asarray(kernel - special.gammaln(self.shape))
+        constant = self.shape * math.log(self.rate) - math.lgamma(self.shape)
+        return np.asarray(self.shape * logs - self.rate * np.exp(logs) + constant)
 
 
 USUAL = DfPrior(2.0, 0.1)
@@ -70,10 +70,11 @@ class StudentDensity(ErrorDensity):
             return LEAST_DF + excess_of(theta)
         return np.full((len(theta), 1), self.fixed_df)
 
-    def log_prior(self, theta: Array) -> Array:
-        logs = self.df_prior.log_density(np.log(excess_of(theta)))
-        logs = np.where(theta > 0, logs - np.log(np.tanh(abs(theta) / 2)), -np.inf)
-        return np.asarray(logs.sum(axis=1))
+    def log_prior(self, theta: Array) -> Array | float:
+        if self.fixed_df is not None:
+            return 0.0
+        logs = self.df_prior.log_density(np.log(excess_of(own := theta[:, 0])))
+        return np.where(own > 0, logs - np.log(np.tanh(abs(own) / 2)), -np.inf)
 
     def weighted(self, weights: Array) -> Whitened:
         """The rows under each of (J, n) sets of weights."""
@@ -113,17 +114,19 @@ class StudentDensity(ErrorDensity):
 
     def from_logs(self, total: Array, theta: Array) -> Array:
         """The log density, given Σ log(1 + e²/df)."""
-        df = self.df(theta)[:, 0]
+        df = self.fixed_df or self.df(theta)[:, 0]
         constant = self.columns.shape[1] * np.log(special.poch(df / 2, 0.5) / np.sqrt(df / 2))
         return np.asarray(constant - (df + 1) / 2 * total + self.log_prior(theta))
 
     def log_density(self, a: Array, theta: Array) -> Array:
         df = self.df(theta)
         a = a / np.sqrt(df)
-        total = self.expansion(a) if self.expansion else np.full(len(a), np.nan)
+        if self.expansion is None:
+            return self.from_logs(sum_of_logs(self.columns, a), theta) + self.rounding(a)
+        total = self.expansion(a)
         if (far := np.isnan(total)).any():
-            a = a if far.all() else a[far]
-            total[far] = sum_of_logs(self.columns, a) - 2 * self.rounding(a) / (df[far, 0] + 1)
+            correction = 2 * self.rounding(a[far]) / (df[far, 0] + 1)
+            total[far] = sum_of_logs(self.columns, a[far]) - correction
         return self.from_logs(total, theta)
 
     def gradient(self, a: Array, theta: Array) -> tuple[Array, Array]:

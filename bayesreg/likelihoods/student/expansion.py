@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesreg._util.arrays import Array, row_sums, single
-from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg._util.tolerances import SMALL_BLOCK, TINY_BLOCK
 from bayesreg.inference.mcmc.density import blocks
 
 _FACTORS = 8  # rows that share one log
@@ -24,19 +24,23 @@ _REACH = 7  # sds of log λ
 _ROWS_A_PAIR = 25  # with fewer rows for each pair of columns, the cubic term costs too much
 
 
+@np.errstate(over="ignore")
 def sum_of_logs(columns: Array, a: Array) -> Array:
     """The sum at each point."""
     total, n = np.zeros(len(a)), columns.shape[1]
-    points = np.ascontiguousarray(a.T, columns.dtype)
-    for which, rows in blocks(len(a), n, points.itemsize, SMALL_BLOCK):
-        e = columns[:, rows].T @ points[:, which]
-        terms, spare = np.add(np.square(e, out=e), 1, out=e), len(e) % _FACTORS
-        # Logs are the main cost, so take one for several rows unless outliers make that overflow.
-        with np.errstate(over="ignore"):
+    if len(a) * n > TINY_BLOCK:  # logs are the main cost, so take one for several rows
+        points = np.ascontiguousarray(a.T, columns.dtype)
+        for which, rows in blocks(len(a), n, points.itemsize, SMALL_BLOCK):
+            e = columns[:, rows].T @ points[:, which]
+            terms, spare = np.add(np.square(e, out=e), 1, out=e), len(e) % _FACTORS
             products = terms[spare:].reshape(_FACTORS, -1, e.shape[1]).prod(axis=0)
             products[:1] *= terms[:spare].prod(axis=0)
-        shared = len(products) and products.max() < np.inf
-        total[which] += row_sums(np.log(products if shared else terms).T)
+            total[which] += row_sums(np.log(products if len(products) else terms).T)
+        if np.isfinite(total).all():  # else outliers made a product overflow
+            return total
+    total[:], a = 0, a.astype(columns.dtype)
+    for which, rows in blocks(len(a), n, a.itemsize):
+        total[which] += row_sums(np.log1p((a[which] @ columns[:, rows]) ** 2))
     return total
 
 

@@ -12,70 +12,35 @@ The last two have many starts, so `screening` first picks those that lead somewh
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import IdentificationError
 from bayesreg.inference.mcmc.errors import log_prior
 from bayesreg.inference.mcmc.gaussian import Gaussian, System
 from bayesreg.inference.mcmc.scales import PriorVariances
 from bayesreg.inference.mcmc.target import State
 from bayesreg.likelihoods.student.density import LEAST_DF, StudentDensity, theta_of
-from bayesreg.likelihoods.student.screening import APART, Screen, differ
+from bayesreg.likelihoods.student.fit import APART, Fit, differ
+from bayesreg.likelihoods.student.screening import Screen
+from bayesreg.likelihoods.student.starts import HIGH_LEVERAGE, clusters, exchanges, without_clusters
 
 _LIGHT, _MIDDLING, _HEAVY = 9.4, 4.0, 2.6  # starting values of df
 _IGNORED = 1e-4  # the weight of a row that a start leaves out
-_FITTED, _DROPPED = 1e4, 1e-9  # weights, in the third stage
+_CLUSTERED = 0.03  # the leverage that a row gains from being in a far cluster of 30
+_INERT = 0.002  # a leverage so low that screening leaves the row's weight as it is
 _NEGLIGIBLE = 10  # a mode whose log mass is this far under the best one's is left out
 _COMMON, _RIVAL = 0.15, 0.3  # the outliers' share of all rows, and of some direction's information
-_INERT, _HIGH_LEVERAGE = 0.002, 0.15  # leverages
-_BACKING = 0.04  # a row's share of the information on another's fit
 _SEARCHABLE = 4  # coefficients; with more, random rows seldom all come from one half of the data
 _LOG_LOCALS = np.arange(0.0, 60, 0.25)
-_SEEDS = 32  # that are worked on at once
 _MOST_RANDOM = 30  # coefficients; with more, so many random rows always hold outliers
 _MATERIAL, _TANGLED = 7, 3  # in log mass, and directions
-_CUTS = 3  # one cluster can hide behind another
 _STEP = 0.1  # of differences in t
 _MOST_STEPS, _MOST_BASES, _MOST_RIVALS = 300, 24, 12
 _GAIN = 0.3  # in log mass, that makes a mode the best one
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A mode, with its residuals and the log of its mass by Laplace's approximation."""
-
-    state: State
-    df: float
-    residuals: Array
-    log_mass: float
-
-    @cached_property
-    def weights(self) -> Array:
-        return (self.df + 1) / (self.df + self.residuals**2 / self.state.sigma2.item())
-
-    @property
-    def outliers(self) -> Mask:
-        return self.residuals**2 > max(2 * self.df, 9) * self.state.sigma2.item()
-
-    @property
-    def width(self) -> float:
-        """The squared size of a residual that starts to lose weight."""
-        return float(min(self.df, 4) * self.state.sigma2.item())
-
-    def changed(self, residuals: Array, share: float = 0.05) -> Mask:
-        """The rows whose residuals are not these."""
-        return differ(self.residuals, residuals, self.width, share)
-
-    def resembles(self, residuals: Array) -> bool:
-        """Whether these residuals change no row, or are those of a fit within one posterior sd."""
-        if not self.changed(residuals).any():
-            return True
-        return bool(self.weights @ (self.residuals - residuals) ** 2 < self.state.sigma2.item())
 
 
 class Modes:
@@ -154,7 +119,7 @@ class Modes:
         columns, Q = self._errors.columns, self._errors.basis
         residuals = columns[-1] - (Q @ columns[-1]) @ Q
         residuals /= np.linalg.norm(residuals)
-        yield _without_clusters(np.vstack([Q, residuals]))
+        yield without_clusters(np.vstack([Q, residuals]))
         for values in (
             self._errors.leverage + residuals**2,
             self.fits[0].residuals,
@@ -205,23 +170,25 @@ class Modes:
         return np.reshape([b.residuals - a.residuals for a, b in self.rivals], (-1, self._n))
 
     def _departures(self, fit: Fit, rows: Mask, df: float) -> Iterator[tuple[Array, float]]:
-        """Where the starts that fit or ignore any of these rows end, if not at this fit."""
+        """The residuals and σ² of other modes, from starts that fit or ignore these rows."""
         Q, leverage = self._errors.basis, self._errors.leverage
         suspects = np.any([each.outliers for each in self.fits], axis=0)
+        if leverage.max() < HIGH_LEVERAGE / 2 and leverage @ suspects < _RIVAL:
+            return
         # Suspects can sway the directions in which they hold much of the information.
         shares, directions = np.linalg.eigh((own := Q[:, suspects]) @ own.T)
         contested = directions[:, shares > _RIVAL].T @ own
         order = np.argsort(-np.vecdot(contested.T, contested.T))[: 4 * len(contested)]
-        high = np.flatnonzero(leverage > _HIGH_LEVERAGE)
+        high = np.flatnonzero(leverage > max(HIGH_LEVERAGE, float(_median(leverage)) + _CLUSTERED))
         seeds = np.r_[np.flatnonzero(suspects)[order], high[np.argsort(-leverage[high])]]
-        if not len(seeds) and leverage[fit.outliers].max(initial=0) < _HIGH_LEVERAGE / 2:
+        if not len(seeds) and leverage[fit.outliers].max(initial=0) < HIGH_LEVERAGE / 2:
             return
         active = leverage > min(_INERT, leverage[seeds].min(initial=1) / 10)
         screen, part = self._screen(fit, df, active), replace(fit, residuals=fit.residuals[active])
         seeds = (active.cumsum() - 1)[seeds[(rows & active)[seeds]]]
         starts = chain(
-            _clusters(part, screen.weights, Q[:, active], seeds),
-            _exchanges(part, screen, leverage[active], rows[active]),
+            clusters(part, screen.weights, Q[:, active], seeds),
+            exchanges(part, screen, leverage[active], rows[active]),
         )
         for ends, sigma2 in screen.departures(starts):
             residuals = fit.residuals.copy()
@@ -310,75 +277,10 @@ class Modes:
         return None
 
 
-def _exchanges(fit: Fit, screen: Screen, leverage: Array, among: Mask) -> Iterator[Array]:
-    """Starts that fit an outlier or ignore a row of high leverage, and ignore its backers."""
-    weights, outliers, seen = screen.weights, fit.outliers, set()
-    variances = np.vecdot(screen.rows, screen.rows)
-    own = variances * weights  # leverage in the weighted regression
-    far = outliers | (fit.residuals**2 > (1 - own) ** 2 * fit.width / 2)
-    for i in np.flatnonzero(among & (np.where(outliers, 2 * leverage, own) > _HIGH_LEVERAGE)):
-        # A backer holds a good share of the information on this row's fit.
-        shares = (screen.rows @ screen.rows[i]) ** 2 * weights / variances[i]
-        backing = np.flatnonzero(shares > _BACKING)
-        backers = [int(j) for j in backing[np.argsort(-shares[backing])] if j != i]
-        for rows in [[], *([j] for j in backers[:3]), backers[:2], backers]:
-            if not (rows or far[i]):
-                continue
-            if (key := frozenset([i, *rows])) not in seen:
-                seen.add(key)
-                start = weights.copy()
-                start[rows], start[i] = _DROPPED, _FITTED if outliers[i] else _DROPPED
-                yield start
-
-
-def _clusters(fit: Fit, weights: Array, Q: Array, seeds: Indices) -> Iterator[Array]:
-    """Starts that ignore the rows that lie with a seed, but fit any outliers that agree with it."""
-    done, outliers = np.zeros(len(weights), dtype=bool), fit.outliers
-    for first in range(0, len(seeds), _SEEDS):
-        some = seeds[first : first + _SEEDS]
-        hats = Q[:, some].T @ Q
-        # A step of the power method on third moments, in which the seed itself has no say.
-        hats[np.arange(len(some)), some] = 0
-        for i, along in zip(some, (hats * abs(hats)) @ Q.T @ Q, strict=True):
-            if done[i] or not along[i] > 0:
-                continue
-            members, start = abs(along) > along[i] / 2, weights.copy()
-            ratios = fit.residuals * along[i] / (fit.residuals[i] * along)
-            alike = members & (outliers & (abs(ratios - 1) < 0.4) if outliers[i] else ~outliers)
-            done |= alike
-            start[members] = _DROPPED
-            start[alike] = _FITTED ** (1 / max(alike.sum(), 1)) if outliers[i] else _DROPPED
-            yield start
-
-
 def _median(values: Array) -> Array:
     """The upper median along the last axis, which is quicker than `np.median`."""
     middle = values.shape[-1] // 2
     return np.partition(values, middle)[..., middle]
-
-
-def _without_clusters(columns: Array) -> Mask:
-    """Half the rows, left by cutting off in turn the long tails that far clusters give them."""
-    kept, step = np.ones(columns.shape[1], dtype=bool), max(columns.shape[1] // 1000, 1)
-    for _ in range(_CUTS):
-        values = _most_skewed(columns[:, np.flatnonzero(kept)[::step]]) @ columns
-        rank = int(np.count_nonzero(kept) * 0.5 ** (1 / _CUTS))
-        kept &= values <= np.partition(values[kept], rank)[rank]
-    return kept
-
-
-def _most_skewed(columns: Array) -> Array:
-    """The weights of the combination of the columns that has the most skew."""
-    centred = columns - columns.mean(axis=1, keepdims=True)
-    squares, axes = np.linalg.eigh(centred @ centred.T)
-    whiten = axes / np.sqrt(squares.clip(0) + 1e-10)  # a constant combination gets no weight
-    white = whiten.T @ centred
-    directions = white[:, :: max(white.shape[1] // 12, 1)].T
-    for _ in range(6):  # the power method, on the third moments
-        directions = (directions @ white) ** 2 @ white.T
-        lengths = np.sqrt(np.vecdot(directions, directions))
-        directions /= lengths[:, None] + 1e-300
-    return np.asarray(whiten @ directions[lengths.argmax()])
 
 
 def _scale_step(system: System, scales: PriorVariances, t: Array) -> tuple[Gaussian, Array]:

@@ -13,9 +13,9 @@ from scipy.linalg import lapack
 
 from bayesreg._util.arrays import Array, Mask
 from bayesreg._util.tolerances import SMALL_BLOCK
+from bayesreg.likelihoods.student.fit import APART, differ
 from bayesreg.linalg.triangular import inverse, triangle, triangle_if_well_conditioned
 
-APART = 0.3  # for `differ`, between modes
 _HELD_STEPS, _MOST_STEPS = 4, 40
 _CONVERGED = 0.01  # a step's gain in log likelihood
 #: A start is given up if this many more of its last gains would leave it so far below the mode.
@@ -23,14 +23,14 @@ _PATIENCE, _HOPELESS = 8, 35
 _STALE = 0.25  # the relative change in a row's weight that X'WX must take in
 
 
-def differ(first: Array, second: Array, width: Array | float, share: float) -> Mask:
-    """Which residuals differ: beside the squared `width` of the t, or for outliers by a ratio."""
-    return np.asarray((first - second) ** 2 > share * (first**2 + second**2 + 2 * width))
-
-
 def _root(rows: Array) -> Array:
     R = triangle_if_well_conditioned(rows.T @ rows)
     return triangle(rows) if R is None else R
+
+
+def _solve(matrix: Array, right: Array) -> Array:
+    *_, solution, singular = lapack.dgesv(matrix, right)
+    return np.asarray(np.linalg.lstsq(matrix, right)[0] if singular else solution)
 
 
 class Screen:
@@ -81,14 +81,16 @@ class Screen:
     def _step(self, residuals: Array, weights: Array) -> Array:
         """The residuals after weighted least squares."""
         scores, changes = (weights * residuals) @ self._rows, weights - self._weights
-        identity = np.eye(scores.shape[1])
         for j, stale in enumerate(np.abs(changes) > _STALE * self._weights):
             if 3 * np.count_nonzero(stale) > len(stale):
-                gram = self._rows.T * weights[j] @ self._rows
-            else:
-                gram = identity + (rows := self._rows[stale]).T * changes[j, stale] @ rows
-            _, step, failed = lapack.dposv(gram, scores[j])
-            scores[j] = np.linalg.lstsq(gram, scores[j])[0] if failed else step
+                scores[j] = _solve(self._rows.T * weights[j] @ self._rows, scores[j])
+                continue
+            rows = self._rows[stale]
+            (m, k), changed = rows.shape, rows.T * changes[j, stale]
+            if m > k / 2:
+                scores[j] = _solve(np.eye(k) + changed @ rows, scores[j])
+            elif m:  # by Woodbury's identity
+                scores[j] -= changed @ _solve(np.eye(m) + rows @ changed, rows @ scores[j])
         return np.asarray(residuals - scores @ self._rows.T)
 
     def departures(

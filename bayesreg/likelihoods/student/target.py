@@ -27,12 +27,14 @@ from bayesreg.likelihoods.student.density import (
     StudentDensity,
     orthonormal,
 )
-from bayesreg.likelihoods.student.modes import Fit, Modes
+from bayesreg.likelihoods.student.fit import Fit
+from bayesreg.likelihoods.student.modes import Modes
 from bayesreg.linalg.triangular import triangle
 
 #: Where each row has less, several must agree to give a coefficient a long tail or a second mode.
 _LOW_LEVERAGE = 0.2
 _KEPT_LEVERAGE = 0.11  # above the mean
+_MOST_SQUARE = 0.02  # of a residual in the surrogate, as a share of all the rows' squares
 _BEND = 0.3  # how far, in sds, an axis of a mode may curve within one sd
 _MAIN = 5  # the most by which a main mode's log mass is under the best one's
 
@@ -215,9 +217,12 @@ class StudentTarget(SmoothTarget):
         slopes = (weights * residuals).mean(axis=0)
         own = (weights * (2 * weights * df / (df + 1) - 1)).mean(axis=0)  # negative for an outlier
         curvatures, axes = np.linalg.eigh(Q * (own / roots**2) @ Q.T)
-        lengths = np.sqrt(curvatures.clip(0.05))
+        # A steep slope with little curvature needs a large residual, whose square would pin σ².
+        pulls = Q @ (slopes / roots) @ axes
+        least = pulls**2 / sigma2 / (_MOST_SQUARE * len(rows))
+        lengths = np.sqrt(np.maximum(curvatures, least).clip(0.05))
         X = (axes * lengths).T @ R
-        return np.column_stack([X, X @ fit.state.u[0] + Q @ (slopes / roots) @ axes / lengths])
+        return np.column_stack([X, X @ fit.state.u[0] + pulls / lengths])
 
     @cached_property
     def _variances(self) -> Array:

@@ -10,6 +10,7 @@ sd of a row's latent error. Those population-averaged coefficients are then the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -30,6 +31,7 @@ _UNSEEN = 0.2  # of a rule's error, which the next finer rule may share
 _MARGIN, _FINER = 1.15, 3  # beyond that many times the τ tried, a rule has so many times the nodes
 _ALIKE = 1.45  # the most by which the sizes in a run of small groups differ
 _MANY_ROWS, _MANY_NODES = 150, 8  # from which such a run is worth making
+_GUIDING = 0.25  # the error of a gradient for HMC, in sds
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
 
@@ -44,6 +46,7 @@ class GroupDensity(Density):
     latent_sd: float = np.inf  # κ
     bias: float = 0.0  # of single precision
     checked: float = np.inf  # the largest τ at which the runs' rules were tried
+    mode: Mode | None = None  # around which a gradient need only guide a sampler
 
     @property
     def terms_held(self) -> int:
@@ -88,12 +91,26 @@ class GroupDensity(Density):
             values[far] = sum(run.log_likelihood(rest[far], tau[far]) for run in finer)
         return values - self.bias
 
+    @cached_property
+    def _guides(self) -> Sequence[Groups]:
+        """The runs with the fewest nodes that give about the right gradient. HMC stays exact."""
+        if self.mode is None:
+            return self.runs
+        points = _trials(self.mode)
+        exact = replace(self, mode=None).gradient(points)
+        for nodes in _NODES[:3]:
+            runs = [replace(run, nodes=min(run.nodes, nodes)) for run in self.runs]
+            errors = (replace(self, mode=None, runs=runs).gradient(points) - exact) @ self.mode.root
+            if np.linalg.norm(errors, axis=1).max() < _GUIDING:
+                return runs
+        return self.runs
+
     @np.errstate(all="ignore")
     def gradient(self, points: Array) -> Array:
         total, inside = np.zeros(points.shape), self._inside(points)
         if inside.any():
             rest, s, tau = self._split(points[inside])
-            own = np.sum([run.gradient(rest, tau) for run in self.runs], axis=0)
+            own = np.sum([run.gradient(rest, tau) for run in self._guides], axis=0)
             own[:, :-1] += self.prior.gradient(rest)
             growth = self._growth(points[inside])
             own[:, -1] += (1 - growth**-2) * (np.vecdot(own[:, :-1], rest) + rest.shape[1])
@@ -128,8 +145,8 @@ class GroupDensity(Density):
     def near(self, mode: Mode) -> Density:
         quick = replace(self, runs=[run.in_single() for run in self.runs])
         if (bias := rounding_bias(quick, self, mode)) is None:
-            return self
-        return replace(quick, bias=bias)
+            return replace(self, mode=mode)
+        return replace(quick, bias=bias, mode=mode)
 
     @np.errstate(all="ignore")
     def refined(self, groups: Groups, mode: Mode, each: float) -> tuple["GroupDensity", float]:

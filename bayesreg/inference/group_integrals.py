@@ -105,10 +105,15 @@ class Groups:
             for at in (slice(start, start + few) for start in range(0, len(own), few)):
                 yield u[:, at], own[at], mode[at], sd[at]
 
+    def _by_row(self, values: Array) -> Array:
+        """Each group's value in each of its rows, in the quickest way."""
+        if len(self.signs) > 2 * _SMALL * len(self.sizes):
+            return values.repeat(self.sizes, axis=-1)
+        return values if self._size == 1 else values.take(self.members, axis=-1, mode="clip")
+
     def moved(self, u: Array, v: Array) -> Array:
         """The indices under (K, S, G) or (S, G) effects. Any beyond the first serve for all K."""
-        v = v.astype(u.dtype, copy=False)
-        shift = self.signs * (v if self._size == 1 else v.take(self.members, axis=-1, mode="clip"))
+        shift = self.signs * self._by_row(v.astype(u.dtype, copy=False))
         shift += u[0]
         return cast(Array, [shift, *u[1:]])
 
@@ -211,7 +216,7 @@ class Groups:
         found = []
         for u, own, mode, sd in self.batches(points, tau, self.nodes):
             v, shares = self._posterior(u, own, mode, sd)
-            weights, total = shares.take(self.members, axis=-1), 0.0
+            weights, total = self._by_row(shares), 0.0
             pairs = zip(self.part.slopes(self.moved(u, v)), self.part.indices, strict=True)
             for slope, index in pairs:
                 total = total + ((slope * weights).sum(axis=0) * self.part.weights) @ index[:-1].T
@@ -239,7 +244,7 @@ class Groups:
         scores -= means
         scores *= np.sqrt(shares.T)[..., None]
         gaps = scores.reshape(G * K, -1)
-        hessian, weights = gaps.T @ gaps, shares[:, self.members] * self.part.weights
+        hessian, weights = gaps.T @ gaps, self._by_row(shares) * self.part.weights
         hessian[-1, -1] -= 2 * (shares * squares).sum()
         for a, row in zip(A, self.part.curvatures(moved, slopes), strict=True):
             for b, curvature in zip(A, row, strict=True):

@@ -95,7 +95,8 @@ def _with_formula(model: Any, design: Design, data: Frames) -> Any:
 def discrete_fit(problem: Problem, likelihood: OutcomeLikelihood) -> Any:
     """The maximum likelihood results of a binary, count or ordered model."""
     from statsmodels.discrete.discrete_model import Logit, NegativeBinomial, Poisson, Probit
-    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    from bayesreg.results.ordered_model import OrderedModel
 
     family, design = likelihood.outcome, _restricted(problem)
     classes = {"logit": Logit, "probit": Probit, "poisson": Poisson, "negbin": NegativeBinomial}

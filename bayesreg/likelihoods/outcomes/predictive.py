@@ -14,7 +14,7 @@ from bayesreg.likelihoods.outcomes.family import Family, Values
 from bayesreg.likelihoods.outcomes.interpolated import InterpolatedCdf
 
 _NARROW = 1e-7  # a bracket of this many sds leaves far less than the Monte Carlo error
-_MOST_STEPS = 2200  # enough to double up to any float, and halve back
+_MOST_STEPS = 9000  # enough to double up to any float, and halve back
 _GRIDS = (7, 5), (18, 7), (48, 12)  # nodes for the index and for the other parameter, tried in turn
 _TAIL_ERROR = 2e-4  # the bound on a grid's relative error in a tail area, far above its true error
 _MANY_ROWS = 32  # whose cdfs repay the making of a grid
@@ -146,21 +146,31 @@ class Responses(Distribution):
     ) -> tuple[Array, Mask]:
         """Some rows' quantiles, and whether the cdf's error leaves each in doubt.
 
-        The stride doubles until the quantile is bracketed, and bisection follows.
+        The stride doubles until the quantile is bracketed. False position follows, in its Illinois
+        form, and every fourth step is a bisection.
         """
         (least, most), q, y = self.family.support, q[rows], start[rows]
         stride = np.maximum(np.ceil(stride[rows]) if self._counts else stride[rows], abs(y) / 1e15)
         narrow = 0 * y if self._counts else _NARROW * self._typical[3][rows]
         ends, doubts = np.outer([-np.inf, np.inf], np.ones(len(q))), np.zeros((2, len(q)), bool)
         (low, high), at = ends, np.flatnonzero(np.isfinite(y))
-        for _ in range(_MOST_STEPS):
+        misses, last = np.ones((2, len(q))), np.full(len(q), -1)
+        for step in range(_MOST_STEPS):
             if not len(at):
                 break
             found, error = cdf(y[at], rows[at])
             side, harmless = 1 * (found >= q[at]), _TAIL_ERROR * np.minimum(q[at], 1 - q[at])
             ends[side, at] = y[at]
             doubts[side, at] = ~(error <= np.maximum(np.abs(found - q[at]), harmless))
-            middle = np.floor((low + high) / 2) if self._counts else (low + high) / 2
+            misses[1 - side, at] /= 1 + (side == last[at])
+            misses[side, at], last[at] = np.abs(found - q[at]), side
+            share = np.nan_to_num(misses[0] / misses.sum(axis=0)) if step % 4 < 3 else 0.5
+            middle, margin = low + (high - low) * share, 1 if self._counts else narrow / 2
+            middle = (np.round(middle) if self._counts else middle).clip(
+                low + margin, high - margin
+            )
+            half = (low + high) // 2 if self._counts else (low + high) / 2
+            middle = np.where((low < middle) & (middle < high), middle, half)
             y = np.where(high == np.inf, low + stride, np.maximum(high - stride, least))
             y, stride = np.where(np.isfinite(middle), middle, y), 2 * stride
             at = at[((y > low) & (y < high) & (high - low > narrow))[at]]

@@ -12,11 +12,12 @@ from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
+from scipy import special
 
 from bayesreg._util.arrays import Array, Indices, Mask
 from bayesreg.distributions.base import Distribution, Stacked
 from bayesreg.distributions.knots import BetweenKnots
-from bayesreg.distributions.student import StudentMixture, StudentTs
+from bayesreg.distributions.student import StudentMixture, StudentTs, t_ppf
 from bayesreg.linalg.affine import AffineMap, exact_product
 from bayesreg.posterior.base import Conditional, LinearPredictive, Posterior, Sample
 from bayesreg.posterior.embedded import Embedded
@@ -153,14 +154,14 @@ class Adjusted(Posterior):
         return self._between(LinearPredictive(A, shift), self.df_of(A), _predictive)
 
     def predictive(self, conditional: Conditional) -> Distribution:
-        """A new error has the df of the clusters, and Satterthwaite's rule joins the two."""
+        """A new error has the df of the clusters, and `_joined_df` adds it to the mean."""
         quantities = conditional({})
         df = self.df_of(quantities.A)
         if np.any(quantities.noise):
             mean = _squared_width(self.central, quantities._replace(noise=0.0))
             whole = mean + quantities.noise * self._error_width
             share = np.divide(mean, whole, where=whole != 0, out=np.ones(len(df)))
-            df = 1 / (share**2 / df + (1 - share) ** 2 / self.sandwich.df)
+            df = _joined_df(df, self.sandwich.df, share)
         if self.knots is not None:
             return self._between(quantities, df, _predictive)
         rounded = (_STEPS / np.ceil(_STEPS / np.sqrt(df))) ** 2
@@ -273,6 +274,18 @@ def _linear(posterior: Posterior, quantities: LinearPredictive) -> Distribution:
 
 def _predictive(posterior: Posterior, quantities: LinearPredictive) -> Distribution:
     return posterior.predictive(lambda _: quantities)
+
+
+def _joined_df(df: Array, other: float, share: Array) -> Array:
+    """The df of the sum of two t's, of which the first has this share of the squared scale.
+
+    The squared widths of their 95% intervals add, so the sum's holds each of them. Satterthwaite's
+    rule can make it the narrower, where the df are few.
+    """
+    first, second = (t_ppf(np.array(0.975), own) for own in (df, other))
+    quantiles = np.sqrt(share * first**2 + (1 - share) * second**2)
+    joined = special.stdtridf(0.975, quantiles)
+    return np.asarray(joined.clip(np.minimum(df, other), np.maximum(df, other)))
 
 
 def _squared_width(posterior: Posterior, quantities: LinearPredictive) -> Array:

@@ -83,9 +83,16 @@ def test_predictions(fit, dense):
     prediction = fit.get_prediction(new)
     assert_allclose(prediction.conf_int(), [t.interval(0.95) for t in ts])
     df, loc, scale = np.transpose([t.args for t in ts])
-    variance = scale**2 + dense.s2
-    df = variance**2 / (scale**4 / df + dense.s2**2 / 13)
-    assert_allclose(prediction.conf_int(obs=True).T, stats.t.interval(0.95, df, loc, variance**0.5))
+    half = np.hypot(scale * stats.t.ppf(0.975, df), dense.s2**0.5 * stats.t.ppf(0.975, 13))
+    assert_allclose(prediction.conf_int(obs=True).T, [loc - half, loc + half])
+
+
+def test_with_three_clusters_a_response_is_less_certain_than_its_mean():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(3), [20, 30, 80])
+    x = rng.normal(size=130) * np.array([3, 1, 0.5])[g]
+    data = {"g": g, "x": x, "y": x * rng.normal(size=3)[g] + rng.normal(size=130)}
+    prediction = br.bayes_ols("y ~ x", data, cluster="g").get_prediction({"x": np.arange(-30, 30)})
+    assert (np.diff(prediction.conf_int(obs=True)) > np.diff(prediction.conf_int())).all()
 
 
 def test_other_questions_have_the_least_df_of_their_coefficients(fit, dense):

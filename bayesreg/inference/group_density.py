@@ -18,7 +18,7 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import warn
 from bayesreg.inference.contributions import IndexDensity
-from bayesreg.inference.group_integrals import SEARCHING, TRAPEZOID, Groups
+from bayesreg.inference.group_integrals import SEARCHING, SMALL, TRAPEZOID, Groups
 from bayesreg.inference.lone_groups import split_off_lone
 from bayesreg.inference.mcmc.density import Density, covariance_root, newton, rounding_bias
 from bayesreg.inference.mcmc.proposal import Mode
@@ -31,6 +31,7 @@ _UNSEEN = 0.2  # of a rule's error, which the next finer rule may share
 _MARGIN, _FINER = 1.15, 3  # beyond that many times the τ tried, a rule has so many times the nodes
 _ALIKE = 1.45  # the most by which the sizes in a run of small groups differ
 _MANY_ROWS, _MANY_NODES = 150, 8  # from which such a run is worth making
+_CONVERGED = 1e-3  # the squared length of Newton's last step, in sds
 _GUIDING = 0.25  # the error of a gradient for HMC, in sds
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
@@ -184,11 +185,11 @@ class GroupDensity(Density):
         each = _TOLERANCE / len(groups.sizes)
         lone, groups = split_off_lone(groups, start[None, :-1])
         density = replace(self, runs=[*lone, *groups.split(ROWS)])
-        mode = newton(density, start)
+        mode = newton(density, start, _CONVERGED)
         for _ in range(5):
             density, error = self.refined(groups, mode, each)
             density = replace(density, runs=[*lone, *density.runs])
-            before, mode = mode, newton(density, mode.centre)
+            before, mode = mode, newton(density, mode.centre, _CONVERGED)
             if mode.distances(before.centre[None])[0] < 0.25:
                 break
         if not error < 5 * _TOLERANCE:
@@ -203,14 +204,12 @@ def _in_runs(groups: Groups, tolerance: float) -> list[Groups]:
     """Runs of groups of like size, which keep their nodes from point to point where that pays."""
     groups = groups.take(np.argsort(groups.sizes, kind="stable"))
     classes = np.ceil(np.log(groups.sizes) / np.log(_ALIKE)).astype(int)
-    shared = (np.bincount(classes, groups.sizes)[classes] >= _MANY_ROWS) & (
-        groups.nodes >= _MANY_NODES
-    )
-    runs = groups.take(np.flatnonzero(~shared)).split(ROWS) if not shared.all() else []
-    for own in np.unique(classes[shared]):
-        runs += SmallGroups.of(groups.take(np.flatnonzero(classes == own)), tolerance).split(
-            2 * ROWS
-        )
+    shared = groups.nodes >= _MANY_NODES
+    apart = np.bincount(classes, groups.sizes)[classes] >= _MANY_ROWS
+    apart &= shared | (groups.sizes <= SMALL)
+    runs = [] if apart.all() else groups.take(np.flatnonzero(~apart)).split(ROWS)
+    for own in (groups.take(np.flatnonzero(classes == c)) for c in np.unique(classes[apart])):
+        runs += SmallGroups.of(own, tolerance).split(2 * ROWS) if shared else own.split(ROWS)
     return runs
 
 

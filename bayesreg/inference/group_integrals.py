@@ -33,7 +33,7 @@ _STEPS = 1.2, 0.6, 0.3, 0.15, 0.07  # the most by which each correction moves th
 _GUESSES, _MOST_ROUNDS = 4, 500  # of rejection sampling: before the search for a mode, and in all
 _ROUNDING = 1e-4  # in a log density, which changes no probability by more than that share
 _NEGLIGIBLE = 1e-30  # a node's share of an integral
-_SMALL = 4  # rows in a group, which are added one by one
+SMALL = 4  # rows in a group, which are added one by one
 _TRIALS = 16  # points at which single precision is tried
 
 
@@ -107,7 +107,7 @@ class Groups:
 
     def _by_row(self, values: Array) -> Array:
         """Each group's value in each of its rows, in the quickest way."""
-        if len(self.signs) > 2 * _SMALL * len(self.sizes):
+        if len(self.signs) > 2 * SMALL * len(self.sizes):
             return values.repeat(self.sizes, axis=-1)
         return values if self._size == 1 else values.take(self.members, axis=-1, mode="clip")
 
@@ -121,7 +121,7 @@ class Groups:
         """Each group's weighted sum."""
         weights, sizes = self.part.weights, self.sizes
         values = values if (weights == 1).all() else values * weights
-        if 0 < (size := self._size) <= _SMALL:  # several times quicker for small groups
+        if 0 < (size := self._size) <= SMALL:  # several times quicker for small groups
             return np.asarray(reduce(np.add, (values[..., j::size] for j in range(size))))
         if size:
             return row_sums(values.reshape(-1, size)).reshape(*values.shape[:-1], -1)
@@ -253,7 +253,7 @@ class Groups:
 
     def draw(self, points: Array, tau: Array, rng: np.random.Generator) -> Array:
         """(S, G) draws of the effects given the data, one for each point."""
-        classes = np.minimum(self.sizes, _SMALL + 1)
+        classes = np.minimum(self.sizes, SMALL + 1)
         if np.ptp(classes):  # the sums are quicker where small groups are of one size
             alike = [np.flatnonzero(classes == size) for size in np.unique(classes)]
             drawn = np.hstack([self.take(own).draw(points, tau, rng) for own in alike])

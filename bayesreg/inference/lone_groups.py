@@ -20,6 +20,7 @@ from bayesreg.inference.small_groups import SmallGroups
 _KNOTS, _TO_POWERS = power_rule(19)
 _TOLERANCE = 1e-6  # in a row's log likelihood
 _STEP = 0.002  # of differences in log τ
+_ALIKE = 300  # points of about the same τ, which share a number of nodes
 _FEWEST, _MOST = 100, 2600  # rows that share a polynomial
 
 
@@ -44,7 +45,7 @@ class LoneGroups(SmallGroups):
 
     def _each_row(self, tau: Array) -> SmallGroups:
         """The rows as any other groups, with nodes enough for these τ."""
-        return SmallGroups.of(replace(self, nodes=18 + int(7 * tau.max())), self.tolerance)
+        return SmallGroups.of(replace(self, nodes=_nodes(tau)), self.tolerance)
 
     def _at_knots(self, points: Array, tau: Array) -> tuple[Array, Array, Array, Mask]:
         """The centres and radii of the indices, log L at the knots, and where those are too few."""
@@ -55,7 +56,9 @@ class LoneGroups(SmallGroups):
         few = self._each_row(tau).take(np.arange(len(_KNOTS)))
         picks = replace(few.part, indices=np.eye(len(_KNOTS) + 1, len(_KNOTS))[None])
         few = replace(few, part=picks, parabolas=np.zeros((len(_KNOTS) + 2, len(_KNOTS))))
-        values = few.log_integrals(centre + radius * _KNOTS, tau)
+        knots, values = centre + radius * _KNOTS, np.empty((len(tau), len(_KNOTS)))
+        for at in np.array_split(np.argsort(tau), len(tau) // _ALIKE + 1):
+            values[at] = replace(few, nodes=_nodes(tau[at])).log_integrals(knots[at], tau[at])
         errors = np.abs(values @ chebyshev_rule(len(_KNOTS))[1][-2:].T).sum(axis=1)
         return centre, radius, values, ~(errors < _TOLERANCE)
 
@@ -96,6 +99,10 @@ class LoneGroups(SmallGroups):
         (u, t, uu, ut, tt), A = slopes[:, 0], self.part.indices[0, :-1]
         hessian = np.block([[(A * uu) @ A.T, (A @ ut)[:, None]], [A @ ut, tt.sum()]])
         return np.append(A @ u, t.sum()), hessian
+
+
+def _nodes(tau: Array) -> int:
+    return 18 + int(7 * tau.max())
 
 
 def _power_sums(x: Array) -> Array:

@@ -138,6 +138,8 @@ def newton(density: Density, start: Array, converged: float = _CONVERGED) -> Mod
             trial = density.log_density((point + step)[None])[0]
             if trial >= least:
                 break
+            if gradient @ step < converged:
+                return Mode(point, root, float(value + np.linalg.slogdet(root)[1]))
             # A shortened step must gain, or an approximate gradient would keep the search going.
             step, least = step / 2, value + rounding if np.isfinite(value) else value
         else:

@@ -13,7 +13,7 @@ from bayesreg.likelihoods.student.screening import Screen
 
 HIGH_LEVERAGE = 0.15
 _FITTED, _DROPPED = 1e4, 1e-9  # weights
-_BACKING = 0.04  # a row's share of the information on another's fit
+_BACKING = 0.01  # a row's share of the information on another's fit
 _SEEDS = 32  # that are worked on at once
 _CUTS = 3  # one cluster can hide behind another
 

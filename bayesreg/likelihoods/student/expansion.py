@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayesreg._util.arrays import Array, row_sums, single
-from bayesreg._util.tolerances import SMALL_BLOCK, TINY_BLOCK
+from bayesreg._util.tolerances import SMALL_BLOCK
 from bayesreg.inference.mcmc.density import blocks
 
 _FACTORS = 8  # rows that share one log
@@ -28,7 +28,7 @@ _ROWS_A_PAIR = 25  # with fewer rows for each pair of columns, the cubic term co
 def sum_of_logs(columns: Array, a: Array) -> Array:
     """The sum at each point."""
     total, n = np.zeros(len(a)), columns.shape[1]
-    if len(a) * n > TINY_BLOCK:  # logs are the main cost, so take one for several rows
+    if columns.itemsize < 8:  # logs are the main cost, so take one for several rows
         points = np.ascontiguousarray(a.T, columns.dtype)
         for which, rows in blocks(len(a), n, points.itemsize, SMALL_BLOCK):
             e = columns[:, rows].T @ points[:, which]
@@ -49,9 +49,9 @@ def sum_and_gradient(columns: Array, a: Array) -> tuple[Array, Array]:
     total, gradient, a = np.zeros(len(a)), np.zeros(a.shape), a.astype(columns.dtype, order="C")
     for which, rows in blocks(len(a), columns.shape[1], a.itemsize):
         e = a[which] @ columns[:, rows]
-        terms = e * e + 1
-        gradient[which] += np.divide(e, terms, out=e) @ columns[:, rows].T
-        total[which] += row_sums(np.log(terms, out=terms))
+        squares = e * e
+        gradient[which] += np.divide(e, 1 + squares, out=e) @ columns[:, rows].T
+        total[which] += row_sums(np.log1p(squares, out=squares))
     return total, 2 * gradient
 
 

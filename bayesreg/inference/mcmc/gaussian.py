@@ -95,15 +95,15 @@ class System:
     def __init__(self, data: Whitened, local: Array, squares: float) -> None:
         self.data, self.local, self.squares = data, local, squares
 
-    @cached_property
-    def columns(self) -> Array:
-        """The proper columns, times their local sds."""
-        proper = self.data.rows[:, :, : self.local.shape[1]]
-        return np.asarray(proper * np.sqrt(self.local)[:, None])
+    def columns(self, j: int) -> Array:
+        """The proper columns of problem j, times their local sds."""
+        rows, local = self.data.rows[j % len(self.data.rows)], self.local[j % len(self.local)]
+        return np.asarray(rows[:, : len(local)] * np.sqrt(local))
 
     @cached_property
     def kernel(self) -> Array:
-        return self.columns @ self.columns.mT
+        count = max(len(self.data.rows), len(self.local))
+        return np.array([columns @ columns.T for columns in map(self.columns, range(count))])
 
     def at(self, scale: Array) -> Gaussian:
         """The cheaper of the two factorings."""
@@ -122,7 +122,7 @@ class Wide(Gaussian):
         self._roots = roots_of(
             system.kernel * scale[:, None, None],
             np.ones((J, m)),
-            lambda j: system.columns[j % len(system.columns)].T * self._sd[j],
+            lambda j: system.columns(j).T * self._sd[j],
         )
         self._rest = np.zeros((J, m + 1, rows.shape[2] - p))  # the flat columns and y, whitened
         for j, root in enumerate(self._roots):
@@ -136,21 +136,22 @@ class Wide(Gaussian):
 
     def draw(self, j: int, noise: Array) -> Array:
         system, R, sd = self._system, self._roots[j].T, self._sd[j]
-        X, local = system.columns[j % len(system.columns)], system.local[j % len(system.local)]
+        sds = sd * np.sqrt(system.local[j % len(system.local)])
+        X = system.data.rows[j % len(system.data.rows), :, : len(sds)]
         m, p = X.shape
         flat = _back_substitute(self._flat[j], noise[p:-m])
         gap = self._rest[j, :m, -1] - self._rest[j, :m, :-1] @ flat
-        gap -= lapack.dtrtrs(R, sd * (X @ noise[:p]) + noise[-m:], 0, 1)[0]
-        proper = noise[:p] + sd * (lapack.dtrtrs(R, gap)[0] @ X)
-        return np.concatenate([sd * np.sqrt(local) * proper, flat])
+        gap -= lapack.dtrtrs(R, X @ (sds * noise[:p]) + noise[-m:], 0, 1)[0]
+        proper = noise[:p] + sds * (lapack.dtrtrs(R, gap)[0] @ X)
+        return np.concatenate([sds * proper, flat])
 
     def products(self, j: int, columns: Array) -> Array:
         """[X y]'V⁻¹[X y] for these columns, X transposed, with the flat ones partialled out."""
         rest = self._rest[j, :-1].T
         white = np.vstack([blas.dtrsm(1, self._roots[j].T, columns, side=1), rest[-1]])
         if len(rest) > 1:
-            along = white @ blas.dtrsm(1, self._flat[j, :-1, :-1], rest[:-1].T, side=1)
-            return np.asarray(white @ white.T - along @ along.T)
+            basis = blas.dtrsm(1, self._flat[j, :-1, :-1], rest[:-1].T, side=1)
+            white -= np.dot(white @ basis, basis.T)
         return np.asarray(white @ white.T)
 
 

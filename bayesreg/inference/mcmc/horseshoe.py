@@ -16,7 +16,8 @@ from bayesreg.inference.mcmc.sparse import Block, SparseMoves
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import Whitened
 
-_ROUNDS = 4  # for each product XDX', which costs about as much as two of them
+_ROUNDS = 3  # for each product XDX', which costs more than one of them
+_PASSES = 5  # of jumps in a round. Borderline slopes come and go together, which takes many
 _NOISE = 4.0  # times (p/n)² x'x τ²σ² is about the variance that small slopes add to each row
 _DENSE = 0.6  # the share of large variances beyond which none is held back near zero
 _UNCORRELATED = 0.15  # the least eigenvalue of correlations under which slopes need a joint draw
@@ -25,7 +26,7 @@ _UNCORRELATED = 0.15  # the least eigenvalue of correlations under which slopes 
 class WideMoves(SparseMoves):
     """The moves for more slopes than rows, where y has the covariance σ²(I + XDX')."""
 
-    _small = 0.15
+    _small = 0.1
 
     def __init__(self, rows: Array, scales: PriorVariances, rng: np.random.Generator) -> None:
         super().__init__(rows, scales, rng)
@@ -46,11 +47,18 @@ class WideMoves(SparseMoves):
             normal = Wide(self._changed(system, local), self._scales.common(t))
             return normal, self._scales.log_marginal(normal, t)
 
-        normals = [*enumerate(self._stretch(state, block.slopes, block.edge, self.walks[0], given))]
-        squares = np.array([normal.squares[j] for j, normal in normals])
-        state.sigma2[:, 0] = self._scales.draw_sigma2(squares, state.t, self._rng)
-        products = [normal.products(j, self._X[block.slopes[j]]) for j, normal in normals]
-        self._jump(state, block, products)
+        normals = self._stretch(state, block.slopes, block.edge, self.walks[0], given)
+        products = [each.products(j, self._X[block.slopes[j]]) for j, each in enumerate(normals)]
+        last = slice(-self._chosen - 1, None)
+        for _ in range(_PASSES):  # of which all but the first are over the chosen slopes alone
+            squares = np.array([each[-1, -1] for each in products]) + self._scales.squares
+            state.sigma2[:, 0] = self._scales.draw_sigma2(squares, state.t, self._rng)
+            self._jump(state, block, products)
+            products, slopes = (
+                [each[last, last].copy() for each in products],
+                block.slopes[:, -self._chosen :],
+            )
+            block = Block(slopes, self._from_prior(slopes.shape), block.edge)
 
     def _changed(self, system: System, local: Array) -> System:
         """The system at these λ², of which few are new. Only its kernel's lower half is right."""

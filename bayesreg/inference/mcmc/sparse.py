@@ -13,15 +13,16 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.inference.mcmc.proposal import RandomWalk
 from bayesreg.inference.mcmc.scales import HorseshoeLocal, PriorVariances
 from bayesreg.inference.mcmc.target import State
 
 _CHOSEN = 32  # slopes that are in the block whatever their variances
 _CLEAR = 14.0  # a squared z-score beyond which a slope is no likelier to be chosen
+_KEEN = 1.5  # the power of its score to which a slope's chance of being chosen is proportional
 _SLAB_MEAN, _SLAB_SD = 2.8, 1.6  # of the log size that a chosen slope may jump to
 _LARGE = 9.0  # the size from which a variance no longer moves with τ
 _SLACK = 1.2  # the least ratio of a large λ‖x‖ to the edge, which leaves room for those between
@@ -31,11 +32,10 @@ T = TypeVar("T")
 
 
 class Block(NamedTuple):
-    """The slopes of one round, (J, m), and a draw from the prior for each one's λ²."""
+    """The slopes of one round, (J, m) with the chosen last, and prior draws of their λ²."""
 
     slopes: Indices
     trials: Array
-    chosen: Mask
     edge: Array  # (J, 1): no λ‖x‖ outside the block is larger
 
 
@@ -54,7 +54,7 @@ class SparseMoves:
         squares = np.vecdot(self._X[:p], self._X[:p])
         self._squares = np.where(squares > 0, squares, squares.mean() or 1)
         self._chosen = min(_CHOSEN, p // 4)
-        self._most = min(max(3 * len(rows) // 4, 2 * _CHOSEN), p // 2)
+        self._most = min(max(len(rows), 2 * _CHOSEN), p // 2)
         self._scores, self._others = np.ones(p), self._most / 4
 
     def learn(self, state: State) -> None:
@@ -79,14 +79,17 @@ class SparseMoves:
 
         So the block would be the same if any present and trial variances changed places.
         """
-        rng, count = self._rng, min(self._chosen + round(self._others), self._most)
-        waits = rng.standard_exponential(len(self._scores)) / self._scores
-        chosen = waits < np.partition(waits, self._chosen)[self._chosen]
-        trials = np.tan(np.pi / 2 * rng.random(local.shape)) ** 2
-        sizes = np.where(chosen, np.inf, np.maximum(local, trials) * self._squares)
+        rng, count = self._rng, min(round(self._others), self._most - self._chosen)
+        waits = rng.standard_exponential(len(self._scores)) / self._scores**_KEEN
+        chosen, trials = np.argsort(waits)[: self._chosen], self._from_prior(local.shape)
+        sizes = np.maximum(local, trials) * self._squares
+        sizes[:, chosen] = 0
         order, chains = np.argpartition(-sizes, count), np.arange(len(local))[:, None]
-        slopes, edge = np.sort(order[:, :count]), sizes[chains, order[:, [count]]]
-        return Block(slopes, trials[chains, slopes], chosen[slopes], np.sqrt(edge))
+        slopes = np.hstack([np.sort(order[:, :count]), np.tile(chosen, (len(local), 1))])
+        return Block(slopes, trials[chains, slopes], np.sqrt(sizes[chains, order[:, [count]]]))
+
+    def _from_prior(self, shape: tuple[int, ...]) -> Array:
+        return np.asarray(np.tan(np.pi / 2 * self._rng.random(shape)) ** 2)
 
     def _stretch(
         self,
@@ -131,36 +134,37 @@ class SparseMoves:
         """Propose each variance in turn from its prior or, for half of the chosen, from a slab.
 
         `products` holds [X y]'V⁻¹[X y] for each chain's block, where y has the covariance σ²V.
+        The part for the chosen slopes and y is kept up to date.
         """
         rng, (_, t, sigma2, _, local), shape = self._rng, state, block.slopes.shape
         unit = self._unit(t) / self._squares[block.slopes]
+        chosen = np.arange(shape[1]) >= (first := shape[1] - self._chosen)
         slab = unit * rng.lognormal(_SLAB_MEAN, _SLAB_SD, shape)
-        trials = np.where(block.chosen & (rng.random(shape) < 0.5), slab, block.trials)
+        trials = np.where(chosen & (rng.random(shape) < 0.5), slab, block.trials)
         both = np.array([np.take_along_axis(local, block.slopes, 1), trials])
         z = (np.log(both / unit) - _SLAB_MEAN) / _SLAB_SD
         log_ratio = -(z**2) / 2 - HorseshoeLocal().log_density(np.log(both))
         # The proposal's density over the prior's, at the present and at the trial variance.
-        ratios = 1 + block.chosen * np.exp(log_ratio) / (_SLAB_SD * math.sqrt(2 * math.pi))
+        ratios = 1 + chosen * np.exp(log_ratio) / (_SLAB_SD * math.sqrt(2 * math.pi))
         bars = 2 * (np.log(ratios[0] / ratios[1]) + rng.standard_exponential(shape))
         bars[both.max(axis=0) > _HUGE * unit] = -np.inf
         for j, changes in enumerate((both[1] - both[0]) * np.exp(t)):
-            moved = _accepted(products[j], sigma2.item(j), changes, bars[j])
+            moved = _accepted(products[j], first, sigma2.item(j), changes, bars[j])
             local[j, block.slopes[j, moved]] = trials[j, moved]
 
 
-def _accepted(products: Array, sigma2: float, changes: Array, bars: Array) -> list[int]:
+def _accepted(products: Array, first: int, sigma2: float, changes: Array, bars: Array) -> list[int]:
     """Which changes to the slopes' prior variances pass, when each is tried in turn.
 
     With s = x'V⁻¹x and q = x'V⁻¹y, a change of dσ² adds log(1 + ds) − dq²/(1 + ds)σ² to −2 log p(y)
     (Tipping and Faul 2003), which must stay under its bar. Sherman and Morrison's formula then
-    updates the products of the later slopes, which come first in the reversed, packed triangle.
+    updates the rows of `products` that are yet to be tried, and all those from the `first` on.
     """
-    packed, moved, later = lapack.dtrttp(products[::-1, ::-1])[0], [], len(products)
+    moved = []
     for i, (change, bar) in enumerate(zip(changes.tolist(), bars.tolist(), strict=True)):
-        later -= 1
-        column = later * (later + 1) // 2
-        growth, q = 1 + change * packed.item(column + later), packed.item(column)
+        growth, q = 1 + change * products.item(i, i), products.item(i, -1)  # floats, for speed
         if growth > 0 and math.log(growth) - change * q * q / (growth * sigma2) < bar:
-            blas.dspr(later, -change / growth, packed, packed, 1, column, 0, 1)
+            row, start = products[i].copy(), i if i < first else first
+            blas.dger(-change / growth, row, row[start:], 1, 1, products[start:].T, 1, 1, 1)
             moved.append(i)
     return moved

@@ -53,7 +53,10 @@ def test_each_jump_is_weighed_by_the_marginal_likelihood(flat):
         moved = np.where(np.arange(12) == i, trials, variances)
         bars[i] = cost(moved) - cost(variances) + (1e-7 if i in passing else -1e-7)
         variances = moved if i in passing else variances
-    assert sparse._accepted(products, sigma2, changes, bars) == passing
+    assert sparse._accepted(products, 7, sigma2, changes, bars) == passing
+    last = Q.T @ np.column_stack([X[:, 7:], y])
+    exact = last.T @ np.linalg.solve(Q.T @ (np.eye(20) + X * variances @ X.T) @ Q, last)
+    np.testing.assert_allclose(products[7:, 7:], exact, atol=1e-7)
 
 
 @pytest.mark.parametrize("moves", [horseshoe.TallMoves, horseshoe.WideMoves])

@@ -16,7 +16,6 @@ from bayesreg.inference.mcmc.sparse import Block, SparseMoves
 from bayesreg.inference.mcmc.target import State
 from bayesreg.inference.whitening import Whitened
 
-_ROUNDS = 3  # for each product XDX', which costs more than one of them
 _PASSES = 5  # of jumps in a round. Borderline slopes come and go together, which takes many
 _NOISE = 4.0  # times (p/n)² x'x τ²σ² is about the variance that small slopes add to each row
 _DENSE = 0.6  # the share of large variances beyond which none is held back near zero
@@ -31,11 +30,13 @@ class WideMoves(SparseMoves):
     def __init__(self, rows: Array, scales: PriorVariances, rng: np.random.Generator) -> None:
         super().__init__(rows, scales, rng)
         self._noise = _NOISE * (scales.p / len(rows)) ** 2 * self._squares.mean()
+        # The longer the product XDX' takes, the more rounds make use of it.
+        self._rounds = int(np.clip(len(rows) * scales.p**0.5 / 900, 1, 3))
 
     def move(self, state: State, system: System) -> System:
         """Update τ and the λs, and return their system. σ² and u must then be drawn afresh."""
         system.local = system.local.copy()  # which is the state's own array
-        for _ in range(_ROUNDS):
+        for _ in range(self._rounds):
             self._round(state, system, self._block(state.local))
             system = self._changed(system, state.local.copy())
         return system

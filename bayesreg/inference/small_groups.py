@@ -144,5 +144,5 @@ class _Series:
                 np.multiply(powers[:g, a - 1], x, out=powers[:g, a])
             np.multiply(shift, np.multiply(shift, terms[0, -3], terms[:g, -2]), terms[:g, -1])
             heights = self._coefficients[at] @ terms[:g]
-            totals += np.log(ones @ np.exp(heights, out=heights)).sum(axis=0)
+            totals += np.log(ones @ np.exp(heights, out=heights)).sum(axis=0, dtype=float)
         return np.asarray(totals)

@@ -136,3 +136,10 @@ def test_a_dispersion_that_stands_in_for_tau_needs_no_hamiltonian_sampler():
     y = rng.poisson(np.exp(rng.normal(size=600)[g]) * rng.gamma(2, 0.5, 600))
     fit = br.bayes_negbin("y ~ 1", {"y": y, "g": g}, errors=br.RandomIntercept("g"), draws=400)
     assert "independence Metropolis" in " ".join(str(fit.summary()).split())
+
+
+def test_huge_counts_in_few_groups_need_none_either():
+    rng, g = np.random.default_rng(0), np.arange(180) % 6
+    y = rng.poisson(np.exp(12 + 2 * rng.normal(size=6)[g]))
+    fit = br.bayes_poisson("y ~ 1", {"y": y, "g": g}, errors=br.RandomIntercept("g"), draws=400)
+    assert "independence Metropolis" in " ".join(str(fit.summary()).split())

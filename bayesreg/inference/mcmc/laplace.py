@@ -70,7 +70,7 @@ def sample_density(
     (mode,), d = modes, len(modes[0].centre)
     quick, centred = density.near(mode), partial(towards_mean, density)
     scales = np.empty((0, d)) if scales is None else scales
-    if (parts := cover(quick, mode, centred, scales)) is None:
+    if (parts := cover(density, mode, centred, scales)) is None:
         parts, scales = (centred(mode),), scales[:0]
     batch = 1000 if quick.terms_held < _MANY_TERMS else 125
     chains = Independence(quick, _light(parts), rng, _PILOT, refits=0, batch=batch)

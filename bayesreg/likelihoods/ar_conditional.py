@@ -56,7 +56,7 @@ def burg(lagged: Array) -> Array:
 def _squares(lagged: Array, first: Array) -> Array:
     """D in S(ρ) = c'Dc, for c = (1, −ρ). `first` has the first p errors of each series.
 
-    Their inverse covariance is a difference of Toeplitz products (Gohberg and Semencul 1972).
+    Their inverse covariance is a difference of Toeplitz products, by the Gohberg–Semencul formula.
     """
     D, p = lagged @ lagged.T, len(first)
     stacked = np.vstack([linalg.toeplitz(errors, np.zeros(p)) for errors in first.T])

@@ -19,6 +19,7 @@ from bayesreg.inference.whitening import Whitened
 _PASSES = 5  # of jumps in a round. Borderline slopes come and go together, which takes many
 _NOISE = 4.0  # times (p/n)² x'x τ²σ² is about the variance that small slopes add to each row
 _DENSE = 0.6  # the share of large variances beyond which none is held back near zero
+_FEW_OTHERS = 8
 _UNCORRELATED = 0.15  # the least eigenvalue of correlations under which slopes need a joint draw
 
 
@@ -86,18 +87,23 @@ class TallMoves(SparseMoves):
         correlations = self._data.gram[0, : scales.p, : scales.p] / np.outer(lengths, lengths)
         np.fill_diagonal(correlations, 1)
         self._correlated = np.linalg.eigvalsh(correlations)[0] < _UNCORRELATED
+        if not self._correlated:  # the block then gains less than a further pass does
+            self._most = min(self._most, self._chosen + _FEW_OTHERS)
 
     def move(self, state: State) -> None:
         """Update the state in place."""
         p, (_, t, sigma2, u, local) = self._scales.p, state
         sparse = self._others < _DENSE * p
-        if self._correlated and self._others > self._most:
-            u[:] = self._draw(Tall(self._data, local * np.exp(t), self._scales.squares), sigma2)
-        else:
-            self._draw_singly(state)
-        if sparse:
-            self._stretch_all(state)
-        local[:] = HorseshoeLocal().draw(local, u[:, :p] ** 2 / (sigma2 * np.exp(t)), self._rng)
+        for _ in range(2 if sparse and not self._correlated else 1):
+            if self._correlated and self._others > self._most:
+                normal = Tall(self._data, local * np.exp(t), self._scales.squares)
+                u[:] = self._draw(normal, sigma2)
+            else:
+                self._draw_singly(state)
+            if sparse:
+                self._stretch_all(state)
+            squares = u[:, :p] ** 2 / (sigma2 * np.exp(t))
+            local[:] = HorseshoeLocal().draw(local, squares, self._rng)
         residuals = self._draw_singly(state)
         if sparse:
             self._round(state, residuals, self._block(local))

@@ -84,7 +84,8 @@ def _as_sources(solution: Solution, scale: float) -> list[Source]:
 
 def _log_factor(scaled: Solution, against: Solution, compared: bool) -> float:
     try:
-        return scaled.log_evidence.value - against.log_evidence.value
+        base = against.log_evidence.value  # first, since its refusal spares all the others
+        return scaled.log_evidence.value - base
     except ComparisonError:
         if compared:
             raise

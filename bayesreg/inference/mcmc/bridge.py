@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -68,6 +69,11 @@ class Bridge:
     guess: Proposal | None = None  # which the fitted proposal leans towards
 
     def __call__(self) -> Estimate:
+        return self._outcome() if isinstance(self._outcome, Unreliable) else self._outcome
+
+    @cached_property
+    def _outcome(self) -> Estimate | Unreliable:
+        """Kept, since a refusal takes as long to find as an estimate does."""
         points, d = self.points, self.points.shape[1]
         halves = np.array_split(points.reshape(CHAINS, -1, d), 2, axis=1)
         first, second = (half.reshape(-1, d) for half in halves)
@@ -77,10 +83,10 @@ class Bridge:
         old, new = (self.log_density(x) - proposal.log_density(x) for x in (second, fresh))
         solution = solve_bridge(old, np.ones(len(old)), new, _LEAST_OVERLAP)
         if solution is None:
-            return Unreliable("the posterior is too far from a normal shape")()
+            return Unreliable("the posterior is too far from a normal shape")
         c, at_new, at_old = solution
         proposal_error = mean_error(at_new[:, None] / at_new.mean(), 0)[0]
         chain_error = mean_error(at_old[:, None] / at_old.mean(), CHAINS)[0]
         if (error := float(np.hypot(proposal_error, chain_error))) > _LARGEST_ERROR:
-            return Unreliable(f"its log has a Monte Carlo error of {error:.2g}")()
+            return Unreliable(f"its log has a Monte Carlo error of {error:.2g}")
         return Estimate(self.log_constant + c + float(np.log(len(old) / len(new))), error)

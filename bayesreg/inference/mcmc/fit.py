@@ -3,7 +3,7 @@
 1. A smooth posterior with one mode and normal tails goes to `laplace`.
 2. Any other gets independence Metropolis with heavy tails, where such a proposal fits it.
 3. One whose likelihood is nearly normal, but for a few rows, gets surrogate transitions.
-4. Gibbs sampling takes the rest.
+4. Gibbs sampling takes the rest, and any target without modes, such as the one in `levels`.
 """
 
 from collections.abc import Callable, Mapping

@@ -19,7 +19,7 @@ from bayesreg.inference.whitening import Whitened
 _PASSES = 5  # of jumps in a round. Borderline slopes come and go together, which takes many
 _NOISE = 4.0  # times (p/n)² x'x τ²σ² is about the variance that small slopes add to each row
 _DENSE = 0.6  # the share of large variances beyond which none is held back near zero
-_FEW_OTHERS = 8
+_FEW_OTHERS = 8  # slopes in the block beside the chosen, if the columns are uncorrelated
 _UNCORRELATED = 0.15  # the least eigenvalue of correlations under which slopes need a joint draw
 
 
@@ -56,10 +56,8 @@ class WideMoves(SparseMoves):
             squares = np.array([each[-1, -1] for each in products]) + self._scales.squares
             state.sigma2[:, 0] = self._scales.draw_sigma2(squares, state.t, self._rng)
             self._jump(state, block, products)
-            products, slopes = (
-                [each[last, last].copy() for each in products],
-                block.slopes[:, -self._chosen :],
-            )
+            products = [each[last, last].copy() for each in products]
+            slopes = block.slopes[:, -self._chosen :]
             block = Block(slopes, self._from_prior(slopes.shape), block.edge)
 
     def _changed(self, system: System, local: Array) -> System:

@@ -24,6 +24,7 @@ from bayesreg.inference.mcmc.diagnostics import poor
 from bayesreg.inference.mcmc.driver import draw, run
 from bayesreg.inference.mcmc.hamiltonian import Hamiltonian
 from bayesreg.inference.mcmc.independence import Independence
+from bayesreg.inference.mcmc.normal_scores import NormalScores
 from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.ridges import cover, given
 from bayesreg.inference.mcmc.stretching import Stretched
@@ -82,6 +83,11 @@ def sample_density(
             sample = run(chains, report, simulation, thin=2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
+    if (scores := NormalScores.of(quick, mode, density.probes(mode))) is not None:
+        starts = Independence(scores, _light((mode,)), rng, _PILOT, refits=0).states
+        return _hamiltonian(
+            scores, mode, starts, lambda x: report(scores.original(x)), simulation, rng
+        )
     middle = parts[0] if len(parts) == 1 else centred(mode)
     return _hamiltonian(quick, middle, chains.states, report, simulation, rng)
 

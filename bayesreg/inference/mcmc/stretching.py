@@ -1,17 +1,17 @@
-"""A change of variables that shortens a posterior's long tails, so that it is nearer to normal.
+"""Changes of variables that bring a posterior nearer to normal along a few directions.
 
-A coefficient that rests on a few rows has the tails of their errors. Along each such direction, the
-distance from the mode in sds is written as c sinh(bs)/b (Jones and Pewsey 2009). The rate b is
-chosen on each side to make s about standard normal, and c keeps the curvature at the mode.
+Along each, the distance from the mode in sds is written as a rising function of a new variable s,
+which is about standard normal.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import linalg
 
-from bayesreg._util.arrays import Array
+from bayesreg._util.arrays import Array, Indices
 from bayesreg.inference.mcmc.density import Density
 from bayesreg.inference.mcmc.proposal import Mode
 
@@ -21,40 +21,31 @@ _PROBE = 3.0  # the s at which the density is to have fallen as a normal's does
 _APART = 0.6  # the least part of a direction that is at right angles to the earlier ones
 
 
+def distinct_directions(rows: Array) -> tuple[Array, Indices]:
+    """An orthonormal basis for the longest rows that point well apart, and which rows they are."""
+    Q, R, order = linalg.qr(rows.T, mode="economic", pivoting=True)
+    order = order[: len(R)]
+    apart = abs(R.diagonal()) > _APART * np.linalg.norm(rows[order], axis=1)
+    return np.asarray(Q[:, apart].T, dtype=float), order[apart]
+
+
 @dataclass(frozen=True)
-class Stretched(Density):
-    """The `density` in those variables, which have the same `mode`."""
+class Transformed(Density):
+    """The `density` in such variables, which have about the same `mode`."""
 
     density: Density
     mode: Mode
     weights: Array  # (r, d) that give each s
     directions: Array  # (r, d) along which one s changes by 1
-    rates: Array  # (2, r) below and above the mode
 
-    @classmethod
-    def along(cls, density: Density, mode: Mode, combinations: Array) -> Self | None:
-        """Stretched along those of (m, d) combinations of the parameters that have long tails."""
-        if not len(rows := combinations @ mode.root):
-            return None
-        Q, R, order = linalg.qr(rows.T, mode="economic", pivoting=True)
-        Q = Q[:, abs(R.diagonal()) > _APART * np.linalg.norm(rows[order[: len(R)]], axis=1)].T
-        distances = np.outer([-1, 1], np.hypot(1, _RATES) * np.sinh(_RATES * _PROBE) / _RATES)
-        steps = (distances[:, 1:, None, None] * (Q @ mode.root.T)).reshape(-1, len(mode.centre))
-        values = density.near(mode).log_density(mode.centre + np.vstack([0 * steps[0], steps]))
-        falls = values[0] - values[1:].reshape(2, -1, len(Q))
-        too_little = falls - np.log(np.cosh(_RATES[1:, None] * _PROBE)) < _PROBE**2 / 2
-        rates = _RATES[too_little.sum(axis=1)]
-        if not (long := rates.max(axis=0) >= _LONG).any():
-            return None
-        Q, rates = Q[long], rates[:, long]
-        return cls(density, mode, Q @ np.linalg.inv(mode.root), Q @ mode.root.T, rates)
+    @abstractmethod
+    def _distances(self, s: Array) -> tuple[Array, Array, Array]:
+        """The distances, their derivatives, and the derivatives of those ones' logs."""
 
     def _map(self, points: Array) -> tuple[Array, Array, Array]:
-        """The original points, each distance's derivative, and the derivative of that one's log."""
         s = (points - self.mode.centre) @ self.weights.T
-        b, c = np.where(s < 0, *self.rates), np.sqrt(1 + (self.rates**2).mean(axis=0))
-        sinh, cosh = np.sinh(b * s), np.cosh(b * s)
-        return points + (c * sinh / b - s) @ self.directions, c * cosh, b * sinh / cosh
+        distances, slopes, jacobian = self._distances(s)
+        return points + (distances - s) @ self.directions, slopes, jacobian
 
     def original(self, points: Array) -> Array:
         return self._map(points)[0]
@@ -78,3 +69,36 @@ class Stretched(Density):
 
     def probes(self, mode: Mode) -> Array:
         return np.vstack([self.density.probes(mode), self.weights])
+
+
+@dataclass(frozen=True)
+class Stretched(Transformed):
+    """For a coefficient that rests on a few rows, and so has the long tails of their errors.
+
+    The distance is c sinh(bs)/b (Jones and Pewsey 2009). The rate b is chosen on each side, and c
+    keeps the curvature at the mode.
+    """
+
+    rates: Array  # (2, r) below and above the mode
+
+    @classmethod
+    def along(cls, density: Density, mode: Mode, combinations: Array) -> Self | None:
+        """Stretched along those of (m, d) combinations of the parameters that have long tails."""
+        if not len(rows := combinations @ mode.root):
+            return None
+        Q = distinct_directions(rows)[0]
+        distances = np.outer([-1, 1], np.hypot(1, _RATES) * np.sinh(_RATES * _PROBE) / _RATES)
+        steps = (distances[:, 1:, None, None] * (Q @ mode.root.T)).reshape(-1, len(mode.centre))
+        values = density.near(mode).log_density(mode.centre + np.vstack([0 * steps[0], steps]))
+        falls = values[0] - values[1:].reshape(2, -1, len(Q))
+        too_little = falls - np.log(np.cosh(_RATES[1:, None] * _PROBE)) < _PROBE**2 / 2
+        rates = _RATES[too_little.sum(axis=1)]
+        if not (long := rates.max(axis=0) >= _LONG).any():
+            return None
+        Q, rates = Q[long], rates[:, long]
+        return cls(density, mode, Q @ np.linalg.inv(mode.root), Q @ mode.root.T, rates)
+
+    def _distances(self, s: Array) -> tuple[Array, Array, Array]:
+        b, c = np.where(s < 0, *self.rates), np.sqrt(1 + (self.rates**2).mean(axis=0))
+        sinh, cosh = np.sinh(b * s), np.cosh(b * s)
+        return c * sinh / b, c * cosh, b * sinh / cosh

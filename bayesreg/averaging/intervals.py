@@ -38,6 +38,7 @@ class ComponentSample:
         #: It serves where the slopes cause at most this share of the variance, and noise the rest.
         self.most_share = most_share
 
+    @np.errstate(divide="ignore")  # a quantity that is constant is not trusted
     def intervals(self, A: Array, noise: Array, centre: Array, alpha: float) -> tuple[Array, Mask]:
         """The ends about the `centre` of each Aβ + σ√noise ε, and whether they can be trusted.
 

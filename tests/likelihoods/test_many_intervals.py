@@ -91,3 +91,11 @@ def test_many_intervals_of_an_exact_average_are_exact(alpha, obs):
     many = fit.get_prediction(new).conf_int(obs=obs, alpha=alpha)
     few = fit.get_prediction(new[::6]).conf_int(obs=obs, alpha=alpha)
     assert (np.abs(many[::6] - few) < 1e-6 * np.diff(few)).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_row_with_no_spread_among_many_exact_intervals():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 12))).add_prefix("x")
+    new = data.mul(np.arange(120) > 0, axis=0)
+    ends = br.bma("x0 ~ . - 1", data.assign(x0=data.x0 + data.x1)).get_prediction(new).conf_int()
+    assert (ends[0] == 0).all()

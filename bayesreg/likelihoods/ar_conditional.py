@@ -42,15 +42,15 @@ def log_jacobian(phi: Array) -> Array:
 
 
 def burg(lagged: Array) -> Array:
-    """Burg's estimate of θ, which is always stationary. Row i holds the errors i periods back."""
-    forward, backward, theta = lagged, lagged, np.empty(len(lagged) - 1)
-    for i in range(len(theta)):
+    """Burg's estimate of θ, which is always stationary, from (1 + p, ..., height) lagged errors."""
+    forward, backward, theta = lagged, lagged, []
+    while len(forward) > 1:
         forward, backward = forward[:-1], backward[1:]
-        ratio = np.linalg.norm(forward + backward) / np.linalg.norm(forward - backward)
-        theta[i] = np.clip(np.nan_to_num(np.log(ratio)), 1 - EDGE, EDGE - 1)
-        phi = np.tanh(theta[i])
+        sums, gaps = (np.vecdot(e, e).sum(axis=0) for e in (forward + backward, forward - backward))
+        theta.append(np.nan_to_num(np.log(sums / gaps) / 2).clip(1 - EDGE, EDGE - 1))
+        phi = np.tanh(theta[-1])[..., None]
         forward, backward = forward - phi * backward, backward - phi * forward
-    return theta
+    return np.stack(theta, axis=-1)
 
 
 def _squares(lagged: Array, first: Array) -> Array:

@@ -127,7 +127,7 @@ class Autoregression(ErrorCovariance):
     def lagged_errors(self, u: Array, count: int) -> Array:
         """y − Xu and its lags, a row each, where `count` lags are known. They are compressed."""
         lags = self._by_known[count].lags.reshape(count + 1, -1, self._width)
-        return np.asarray(lags @ np.r_[-u, 1])
+        return np.asarray(np.concatenate([-u, np.ones((*u.shape[:-1], 1))], axis=-1) @ lags.mT)
 
     def named(self, theta: Array) -> dict[str, Array]:
         return dict(zip(rho_names(self.size), coefficients(np.tanh(theta)).T, strict=True))

@@ -10,7 +10,6 @@ from bayesreg.inference.mcmc.proposal import Mode, Proposal
 from bayesreg.inference.mcmc.screening import Screened
 from bayesreg.likelihoods.ar_conditional import ConditionalDensity, log_jacobian
 from bayesreg.likelihoods.ar_process import coefficients, partials
-from bayesreg.linalg.triangular import factor
 
 _DRAWS = 800  # that give the moments of θ
 _NEARLY_NORMAL = 0.3  # the variance of the log ratio to a normal density
@@ -48,10 +47,9 @@ class ThetaProposal:
     def normal(self, rng: np.random.Generator) -> tuple[Mode, bool]:
         """The normal with the same moments, and whether it is close."""
         theta = self.draw(_DRAWS, rng)
-        centre = theta.mean(axis=0)
-        normal = Mode(centre, factor(theta - centre).T / np.sqrt(_DRAWS))
+        normal = Mode.of(theta)
         gaps = self.log_density(theta) + normal.distances(theta) / 2
-        noise = len(centre) ** 2 / _DRAWS  # from estimating the moments
+        noise = theta.shape[1] ** 2 / _DRAWS  # from estimating the moments
         return normal, bool(gaps.var() < _NEARLY_NORMAL + noise)
 
 

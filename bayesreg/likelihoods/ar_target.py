@@ -1,4 +1,4 @@
-"""The posterior under AR errors of order three or more.
+"""The posterior under AR errors of order three or more, or with several modes.
 
 Iterated feasible GLS (Cochrane and Orcutt 1949) finds the mode. The posterior of ρ given the
 residuals there is cheap and close to the marginal one, so it makes a good proposal. With several
@@ -21,15 +21,23 @@ from bayesreg.inference.mcmc.screening import IndependentSteps, effective_share
 from bayesreg.inference.mcmc.target import State
 from bayesreg.likelihoods.ar_conditional import ConditionalDensity, burg, log_jacobian
 from bayesreg.likelihoods.ar_covariance import Autoregression
+from bayesreg.likelihoods.ar_modes import NEGLIGIBLE, rival_modes
 from bayesreg.likelihoods.ar_process import coefficients, partials
 from bayesreg.likelihoods.ar_proposal import ConditionalProposal, ThetaProposal
+from bayesreg.linalg.triangular import triangle
 
+LOW_ORDER = 2  # up to which the general methods are as quick
 _STARTS = 0.0, 3.0, 10.0  # of θ₁; near a unit root, the errors can stand in for the intercept
 _MOST_ROUNDS, _CONVERGED = 12, 3e-3
-_NEGLIGIBLE, _ALIKE = 30.0, 2.0  # differences in a log density
+_ALIKE = 2.0  # a difference in the log density
 _MOST_PERSISTENT = 1e12  # an error's variance over σ², beyond which ρ keeps too few digits
 _PILOT, _MOST_PILOTS = 400, 4
 _LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.05, 0.7
+
+
+def _persistence(theta: Array) -> float:
+    """The largest variance of an error over σ² that these θ give."""
+    return float(np.prod(np.cosh(theta) ** 2, axis=-1).max())
 
 
 class _Estimate(NamedTuple):
@@ -58,8 +66,14 @@ class AutoregressiveTarget(NormalErrorsTarget):
         squares = normal.squares[0] if scales.scaled else scales.df * np.exp(mode.centre[0])
         return _Estimate(theta, mode, normal.draw(0, np.zeros(normal.width)), squares)
 
-    def _feasible_gls(self, first: float, t: Array) -> _Estimate:
-        found = self._given(first * np.eye(self.theta_size)[0], t)
+    @cached_property
+    @np.errstate(all="ignore")
+    def rivals(self) -> Array:
+        """Points near the highest modes, if there are several."""
+        return rival_modes(self, self.covariance)
+
+    def _feasible_gls(self, start: Array) -> _Estimate:
+        found = self._given(*np.split(start, [self.theta_size]))
         for _ in range(_MOST_ROUNDS):
             theta = burg(self.covariance.lagged_errors(found.u, self.theta_size))
             if np.abs(theta - found.theta).max() < _CONVERGED:
@@ -70,10 +84,13 @@ class AutoregressiveTarget(NormalErrorsTarget):
     @cached_property
     def _at_mode(self) -> ConditionalProposal | None:
         """The proposal from the residuals at the mode, unless θ has another."""
-        found = [self._feasible_gls(*start) for start in product(_STARTS, self.scale_starts())]
+        if self.theta_size <= LOW_ORDER:
+            return None
+        usual = product(np.outer(_STARTS, np.eye(self.theta_size)[0]), self.scale_starts())
+        found = [self._feasible_gls(start) for start in [*map(np.hstack, usual), *self.rivals]]
         theta, t, u, squares = max(found, key=lambda each: each.t.log_mass)
-        found = [each for each in found if each.t.log_mass > t.log_mass - _NEGLIGIBLE]
-        if not np.prod(np.cosh(theta) ** 2) < _MOST_PERSISTENT:
+        found = [each for each in found if each.t.log_mass > t.log_mass - NEGLIGIBLE]
+        if not _persistence(theta) < _MOST_PERSISTENT:
             return None
         density = ConditionalDensity.of(self.covariance, u, theta, squares, self.scales.df)
         heights = density(coefficients(np.tanh([theta, *(each.theta for each in found)])))
@@ -105,9 +122,13 @@ class AutoregressiveTarget(NormalErrorsTarget):
         assert self._at_mode is not None
         return self._at_mode.theta.normal(np.random.default_rng(0))
 
+    @cached_property
+    def _by_newton(self) -> list[Mode]:
+        return [*super().modes(), *(find_mode(self.log_density, start) for start in self.rivals)]
+
     def modes(self) -> list[Mode]:
         if self._at_mode is None:
-            return super().modes()
+            return self._by_newton
         (centre, root, _), _ = self._normal
         return [
             Mode(np.r_[centre, t.centre], linalg.block_diag(root, t.root), t.log_mass)
@@ -118,25 +139,43 @@ class AutoregressiveTarget(NormalErrorsTarget):
         return super().smooth(mode) if self._at_mode is None or self._normal[1] else None
 
     def proposal(self, modes: list[Mode]) -> Proposal:
-        return self._tuned or Proposal.at(super().modes() if self._at_mode else modes)
+        return self._tuned or Proposal.at(self._by_newton)
 
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
         state = super().dispersed(count, rng)
         if (proposal := self.ridge._at_mode) is not None:  # independence chains stick in far tails
             state.theta[:] = proposal.theta.draw(count, rng)
+        elif (mixture := self.ridge._mixture) is not None:  # R-hat is to notice a chain that stays
+            centres = [mode.centre for mode in mixture.modes]
+            state.theta[:] = np.resize(centres, state.theta.shape)
         return state
+
+    @cached_property
+    def _mixture(self) -> Proposal | None:
+        """A proposal for θ alone that covers the `rivals`, if there are any."""
+        if self._at_mode is not None or not len(self.rivals):
+            return None
+        p, modes = self.theta_size, Proposal.at(self._by_newton).modes
+        return Proposal(
+            tuple(Mode(m.centre[:p], triangle(m.root[:p].T).T, m.log_mass / 2) for m in modes)
+        )
 
     def walk(self, rng: np.random.Generator) -> RandomWalk:
         # Without local variances, Gibbs sampling runs only after that proposal has failed.
-        if not self.locals or (proposal := self.ridge._tuned) is None:
-            return super().walk(rng)
-        return IndependentSteps(proposal.theta, self.theta_size, rng)
+        if self.locals and (proposal := self.ridge._tuned) is not None:
+            return IndependentSteps(proposal.theta, self.theta_size, rng)
+        if self.locals and (mixture := self.ridge._mixture) is not None and len(mixture.modes) > 1:
+            return IndependentSteps(mixture, self.theta_size, rng)
+        return super().walk(rng)
 
     def for_bridge(self, state: State) -> tuple[Callable[[Array], Array], Array]:
-        if self.ridge._at_mode is None or self.ridge._normal[1]:
+        rho = coefficients(phi := np.tanh(state.theta))
+        shape, rival = Mode.of(rho), Mode.of(state.theta)
+        # Of ρ and θ, take the one whose fitted normal gives the draws the higher density.
+        gain = np.linalg.slogdet(rival.root)[1] - np.linalg.slogdet(shape.root)[1]
+        if not gain + log_jacobian(phi).mean() > 0 or _persistence(state.theta) > _MOST_PERSISTENT:
             return super().for_bridge(state)
-        shape = self.ridge._at_mode.theta.rho.t.modes[0]
-        z: Array = (coefficients(np.tanh(state.theta)) - shape.centre) @ np.linalg.inv(shape.root).T
+        z: Array = (rho - shape.centre) @ np.linalg.inv(shape.root).T
         return partial(self._log_density_of_rho, shape), self.points(state._replace(theta=z))
 
     @np.errstate(all="ignore")

@@ -43,7 +43,7 @@ from bayesreg.likelihoods.ar_process import (
     predictors,
     stationary_variance,
 )
-from bayesreg.likelihoods.ar_target import AutoregressiveTarget
+from bayesreg.likelihoods.ar_target import LOW_ORDER, AutoregressiveTarget
 from bayesreg.likelihoods.error_model import ErrorModel
 from bayesreg.likelihoods.linear import SIGMA2
 from bayesreg.posterior.base import (
@@ -62,7 +62,6 @@ _NEAREST, _ROWS_AT_ONCE = 144, 1024
 _FORGOTTEN, _FORGOTTEN_IN_DRAWS = 1e-10, 1e-4
 _PRIOR_DRAWS = 100_000
 _HIGHEST_ORDER = 24
-_LOW_ORDER = 2  # up to which a t distribution fits the partial autocorrelations
 
 
 class _Series(NamedTuple):
@@ -192,13 +191,13 @@ class AR(ErrorModel):
         covariance = Autoregression(columns, self.order, self._series.steps, self._shapes)
         if regression.prior.nu == 0:
             covariance.refuse_exact_cycle()
-        if self.order > _LOW_ORDER:
+        if self.order > 1 or not regression.prior.conjugate:
             scales = PriorVariances.of(regression.prior, regression.posterior_df)
             k = len(regression.prior.flat)
             target = AutoregressiveTarget(covariance, covariance.density(), scales, k)
-            return sample_posterior(target, regression, coords)
-        if self.order > 1 or not regression.prior.conjugate:
-            return sample_normal(covariance, regression, coords, density=covariance.density())
+            if self.order > LOW_ORDER or len(target.ridge.rivals):
+                return sample_posterior(target, regression, coords)
+            return sample_normal(covariance, regression, coords, density=target.errors)
         given = ConjugateGiven(covariance, coords, regression, ceiling=EDGE)  # t = atanh ρ
         scan = np.arange(0.5 - EDGE, EDGE)
         covariance.check(scan[None, [given.log_density(scan).argmax()]])

@@ -98,7 +98,7 @@ def test_a_lasso_gets_what_a_random_walk_gives_it(monkeypatch):
         return br.bayes_ols("y ~ trend", series("airmiles"), "lasso", errors=br.AR(3)).sample(4000)
 
     quick = sampled()
-    monkeypatch.setattr(autoregressive, "_LOW_ORDER", 3)
+    monkeypatch.setattr(autoregressive, "LOW_ORDER", 3)
     walked = sampled()
     for name in quick:
         assert stats.ks_2samp(quick[name], walked[name]).statistic < 0.07

@@ -22,6 +22,12 @@ class Mode(NamedTuple):
     root: Array
     log_mass: float = 0.0
 
+    @classmethod
+    def of(cls, points: Array) -> "Mode":
+        """The normal with the mean and covariance of these points."""
+        centre = points.mean(axis=0)
+        return cls(centre, factor(points - centre).T / np.sqrt(len(points)))
+
     def distances(self, points: Array) -> Array:
         """Squared Mahalanobis distances from the mode."""
         z = np.linalg.inv(self.root) @ (points - self.centre).T

@@ -132,8 +132,8 @@ def _refitted(t: Proposal, points: Array, logs: Array) -> Proposal:
 
 def _log_bound(logs: Array) -> float:
     """A bound on the weights that covers most of f, but lets enough draws pass."""
-    logs = np.sort(logs)
-    bound = logs[np.cumsum(special.softmax(logs)).searchsorted(_COVERED)]
-    while np.exp(np.minimum(logs - bound, 0)).mean() < _LEAST_PASSING:
-        bound -= 0.25
-    return float(bound)
+    logs = np.sort(logs[np.isfinite(logs)])
+    sums = np.logaddexp.accumulate(logs)
+    passing = np.exp(sums - logs) + np.arange(len(logs))[::-1]  # with each weight as the bound
+    covering = np.searchsorted(sums, sums[-1] + np.log(_COVERED))
+    return float(logs[min(covering, np.count_nonzero(passing >= _LEAST_PASSING * _BATCH) - 1)])

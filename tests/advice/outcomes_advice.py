@@ -26,7 +26,20 @@ def poisson(formula="count ~ x", data=DATA, **options):
     return br.bayes_poisson(formula, data, **options)
 
 
+def mostly_lone_rows(prior="flat", **options):
+    rng, groups = np.random.default_rng(0), np.r_[0:25, 0:475]
+    data = pd.DataFrame(rng.normal(size=(500, 15))).add_prefix("x")
+    data["b"] = data.x0 + rng.normal(size=475)[groups] > rng.logistic(size=500)
+    return br.bayes_logit("b ~ . - g", data.assign(g=groups), prior, draws=2000, **options)
+
+
 CASES = [
+    case(
+        "too small to tell tau",
+        lambda: mostly_lone_rows(errors=br.RandomIntercept("g")),
+        lambda: mostly_lone_rows(cluster="g"),
+        lambda: mostly_lone_rows(br.Normal(0, sd=0.5), errors=br.RandomIntercept("g")),
+    ),
     case(
         "which binary and count models take",
         lambda: logit().random_effects,

@@ -21,6 +21,7 @@ from bayesreg.design import Rows
 from bayesreg.distributions.base import Distribution
 from bayesreg.distributions.empirical import Empirical
 from bayesreg.distributions.positive import InverseGammaMixture
+from bayesreg.exceptions import warn
 from bayesreg.inference.base import Inference, Regression
 from bayesreg.inference.collapse import whitened
 from bayesreg.inference.contributions import Contributions, IndexDensity, Linear
@@ -34,9 +35,11 @@ from bayesreg.likelihoods.outcomes.family import Observations, Values, observati
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.posterior.base import Parameter, Posterior, Sample
 from bayesreg.posterior.draws import Draws
+from bayesreg.priors.base import BoundPrior
 
 _SMALL = 2.5  # rows in the average group, below which they say little about τ
 _LATENT_SD = 0.85  # of a binary response's latent error, roughly, in the family's units
+_MOST_PULL = 2.0  # posterior sds by which flat priors may raise τ
 _FEW_RUNS = 8  # of groups, whose effects are drawn without a progress bar
 _MOST_SAMPLES = 4  # whose effects are kept; a predictive check brings many, each only once
 _MOST_KEPT = 2**26  # draws of effects, in single precision; any more are drawn again when needed
@@ -135,6 +138,7 @@ class GroupedOutcome(OutcomeLikelihood):
         sample, evidence, method = sample_density(
             density, [mode], report, regression.simulation, scales=scales
         )
+        _check_flat_priors(sample.parameters["tau"] / density.latent_sd, regression.prior)
         method += ", with the random intercepts integrated out by adaptive quadrature"
         return Inference(Draws(sample), evidence, method)
 
@@ -225,3 +229,16 @@ class GroupedOutcome(OutcomeLikelihood):
         terms, signs = super()._terms(rows, points, sample), self._signs(observations(rows))
         terms[0][1][0] += signs * self.effects(sample, np.asarray(rows.groups))
         return terms
+
+
+def _check_flat_priors(ratios: Array, prior: BoundPrior) -> None:
+    """Warn if flat priors decide τ, given draws of its `ratios` to the latent error's sd κ.
+
+    Small groups pin down β/√(1 + τ²/κ²), so each flat prior multiplies τ's density by that root.
+    """
+    if np.count_nonzero(prior.flat) * np.log(np.hypot(1, ratios)).std() > _MOST_PULL:
+        warn(
+            "The groups are too small to tell tau from the size of the coefficients, so the flat "
+            "priors push all of them up. Use cluster= in place of errors= for population-averaged "
+            "coefficients, or give the coefficients priors whose sds you believe."
+        )

@@ -36,10 +36,21 @@ def case(name, target, **arguments):
     return register
 
 
-def regression(n, k, signals=None, seed=0):
+def correlated(X):
+    """Neighbouring columns have a correlation of 0.9."""
+    lags = np.abs(np.subtract.outer(*[np.arange(X.shape[1])] * 2))
+    return X @ np.linalg.cholesky(0.9**lags).T
+
+
+def lone_dummies(X):
+    """The last quarter of the columns are dummies for one row each."""
+    return np.hstack([X[:, X.shape[1] // 4 :], np.eye(len(X), X.shape[1] // 4)])
+
+
+def regression(n, k, signals=None, seed=0, columns=np.asarray):
     """y on x0, x1, ..., with t(5) errors and groups of about 20 rows."""
     rng = np.random.default_rng(seed)
-    X, group = rng.normal(size=(n, k)), rng.integers(n // 20, size=n)
+    X, group = columns(rng.normal(size=(n, k))), rng.integers(n // 20, size=n)
     beta = rng.normal(size=k) * (np.arange(k) < (signals or k))
     data = pd.DataFrame(X).add_prefix("x").assign(y=X @ beta + rng.standard_t(5, n), group=group)
     return "y ~ " + " + ".join(data.columns[:k]), data
@@ -68,9 +79,11 @@ def averaged_intervals(k):
 
 
 @case("intervals for 5,000 rows, bma of the growth data", 50, dataset="growth")
+@case("intervals for 5,000 rows, exact bma of 12 crime regressors", 50, dataset="crime", k=12)
 @case("intervals for 5,000 rows, bma of the crime data", 50, dataset="crime")
-def real_averaged_intervals(dataset):
+def real_averaged_intervals(dataset, k=None):
     data = br.datasets.load(dataset).select_dtypes("number")
+    data = data[["y", *data.columns.drop("y")[:k]]]
     return _intervals(br.bma("y ~ .", data), data.sample(5000, replace=True, random_state=0))
 
 
@@ -86,9 +99,10 @@ def grouped_loo():
 @case("lasso, 1,000 x 300", None, n=1000, k=300, prior=br.Lasso())
 @case("horseshoe, 200 x 2,000", 5, n=200, k=2000, prior=br.Horseshoe())
 @case("horseshoe, 100 x 1,000", 5, n=100, k=1000, prior=br.Horseshoe())
+@case("horseshoe, 1,000 x 300, correlated", 5, n=1000, k=300, columns=correlated, prior="horseshoe")
 @case("horseshoe, 1,000 x 300", 5, n=1000, k=300, prior=br.Horseshoe())
-def shrinkage(n, k, **options):
-    data = regression(n, k, signals=10)[1].drop(columns="group")
+def shrinkage(n, k, columns=np.asarray, **options):
+    data = regression(n, k, signals=10, columns=columns)[1].drop(columns="group")
     return lambda: br.bayes_ols("y ~ .", data, **options)
 
 
@@ -112,9 +126,11 @@ VARIANCE = br.Heteroskedastic("x0 + x1")
 @case("heteroskedastic errors, 50,000 x 10", 10, n=50_000, k=10, errors=VARIANCE)
 @case("heteroskedastic errors, 5,000 x 100", 10, n=5000, k=100, errors=VARIANCE)
 @case("Student-t errors, 50,000 x 10", 8, n=50_000, k=10, errors="t")
+@case("Student-t errors, 25 lone dummies", 20, n=5000, k=100, columns=lone_dummies, errors="t")
+@case("Student-t errors, lognormal columns", 20, n=5000, k=100, columns=np.exp, errors="t")
 @case("Student-t errors, 5,000 x 100", 20, n=5000, k=100, errors="t")
-def other_errors(n, k, **options):
-    formula, data = regression(n, k, signals=10)
+def other_errors(n, k, columns=np.asarray, **options):
+    formula, data = regression(n, k, signals=10, columns=columns)
     br.bayes_ols("y ~ x0 + x1", data[:200], errors=options["errors"]).conf_int()  # imports
 
     def call():
@@ -123,6 +139,14 @@ def other_errors(n, k, **options):
         return fit
 
     return call
+
+
+@case("AR(12) errors, 25 years of seasonal months", None)
+def seasonal_errors():
+    formula, data = regression(300, 3)
+    data["y"] += 4 * np.tile(np.random.default_rng(1).normal(size=12), 25)
+    br.bayes_ols(formula, data, errors=br.AR(2)).conf_int()  # imports
+    return lambda: br.bayes_ols(formula, data, errors=br.AR(12))
 
 
 def measure(name):

@@ -129,6 +129,14 @@ class Autoregression(ErrorCovariance):
         lags = self._by_known[count].lags.reshape(count + 1, -1, self._width)
         return np.asarray(np.concatenate([-u, np.ones((*u.shape[:-1], 1))], axis=-1) @ lags.mT)
 
+    def squares(self, theta: Array, u: Array) -> Array:
+        """The sum of the squared innovations of y − Xu, for each row of θ and u."""
+        a, total = np.column_stack([-u, np.ones(len(u))]), np.zeros(len(u))
+        for c, part in zip(self.filters(theta)[0], self.parts, strict=True):
+            errors = a @ part.lags.reshape(len(part.lags), -1, self._width).mT
+            total += (np.einsum("jl,ljh->jh", c, errors) ** 2).sum(axis=1)
+        return total
+
     def named(self, theta: Array) -> dict[str, Array]:
         return dict(zip(rho_names(self.size), coefficients(np.tanh(theta)).T, strict=True))
 

@@ -8,50 +8,52 @@ such trade is a mode. Where there is none, the starts meet in a round or two.
 import numpy as np
 
 from bayesreg._util.arrays import Array, Indices
-from bayesreg.inference.mcmc.gaussian import Gaussian
 from bayesreg.inference.mcmc.target import Target
 from bayesreg.likelihoods.ar_conditional import burg
 from bayesreg.likelihoods.ar_covariance import Autoregression
 
 NEGLIGIBLE = 30.0  # a difference in the log density
-_STARTS, _MOST_ROUNDS, _MOST_MODES = 16, 60, 6
+_FEWEST_STARTS, _MOST_STARTS, _WORK = 12, 64, 2e7  # the work is starts × rows × columns²
+_MOST_ROUNDS, _MOST_MODES = 60, 6
 _CONVERGED = 0.03  # a round's move, in sds
+_FAR = 30  # times the gap between two estimates
 _NO_VARIANCE = np.array([1e-100])
 
 
 def rival_modes(target: Target, covariance: Autoregression) -> Array:
     """Points (θ, t) near the highest modes, or no points if all the starts meet."""
-    scales, first = target.scales, target.scale_starts()[:1]
-    local, sd = np.ones((1, 0)), scales.df**-0.5  # about that of a partial autocorrelation
-    theta = np.random.default_rng(0).standard_normal((_STARTS, covariance.size))
+    p, scales, loose = covariance.size, target.scales, target.scale_starts()[:1]
+    count = np.clip(_WORK // (covariance.height * target.k**2 + 1), _FEWEST_STARTS, _MOST_STARTS)
+    theta = np.random.default_rng(0).standard_normal((int(count), p))
     theta[0] = 0
-    u = np.vstack(
-        [
-            _means(target.system(theta, local).at(scales.common(first))),
-            _means(target.system(theta[:1], local).at(_NO_VARIANCE)),  # the prior prevails
-        ]
-    )
-    earlier = np.full((len(u), covariance.size), np.inf)
+    u = _gls(target, theta, scales.common(loose))
+    # The errors take over a regressor where its coefficient is far off, or the prior prevails.
+    far = u[0] + _FAR * (u[1:5] - u[0])
+    u = np.vstack([u, far, _gls(target, theta[:1], _NO_VARIANCE)])
+    earlier, sd = np.full((len(u), p), np.inf), scales.df**-0.5  # that of a φ, roughly
     for left in reversed(range(_MOST_ROUNDS)):
-        theta = burg(covariance.lagged_errors(u, covariance.size))
-        if len(kept := _distinct(phi := np.tanh(theta), sd)) == 1:
-            return np.empty((0, covariance.size + scales.size))
-        system, u = target.system(theta[kept], local), u[kept]
-        errors = system.data.rows[:, :, -1] - np.vecdot(system.data.rows[:, :, :-1], u[:, None])
-        sigma2 = (np.vecdot(errors, errors)[:, None] + scales.squares) / scales.df
+        theta = burg(covariance.lagged_errors(u, p))
+        if len(kept := _distinct(np.tanh(theta), sd)) == 1:
+            return np.empty((0, p + scales.size))
+        theta, u, earlier = theta[kept], u[kept], earlier[kept]
+        sigma2 = (covariance.squares(theta, u)[:, None] + scales.squares) / scales.df
         spread = (u[:, : scales.p] ** 2).sum(axis=1, keepdims=True) / max(scales.p, 1)
-        t = np.logaddexp(first, np.log(spread / sigma2)) if scales.scaled else np.log(sigma2)
-        if not left or np.abs(phi - earlier)[kept].max() < _CONVERGED * sd:
+        t = np.logaddexp(loose, np.log(spread / sigma2)) if scales.scaled else np.log(sigma2)
+        if not left or np.abs(np.tanh(theta) - earlier).max() < _CONVERGED * sd:
             break
-        u, earlier = _means(system.at(scales.common(t))), phi[kept]
-    heights = target.log_density(points := np.hstack([theta[kept], t]))
+        u, earlier = _gls(target, theta, scales.common(t)), np.tanh(theta)
+    heights = target.log_density(points := np.hstack([theta, t]))
     best = np.argsort(-heights)[:_MOST_MODES]
     return np.asarray(points[best[heights[best] > heights.max() - NEGLIGIBLE]])
 
 
-def _means(gaussian: Gaussian) -> Array:
-    zeros = np.zeros(gaussian.width)
-    return np.array([gaussian.draw(j, zeros) for j in range(len(gaussian.squares))])
+def _gls(target: Target, theta: Array, variances: Array) -> Array:
+    """The mean of u given each θ and prior variance."""
+    means, variances = [], np.broadcast_to(variances, len(theta))
+    for some in (slice(i, i + target.block) for i in range(0, len(theta), target.block)):
+        normal = target.system(theta[some], np.ones((1, 0))).at(variances[some])
+        means += [normal.draw(j, np.zeros(normal.width)) for j in range(len(normal.squares))]
+    return np.array(means)
 
 
 def _distinct(points: Array, distance: float) -> Indices:

@@ -40,12 +40,16 @@ def gamma(shapes: Array, count: int, rng: np.random.Generator) -> Array:
     small = shapes < 1
     d = shapes + small - 1 / 3
     t = _normals(count * len(d), rng).reshape(count, len(d)) * single((9 * d) ** -0.5)
-    ratio = np.exp((np.log1p(t) - t * (1 - t * (1 / 2 - t * (1 / 3)))) * single(3 * d))
-    rejected = np.flatnonzero(~(rng.random(t.shape, np.float32) < ratio))
+    u = rng.random(t.shape, np.float32)
+    # Their squeeze accepts most. The test of the rest cancels too much for single precision.
+    doubt = np.flatnonzero(~(u >= np.square(t * t) * single(1.8 * d)))
+    x, own = t.take(doubt).astype(float), d[doubt % len(d)]
+    ratio = np.exp((np.log1p(x) - x * (1 - x * (1 / 2 - x / 3))) * 3 * own)
+    rejected = ~(u.take(doubt) >= 1 - ratio)
     root = np.add(t, 1, dtype=float)
     v = root * d
     v *= np.square(root, out=root)
-    v.ravel()[rejected] = rng.standard_gamma(d[rejected % len(d)] + 1 / 3)
+    v.put(doubt[rejected], rng.standard_gamma(own[rejected] + 1 / 3))
     if small.any():  # a gamma(a) is a gamma(a + 1) times U^(1/a)
         logs = rng.standard_exponential(out=root)
         v *= np.exp(np.multiply(logs, small / -shapes, out=logs), out=logs)

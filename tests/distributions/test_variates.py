@@ -16,7 +16,7 @@ def test_student_t(df):
 
 
 def test_gamma():
-    shapes = np.array([0.05, 0.9, 1.0, 2.5, 1e4, 1e9])
+    shapes = np.array([0.05, 0.9, 1.0, 2.5, 1e4, 1e9, 1e14])
     draws = variates.gamma(shapes, N, np.random.default_rng(0))
     for shape, own in zip(shapes, draws.T, strict=True):
         assert stats.kstest(own, "gamma", (shape,)).pvalue > 0.001

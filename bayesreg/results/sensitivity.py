@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 from bayesreg._util.checks import as_numbers, check_probability
 from bayesreg._util.progress import progress_bar
 from bayesreg.exceptions import BayesRegError, ComparisonError, PriorError
-from bayesreg.inference.reweighting import Source, resample
-from bayesreg.likelihoods.problem import Solution
+from bayesreg.inference.base import Inference
+from bayesreg.inference.mcmc.laplace import INDEPENDENCE
+from bayesreg.inference.reweighting import Source, pools
+from bayesreg.likelihoods.problem import Problem, Solution
 from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.embedded import Embedded
 from bayesreg.priors.values import number
@@ -22,6 +24,7 @@ from bayesreg.results.model import Fit
 from bayesreg.results.views import PosteriorView
 
 SCALES = (0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0)
+_FEWEST_DRAWS = 1000  # in a run, so that its mixing can be judged
 
 
 def sensitivity(
@@ -43,10 +46,11 @@ def sensitivity(
     if other is not None:
         check_comparable(fit, other, "exact")
     names, rows = fit.model.design.names, {}
-    falling = sorted(set(scales), reverse=True)  # draws can serve a narrower prior
-    against = repeat(fit.solution) if other is None else _widened(other.solution, falling)
-    with progress_bar(fit.problem.simulation.progress, "Refitting", len(falling), "fit") as tick:
-        for scale, scaled in zip(falling, _widened(fit.solution, falling), strict=True):
+    # The furthest scales come first, since draws can serve those that lie between two fits.
+    inward = sorted(set(scales), key=lambda scale: (-max(scale, 1 / scale), -scale))
+    against = repeat(fit.solution) if other is None else _widened(other.solution, inward)
+    with progress_bar(fit.problem.simulation.progress, "Refitting", len(inward), "fit") as tick:
+        for scale, scaled in zip(inward, _widened(fit.solution, inward), strict=True):
             table = PosteriorView(scaled.problem, scaled.posterior).describe_coefficients(alpha)
             factor = _log_factor(scaled, next(against), other is not None) if factors else np.nan
             rows[scale] = np.append(table[:, [0, 2, 3]].T, factor)
@@ -64,12 +68,38 @@ def _widened(stated: Solution, scales: list[float]) -> Iterator[Solution]:
             yield stated.widened(scale)
             continue
         problem.require("sensitivity")
-        # Runs from one seed would draw nearly the same points, and pooling them would gain nothing.
-        simulation = replace(problem.simulation, seed=problem.simulation.seed + len(sources))
-        scaled = replace(problem, prior=problem.prior.widened(scale), simulation=simulation)
-        free = resample(sources, scale)
-        yield (solution := scaled.solve(free and scaled.regression.embed(free)))
-        sources += [] if free else _as_sources(solution, scale)
+        scaled = replace(problem, prior=problem.prior.widened(scale))
+        free = _resampled(sources, scale, problem)
+        if not free and (draws := _few_more(sources, scale, stated)):
+            sources += _as_sources(_refit(scaled, draws, len(sources)), scale)
+            free = _resampled(sources, scale, problem)
+        if free:
+            yield scaled.solve(scaled.regression.embed(free))
+        else:
+            yield (solution := _refit(scaled, problem.simulation.draws, len(sources)))
+            sources += _as_sources(solution, scale)
+
+
+def _resampled(sources: list[Source], scale: float, problem: Problem) -> Inference | None:
+    # An inequality counts the draws that it keeps, and so must not be given more of the same.
+    found = (pool.resample(scale, more=problem.region is None) for pool in pools(sources))
+    return next(filter(None, found), None)
+
+
+def _few_more(sources: list[Source], scale: float, stated: Solution) -> int:
+    """The draws that the others fall short by, or 0 if a run of so many would save little."""
+    if stated.problem.region is not None or not stated.inference.method.startswith(INDEPENDENCE):
+        return 0  # other samplers must still warm up, and then thin a short run more
+    lacking = 1.05 - max(pool.effective(scale) for pool in pools(sources))
+    draws = stated.problem.simulation.draws
+    few = max(lacking * draws, draws / 4, _FEWEST_DRAWS)
+    return int(few) if few < 0.6 * draws else 0
+
+
+def _refit(problem: Problem, draws: int, run: int) -> Solution:
+    """Runs from one seed would draw nearly the same points, and pooling would gain nothing."""
+    simulation = replace(problem.simulation, draws=draws, seed=problem.simulation.seed + run)
+    return replace(problem, simulation=simulation).solve()
 
 
 def _as_sources(solution: Solution, scale: float) -> list[Source]:

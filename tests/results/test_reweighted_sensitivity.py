@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import bayesreg as br
-from bayesreg.inference.reweighting import resample
+from bayesreg.inference.reweighting import Pool
 
 pytestmark = pytest.mark.slow
 
@@ -37,14 +38,14 @@ FITS = {
 
 @pytest.mark.parametrize("kind", FITS)
 def test_rows_match_separate_fits(kind, monkeypatch):
-    fit, reused = FITS[kind](1), []
+    fit, reused, resample = FITS[kind](1), [], Pool.resample
 
-    def spy(sources, scale):
-        found = resample(sources, scale)
+    def spy(pool, scale, more):
+        found = resample(pool, scale, more)
         reused.extend([scale] if found else [])
         return found
 
-    monkeypatch.setattr("bayesreg.results.sensitivity.resample", spy)
+    monkeypatch.setattr(Pool, "resample", spy)
     table = fit.sensitivity(scales=SCALES)
     assert table.index.tolist() == SCALES
     assert len(reused) >= 2
@@ -65,3 +66,14 @@ def test_even_weights_do_not_hide_a_second_peak():
     means = fit.sensitivity(scales=[2, 1, 0.6])["mean", "x"]
     assert means[1] == pytest.approx(20, abs=0.01)
     assert means[0.6] < 5
+
+
+def test_pooled_rows_against_a_grid():
+    y, scales = np.repeat([1, 0], [27, 3]), np.array([0.1, 0.25, 0.5, 0.7, 1, 2, 4, 10])
+    table = br.bayes_logit("y ~ 1", {"y": y}, {"Intercept": (0, 1)}).sensitivity(scales=scales)
+    b = np.linspace(-2, 10, 6001)
+    joint = special.expit(b) ** 27 * special.expit(-b) ** 3 * stats.norm.pdf(b, 0, scales[:, None])
+    evidence = joint.sum(axis=1)
+    mean, square = joint @ b / evidence, joint @ b**2 / evidence
+    assert (abs(table["mean", "Intercept"] - mean) < 0.06 * np.sqrt(square - mean**2)).all()
+    np.testing.assert_allclose(table["log_bayes_factor"], np.log(evidence / evidence[4]), atol=0.04)

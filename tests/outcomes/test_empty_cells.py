@@ -42,3 +42,14 @@ def test_half_normal_posteriors(family):
         scores = np.interp(draws[:, 0] + draws[:, j], index + 0.025, cdf)
         assert stats.kstest(scores, "uniform").statistic < 0.04
     assert gradient.call_count < 1000  # an edge would need steps so short that there were thousands
+
+
+@pytest.mark.parametrize("sd", [1e6, 1e7, 1e8])
+@pytest.mark.parametrize(
+    ("family", "formula"), [("probit", "y ~ x + empty"), ("poisson", "y ~ empty - 1")]
+)
+def test_a_vast_prior_keeps_its_whole_tail(family, formula, sd):
+    rng, empty = np.random.default_rng(0), np.arange(300) < 50
+    data = {"y": rng.integers(2, size=300) * ~empty, "x": rng.normal(size=300), "empty": 1 * empty}
+    fit = getattr(br, f"bayes_{family}")(formula, data, br.Normal(0, sd=sd))
+    assert stats.kstest(-fit.sample(4000)["empty"] / sd, "halfnorm").statistic < 0.04

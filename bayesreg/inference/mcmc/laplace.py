@@ -9,6 +9,7 @@
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from bayesreg._util.threads import one_blas_thread
 from bayesreg.exceptions import warn
 from bayesreg.inference.base import Known, Simulation
 from bayesreg.inference.mcmc.bridge import Bridge, Unreliable
-from bayesreg.inference.mcmc.density import Density
+from bayesreg.inference.mcmc.density import Density, rounding_bias
 from bayesreg.inference.mcmc.diagnostics import poor
 from bayesreg.inference.mcmc.driver import draw, run
 from bayesreg.inference.mcmc.hamiltonian import Hamiltonian
@@ -83,7 +84,10 @@ def sample_density(
             sample = run(chains, report, simulation, thin=2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
-    if (scores := NormalScores.of(quick, mode, density.probes(mode))) is not None:
+    scores = NormalScores.of(quick, mode, probes := density.probes(mode))
+    if scores and rounding_bias(scores, replace(scores, density=density), mode) is None:
+        scores = NormalScores.of(density, mode, probes)  # they reach too far for the quick form
+    if scores:
         starts = Independence(scores, _light((mode,)), rng, _PILOT, refits=0).states
         return _hamiltonian(
             scores, mode, starts, lambda x: report(scores.original(x)), simulation, rng
@@ -152,7 +156,9 @@ def towards_mean(density: Density, mode: Mode) -> Mode:
     centre, root, _ = mode
     steps = _DIFFERENCE * np.vstack([np.zeros(len(centre)), root.T, -root.T])
     gradients = density.gradient(centre + steps) @ root
-    shift = root @ np.nan_to_num((gradients - gradients[0]).sum(axis=0)) / (2 * _DIFFERENCE**2)
+    shift = root @ (gradients - gradients[0]).sum(axis=0) / (2 * _DIFFERENCE**2)
+    if not np.isfinite(shift).all():
+        return mode
     # The expansion overshoots beside a cliff. A log-concave density is not this low at its mean.
     trials = centre + np.array([1, 1 / 2, 1 / 4, 1 / 16, 0])[:, None] * shift
     values = density.log_density(trials)

@@ -18,7 +18,8 @@ from bayesreg.inference.mcmc.stretching import Transformed, distinct_directions
 
 _PROBE, _STEEP = 2.0, 8.0  # two sds out, a normal's log density has fallen by 2
 _SCORES, _STEP = np.linspace(-4, 4, 33, retstep=True)
-_OUTWARDS = 2.0 ** np.arange(-5, 7)  # the distances at which a line is first tried
+#: The distances at which a line is first tried. The gentle side may be far wider than an sd.
+_OUTWARDS = 2.0 ** np.r_[-5:7, 8:40:2]
 _MOST = 0.75  # of the directions, that must still be one-sided when the others are held fixed
 _ROUNDS, _PIECES = 3, 16
 _LOWEST = -100.0  # a log density, beside the mode's

@@ -3,14 +3,18 @@
 The levels' log variances are ℓ = log σ² + Zγ, which is a one-to-one map. Given u, each is nearly
 the log of an inverse gamma. But the coefficients may be able to fit a rare level's rows exactly.
 The likelihood is then level as its variance vanishes, and its ℓ can be anywhere that the prior
-allows. Such an ℓ jumps with u and σ² integrated out.
+allows. Such an ℓ jumps with u and σ² integrated out. If flat coefficients fit those rows whatever
+their responses, as the level's own dummy does, the likelihood is level as the variance grows too.
 """
+
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
 from bayesreg._util.arrays import Array, Indices, Mask
+from bayesreg.exceptions import warn
 from bayesreg.inference.mcmc.errors import log_prior
 from bayesreg.inference.mcmc.gaussian import System
 from bayesreg.inference.mcmc.proposal import Mode, RandomWalk
@@ -22,6 +26,7 @@ from bayesreg.linalg.triangular import triangle
 _RARE, _RARE_IF_SHRUNK = 4, 10  # rows in a level, with which the other samplers are slower
 _FAR = 50  # a squared distance, in sds, at which the fit cannot reach a level's rows
 _VANISHED = 1e-5  # times the variance of a mean of all the rows, which no longer differs from zero
+_VAST = 1e10  # times σ², beyond which a level's own coefficient would swamp the others' digits
 _SPREAD = 2.5  # the sd of a log variance that the rows of a rare level support
 
 
@@ -63,20 +68,39 @@ class LevelsTarget(Target):
         self._rows, self._heights = np.vstack(parts), np.array([*map(len, parts)])
         self._firsts = self._heights.cumsum() - self._heights
         self._grams = np.array([part.T @ part for part in parts])
-        self._find_fittable()
+        self._find_fittable(parts)
+        self._find_unseen()
 
-    def _find_fittable(self) -> None:
+    def _find_fittable(self, parts: list[Array]) -> None:
         """The levels whose residuals are small beside the uncertainty of their fitted values."""
         Q, y, n = linalg.orth(self._rows[:, :-1]), self._rows[:, -1], self._sizes.sum()
         squares = (y - Q @ (y @ Q)) ** 2
         noise, heights = squares.sum() / n, self._heights
-        distances = np.add.reduceat(squares / (noise * np.vecdot(Q, Q) + 1e-300), self._firsts)
+        distances = np.add.reduceat(squares / noise / (np.vecdot(Q, Q) + 1e-100), self._firsts)
         self._fittable = (heights <= self.k) & (distances < _FAR + heights * np.log(n))
         self._fittable[self._base] = False
         logs = np.log((np.add.reduceat(squares, self._firsts) + noise / n) / self._sizes / noise)
         self._likely = logs - logs[self._base]
         self._floors = np.where(self._fittable, np.log(_VANISHED / n), -np.inf)
         self._floors += logs[~self._fittable].min()
+        if any(map(_collapses, parts, self._sizes, repeat(_VANISHED * noise / n))):
+            warn(
+                "A level in Heteroskedastic(...) has rows that agree exactly, as repeated rows do. "
+                "Its variance collapses to zero, so the estimates are unreliable. Merge that level "
+                "with another."
+            )
+
+    def _find_unseen(self) -> None:
+        """The levels whose rows have a leverage of one under the flat columns."""
+        Q = linalg.orth(self._rows[:, self.scales.p : -1])
+        self._unseen = np.add.reduceat(np.vecdot(Q, Q), self._firsts) > self._sizes - 1e-8
+        self._ceilings = np.where(self._unseen, np.log(_VAST), np.inf)
+        if self._unseen.any():
+            warn(
+                "A level in Heteroskedastic(...) has so few rows that its own coefficients fit "
+                "them exactly. The data then say nothing about its variance, and those "
+                "coefficients' estimates mean nothing. Merge that level with another, or drop it."
+            )
 
     def modes(self) -> list[Mode]:
         return []  # no shape at the modes would do for a proposal
@@ -87,8 +111,8 @@ class LevelsTarget(Target):
         return state
 
     def _logs(self, theta: Array) -> Array:
-        """Zγ, but no lower than matters, since weights like e³⁰⁰ would swamp the other rows."""
-        return np.asarray(np.maximum(theta @ self._Z.T, self._floors))
+        """Zγ, but no further out than matters, since weights like e³⁰⁰ would swamp other rows."""
+        return np.asarray((theta @ self._Z.T).clip(self._floors, self._ceilings))
 
     def system(self, theta: Array, local: Array) -> System:
         logs = self._logs(theta)
@@ -136,19 +160,24 @@ class LevelsTarget(Target):
         return self.scales.log_marginal(gaussian, state.t) + self.covariance.log_prior(state.theta)
 
     def _jump(self, state: State, level: int, here: Array, rng: np.random.Generator) -> Array:
-        """Propose a level's ℓ, less the base's, near its residuals' or far below. Update `here`."""
+        """Propose a level's ℓ, less the base's, far below or else where it is likely."""
         wide = 0.7 * self._prior_sds[level]
-        means, sds = np.array([self._likely[level] + 1, -wide]), np.array([_SPREAD, wide])
-        which, old = (
-            rng.integers(2, size=len(here)),
-            state.theta @ (self._Z[level] - self._Z[self._base]),
-        )
+        likely = (wide, wide) if self._unseen[level] else (self._likely[level] + 1, _SPREAD)
+        means, sds = np.array([likely, (-wide, wide)]).T
+        which = rng.integers(2, size=len(here))
+        old = state.theta @ (self._Z[level] - self._Z[self._base])
         new = rng.normal(means[which], sds[which])
         z = (np.array([old, new])[:, :, None] - means) / sds
         back, forth = np.logaddexp.reduce(-(z**2) / 2 - np.log(sds), axis=2)
         trial = self._shifted(state, np.outer(new - old, np.arange(len(self._Z)) == level))
         there = self._log_marginal(trial)
         return np.where(_accept(state, trial, there - here + back - forth, rng), there, here)
+
+
+def _collapses(rows: Array, size: float, least: float) -> bool:
+    """Whether a level's rows [X y] can be fitted exactly, with degrees of freedom to spare."""
+    Q, y = linalg.orth(rows[:, :-1]), rows[:, -1]
+    return bool(size > Q.shape[1] and np.sum((y - Q @ (y @ Q)) ** 2) < least)
 
 
 def _accept(state: State, trial: State, log_ratio: Array, rng: np.random.Generator) -> Mask:

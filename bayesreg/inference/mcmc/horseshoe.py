@@ -98,7 +98,7 @@ class TallMoves(SparseMoves):
                 u[:] = self._draw(normal, sigma2)
             else:
                 self._draw_singly(state)
-            if sparse:
+            if sparse or self._correlated:  # where it is cheap beside the joint draw
                 self._stretch_all(state)
             squares = u[:, :p] ** 2 / (sigma2 * np.exp(t))
             local[:] = HorseshoeLocal().draw(local, squares, self._rng)

@@ -2,8 +2,8 @@
 
 The likelihood is the same throughout, so the pooled draws come from it times a mixture of their
 priors, each divided by its marginal likelihood. A draw's importance weight is the new prior over
-that mixture (Geyer 1994), and the weights' sum is a Bayes factor. Resampling by weight then gives
-draws from the new posterior, which is known as sampling-importance-resampling.
+that mixture, and the weights' sum is a Bayes factor. Resampling by weight then gives draws from the
+new posterior, which is known as sampling-importance-resampling.
 """
 
 from collections.abc import Callable, Sequence

@@ -22,7 +22,7 @@ from bayesreg.exceptions import DataError
 from bayesreg.inference.identification import Estimability
 from bayesreg.likelihoods.linear import row_weights
 from bayesreg.results.margins.request import Request
-from bayesreg.results.margins.responses import Change
+from bayesreg.results.margins.responses import Change, with_columns
 from bayesreg.results.margins.simulated import Simulated
 
 Group: TypeAlias = tuple[Hashable, ...]
@@ -94,7 +94,7 @@ def _changes(
 def _at_setting(request: Request, rows: Rows, raw: Table, s: int) -> tuple[Rows, list[Change]]:
     """The rows at one setting of `at`, and every effect's change in them."""
     if setting := request.settings[s]:
-        rows = _with_columns(rows, request.held.columns, request.held.at(raw, setting))
+        rows = with_columns(rows, request.held.columns, request.held.at(raw, setting))
     table = with_values(raw, setting)
     return rows, [
         change
@@ -140,26 +140,13 @@ def _sum_block(
     }
 
 
-def _with_columns(rows: Rows, columns: list[int], values: Array) -> Rows:
-    X = rows.X.copy()
-    X[:, columns] = values
-    return replace(rows, X=X)
-
-
-def _ends(rows: Rows, change: Change) -> tuple[Rows, Rows]:
-    """The rows before and after a difference."""
-    assert change.base is not None
-    before = _with_columns(rows, change.columns, change.base)
-    return before, _with_columns(rows, change.columns, change.base + change.d)
-
-
 def _unidentified(estimability: Estimability, rows: Rows, changes: list[Change]) -> list[bool]:
     """Whether each effect depends, in some row, on an x'β that the data do not identify."""
 
     def needed(change: Change) -> tuple[Rows, ...]:
         if change.base is not None:
-            return _ends(rows, change)
-        return rows, _with_columns(replace(rows, X=np.zeros_like(rows.X)), *change[:2])
+            return change.ends(rows)
+        return rows, with_columns(replace(rows, X=np.zeros_like(rows.X)), *change[:2])
 
     if not estimability.collinearity:
         return [False] * len(changes)

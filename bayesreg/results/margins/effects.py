@@ -29,7 +29,7 @@ from bayesreg.results.margins.averages import Group, sum_effects
 from bayesreg.results.margins.delta import DeltaMethod
 from bayesreg.results.margins.request import Request, read_request
 from bayesreg.results.margins.responses import expected_response_of, logged
-from bayesreg.results.margins.simulated import SHARES, Simulated
+from bayesreg.results.margins.simulated import Simulated
 from bayesreg.results.questions import Probability, Questions
 from bayesreg.results.views import columns, describe, linear_parts
 
@@ -55,10 +55,10 @@ def margins(
         sample = delta.sample if delta else solution.posterior.simulate(simulation.draws, rng)
         estimability = problem.estimability.within(_DERIVATIVE_ERROR)
         # Groups are compared with each other, which needs more of their rows.
-        shares: Sequence[float] = SHARES[1:] if request.by else SHARES
+        share = 1 / 6 if request.by else 1 / 32
         if delta or isinstance(likelihood, GroupedOutcome):
-            shares = ()  # the draws are too few, or lack the random effects
-        simulated = Simulated(response, sample, estimability, shares)
+            share = 0  # the draws are too few, or lack the random effects
+        simulated = Simulated(response, sample, estimability, share)
     sums = sum_effects(design, request, simulated, data)
     groups = _in_order(list(sums), request, solution)
 

@@ -1,6 +1,7 @@
 """The expected response whose changes `margins` averages, where it is not x'β itself."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -32,6 +33,19 @@ class Change(NamedTuple):
     def take(self, rows: Indices | slice) -> "Change":
         d, base = (a if a is None or len(a) == 1 else a[rows] for a in (self.d, self.base))
         return Change(self.columns, np.asarray(d), base)
+
+    def ends(self, rows: Rows) -> tuple[Rows, Rows]:
+        """The rows before and after a difference."""
+        assert self.base is not None
+        before = with_columns(rows, self.columns, self.base)
+        return before, with_columns(rows, self.columns, self.base + self.d)
+
+
+def with_columns(rows: Rows, columns: list[int], values: Array) -> Rows:
+    """The same rows, with other values in some columns of X."""
+    X = rows.X.copy()
+    X[:, columns] = values
+    return replace(rows, X=X)
 
 
 class Response(NamedTuple):

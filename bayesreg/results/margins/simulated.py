@@ -2,11 +2,11 @@
 
 A derivative's sum is β'Σ w g′ d, and a difference's is Σ w Δg. With many rows those sums are nearly
 linear in the parameters, and what is not linear is much the same in every row. So they are found in
-full at a few draws, and from a sample of the rows at all of them. A regression on the parameters
-gives what the sample misses, as in survey sampling's difference estimator. An effect is summed in
-full unless that regression's leave-one-out error, in a single draw, is less than the Monte Carlo
-error of the mean of them all. The same must hold for its change between any two settings or groups,
-which can be far smaller than the effect.
+full at a few draws, and from a sample of the rows at all of them. A regression on the parameters,
+and on the second-order terms of Taylor's series, gives what the sample misses, as in survey
+sampling's difference estimator. An effect is summed in full unless that regression's leave-one-out
+error, in a single draw, is less than the Monte Carlo error of the mean of them all. The same must
+hold for its change between any two settings or groups, which can be far smaller than the effect.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -26,12 +26,14 @@ from bayesreg.posterior.base import Sample
 from bayesreg.results.margins.responses import Change, Response
 from bayesreg.results.margins.sums import EffectSums
 
-SHARES = 1 / 32, 1 / 6  # of the rows, in the samples that are tried
+_MOST_SHARE, _MARGIN = 1 / 3, 1.3  # of the rows in a sample, and of its error below what is allowed
 _LEAST_ROWS, _MANY_ROWS = 96, 480  # in a sample, and in a group that is worth sampling
 _FEW_PARAMETERS = 64  # with more, a regression for each effect would cost too much
+_FEW_COLUMNS = 32  # with more, so would the second-order terms
 _ROUNDING = 1e-10  # of an effect's sd, below which two settings give the same effect
 _SPREAD_DRAWS = 400  # that are enough to measure a spread
 _QUANTILES = np.array([0.025, 0.16, 0.5, 0.84, 0.975])  # a normal's are one sd apart
+_DEGREE = 6  # of the polynomials that stand in for g″
 _KEPT = 20  # regressions, which the settings and groups share
 _SPARE_DRAWS = 150  # beyond those that the regression's coefficients need
 
@@ -60,6 +62,12 @@ class _Regression(NamedTuple):
         scores = (shift - shift.mean()) / shift.std()
         return self.on(np.hstack([self.basis, self.basis * scores[:, None]]), self.few)
 
+    def beside(self, X: Array) -> "_Regression":
+        """With some more regressors."""
+        X = X / (np.linalg.norm(X[self.few], axis=0) + np.finfo(float).tiny)
+        left = X - self.basis @ (self.basis[self.few].T @ X[self.few])
+        return self._replace(basis=np.hstack([self.basis, self.on(left, self.few).basis]))
+
     def fitted(self, values: Array) -> Array:
         """(..., S) predictions from (..., few) values."""
         return np.asarray(values @ self.basis[self.few] @ self.basis.T)
@@ -77,7 +85,7 @@ class Simulated:
     response: Response
     sample: Sample
     estimability: Estimability
-    shares: Sequence[float]
+    share: float  # of the rows, in the first sample that is tried; zero for none
 
     def sums(
         self,
@@ -161,7 +169,7 @@ class Simulated:
     ) -> dict[int, Array]:
         """The sums of those of these effects for which a sample of the rows is enough."""
         found: dict[int, Array] = {}
-        if not (effects and self.shares and self._regression is not None):
+        if not (effects and self.share and self._regression is not None):
             return found
 
         def cells() -> Iterator[tuple[Rows, list[Change]]]:
@@ -178,65 +186,91 @@ class Simulated:
         eta = settings[len(settings) // 2]()[0].X @ at_few.beta[:: len(at_few.beta) // 32].T
         ws = [w[at] for at in groups] * len(settings)
         totals = np.array([own.sum() for own in ws])[:, None, None]
+        squares = len(ws) > 1 and beta.shape[1] <= _FEW_COLUMNS  # gaps are what need them most
         with suppress(BayesRegError):  # only all the draws can refuse an elasticity
             exact = []
             for (rows, changes), own in zip(cells(), ws, strict=True):
                 terms = _terms(self.response, at_few, rows, own, [changes[e] for e in effects])
                 exact.append(dict(zip(effects, terms, strict=True)))
-            for share in self.shares:
-                if not (left := [e for e in effects if e not in found]):
-                    break
+            left, share = effects, self.share
+            while left:
                 # The settings share their rows, so that most of the error cancels between them.
                 picks = [_some_rows(eta[at], w[at], share) for at in groups] * len(settings)
                 each = [
-                    self._estimate(
-                        regression, rows.take(at), weights, {e: own[e].take(at) for e in left}, full
-                    )
-                    for (rows, own), (at, weights), full in zip(cells(), picks, exact, strict=True)
+                    self._estimate(regression, cell, own, pick, {e: full[e] for e in left}, squares)
+                    for cell, own, pick, full in zip(cells(), ws, picks, exact, strict=True)
                 ]
+                needed, share = {}, sum(len(at) for at, _ in picks[: len(groups)]) / len(w)
                 for e, parts in zip(left, zip(*each, strict=True), strict=True):
                     sums, errors = map(np.array, zip(*parts, strict=True))
-                    if _is_precise(sums / totals, errors / totals):
+                    if (excess := _excess(sums / totals, errors / totals)) <= 1:
                         found[e] = sums.reshape(len(settings), len(groups), *sums.shape[1:])
+                    else:  # a sample's variance is proportional to 1/share − 1
+                        needed[e] = 1 / (1 + (1 / share - 1) / (_MARGIN * excess) ** 2)
+                left = [e for e in needed if share < needed[e] <= _MOST_SHARE]
+                share = max((needed[e] for e in left), default=1.0)
         return found
 
     def _estimate(
         self,
         regression: Callable[..., _Regression],
-        rows: Rows,
+        cell: tuple[Rows, list[Change]],
         w: Array,
-        changes: dict[int, Change],
+        pick: tuple[Indices, Array],
         exact: dict[int, Array],
+        squares: bool,
     ) -> list[tuple[Array, Array]]:
         """Effects' sums from a sample of rows, and their errors at the draws that are `exact`."""
-        beta, last, found = self.sample.beta, None, []
-        sampled = _terms(self.response, self.sample, rows, w, list(changes.values()))
-        for (e, change), terms in zip(changes.items(), sampled, strict=True):
+        (rows, changes), (at, weights), beta = cell, pick, self.sample.beta
+        taken, last, found = [changes[e].take(at) for e in exact], None, []
+        sampled = _terms(self.response, self.sample, rows.take(at), weights, taken)
+        lacking = w - np.bincount(at, weights, len(w))
+        for e, terms in zip(exact, sampled, strict=True):
+            change = changes[e]
             if terms is not last:  # constant derivatives share theirs
                 shift = change.d.mean(axis=0) * (change.base is not None)
                 own = regression(tuple(change.columns), tuple(shift))
+                if squares and lacking.any():
+                    own = own.beside(self._squares(rows, change, lacking))
                 last, missed = terms, exact[e] - terms[..., own.few]
                 estimate, gaps = terms + own.fitted(missed), own.errors(missed)
             errors = _effect(change, gaps, beta[own.few])
             found.append((_effect(change, estimate, beta), errors))
         return found
 
+    def _squares(self, rows: Rows, change: Change, w: Array) -> Array:
+        """(S, ·) sums Σ w p(η̄)(η − η̄)² for some polynomials p, which together can match g″/2."""
+        mean = self.sample.beta.mean(axis=0)
+        gaps, sums = self.sample.beta - mean, []
+        if self.response.outcomes:  # the cuts together act as an intercept
+            cuts = np.mean([*self.sample.parameters.values()], axis=0)
+            gaps = np.column_stack([gaps, cuts.mean() - cuts])
+        if change.base is None and len(change.d) > 1:
+            w = w * (change.d @ mean[change.columns])
+        for end in [rows] if change.base is None else change.ends(rows):
+            eta = end.X @ mean + (0 if end.offset is None else end.offset)
+            X = np.column_stack([end.X, np.ones(len(eta))])[:, : gaps.shape[1]]
+            scores = np.tanh((eta - eta.mean()) / (3 * eta.std() or 1))
+            for p in np.polynomial.chebyshev.chebvander(scores, _DEGREE).T:
+                sums.append(np.vecdot(gaps @ ((X.T * (w * p)) @ X), gaps))
+        return np.column_stack(sums)
+
 
 def _take(setting: tuple[Rows, list[Change]], at: Indices | slice) -> tuple[Rows, list[Change]]:
     return setting[0].take(at), [change.take(at) for change in setting[1]]
 
 
-def _is_precise(averages: Array, errors: Array) -> bool:
-    """Whether (cells, outcomes, ·) errors are small beside the averages, and beside their gaps."""
+def _excess(averages: Array, errors: Array) -> float:
+    """The largest ratio of (cells, outcomes, ·) errors, or of their gaps, to what is allowed."""
     draws, averages = averages.shape[-1], averages[..., :: averages.shape[-1] // _SPREAD_DRAWS]
+    least = _ROUNDING * averages.std(axis=-1).max(axis=0) + np.finfo(float).tiny
 
-    def is_small(error: Array, values: Array) -> bool:
-        allowed = _spread(values) / np.sqrt(draws) + _ROUNDING * averages.std(axis=-1).max(axis=0)
-        return bool((np.sqrt((error**2).mean(axis=-1)) <= allowed).all())
+    def ratio(error: Array, values: Array) -> Array:
+        allowed = _spread(values) / np.sqrt(draws) + least
+        return np.asarray(np.sqrt((error**2).mean(axis=-1)) / allowed)
 
-    return is_small(errors, averages) and all(
-        is_small(errors[:c] - errors[c], averages[:c] - averages[c]) for c in range(1, len(errors))
-    )
+    gaps = (ratio(errors[:c] - errors[c], averages[:c] - averages[c]) for c in range(len(errors)))
+    return float(np.vstack([ratio(errors, averages), *gaps]).max())
 
 
 def _spread(draws: Array) -> Array:

@@ -6,7 +6,7 @@ range of the indices g is a polynomial to about seven digits. So the rows hand t
 Chebyshev knots, once, and each sum then runs over the knots. Its last coefficients show any error.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
@@ -172,7 +172,9 @@ class _Block(NamedTuple):
             found.append(total.swapaxes(0, 1))
         return found
 
-    def at_knots(self, sums: list[tuple[_Sum, Array]]) -> list[Array]:
+    def at_knots(
+        self, sums: list[tuple[_Sum, Array]], knots: Sequence[int] = _KNOTS
+    ) -> list[Array]:
         """By polynomials. If the range is too wide for them, the rows go in two halves."""
         if len(self.rows) < _LEAST_ROWS:
             return self.row_by_row(sums)
@@ -188,7 +190,7 @@ class _Block(NamedTuple):
             return found if (errors <= _TOLERANCE * np.abs(found).max(axis=1)).all() else None
 
         alike = [pair for pair in sums if pair[0].own is None]
-        for count in _KNOTS:
+        for count in knots:
             if all(values(*pair, count, step) is not None for pair in alike):
                 break
         else:
@@ -200,12 +202,16 @@ class _Block(NamedTuple):
             )
             return list(map(np.add, *(method(block, sums) for block in blocks)))
         weights = power_rule(count)[1].T @ self._power_sums(centre, radius, count)
-        return [
-            np.array([np.einsum("oks,ks->os", found, weights[c]) for c in each.weights])
-            if each.own is None and (found := values(each, shift, count, 1)) is not None
-            else self.row_by_row([(each, shift)])[0]
-            for each, shift in sums
-        ]
+        found: dict[int, Array] = {}
+        for j, (each, shift) in enumerate(sums):
+            if each.own is not None:
+                (found[j],) = self.row_by_row([(each, shift)])
+            elif (g := values(each, shift, count, 1)) is not None:
+                found[j] = np.array([np.einsum("oks,ks->os", g, weights[c]) for c in each.weights])
+        if left := [j for j in range(len(sums)) if j not in found]:  # an extreme draw needs more
+            again = self.at_knots([sums[j] for j in left], [more for more in knots if more > count])
+            found.update(zip(left, again, strict=True))
+        return [found[j] for j in range(len(sums))]
 
     def _power_sums(self, centre: Array, radius: Array, count: int) -> Array:
         """(c, count, S) weighted sums of the indices' powers, on the scale of the knots."""

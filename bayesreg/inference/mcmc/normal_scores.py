@@ -34,13 +34,15 @@ class NormalScores(Transformed):
 
     @classmethod
     def of(cls, density: Density, mode: Mode, combinations: Array) -> Self | None:
-        """For those of (m, d) combinations of the parameters that are one-sided, if any are."""
+        """For those that are one-sided, if any, of the d parameters and then any indices."""
         sds = np.linalg.norm(combinations @ mode.root, axis=1, keepdims=True)
         weights = combinations / sds
         rows = weights @ mode.root
         steep = np.flatnonzero(_one_sided(density, mode, rows @ mode.root.T))
         if not len(steep):
             return None
+        # A parameter may only share in an edge that belongs to a row's index, so it comes last.
+        sds[: len(mode.centre)] *= 1e-3 * sds.min() / sds.max()
         chosen = steep[distinct_directions((rows * sds)[steep])[1]]
         # An edge must lie along one variable, so these are not turned to be at right angles.
         directions = np.linalg.pinv(rows[chosen]).T @ mode.root.T

@@ -82,10 +82,8 @@ class _Moves:
 
     def __init__(self, groups: Groups, points: Array, tau: Array) -> None:
         self.centre, self.tau = points.mean(axis=0, keepdims=True), tau.max(keepdims=True)
-        self.groups, self.gaps = (
-            groups.expanded_at(self.centre, self.tau),
-            single(points - self.centre),
-        )
+        self.groups = groups.expanded_at(self.centre, self.tau)
+        self.gaps = single(points - self.centre)
         *slopes, _, information = self.groups.parabolas
         self.of_modes = single(np.array(slopes) / (information + self.tau**-2)).T  # (G, d)
         first, *self.of_second = groups.part.indices[:, :-1].mT
@@ -128,10 +126,8 @@ class _Series:
 
     def __call__(self, gaps: Array, tau: Array) -> Array:
         (G, K, size), S, (count, second, m) = self._coefficients.shape, len(tau), self._shape
-        step, totals = (
-            min(max(SMALL_BLOCK // (S * max(K, size // 2)), 1), G),
-            self._constant - G * np.log(tau),
-        )
+        step = min(max(SMALL_BLOCK // (S * max(K, size // 2)), 1), G)
+        totals = self._constant - G * np.log(tau)
         # The terms are each row's powers, then 1, 1/τ², m/τ² and m²/τ² for the mode's move m.
         terms, ones = np.ones((step, size, S), np.float32), np.ones(K, np.float32)
         powers, terms[:, -3] = terms[:, :-4].reshape(step, count, second, m, S), tau**-2

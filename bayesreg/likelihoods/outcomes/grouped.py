@@ -98,10 +98,8 @@ class GroupedOutcome(OutcomeLikelihood):
         """The terms that the effects enter, group by group, and any others."""
         rows = self.rows()
         data = observations(rows.take(np.argsort(np.asarray(rows.groups), kind="stable")), space)
-        (part, *rest), sizes = (
-            self.outcome.contributions(data),
-            np.bincount(np.asarray(rows.groups)),
-        )
+        part, *rest = self.outcome.contributions(data)
+        sizes = np.bincount(np.asarray(rows.groups))
         parabolas = np.zeros((part.indices.shape[1] + 1, len(sizes)))
         groups = Groups(
             part, self._signs(data), sizes, np.arange(len(sizes)), parabolas, parabolas[0]

@@ -34,6 +34,8 @@ TANGLE = having(
     y=PANEL.y + 60 * (PANEL.index == 0),
 )
 LINED = having(y=PANEL.y.where(PANEL.index % 20 == 0, PANEL.x))
+RARE = having(v=np.where(PANEL.index == 0, "c", np.where(PANEL.index % 2, "a", "b")))
+BY_LEVEL = br.Heteroskedastic("v")
 THREE = {"cov_type": "cluster", "cov_kwds": {"groups": "g"}}
 LONE = having(v=PANEL.firm == 0).astype({"v": float})
 
@@ -224,6 +226,17 @@ CASES = [
         "Drop it from Heteroskedastic",
         lambda: ols(data=having(v=1.0), errors=br.Heteroskedastic("z + v")),
         lambda: ols(errors=br.Heteroskedastic("z")),
+    ),
+    case(
+        "Merge that level with another, or drop it",
+        lambda: ols("y ~ v", RARE, errors=BY_LEVEL),
+        lambda: ols("y ~ v", RARE.replace({"v": {"c": "a"}}), errors=BY_LEVEL),
+        lambda: ols("y ~ v", RARE[1:], errors=BY_LEVEL),
+    ),
+    case(
+        "unreliable. Merge that level with another",
+        lambda: ols(data=pd.concat([RARE, RARE[:1]]), errors=BY_LEVEL),
+        lambda: ols(data=pd.concat([RARE, RARE[:1]]).replace({"v": {"c": "a"}}), errors=BY_LEVEL),
     ),
     case(
         "Name at least one",

@@ -110,7 +110,8 @@ def bayes_factor(fit: Fit, other: Fit, method: str) -> BayesFactor:
     (top, top_error), (bottom, bottom_error) = log_evidences([fit, other], method)
     error = float(np.hypot(top_error, bottom_error))
     ours, theirs = fit.solution, other.solution
-    if method == "exact" and ours.inference is theirs.inference:
+    shared = method == "exact" and ours.inference is theirs.inference
+    if shared and ours.inference.log_evidence().mcse:
         # An inequality shares the free fit's evidence, and so its error too.
         parts = [(s.log_region.mcse, s.log_prior_region.mcse) for s in (ours, theirs)]
         error = float(np.linalg.norm(parts))

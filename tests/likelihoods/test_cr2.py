@@ -284,3 +284,14 @@ def test_statsmodels_estimator_points_here_when_few_clusters_carry_a_coefficient
 
 def test_plots_beside_least_squares(fit):
     assert len(fit.plot_coefficients(ols=True, ax=Figure().subplots()).axes[0].get_yticks()) == 3
+
+
+def test_restricted_draws_under_a_prior_match_the_free_draws_that_are_inside():
+    rng, g = np.random.default_rng(0), np.arange(80) % 4
+    data = {"g": g, **dict(zip("xzy", rng.normal(size=(3, 80)), strict=True))}
+    fit = br.bayes_ols("y ~ x + z", data, {"x": (0.2, 0.2)}, cluster="g", draws=1000)
+    inside = "Intercept > 0 and x > 0 and z < x"
+    kept = fit.sample(300_000, seed=0).query(inside)
+    drawn = fit.restrict(inside.replace(" and", ",")).sample(20_000, seed=1)
+    for name in fit.params.index:
+        assert stats.ks_2samp(kept[name], drawn[name]).pvalue > 0.001

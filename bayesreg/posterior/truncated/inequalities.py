@@ -54,7 +54,7 @@ def truncate(
         return _truncate_draws(posterior, region)
     assert isinstance(posterior, Mixture)
     truncation = Truncation(posterior, region, rng)
-    log_probability, count = truncation.log_probability, len(truncation.region.A)
+    log_probability, count = truncation.estimate(for_draws=True), len(truncation.region.A)
     if count == 0 or log_probability.value == -np.inf:
         return posterior, log_probability  # the caller refuses an empty region
     if log_probability.value < _LEAST_LOG_PROBABILITY:

@@ -13,9 +13,12 @@ from bayesreg.posterior.draws import Draws
 from bayesreg.posterior.mixture import Components, Mixture
 from bayesreg.posterior.truncated.tilting import Polytope
 from bayesreg.posterior.truncated.tilting.geometry import intersect_parallel
+from bayesreg.posterior.truncated.tilting.polytope import TARGET
 
 _SUBDIVISIONS = 4  # of each grid cell, when drawing the mixing parameter
 _LATTICE_POINTS = 40_000  # shared among the nodes
+_SHARE_ERROR = 3e-3  # of a node's share of the draws, which chance moves several times as much
+_WIDEST_STEP = 0.75  # in log λ, at which the trapezoid rule is far within the draws' own error
 _NODES_AT_ONCE = 2048  # each may hold a k × k matrix
 _EXACT = 1e-9  # a smaller relative error is rounding, and is reported as none
 _SKIPPED_IF_SIMULATED, _SKIPPED_IF_EXACT = 1e-6, 1e-11  # shares of probability, under each error
@@ -43,6 +46,12 @@ def log_interval_probabilities(parts: Components, region: Region) -> Array:
     scale = np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     with np.errstate(over="ignore"):
         return log_t_interval((region.lower - loc) / scale, (region.upper - loc) / scale, parts.df)
+
+
+def _stride(t: Array, weights: Array, step: float) -> int:
+    """The steps in the sd of a density's modes, which its Fisher information gives."""
+    information = 4 * np.sum((np.diff(np.sqrt(weights / weights.sum())) / np.diff(t)) ** 2)
+    return max(int(max(information, _WIDEST_STEP**-2) ** -0.5 / step + _EXACT), 1)
 
 
 class Truncation:
@@ -91,7 +100,24 @@ class Truncation:
     @cached_property
     def _by_node(self) -> tuple[Array, Array, Array, Array]:
         """For the nodes that matter: t, log Pr(region | t), its error, and its log share."""
-        nodes, weights = self.tilted.nodes, self.tilted.weights
+        return self._at_nodes(1, _LATTICE_POINTS, TARGET)
+
+    @cached_property
+    def _for_draws(self) -> tuple[Array, Array, Array, Array]:
+        """The same, as far as draws need it. A latent t needs only one node in each of its sds."""
+        if not self.mixture.latent or self.tilted.mixing is None:
+            return self._by_node
+        step = self.tilted.mixing.grid.step
+        for stride in range(_stride(self.tilted.nodes, self.tilted.weights, step), 0, -1):
+            t, _, _, shares = found = self._at_nodes(stride, 0, _SHARE_ERROR)
+            if len(t) > 1 and stride <= _stride(t, np.exp(shares - shares.max()), step):
+                break
+        return found
+
+    def _at_nodes(
+        self, stride: int, points: int, target: float
+    ) -> tuple[Array, Array, Array, Array]:
+        nodes, weights = self.tilted.nodes[::stride], self.tilted.weights[::stride] * stride
         heaviest, bounds = np.argsort(-weights), self._log_b(nodes)
         remaining = np.cumsum(weights[heaviest][::-1])[::-1]
         found, total, variance = [], -np.inf, 0.0
@@ -99,8 +125,8 @@ class Truncation:
             skipped = _SKIPPED_IF_SIMULATED if variance > _EXACT**2 else _SKIPPED_IF_EXACT
             if rest <= np.exp(total) * skipped:
                 break
-            size = int(_LATTICE_POINTS * weights[j])
-            log_p, error = self._polytope(nodes[j])[0].log_probability(self.rng, size)
+            size = int(points * weights[j])
+            log_p, error = self._polytope(nodes[j])[0].log_probability(self.rng, size, target)
             share = np.log(weights[j]) + log_p - bounds[j]
             found.append((nodes[j], log_p, error, share))
             total, variance = np.logaddexp(total, share), variance + (error * weights[j]) ** 2
@@ -111,11 +137,15 @@ class Truncation:
 
     @cached_property
     def log_probability(self) -> Estimate:
+        return self.estimate(for_draws=False)
+
+    def estimate(self, *, for_draws: bool) -> Estimate:
+        """log Pr(region), either in full or from only the work that draws need."""
         if (self.region.lower >= self.region.upper).any():
             return Estimate(-np.inf)
         if len(self.region.A) <= 1:
             return Estimate(self._log_bound)
-        _, _, errors, shares = self._by_node
+        _, _, errors, shares = self._for_draws if for_draws else self._by_node
         if (total := float(log_sum_exp(shares))) == -np.inf:
             return Estimate(-np.inf)
         error = np.linalg.norm(errors * np.exp(shares - total))
@@ -125,7 +155,7 @@ class Truncation:
         """Values of t, their probabilities given the region, and the width that each stands for."""
         if self.mixture.mixing is None:
             return np.zeros(1), np.ones(1), 0.0
-        nodes, log_ps, _, shares = self._by_node
+        nodes, log_ps, _, shares = self._for_draws
         if self.mixture.latent:  # the nodes integrate t out, and nobody sees that it is discrete
             return nodes, np.exp(shares - log_sum_exp(shares)), 0.0
         grid = self.mixture.mixing.grid

@@ -15,7 +15,7 @@ from bayesreg.posterior.truncated.tilting.plane import log_plane_probability
 from bayesreg.posterior.truncated.tilting.proposal import Proposal, find_proposal
 
 _LATTICE = 509  # points in one lattice rule; a prime
-_TARGET = 1e-3  # relative error of a probability
+TARGET = 1e-3  # relative error of a probability
 _UNRELIABLE = 0.1  # past this error a few weights dominate, and the error itself is a guess
 _MOST_POINTS = 200_000  # spent on reaching that target
 _BATCH = 16_384  # draws at a time, to stay in cache
@@ -66,10 +66,12 @@ class Polytope:
         inside = None if region is None else geometry.find_inside(region)
         self._region = None if region is None or inside is None else (region, inside)
 
-    def log_probability(self, rng: np.random.Generator, size: int = 4000) -> tuple[float, float]:
+    def log_probability(
+        self, rng: np.random.Generator, size: int = 4000, target: float = TARGET
+    ) -> tuple[float, float]:
         """The log probability and its standard error, which is 0 where the answer is exact.
 
-        At least `size` points are used, and more while the error is above 0.001.
+        At least `size` points are used, and more while the error is above `target`.
         """
         if self._region is None:
             return -np.inf, 0.0
@@ -88,7 +90,7 @@ class Polytope:
             estimates = np.exp(np.array(logs) - max(logs))
             error = float(estimates.std(ddof=1) / estimates.mean() / np.sqrt(len(logs)))
             used = len(logs) * _LATTICE
-            if used >= size and (error <= _TARGET or used >= _MOST_POINTS):
+            if used >= size and (error <= target or used >= _MOST_POINTS):
                 if error > _UNRELIABLE:
                     raise BayesRegError(_TOO_HARD.format("measure"))
                 return min(0.0, float(max(logs) + np.log(estimates.mean()))), error

@@ -1,6 +1,8 @@
 """The notebooks run, and what they store is what they print today."""
 
+import os
 import re
+from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
@@ -16,19 +18,33 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 
 
-@pytest.fixture
-def execute(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.delenv("MPLBACKEND", raising=False)
+@contextmanager
+def kernel(folder):
+    """A function that runs notebooks in one new kernel, and clears its names before each."""
+    env = os.environ | {"PYTHONPATH": str(ROOT), "IPYTHONDIR": str(folder)}
+    env.pop("MPLBACKEND", None)
+    # With no folders to search, the only kernel is this interpreter's.
+    manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    client = NotebookClient(
+        nbformat.v4.new_notebook(), km=manager, timeout=300, coalesce_streams=True
+    )
 
     def run(notebook):
-        # With no folders to search, the only kernel is this interpreter's.
-        kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-        client = NotebookClient(notebook, km=kernel, timeout=300, coalesce_streams=True)
-        return client.execute(cwd=str(tmp_path), cleanup_kc=True)
+        client.nb = notebook
+        client.wait_for_reply(client.kc.execute("%reset -f"))
+        for index, cell in enumerate(notebook.cells):
+            client.execute_cell(cell, index)
+        return notebook
 
-    return run
+    with client.setup_kernel(cwd=str(folder), env=env, cleanup_kc=True):
+        yield run
+
+
+@pytest.fixture(scope="module")
+def execute(tmp_path_factory):
+    """Starting a kernel takes longer than most notebooks do, so they share one."""
+    with kernel(tmp_path_factory.mktemp("notebooks")) as run:
+        yield run
 
 
 def code(notebook):
@@ -61,7 +77,7 @@ def test_notebook(path, execute):
             assert numbers(new) == pytest.approx(numbers(old), rel=1e-3), old.source
 
 
-def test_a_figure_shows_once_however_it_is_called(execute):
+def test_a_figure_shows_once_however_it_is_called(tmp_path):
     cells = [
         "import matplotlib.pyplot as plt, bayesreg as br\n"
         "fit = br.bayes_ols('price ~ lotsize', br.datasets.load('houses'))",
@@ -73,4 +89,5 @@ def test_a_figure_shows_once_however_it_is_called(execute):
         "fit.plot()\nfit.plot_coefficients()",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    assert list(map(figures, execute(notebook).cells)) == [0, 1, 1, 1, 1, 1, 2]
+    with kernel(tmp_path) as run:  # in which matplotlib is first imported
+        assert list(map(figures, run(notebook).cells)) == [0, 1, 1, 1, 1, 1, 2]

@@ -30,7 +30,9 @@ def test_quantities_that_move_with_a_restricted_one(data, prior, origin):
     joint = [fit.prob(f"Intercept < {value} & a > 0.6") / fit.prob("a > 0.6") for value in x]
     assert_allclose(joint, levels, atol=1e-8)
     assert_allclose(integrate.fixed_quad(intercept.pdf, x[0], x[1], n=40)[0], 0.48, rtol=1e-8)
-    assert stats.kstest(intercept.rvs(500, 0), intercept.cdf).pvalue > 1e-3
+    shares = np.arange(1, 20) / 20
+    gaps = intercept.cdf(np.quantile(intercept.rvs(5000, 0), shares)) - shares
+    assert np.abs(gaps).max() < stats.kstwo.isf(1e-3, 5000)  # Kolmogorov's test, at 19 points
 
 
 def test_a_restriction_across_units(houses):

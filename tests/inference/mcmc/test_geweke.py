@@ -218,7 +218,7 @@ def test_wrong_degrees_of_freedom_for_sigma2_are_caught(monkeypatch):
         return squares / rng.chisquare(self.df - 2, len(t))
 
     monkeypatch.setattr(PriorVariances, "draw_sigma2", broken)
-    assert largest_z("conjugate", "t", gibbs_step) > LIMIT
+    assert largest_z("lasso", "normal", gibbs_step) > LIMIT
 
 
 def test_leaving_out_the_proposal_density_is_caught(monkeypatch):

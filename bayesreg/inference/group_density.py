@@ -10,7 +10,6 @@ sd of a row's latent error. Those population-averaged coefficients are then the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -18,8 +17,9 @@ import numpy as np
 from bayesreg._util.arrays import Array, Mask
 from bayesreg.exceptions import warn
 from bayesreg.inference.contributions import IndexDensity
+from bayesreg.inference.group_effects import GivenEffects
 from bayesreg.inference.group_integrals import SEARCHING, SMALL, TRAPEZOID, Groups
-from bayesreg.inference.lone_groups import split_off_lone
+from bayesreg.inference.lone_groups import LoneGroups, split_off_lone
 from bayesreg.inference.mcmc.density import Density, covariance_root, newton, rounding_bias
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.small_groups import SmallGroups
@@ -32,7 +32,7 @@ _MARGIN, _FINER = 1.15, 3  # beyond that many times the τ tried, a rule has so 
 _ALIKE = 1.45  # the most by which the sizes in a run of small groups differ
 _MANY_ROWS, _MANY_NODES = 150, 8  # from which such a run is worth making
 _CONVERGED = 1e-3  # the squared length of Newton's last step, in sds
-_GUIDING = 0.25  # the error of a gradient for HMC, in sds
+_STEEP = 1.25  # τ over its prior mean, from which an effect has too sharp an edge for a path
 _LARGEST = 200  # τ over its prior mean, beyond which the prior leaves nothing
 
 
@@ -47,7 +47,6 @@ class GroupDensity(Density):
     latent_sd: float = np.inf  # κ
     bias: float = 0.0  # of single precision
     checked: float = np.inf  # the largest τ at which the runs' rules were tried
-    mode: Mode | None = None  # around which a gradient need only guide a sampler
 
     @property
     def terms_held(self) -> int:
@@ -92,26 +91,14 @@ class GroupDensity(Density):
             values[far] = sum(run.log_likelihood(rest[far], tau[far]) for run in finer)
         return values - self.bias
 
-    @cached_property
-    def _guides(self) -> Sequence[Groups]:
-        """The runs with the fewest nodes that give about the right gradient. HMC stays exact."""
-        if self.mode is None:
-            return self.runs
-        points = _trials(self.mode)
-        exact = replace(self, mode=None).gradient(points)
-        for nodes in _NODES[:3]:
-            runs = [replace(run, nodes=min(run.nodes, nodes)) for run in self.runs]
-            errors = (replace(self, mode=None, runs=runs).gradient(points) - exact) @ self.mode.root
-            if np.linalg.norm(errors, axis=1).max() < _GUIDING:
-                return runs
-        return self.runs
-
     @np.errstate(all="ignore")
-    def gradient(self, points: Array) -> Array:
+    def gradient(self, points: Array, more: Array | None = None) -> Array:
+        """`more` is the gradient of any further terms, in the coefficients and log τ."""
         total, inside = np.zeros(points.shape), self._inside(points)
         if inside.any():
             rest, s, tau = self._split(points[inside])
-            own = np.sum([run.gradient(rest, tau) for run in self._guides], axis=0)
+            own = (total if more is None else more)[inside]
+            own += sum(run.gradient(rest, tau) for run in self.runs)
             own[:, :-1] += self.prior.gradient(rest)
             growth = self._growth(points[inside])
             own[:, -1] += (1 - growth**-2) * (np.vecdot(own[:, :-1], rest) + rest.shape[1])
@@ -143,11 +130,23 @@ class GroupDensity(Density):
     def probes(self, mode: Mode) -> Array:
         return np.vstack([np.eye(len(mode.centre))[-1], np.pad(self.prior.basis, [(0, 0), (0, 1)])])
 
+    def edges(self, mode: Mode) -> Array:
+        pooled = replace(self.prior, parts=[run.part for run in self.runs])
+        rows = pooled.probes(Mode(self.coefficients(mode.centre[None])[0], mode.root[:-1]))
+        return np.vstack([self.probes(mode), np.pad(rows[len(pooled.basis) :], [(0, 0), (0, 1)])])
+
     def near(self, mode: Mode) -> Density:
         quick = replace(self, runs=[run.in_single() for run in self.runs])
         if (bias := rounding_bias(quick, self, mode)) is None:
-            return replace(self, mode=mode)
-        return replace(quick, bias=bias, mode=mode)
+            return self
+        return replace(quick, bias=bias)
+
+    def augmented(self, mode: Mode) -> Density:
+        lone = [run for run in self.runs if isinstance(run, LoneGroups)]
+        others = [run for run in self.runs if not isinstance(run, LoneGroups)]
+        if not others or self.tau(mode.centre[None])[0] > _STEEP * self.prior_mean:
+            return self
+        return WithEffects(replace(self, runs=lone), others)
 
     @np.errstate(all="ignore")
     def refined(self, groups: Groups, mode: Mode, each: float) -> tuple["GroupDensity", float]:
@@ -198,6 +197,43 @@ class GroupDensity(Density):
                 "so the upper tail of tau is unreliable."
             )
         return density, mode
+
+
+@dataclass(frozen=True)
+class WithEffects(Density):
+    """The joint density of the parameters and the effects of some groups, whose z's come last."""
+
+    others: GroupDensity  # the priors, and any groups that stay integrated out
+    runs: Sequence[Groups]
+
+    @property
+    def latent(self) -> int:
+        return sum(len(run.sizes) for run in self.runs)
+
+    def _terms(self, points: Array) -> tuple[Array, list[GivenEffects]]:
+        starts = np.cumsum([points.shape[1] - self.latent, *(len(run.sizes) for run in self.runs)])
+        x, *scores = np.split(points, starts[:-1], axis=1)
+        lifted = np.column_stack([self.others.coefficients(x), np.ones(len(x))])
+        tau, pairs = self.others.tau(x)[:, None], zip(self.runs, scores, strict=True)
+        return x, [GivenEffects(run, lifted, tau, z) for run, z in pairs]
+
+    def _value(self, x: Array, terms: list[GivenEffects]) -> Array:
+        total = self.others.log_density(x) + sum(term.value() for term in terms)
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _gradient(self, x: Array, terms: list[GivenEffects]) -> Array:
+        by_x, by_z = zip(*(term.gradient() for term in terms), strict=True)
+        return np.hstack([self.others.gradient(x, np.sum(by_x, axis=0)), *by_z])
+
+    def log_density(self, points: Array) -> Array:
+        return self._value(*self._terms(points))
+
+    def gradient(self, points: Array) -> Array:
+        return self._gradient(*self._terms(points))
+
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        gradient = self._gradient(*(terms := self._terms(points)))
+        return self._value(*terms), gradient
 
 
 def _in_runs(groups: Groups, tolerance: float) -> list[Groups]:

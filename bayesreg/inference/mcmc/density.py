@@ -63,9 +63,22 @@ class Density(ABC):
         """A much quicker density that is close enough to steer by, or else this one."""
         return self
 
+    def augmented(self, mode: Mode) -> "Density":
+        """A density with this one as its marginal, and a cheaper gradient, or else this one."""
+        return self
+
+    @property
+    def latent(self) -> int:
+        """The number of last coordinates that augment the parameters. Each is about N(0, 1)."""
+        return 0
+
     def probes(self, mode: Mode) -> Array:
         """(m, d) weights of the linear combinations whose tails are likeliest not to be normal."""
         return np.eye(len(mode.centre))
+
+    def edges(self, mode: Mode) -> Array:
+        """The d parameters, and then any combinations along which the density may fall sharply."""
+        return self.probes(mode)
 
     def evaluate(self, points: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
         """The log density at each point, and the state of a chain there, which is the point."""

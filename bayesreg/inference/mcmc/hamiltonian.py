@@ -44,6 +44,12 @@ def _stein_moments(z: Array, remainders: Array) -> Mode | None:
         return None
 
 
+def _times(x: Array, matrix: Array) -> Array:
+    """x @ matrix, leaving any further columns of x, which are latent coordinates, as they are."""
+    d = len(matrix)
+    return x @ matrix if x.shape[1] == d else np.hstack([x[:, :d] @ matrix, x[:, d:]])
+
+
 class Hamiltonian(Kernel):
     """HMC on 32 chains at once. The warm-up tunes the step and the normal part, `mode`.
 
@@ -57,8 +63,9 @@ class Hamiltonian(Kernel):
         self, density: Density, mode: Mode, starts: Array, rng: np.random.Generator
     ) -> None:
         self.mode, self._rng, self._step = mode, rng, _PATH / 3
+        density = density.augmented(mode)
         self._exact, self._density = density, density.rough(mode)
-        self._points = np.repeat(starts, COPIES, axis=0)
+        self._points = np.pad(starts, [(0, 0), (0, density.latent)]).repeat(COPIES, axis=0)
         self._values, gradients = self._density.log_density_and_gradient(self._points)
         self._whiten(gradients)
         for number in range(1, _MOST_ROUNDS + 1):
@@ -73,18 +80,19 @@ class Hamiltonian(Kernel):
 
     def _whiten(self, gradients: Array) -> None:
         """Express the chains' state in the coordinates of the normal part."""
-        self._whitener = np.linalg.inv(self.mode.root).T
-        self._z = (self._points - self.mode.centre) @ self._whitener
-        self._remainder = gradients @ self.mode.root + self._z
+        self._whitener = np.asarray(np.linalg.inv(self.mode.root).T, float)
+        self._centre = np.pad(self.mode.centre, (0, self._density.latent))
+        self._z = _times(self._points - self._centre, self._whitener)
+        self._remainder = _times(gradients, self.mode.root) + self._z
 
     def _tune(self) -> tuple[Array, Array]:
         """Run one round that adapts the step. Return the z visited, and the remainder's slopes."""
-        visited, remainders = [], []
+        visited, remainders, d = [], [], len(self.mode.centre)
         for _ in range(_ROUND):
             change = math.exp(1.5 * (self._move() - _ACCEPTANCE))
             self._step = min(max(self._step * change, _PATH / _MOST_STEPS), _PATH)
-            visited.append(self._z)
-            remainders.append(self._remainder)
+            visited.append(self._z[:, :d])
+            remainders.append(self._remainder[:, :d])
         return np.vstack(visited), np.vstack(remainders)
 
     def _refit(self, z: Array, remainders: Array) -> float:
@@ -95,12 +103,12 @@ class Hamiltonian(Kernel):
         else:
             (self.mode,) = Proposal((self.mode,)).refit(centre + z @ root.T, np.ones(len(z))).modes
         ratios = np.linalg.svd(self.mode.root.T @ self._whitener, compute_uv=False)
-        self._whiten((self._remainder - self._z) @ self._whitener.T)
+        self._whiten(_times(self._remainder - self._z, self._whitener.T))
         return float(max(ratios[0], 1 / ratios[-1]))
 
     def _move(self) -> float:
         """One iteration of every chain. Return the mean probability of acceptance."""
-        centre, root, _ = self.mode
+        centre, root = self._centre, self.mode.root
         z, remainder = self._z, self._remainder
         momentum: Array = self._rng.standard_normal(self._points.shape)
         steps = math.ceil(_PATH / self._step - 0.3)
@@ -112,12 +120,12 @@ class Hamiltonian(Kernel):
         momentum += step / 2 * remainder
         for left in reversed(range(steps)):
             z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
-            points = centre + z @ root.T
+            points = centre + _times(z, root.T)
             if left:
                 gradients = self._density.gradient(points)
             else:
                 values, gradients = self._density.log_density_and_gradient(points)
-            remainder = gradients @ root + z
+            remainder = _times(gradients, root) + z
             momentum += (step if left else step / 2) * remainder
         gain = values - np.einsum("ij,ij->i", momentum, momentum) / 2 - before
         probability = np.where(np.isnan(gain), 0, np.exp(np.minimum(gain, 0)))
@@ -141,6 +149,6 @@ class Hamiltonian(Kernel):
         def step() -> Array:
             for _ in range(thin):
                 self._move() if self._density is self._exact else self._corrected_move()
-            return self._points
+            return self._points[:, : len(self.mode.centre)]
 
         return end_to_end(step, count, tick)

@@ -66,6 +66,10 @@ class Independence(Kernel):
         error = weights.std() / weights.mean() / np.sqrt(len(weights))
         return Estimate(float(logs.max() + np.log(weights.mean())), float(error))
 
+    def weigh(self, size: int) -> None:
+        """Weigh more proposals, for a surer `efficiency`."""
+        self._propose(size)
+
     def add_rejection(self) -> None:
         """Pass the proposals through rejection sampling first (Tierney 1994, section 2.3.4).
 

@@ -35,7 +35,8 @@ INDEPENDENCE = "independence Metropolis"
 _PILOT = 200
 _FEW_PARAMETERS = 32  # with more, Hamiltonian chains are quicker than thinning
 _MANY_TERMS = 50_000  # from which draws come in small batches, so that the progress bar moves
-_LEAST_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.8  # effective shares of the importance weights
+#: Effective shares of the importance weights.
+_LEAST_EFFICIENCY, _GOOD_EFFICIENCY, _HIGH_EFFICIENCY = 0.5, 0.7, 0.8
 _PROBE, _LEAST_FALL = 4.0, 4.0  # four sds out, a normal's log density has fallen by 8
 _NORMAL_FALL = 7.2  # about that of the usual t, which then covers the tails
 _DIFFERENCE = 0.01  # in sds
@@ -76,7 +77,11 @@ def sample_density(
         parts, scales = (centred(mode),), scales[:0]
     batch = 1000 if quick.terms_held < _MANY_TERMS else 125
     chains = Independence(quick, _light(parts), rng, _PILOT, refits=0, batch=batch)
-    if chains.efficiency > _LEAST_EFFICIENCY and falls_quickly(density, mode, scales):
+    # Where paths are cheap beside the density itself, they beat a proposal that is only fair.
+    least = _LEAST_EFFICIENCY if quick.augmented(mode) is quick else _GOOD_EFFICIENCY
+    if least < chains.efficiency <= _HIGH_EFFICIENCY:
+        chains.weigh(3 * _PILOT)  # a short pilot flatters uneven weights
+    if chains.efficiency > least and falls_quickly(density, mode, scales):
         # Checking the chains of a very good proposal would take as long again.
         if chains.efficiency > _HIGH_EFFICIENCY:
             sample = report(draw(chains, simulation).reshape(-1, d))
@@ -84,9 +89,9 @@ def sample_density(
             sample = run(chains, report, simulation, thin=2)[1]
         if chains.efficiency > _LEAST_EFFICIENCY:
             return Sampled(sample, Known(*chains.log_integral()), INDEPENDENCE)
-    scores = NormalScores.of(quick, mode, probes := density.probes(mode))
+    scores = NormalScores.of(quick, mode, edges := density.edges(mode))
     if scores and rounding_bias(scores, replace(scores, density=density), mode) is None:
-        scores = NormalScores.of(density, mode, probes)  # they reach too far for the quick form
+        scores = NormalScores.of(density, mode, edges)  # they reach too far for the quick form
     if scores:
         starts = Independence(scores, _light((mode,)), rng, _PILOT, refits=0).states
         return _hamiltonian(

@@ -55,10 +55,30 @@ class Transformed(Density):
         return np.asarray(self.density.log_density(original) + np.log(slopes).sum(axis=1))
 
     def gradient(self, points: Array) -> Array:
+        original, *derivatives = self._map(points)
+        return self._chain_rule(self.density.gradient(original), *derivatives)
+
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
         original, slopes, jacobian = self._map(points)
-        gradient = self.density.gradient(original)
+        values, gradient = self.density.log_density_and_gradient(original)
+        return values + np.log(slopes).sum(axis=1), self._chain_rule(gradient, slopes, jacobian)
+
+    def _chain_rule(self, gradient: Array, slopes: Array, jacobian: Array) -> Array:
         by_s = gradient @ self.directions.T * (slopes - 1) + jacobian
         return np.asarray(gradient + by_s @ self.weights)
+
+    @property
+    def latent(self) -> int:
+        return self.density.latent
+
+    def augmented(self, mode: Mode) -> Density:
+        density = self.density.augmented(mode)
+        centre, weights, directions = (
+            np.concatenate([x, np.zeros((*x.shape[:-1], density.latent))], axis=-1)
+            for x in (self.mode.centre, self.weights, self.directions)
+        )
+        wider = self.mode._replace(centre=centre)
+        return replace(self, density=density, mode=wider, weights=weights, directions=directions)
 
     def near(self, mode: Mode) -> Density:
         return replace(self, density=self.density.near(mode))

@@ -28,7 +28,7 @@ from bayesreg.inference.contributions import Contributions, IndexDensity, Linear
 from bayesreg.inference.group_density import ROWS, GroupDensity
 from bayesreg.inference.group_integrals import Groups
 from bayesreg.inference.mcmc.driver import CHAINS
-from bayesreg.inference.mcmc.laplace import sample_density
+from bayesreg.inference.mcmc.laplace import INDEPENDENCE, sample_density
 from bayesreg.inference.mcmc.proposal import Mode
 from bayesreg.inference.restriction import Substitution
 from bayesreg.likelihoods.outcomes.family import Observations, Values, observations
@@ -137,7 +137,8 @@ class GroupedOutcome(OutcomeLikelihood):
             density, [mode], report, regression.simulation, scales=scales
         )
         _check_flat_priors(sample.parameters["tau"] / density.latent_sd, regression.prior)
-        method += ", with the random intercepts integrated out by adaptive quadrature"
+        if method == INDEPENDENCE or density.augmented(mode) is density:
+            method += ", with the random intercepts integrated out by adaptive quadrature"
         return Inference(Draws(sample), evidence, method)
 
     # The effects

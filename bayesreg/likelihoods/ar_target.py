@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from bayesreg._util.arrays import Array
+from bayesreg.inference.mcmc import ridges
 from bayesreg.inference.mcmc.joint import Joint
 from bayesreg.inference.mcmc.normal_errors import NormalErrorsTarget
 from bayesreg.inference.mcmc.proposal import Mode, Proposal, RandomWalk, find_mode
@@ -139,7 +140,16 @@ class AutoregressiveTarget(NormalErrorsTarget):
         return super().smooth(mode) if self._at_mode is None or self._normal[1] else None
 
     def proposal(self, modes: list[Mode]) -> Proposal:
-        return self._tuned or Proposal.at(self._by_newton)
+        return self._tuned or self._along_ridges
+
+    @cached_property
+    def _along_ridges(self) -> Proposal:
+        """Rival modes often lie on one ridge, which is thin and bent."""
+        peaks = Proposal.at(self._by_newton)
+        if not len(self.rivals):
+            return peaks
+        parts = ridges.through(self.log_density, peaks.modes, self.theta_size)
+        return Proposal(parts, df=2 * self.dimension + 4)
 
     def dispersed(self, count: int, rng: np.random.Generator) -> State:
         state = super().dispersed(count, rng)

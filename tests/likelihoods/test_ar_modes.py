@@ -39,6 +39,21 @@ def test_a_lag_of_the_response_trades_places_with_each_root(roots):
         assert fit.prob(f"lag > {cut}") == pytest.approx(weights[b > cut].sum(), abs=0.03)
 
 
+def test_the_draws_fill_the_bent_ridge_between_the_modes():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(2001, 3)), columns=list("abc"))
+    data["y"] = signal.lfilter([1], [1, -0.7], rng.normal(size=2001))
+    data = data.assign(lag=data.y.shift()).dropna()
+    options = {"prior": br.Normal(0, sd=1, nu=1, s2=1), "errors": br.AR(4)}
+    # Given the lag's coefficient there is one mode, and the marginal likelihood is the density.
+    b = np.linspace(-0.6, 0.9, 31)
+    given = [br.bayes_ols(f"I(y - {x} * lag) ~ a + b + c", data, **options) for x in b]
+    weights = special.softmax([each.log_marginal_likelihood for each in given] - b**2 / 2)
+    fit = br.bayes_ols("y ~ lag + a + b + c", data, **options)
+    assert fit.params["lag"] == pytest.approx(weights @ b, abs=0.02)
+    assert fit.bse["lag"] == pytest.approx(np.cov(b, aweights=weights, ddof=0) ** 0.5, abs=0.02)
+
+
 def test_a_lasso_visits_the_modes_that_a_ridge_does():
     data = lagged((0.95, 0.4, -0.4, -0.9), 3000)
     for prior in ("ridge", "lasso"):

@@ -34,22 +34,28 @@ class Mode(NamedTuple):
         return np.asarray(np.einsum("ij,ij->j", z, z))
 
 
+def finite_derivatives(log_f: Callable[[Array], Array], x: Array) -> tuple[float, Array, Array]:
+    """The value, gradient and Hessian at x, by finite differences in one call of `log_f`."""
+    d = len(x)
+    steps, (i, j) = np.eye(d) * _DIFFERENCE, np.triu_indices(d, 1)
+    stencil = np.vstack([np.zeros(d), steps, -steps, steps[i] + steps[j]])
+    (here,), up, down, both = np.split(log_f(x + stencil), [1, 1 + d, 1 + 2 * d])
+    hessian = np.diag(up + down - 2 * here)
+    hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + here
+    return float(here), (up - down) / (2 * _DIFFERENCE), hessian / _DIFFERENCE**2
+
+
 @np.errstate(all="ignore")
 def find_mode(log_f: Callable[[Array], Array], start: Array) -> Mode:
     """The mode of `log_f` by Newton's method, with finite differences and a line search."""
-    d, x = len(start), start
-    steps, (i, j) = np.eye(d) * _DIFFERENCE, np.triu_indices(d, 1)
-    stencil = np.vstack([np.zeros(d), steps, -steps, steps[i] + steps[j]])
-    lengths = 2.0 ** np.arange(2, -9, -1)
+    x, lengths = start, 2.0 ** np.arange(2, -9, -1)
     for _ in range(40):
-        (here,), up, down, both = np.split(log_f(x + stencil), [1, 1 + d, 1 + 2 * d])
-        hessian = np.diag(up + down - 2 * here)
-        hessian[i, j] = hessian[j, i] = both - up[i] - up[j] + here
+        here, slopes, hessian = finite_derivatives(log_f, x)
         if not np.isfinite(hessian).all():
-            return Mode(x, np.eye(d) * _DIFFERENCE, float(here))
-        curvatures, directions = np.linalg.eigh(hessian / _DIFFERENCE**2)
+            return Mode(x, np.eye(len(x)) * _DIFFERENCE, here)
+        curvatures, directions = np.linalg.eigh(hessian)
         root = directions / np.sqrt(np.maximum(np.abs(curvatures), 0.05))
-        gradient = (up - down) @ root / (2 * _DIFFERENCE)
+        gradient = slopes @ root
         if gradient @ gradient < 0.02:
             break
         step = root @ gradient

@@ -1,23 +1,25 @@
 """A proposal for a posterior that is nearly normal given its scale parameters, but not in them.
 
-The sd of a few random intercepts is such a parameter, and so is a dispersion that may be zero. The
-proposal is a mixture along the posterior's ridge. Each part is Laplace's approximation at one value
-of the scale, with the mass that this gives.
+The sd of a few random intercepts is such a parameter, and so is a dispersion that may be zero, or
+an autocorrelation that trades with a lag of y. The proposal is a mixture along the posterior's
+ridge. Each part is Laplace's approximation at one value of the scale, with the mass that it gives.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.inference.mcmc.density import Density, covariance_root
-from bayesreg.inference.mcmc.proposal import Mode
+from bayesreg.inference.mcmc.proposal import Mode, finite_derivatives
 
 _NEARLY_NORMAL = 0.25  # the log of a fall in the log density, over a normal's
 _SPACING, _WIDTH = 0.7, 0.6  # of the parts: in sds of the scale, and their own sd in spacings
 _REACH = 10.0  # they stop once their log mass has fallen this far, on each side
 _RIVALS = 0.3  # the negative correlation from which two scales share a ridge
+_WIDEST = 0.1  # the sd that sets the spacing where a ridge is nearly level, and may bend
+_COVERED = 4.0  # the squared distance, in sds, within which a part covers a mode
 _MOST_PARTS, _MOST_STEPS = 150, 6
 
 
@@ -39,7 +41,9 @@ def cover(
         first, second = (a / np.linalg.norm(a @ mode.root) for a in scales)
         if (first @ mode.root) @ (second @ mode.root) < -_RIVALS:
             skewed = [first - second]
-    if not all(ridges := [_ridge(density, mode, a) for a in skewed]):
+    found = [_ridge(density.log_density, density.derivatives, mode, a) for a in skewed]
+    ridges, whole = zip(*found, strict=True)
+    if not all(whole):
         return None
     across = reduce(partial(_narrowed, width=0), skewed, mode.root)
     skew = towards_mean(mode._replace(root=across)).centre - mode.centre
@@ -55,6 +59,22 @@ def cover(
         ]
     most = max(part.log_mass for part in parts)
     return tuple(part for part in parts if part.log_mass > most - _REACH - 2)
+
+
+def through(log_f: Callable[[Array], Array], modes: Sequence[Mode], count: int) -> tuple[Mode, ...]:
+    """The parts along the ridges through these modes, for a density without derivatives.
+
+    Each ridge runs along the least certain of the first `count` coordinates.
+    """
+    parts: list[Mode] = []
+    for mode in modes:
+        if not any(part.distances(mode.centre[None]) < _COVERED for part in parts):
+            sds = np.linalg.norm(mode.root[:count], axis=1)
+            a = np.eye(len(mode.centre))[sds.argmax()]
+            start = mode._replace(root=mode.root * min(1, _WIDEST / sds.max()))
+            ridge, whole = _ridge(log_f, lambda x: finite_derivatives(log_f, x)[1:], start, a)
+            parts += ridge if whole else [*ridge, mode]
+    return tuple(parts)
 
 
 def given(scales: Array, probes: Array, mode: Mode) -> Array:
@@ -84,16 +104,22 @@ def _is_normal(density: Density, mode: Mode, a: Array) -> bool:
     return bool((abs(np.log((values[0] - values[1:]) / (z[1:] ** 2 / 2))) < _NEARLY_NORMAL).all())
 
 
-def _ridge(density: Density, mode: Mode, a: Array) -> list[Mode]:
-    """Parts at evenly spaced values of a'θ, each found from its neighbour. Empty if that fails."""
+def _ridge(
+    log_f: Callable[[Array], Array],
+    derivatives: Callable[[Array], tuple[Array, Array]],
+    mode: Mode,
+    a: Array,
+) -> tuple[list[Mode], bool]:
+    """Parts at evenly spaced values of a'θ, and whether they reach both ends of the ridge."""
     step = a / (a @ a) * _SPACING * np.linalg.norm(a @ mode.root)
     others = np.linalg.qr(a[:, None], mode="complete").Q[:, 1:]
+    log_width = np.log(step @ step / (2 * np.pi)) / 2  # makes a part's mass like a mode's
 
     def part_at(point: Array) -> Mode | None:
         for steps in range(_MOST_STEPS):  # of Newton's method
-            if (height := density.log_density(point[None])[0]) == -np.inf:
+            if (height := log_f(point[None])[0]) == -np.inf:
                 return None if steps else Mode(point, mode.root, -np.inf)
-            gradient, hessian = density.derivatives(point)
+            gradient, hessian = derivatives(point)
             if not np.isfinite(hessian).all():
                 break
             inner = covariance_root(others.T @ hessian @ others)
@@ -101,18 +127,19 @@ def _ridge(density: Density, mode: Mode, a: Array) -> list[Mode]:
             point = point + root @ (gradient @ root)
             if (length := np.linalg.norm(gradient @ root)) < 1:
                 onward = step + root @ (step @ hessian @ root)
-                log_mass = height + length**2 / 2 + np.linalg.slogdet(inner)[1]
+                log_mass = height + length**2 / 2 + np.linalg.slogdet(inner)[1] + log_width
                 return Mode(point, np.column_stack([root, _WIDTH * onward]), log_mass)
         return None
 
     if (first := part_at(mode.centre)) is None:
-        return []
-    parts = [first]
+        return [], False
+    parts, whole = [first], True
     for sign in (-1, 1):
         last = first
         while last.log_mass > first.log_mass - _REACH:
             part = part_at(last.centre + sign * last.root[:, -1] / _WIDTH)
             if part is None or len(parts) == _MOST_PARTS:
-                return []
+                whole = False
+                break
             parts.append(last := part)
-    return [part for part in parts if np.isfinite(part.log_mass)]
+    return [part for part in parts if np.isfinite(part.log_mass)], whole

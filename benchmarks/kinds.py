@@ -2,8 +2,8 @@
 
 The usual size is 5,000 rows, 20 columns, 100 groups and 500 predicted rows. SCALE=rows, columns,
 groups or predicted makes one of those ten times as large. Each kind runs in a process of its own,
-whose peak memory includes Python and the libraries. Times are the processor's. KINDS=logit,AR runs
-only the kinds with those words.
+whose peak memory includes Python and the libraries. KINDS=logit,AR runs only the kinds with those
+words.
 """
 
 import multiprocessing
@@ -110,12 +110,12 @@ def simulated(n, rng):
 
 def timed(call, *arguments):
     """What a call returns and its seconds, or a dash if this kind of fit refuses it."""
-    start = time.process_time()
+    start = time.perf_counter()
     try:
         result = call(*arguments)
     except br.BayesRegError:
         return None, "–"
-    return result, f"{time.process_time() - start:.2f}"
+    return result, f"{time.perf_counter() - start:.2f}"
 
 
 def fitted(kind, data):

@@ -162,10 +162,13 @@ def measure(name):
 
 
 def _measured(name, source):
-    """`measure`, with the package in the folder `source` and on one thread."""
+    """The best of a few runs of `measure`, with the package in `source` and on one thread."""
     env = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
-    printed = subprocess.check_output([sys.executable, "-P", __file__, name], env=env)
-    return [float(word) for word in printed.split()]
+    runs = []
+    while len(runs) < 3 and sum(run[0] for run in runs) < 10:
+        printed = subprocess.check_output([sys.executable, "-P", __file__, name], env=env)
+        runs.append([float(word) for word in printed.split()])
+    return min(runs)
 
 
 def _export(folder):

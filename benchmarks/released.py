@@ -95,8 +95,6 @@ def grouped_loo():
     return br.bayes_ols(formula, data, errors=br.RandomIntercept("group")).loo
 
 
-@case("lasso, 100 x 1,000", None, n=100, k=1000, prior=br.Lasso())
-@case("lasso, 1,000 x 300", None, n=1000, k=300, prior=br.Lasso())
 @case("horseshoe, 200 x 2,000", 5, n=200, k=2000, prior=br.Horseshoe())
 @case("horseshoe, 100 x 1,000", 5, n=100, k=1000, prior=br.Horseshoe())
 @case("horseshoe, 1,000 x 300, correlated", 5, n=1000, k=300, columns=correlated, prior="horseshoe")

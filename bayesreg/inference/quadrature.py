@@ -6,12 +6,13 @@ the slopes' variance. The posterior is a mixture of those closed forms over a gr
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from bayesreg._util.arrays import Array
 from bayesreg.distributions.grid import Grid
-from bayesreg.inference.base import Inference, Known, Regression
+from bayesreg.inference.base import Inference, Known, Regression, Routine
 from bayesreg.inference.conjugate import log_variance_integral
 from bayesreg.inference.propriety import check_proper
 from bayesreg.inference.spectrum import Spectrum, decompose
@@ -58,8 +59,16 @@ def _log_peak_width(a: float) -> float:
 
 def independent_normal(regression: Regression) -> Inference:
     """β ~ N(m, C) independent of σ²: normal given σ², integrated over log σ²."""
-    prior = regression.prior
-    spectrum, df = _checked_spectrum(regression.statistic, prior), regression.posterior_df
+    return independent_normal_for(regression)(regression)
+
+
+def independent_normal_for(regression: Regression) -> Routine:
+    """`independent_normal` for these data and this prior on β, under any prior on σ²."""
+    return partial(_over_variance, _checked_spectrum(regression.statistic, regression.prior))
+
+
+def _over_variance(spectrum: Spectrum, regression: Regression) -> Inference:
+    prior, df = regression.prior, regression.posterior_df
     squares = prior.nu * prior.s2 + spectrum.sse
     given = _GivenVariance(spectrum, df, squares)
     # Either the data are right, or the prior is and the gap between them is noise: two modes.

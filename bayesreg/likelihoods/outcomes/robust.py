@@ -24,7 +24,7 @@ from bayesreg.inference.restriction import Restriction, Substitution
 from bayesreg.inference.sandwich import Sandwich
 from bayesreg.likelihoods.outcomes.likelihood import OutcomeLikelihood
 from bayesreg.likelihoods.outcomes.scores import outcome_sandwich
-from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood, centred, under_sandwich
+from bayesreg.likelihoods.sandwich.likelihood import SandwichLikelihood, UnderSandwich, centred
 from bayesreg.linalg.affine import AffineMap
 from bayesreg.linalg.triangular import triangle
 from bayesreg.posterior.adjusted import Adjusted
@@ -178,8 +178,10 @@ class RobustOutcome(OutcomeLikelihood):
         prior, m = regression.prior, len(coordinates.names)
         flat, mean = np.append(prior.flat, np.ones(m, dtype=bool)), np.pad(prior.mean, (0, m))
         wider = replace(prior, names=prior.names + coordinates.names, flat=flat, mean=mean)
-        fit = partial(_fit, sandwich, coordinates, replace(regression, prior=wider), routine)
-        inference = fit(df := sandwich.df_involving(~flat), 1.0)
+        df = sandwich.df_involving(~flat)
+        under = UnderSandwich.of(sandwich, replace(regression, prior=wider), df)
+        fit = partial(_fit, under, coordinates)
+        inference = fit(df, 1.0)
         if not sandwich.ways:
             return inference
         given = partial(centred, fit, inference.posterior.centre())
@@ -272,16 +274,9 @@ class RobustOutcome(OutcomeLikelihood):
         return values
 
 
-def _fit(
-    sandwich: Sandwich,
-    coordinates: Coordinates,
-    regression: Regression,
-    routine: Routine,
-    df: float,
-    factor: float,
-) -> Inference:
+def _fit(under: UnderSandwich, coordinates: Coordinates, df: float, factor: float) -> Inference:
     """The posterior under the likelihood t(estimate; parameters, factor Σ̂, df)."""
-    inner, space = under_sandwich(sandwich, regression, routine, df, factor)
-    k = len(sandwich.b) - len(coordinates.names)
+    inner, space = under(df, factor), under.space
+    k = len(space.origin) - len(coordinates.names)
     beta, others = (AffineMap(space.origin[at], space.basis[at]) for at in np.s_[:k, k:])
     return replace(inner, posterior=WithParameters(inner.posterior, beta, others, coordinates))

@@ -13,6 +13,7 @@ from bayesreg.exceptions import ComparisonError, IdentificationError, listing
 from bayesreg.inference.base import Inference, Regression, Routine
 from bayesreg.inference.conjugate import conjugate
 from bayesreg.inference.identification import Estimability, Normalisation, normalise
+from bayesreg.inference.quadrature import independent_normal_for
 from bayesreg.inference.restriction import Restriction, Substitution, solve_equalities
 from bayesreg.inference.sandwich import Sandwich
 from bayesreg.likelihoods.linear import (
@@ -119,7 +120,7 @@ class SandwichLikelihood(LinearLikelihood):
         sandwich, prior = self._sandwich(regression.substitution), regression.prior
         flat = conjugate(Regression(regression.statistic, flat_prior(prior.names)))
         df, variance = sandwich.df_involving(~prior.flat), flat.posterior.parameter("sigma2")
-        fit = partial(_fit, sandwich, regression, routine, variance)
+        fit = partial(_fit, UnderSandwich.of(sandwich, regression, df), variance)
         inference = fit(df, 1.0)
         if not sandwich.ways:
             return inference
@@ -193,28 +194,35 @@ class SandwichLikelihood(LinearLikelihood):
         return sandwich.problem(regression, ~regression.prior.flat)[0]
 
 
-def _fit(
-    sandwich: Sandwich,
-    regression: Regression,
-    routine: Routine,
-    variance: Distribution,
-    df: float,
-    factor: float,
-) -> Inference:
-    """The posterior under the likelihood t(b; β, factor Σ̂, df), beside that of σ²."""
-    inner, space = under_sandwich(sandwich, regression, routine, df, factor)
-    return replace(inner, posterior=WithIndependent(inner.posterior, space, {"sigma2": variance}))
+@dataclass(frozen=True)
+class UnderSandwich:
+    """The posteriors under the likelihood t(b; β, factor Σ̂, df), for any df and factor.
+
+    Those two set only the prior on σ² in the sandwich's small regression, which is factored once.
+    """
+
+    small: Regression
+    routine: Routine
+    space: AffineMap  # from the small regression's θ to the estimates
+
+    @classmethod
+    def of(cls, sandwich: Sandwich, regression: Regression, df: float) -> "UnderSandwich":
+        small, space = sandwich.problem(regression, ~regression.prior.flat, df)
+        routine = conjugate if small.prior.flat.all() else independent_normal_for(small)
+        return cls(small, routine, space)
+
+    def __call__(self, df: float, factor: float) -> Inference:
+        prior = replace(self.small.prior, nu=df, s2=self.small.prior.s2 * factor)
+        inner = self.routine(replace(self.small, prior=prior))
+        assert isinstance(inner.posterior, Mixture)
+        return replace(inner, posterior=replace(inner.posterior, latent=True))
 
 
-def under_sandwich(
-    sandwich: Sandwich, regression: Regression, routine: Routine, df: float, factor: float
-) -> tuple[Inference, AffineMap]:
-    """The fit of the sandwich's small regression, and the map from its θ to the estimates."""
-    sandwich = replace(sandwich, root=sandwich.root * np.sqrt(factor))
-    small, space = sandwich.problem(regression, ~regression.prior.flat, df)
-    inner = infer_normal(small, routine)
-    assert isinstance(inner.posterior, Mixture)
-    return replace(inner, posterior=replace(inner.posterior, latent=True)), space
+def _fit(under: UnderSandwich, variance: Distribution, df: float, factor: float) -> Inference:
+    """One of those posteriors, beside that of σ²."""
+    inner = under(df, factor)
+    posterior = WithIndependent(inner.posterior, under.space, {"sigma2": variance})
+    return replace(inner, posterior=posterior)
 
 
 def centred(

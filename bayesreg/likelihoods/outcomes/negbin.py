@@ -26,6 +26,8 @@ from bayesreg.likelihoods.outcomes.stirling import remainder
 from bayesreg.posterior.base import Parameter, Sample
 from bayesreg.priors.base import BoundPrior
 
+_SMALL_TOTAL = 100  # of y + r, which multiplies the rounding error of log(1 + x)
+
 
 class NegativeBinomialRows(Contributions):
     """The part of log p(y) that depends on μ. Its indices are u = log(μ/y) and log α.
@@ -45,10 +47,12 @@ class NegativeBinomialRows(Contributions):
         # The change is symmetric in (y, u) and (r, −u), so expand about the smaller of y and r.
         r, zero = np.exp(-u[1]), (self.y == 0).astype(u[0].dtype)
         v, less, total = np.copysign(1, r - self.y) * u[0], np.minimum(self.y, r), self.y + r
-        change = np.expm1(v)
-        change += zero
+        # Without AVX-512, expm1 and log1p are much slower than exp and log.
+        plain = self.y.max() + r.max() < _SMALL_TOTAL
+        change = np.exp(v) if plain else np.expm1(v)
+        change += zero - 1 if plain else zero
         change *= (less + zero) / total
-        np.log1p(change, out=change)
+        change = np.log(change + 1) if plain else np.log1p(change)
         change *= total
         v *= less
         return np.asarray(np.subtract(v, change, out=v))

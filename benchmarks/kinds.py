@@ -3,7 +3,7 @@
 The usual size is 5,000 rows, 20 columns, 100 groups and 500 predicted rows. SCALE=rows, columns,
 groups or predicted makes one of those ten times as large. Each kind runs in a process of its own,
 whose peak memory includes Python and the libraries. KINDS=logit,AR runs only the kinds with those
-words.
+words, and CALLS=loo,other only the calls with those.
 """
 
 import multiprocessing
@@ -147,13 +147,18 @@ def import_libraries(data):
         timed(ask, fit, name)
 
 
+def chosen(variable, name):
+    return any(word in name for word in os.environ.get(variable, "").split(","))
+
+
 def measure(name):
     """The row of one kind of fit."""
     rng = np.random.default_rng(0)
     data, new = simulated(SIZE["rows"], rng), simulated(SIZE["predicted"], rng)
     import_libraries(new)
     fit, first = timed(fitted, KINDS[name], data)
-    cells = [timed(call, fit, new)[1] for call in CALLS.values()] + [slowest_other(fit)]
+    cells = [timed(CALLS[call], fit, new)[1] if chosen("CALLS", call) else "" for call in CALLS]
+    cells.append(slowest_other(fit) if chosen("CALLS", "other") else "")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return f"| {' | '.join([name, first, *cells])} | {peak:.0f} |"
 
@@ -162,5 +167,4 @@ def run():
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
     ) as pool:
-        words = os.environ.get("KINDS", "").split(",")
-        yield from pool.map(measure, [kind for kind in KINDS if any(w in kind for w in words)])
+        yield from pool.map(measure, [kind for kind in KINDS if chosen("KINDS", kind)])

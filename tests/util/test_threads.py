@@ -6,11 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
+from unittest.mock import patch
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import lapack
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesreg as br
@@ -42,12 +44,28 @@ def overlap(first):
     assert during == {1}
 
 
+def counts_in_the_evidence(frame):
+    """The counts at the first factoring for a marginal likelihood, which is found after the fit."""
+    fit, seen = br.bayes_ols("x0 ~ x1 + x2", frame[:100], "lasso", draws=1000), set()
+    factor = lapack.dpotrf
+
+    def watched(*arguments):
+        if not seen:
+            seen.update(counts())
+        return factor(*arguments)
+
+    with patch.object(lapack, "dpotrf", watched):
+        fit.sensitivity(scales=[1])
+    return seen
+
+
 def main():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(8000, 20))).add_prefix("x")
     br.bayes_ols("x0 ~ .", frame)  # loads both libraries
     before = counts()
     if before <= {1}:
         sys.exit(NO_THREADS)
+    assert counts_in_the_evidence(frame) == {1}
     overlap(one_blas_thread())
     assert counts() == before
     overlap(threadpool_limits(1, "blas"))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg._util.arrays import Array
+from bayesreg._util.threads import one_blas_thread
 from bayesreg.distributions.empirical import mean_error
 from bayesreg.exceptions import ComparisonError
 from bayesreg.inference.base import Simulation
@@ -72,6 +73,7 @@ class Bridge:
         return self._outcome() if isinstance(self._outcome, Unreliable) else self._outcome
 
     @cached_property
+    @one_blas_thread()
     def _outcome(self) -> Estimate | Unreliable:
         """Kept, since a refusal takes as long to find as an estimate does."""
         points, d = self.points, self.points.shape[1]

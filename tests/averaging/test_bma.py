@@ -233,6 +233,7 @@ def test_arrays_may_have_their_constant_anywhere():
     pd.testing.assert_frame_equal(fit.summary_frame().loc[expected.index], expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_thousand_terms_may_be_in_every_model():
     data = pd.DataFrame(np.random.default_rng(5).normal(size=(1200, 1002))).add_prefix("x")
     fit = br.bma("x0 ~ .", data, "g", always=data.columns[2:], model_prior="uniform")

@@ -53,6 +53,7 @@ def assert_like_patsy(formula, data):
 
 @settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(RIGHT_SIDES)
+@pytest.mark.slow
 def test_random_formulas(pristine, right):
     try:
         br.bayes_ols(f"y ~ {right}", pristine, PROPER)

@@ -153,6 +153,7 @@ def test_dot_is_every_other_column(data):
         fit("y ~ . - frim", data)
 
 
+@pytest.mark.slow
 def test_two_thousand_columns():
     values = np.random.default_rng(0).normal(size=(12, 2001))
     frame = pd.DataFrame(values, columns=["y", *(f"v{j}" for j in range(2000))])
@@ -376,6 +377,7 @@ def test_the_callers_data_are_untouched(holed):
     pd.testing.assert_frame_equal(holed, before)
 
 
+@pytest.mark.slow
 def test_a_pickle_loads_in_a_new_process(holed, tmp_path):
     twice = lambda v: 2 * v  # noqa: E731, F841
     formula = "y ~ twice(x) + scaled(k) + bs(z, df=4) + poly(w, 2) + C(g, Treatment('west'))"

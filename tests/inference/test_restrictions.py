@@ -94,6 +94,7 @@ def test_koops_inequalities(houses):
 @pytest.mark.parametrize(
     "region", ["lotsize > 3", "0 < stories - bedrooms < 9000", "lotsize > 1 & stories > bedrooms"]
 )
+@pytest.mark.slow
 def test_inequalities_equal_rejection(houses, prior, region):
     fit = br.bayes_ols(FORMULA, houses[:25], prior)
     draws = fit.sample(200_000, 1)

@@ -18,6 +18,7 @@ def noise(n, p, seed=0):
 @pytest.mark.parametrize(
     ("prior", "n", "p"), [("ridge", 100, 1000), ("lasso", 25, 100), ("horseshoe", 25, 100)]
 )
+@pytest.mark.slow
 def test_sigma_is_found_in_wide_noise(prior, n, p):
     data = noise(n, p)
     sigma = br.bayes_ols("y ~ .", data, prior, draws=1000).marginal("sigma")

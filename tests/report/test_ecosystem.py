@@ -107,6 +107,7 @@ def test_a_saved_fit_predicts_without_refitting(kind, tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.slow
 def test_fits_go_to_a_spawned_process():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for kind in KINDS:
@@ -115,6 +116,7 @@ def test_fits_go_to_a_spawned_process():
             pd.testing.assert_series_equal(there, predict(fit_of(kind)))
 
 
+@pytest.mark.slow
 def test_fits_come_back_from_joblib_workers():
     def fit(power):
         def local(x):

@@ -79,6 +79,7 @@ def main():
         assert counts() == {1}
 
 
+@pytest.mark.slow
 def test_fits_in_threads_restore_the_setting():
     threads = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "2")
     environment = os.environ | threads | {"PYTHONPATH": str(Path(br.__file__).parents[1])}
